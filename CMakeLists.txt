@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(warpfold VERSION 0.1.0 DESCRIPTION "Exact array reductions on the GPU" LANGUAGES C CXX)
+
+set(WARPFOLD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (if nvcc is found)")
+set_property(CACHE WARPFOLD_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(WARPFOLD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Cuda.cmake)
+include(cmake/Dependencies.cmake)
+
+# main -> rpc -> engine -> core <- cpu, cuda          rpc -> proto <- client <- cli
+add_subdirectory(proto)
+add_subdirectory(kernels)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(WARPFOLD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(WARPFOLD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(WARPFOLD_EXAMPLES)
+  add_subdirectory(examples)
+endif()

@@ -1,0 +1,17 @@
+# Third-party libraries of the product. Those that only tests need are found in tests/.
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+
+# A current Protobuf needs config mode; Debian's and Ubuntu's are found in module mode only.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+find_package(gRPC CONFIG REQUIRED)
+
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)

@@ -1,0 +1,1 @@
+add_library(warpfold_backends INTERFACE)

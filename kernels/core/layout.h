@@ -1,0 +1,99 @@
+// The plain data that tells a kernel what to accumulate, and where each part of a state lies.
+
+#ifndef WARPFOLD_KERNELS_CORE_LAYOUT_H_
+#define WARPFOLD_KERNELS_CORE_LAYOUT_H_
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "kernels/core/dtype.h"
+#include "kernels/core/portable.h"
+
+namespace warpfold::core {
+
+enum class NanPolicy : uint8_t { kPropagate, kSkip, kError };
+
+struct Options {
+  NanPolicy nan = NanPolicy::kPropagate;
+  int64_t ddof = 0;
+  bool as_float = false;
+  double rtol = 0;
+  double atol = 0;
+  bool equal_nan = false;
+};
+
+// The quantities that operations are computed from. reducers.h defines each.
+enum class Reducer : uint8_t {
+  kCount,
+  kNans,
+  kInfinities,
+  kNonzeros,
+  kMismatches,
+  kFirstNan,
+  kMin,
+  kMax,
+  kMaxAbsDiff,
+  kSum,
+  kSumAbs,
+  kSumSquares,
+  kSumB,
+  kSumSquaresB,
+  kDot,
+  kSumSquaredDiff,
+  kSumAbsDiff,
+};
+inline constexpr int kReducerCount = static_cast<int>(Reducer::kSumAbsDiff) + 1;
+
+class ReducerSet {
+ public:
+  constexpr ReducerSet() = default;
+  constexpr ReducerSet(std::initializer_list<Reducer> reducers) {
+    for (const Reducer reducer : reducers) bits_ |= 1U << static_cast<int>(reducer);
+  }
+
+  WARPFOLD_INLINE constexpr bool Has(Reducer reducer) const {
+    return (bits_ >> static_cast<int>(reducer) & 1U) != 0;
+  }
+  constexpr bool empty() const { return bits_ == 0; }
+  constexpr ReducerSet operator|(ReducerSet other) const { return Of(bits_ | other.bits_); }
+  constexpr ReducerSet operator&(ReducerSet other) const { return Of(bits_ & other.bits_); }
+  constexpr ReducerSet operator-(ReducerSet other) const { return Of(bits_ & ~other.bits_); }
+  constexpr bool operator==(const ReducerSet&) const = default;
+
+ private:
+  static constexpr ReducerSet Of(uint32_t bits) {
+    ReducerSet set;
+    set.bits_ = bits;
+    return set;
+  }
+
+  uint32_t bits_ = 0;
+};
+
+// A state is an array of words. All zeros is the state of no elements.
+using Word = uint64_t;
+
+// One reducer's part of a state.
+struct Slot {
+  int16_t offset = 0;
+  int16_t words = 0;
+  int16_t low = 0;  // For a sum: its least bit is worth 2^low.
+};
+
+struct Layout {
+  DType a = DType::kF64;
+  DType b = DType::kF64;  // The same as `a` unless `paired`.
+  bool paired = false;
+  Options options;
+  ReducerSet reducers;
+  int words = 0;  // The size of a state.
+  Slot slots[kReducerCount];
+
+  WARPFOLD_INLINE constexpr Slot slot(Reducer reducer) const {
+    return slots[static_cast<int>(reducer)];
+  }
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_LAYOUT_H_

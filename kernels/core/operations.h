@@ -1,0 +1,109 @@
+// The table of operations: for each, its name, the reducers it needs and its type of result.
+
+#ifndef WARPFOLD_KERNELS_CORE_OPERATIONS_H_
+#define WARPFOLD_KERNELS_CORE_OPERATIONS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "kernels/core/layout.h"
+
+namespace warpfold::core {
+
+enum class Op : uint8_t {
+  kCount,
+  kNanCount,
+  kInfCount,
+  kCountNonzero,
+  kAny,
+  kAll,
+  kAnyZero,
+  kSum,
+  kMean,
+  kVar,
+  kStd,
+  kSumsq,
+  kL1,
+  kL2,
+  kAbsmax,
+  kMin,
+  kMax,
+  kArgmin,
+  kArgmax,
+  kDot,
+  kSse,
+  kMse,
+  kRmse,
+  kMae,
+  kMaxAbsDiff,
+  kArgmaxAbsDiff,
+  kCosine,
+  kCov,
+  kCorr,
+  kMismatches,
+};
+
+enum class Yields : uint8_t {
+  kFloat,     // f64
+  kInteger,   // i64
+  kBool,      // bool
+  kElement,   // f64 for floats, u64 for unsigned integers, otherwise i64
+  kTotal,     // As kElement, or f64 under `as_float`
+};
+
+struct OpInfo {
+  Op op;
+  std::string_view name;
+  int arrays;
+  Yields yields;
+  ReducerSet reducers;
+};
+
+// In the order of the enum. finalize.h turns the reducers' states into each result.
+inline constexpr auto kOps = [] {
+  using R = Reducer;
+  return std::to_array<OpInfo>({
+      {Op::kCount, "count", 1, Yields::kInteger, {R::kCount}},
+      {Op::kNanCount, "nan_count", 1, Yields::kInteger, {R::kNans}},
+      {Op::kInfCount, "inf_count", 1, Yields::kInteger, {R::kInfinities}},
+      {Op::kCountNonzero, "count_nonzero", 1, Yields::kInteger, {R::kNonzeros}},
+      {Op::kAny, "any", 1, Yields::kBool, {R::kNonzeros}},
+      {Op::kAll, "all", 1, Yields::kBool, {R::kCount, R::kNonzeros}},
+      {Op::kAnyZero, "any_zero", 1, Yields::kBool, {R::kCount, R::kNonzeros}},
+      {Op::kSum, "sum", 1, Yields::kTotal, {R::kSum}},
+      {Op::kMean, "mean", 1, Yields::kFloat, {R::kCount, R::kSum}},
+      {Op::kVar, "var", 1, Yields::kFloat, {R::kCount, R::kSum, R::kSumSquares}},
+      {Op::kStd, "std", 1, Yields::kFloat, {R::kCount, R::kSum, R::kSumSquares}},
+      {Op::kSumsq, "sumsq", 1, Yields::kFloat, {R::kSumSquares}},
+      {Op::kL1, "l1", 1, Yields::kFloat, {R::kSumAbs}},
+      {Op::kL2, "l2", 1, Yields::kFloat, {R::kSumSquares}},
+      {Op::kAbsmax, "absmax", 1, Yields::kFloat, {R::kMin, R::kMax}},
+      {Op::kMin, "min", 1, Yields::kElement, {R::kMin}},
+      {Op::kMax, "max", 1, Yields::kElement, {R::kMax}},
+      {Op::kArgmin, "argmin", 1, Yields::kInteger, {R::kMin}},
+      {Op::kArgmax, "argmax", 1, Yields::kInteger, {R::kMax}},
+      {Op::kDot, "dot", 2, Yields::kFloat, {R::kDot}},
+      {Op::kSse, "sse", 2, Yields::kFloat, {R::kSumSquaredDiff}},
+      {Op::kMse, "mse", 2, Yields::kFloat, {R::kCount, R::kSumSquaredDiff}},
+      {Op::kRmse, "rmse", 2, Yields::kFloat, {R::kCount, R::kSumSquaredDiff}},
+      {Op::kMae, "mae", 2, Yields::kFloat, {R::kCount, R::kSumAbsDiff}},
+      {Op::kMaxAbsDiff, "max_abs_diff", 2, Yields::kFloat, {R::kMaxAbsDiff}},
+      {Op::kArgmaxAbsDiff, "argmax_abs_diff", 2, Yields::kInteger, {R::kMaxAbsDiff}},
+      {Op::kCosine, "cosine", 2, Yields::kFloat, {R::kDot, R::kSumSquares, R::kSumSquaresB}},
+      {Op::kCov, "cov", 2, Yields::kFloat, {R::kCount, R::kDot, R::kSum, R::kSumB}},
+      {Op::kCorr,
+       "corr",
+       2,
+       Yields::kFloat,
+       {R::kCount, R::kDot, R::kSum, R::kSumB, R::kSumSquares, R::kSumSquaresB}},
+      {Op::kMismatches, "mismatches", 2, Yields::kInteger, {R::kMismatches}},
+  });
+}();
+
+constexpr const OpInfo& Info(Op op) { return kOps[static_cast<size_t>(op)]; }
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_OPERATIONS_H_

@@ -1,0 +1,72 @@
+// What lets one piece of numeric code compile for the host and for the device.
+
+#ifndef WARPFOLD_KERNELS_CORE_PORTABLE_H_
+#define WARPFOLD_KERNELS_CORE_PORTABLE_H_
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define WARPFOLD_INLINE __host__ __device__ __forceinline__
+#define WARPFOLD_NOINLINE __host__ __device__ inline __attribute__((noinline))
+#else
+#define WARPFOLD_INLINE inline __attribute__((always_inline))
+#define WARPFOLD_NOINLINE inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define WARPFOLD_UNROLL _Pragma("unroll")
+#else
+#define WARPFOLD_UNROLL
+#endif
+
+namespace warpfold::core {
+
+inline constexpr uint64_t kSignBit = uint64_t{1} << 63;
+inline constexpr uint64_t kInfinityBits = 0x7ff0000000000000;
+inline constexpr uint64_t kNanBits = 0x7ff8000000000000;  // The one NaN that results hold.
+
+template <class To, class From>
+WARPFOLD_INLINE To BitCast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+WARPFOLD_INLINE uint64_t ToBits(double x) { return BitCast<uint64_t>(x); }
+WARPFOLD_INLINE double FromBits(uint64_t bits) { return BitCast<double>(bits); }
+
+// 2^exponent, for an exponent in [-1022, 1023].
+WARPFOLD_INLINE double PowerOfTwo(int exponent) {
+  return FromBits(static_cast<uint64_t>(exponent + 1023) << 52);
+}
+
+// The number of bits up to the highest one set, for x > 0.
+WARPFOLD_INLINE int BitWidth(uint64_t x) {
+#ifdef __CUDA_ARCH__
+  return 64 - __clzll(static_cast<int64_t>(x));
+#else
+  return 64 - __builtin_clzll(x);
+#endif
+}
+
+template <class T>
+WARPFOLD_INLINE constexpr T Least(T x, T y) {
+  return y < x ? y : x;
+}
+
+template <class T>
+WARPFOLD_INLINE constexpr T Greatest(T x, T y) {
+  return x < y ? y : x;
+}
+
+// For x >= 0 and y > 0.
+template <class T>
+WARPFOLD_INLINE constexpr T CeilDiv(T x, T y) {
+  return x / y + (x % y != 0 ? 1 : 0);
+}
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_PORTABLE_H_

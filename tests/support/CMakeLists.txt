@@ -1,0 +1,3 @@
+add_library(warpfold_test_backends STATIC backends.cc)
+warpfold_target(warpfold_test_backends)
+target_link_libraries(warpfold_test_backends PUBLIC warpfold_backends GTest::gtest)
