@@ -1,0 +1,12 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(MPFR REQUIRED IMPORTED_TARGET mpfr gmpxx)
+
+add_library(warpfold_test_oracle STATIC exact.cc generators.cc number.cc oracle.cc ties.cc)
+warpfold_target(warpfold_test_oracle)
+# `mismatches` rounds each step, so a product and a sum must not fuse.
+target_compile_options(warpfold_test_oracle PRIVATE -ffp-contract=off)
+target_link_libraries(warpfold_test_oracle PUBLIC absl::strings warpfold_core PkgConfig::MPFR)
+
+warpfold_test(conformance_test
+  SOURCES delivery_test.cc harness.cc huge_test.cc oracle_test.cc values_test.cc
+  LIBRARIES absl::str_format warpfold_test_backends warpfold_test_oracle)

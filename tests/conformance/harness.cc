@@ -1,0 +1,214 @@
+#include "tests/conformance/harness.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+
+namespace warpfold::test {
+namespace {
+
+using core::DType;
+using core::Op;
+
+// One fault in a kernel fails thousands of cases.
+constexpr int kMostFaultsShown = 12;
+
+template <typename Enum>
+std::string Name(Enum value) {
+  return std::string(core::Info(value).name);
+}
+
+std::string Show(const core::Result& result) {
+  std::string value = absl::StrCat(result.bits);
+  if (result.dtype == DType::kI64) value = absl::StrCat(static_cast<int64_t>(result.bits));
+  if (result.dtype == DType::kF64) {
+    value = absl::StrFormat("%a [%016x]", std::bit_cast<double>(result.bits), result.bits);
+  }
+  return absl::StrCat(Name(result.op), " = ", result.valid ? "" : "null, holding ", value, " (",
+                      Name(result.dtype), ")");
+}
+
+std::string Show(const core::Plan& plan) {
+  const core::Layout& layout = plan.layout;
+  const core::Options& options = layout.options;
+  std::string text = Name(layout.a) + (layout.paired ? " with " + Name(layout.b) : "") + ":";
+  for (const Op op : plan.ops) absl::StrAppend(&text, " ", Name(op));
+  constexpr std::array kPolicies = {"propagate", "skip", "error"};
+  return text + absl::StrFormat("; nan %s, ddof %d, as_float %d, rtol %a, atol %a, equal_nan %d",
+                                kPolicies.at(static_cast<size_t>(options.nan)), options.ddof,
+                                options.as_float, options.rtol, options.atol, options.equal_nan);
+}
+
+// Says what is wrong, or nothing if the status has this code and its message this word.
+std::string CompareError(const absl::Status& status, absl::StatusCode code,
+                         const std::string& word) {
+  const std::vector<std::string> words =
+      absl::StrSplit(status.message(), absl::ByAnyChar(" .,:;()'`\""));
+  if (status.code() == code && std::ranges::count(words, word) > 0) return "";
+  return absl::StrCat("  expected ", absl::StatusCodeToString(code), " naming ", word, "\n  got ",
+                      status.ToString(), "\n");
+}
+
+std::string Compare(const core::State& state, const Oracle& oracle) {
+  const core::Plan& plan = state.plan();
+  const auto results = state.Finalize();
+  if (const std::optional<int64_t> position = oracle.RefusedNan()) {
+    const std::string word = absl::StrCat(*position);
+    return CompareError(results.status(), absl::StatusCode::kInvalidArgument, word) +
+           CompareError(state.CheckNan(), absl::StatusCode::kInvalidArgument, word);
+  }
+  std::vector<core::Result> expected;
+  for (const Op op : plan.ops) {
+    const auto result = oracle.Evaluate(op, plan.layout.options.as_float);
+    if (!result) return CompareError(results.status(), absl::StatusCode::kOutOfRange, Name(op));
+    expected.push_back(*result);
+  }
+  if (!results.ok()) return "  failed: " + results.status().ToString();
+  if (results->size() != expected.size()) return "  wrong number of results";
+  std::string fault;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if ((*results)[i] == expected[i]) continue;
+    absl::StrAppend(&fault, "  expected ", Show(expected[i]), "\n       got ", Show((*results)[i]),
+                    "\n");
+  }
+  return fault;
+}
+
+std::optional<DType> TypeOf(const std::optional<Array>& array) {
+  return array ? std::optional(array->dtype) : std::nullopt;
+}
+
+}  // namespace
+
+OpSet Describe() {
+  return {Op::kCount, Op::kNanCount, Op::kInfCount, Op::kCountNonzero, Op::kMin, Op::kMax,
+          Op::kMean,  Op::kStd,      Op::kL2};
+}
+
+OpSet Everything(bool paired) {
+  OpSet ops;
+  for (const core::OpInfo& info : core::kOps) {
+    if (paired || info.arrays == 1) ops.push_back(info.op);
+  }
+  return ops;
+}
+
+OpSets MainSets(bool paired) {
+  if (paired) return {{Op::kSse}, {Op::kDot}, Everything(true)};
+  return {{Op::kSum}, {Op::kArgmax}, Describe(), Everything(false)};
+}
+
+OpSets AllSets(bool paired) {
+  OpSets sets = {Describe(), Everything(paired)};
+  if (paired) {
+    sets.push_back({Op::kMaxAbsDiff, Op::kArgmaxAbsDiff, Op::kRmse, Op::kCosine, Op::kMismatches});
+  }
+  for (const core::OpInfo& info : core::kOps) {
+    if (info.arrays == (paired ? 2 : 1)) sets.push_back({info.op});
+  }
+  return sets;
+}
+
+PlacedSample::PlacedSample(core::Backend& backend, const Sample& sample, const Placement& placement)
+    : memory_(placement.memory),
+      label_(absl::StrFormat("%s; %d elements in %s memory at +%d and +%d", sample.recipe,
+                             sample.size(), memory_ == core::Memory::kHost ? "host" : "device",
+                             placement.a_offset, placement.b_offset)),
+      a_(Place(backend, sample.a, placement.a_offset)) {
+  if (sample.b) b_ = Place(backend, *sample.b, placement.b_offset);
+}
+
+PlacedSample::Copy PlacedSample::Place(core::Backend& backend, const Array& array,
+                                       int offset) const {
+  Copy copy{.element_bytes = core::Info(array.dtype).bytes};
+  // The bytes before the array are NaN in every float type.
+  copy.host.assign(offset + std::ssize(array.patterns) * copy.element_bytes, std::byte{0xff});
+  array.Store(copy.host.data() + offset);
+  if (memory_ == core::Memory::kDevice) copy.device = backend.Upload(copy.host).value();
+  copy.data = (copy.device ? copy.device->data() : copy.host.data()) + offset;
+  return copy;
+}
+
+core::Task PlacedSample::Task(core::State& state, int64_t begin, int64_t end,
+                              int64_t origin) const {
+  return {.state = &state,
+          .a = a_.data + begin * a_.element_bytes,
+          .b = b_.data + begin * b_.element_bytes,
+          .count = end - begin,
+          .origin = origin + begin,
+          .memory = memory_};
+}
+
+Reduction::Reduction(const Sample& sample, const OpSet& ops, const core::Options& options)
+    : plan(core::MakePlan(
+               {.ops = ops, .a = sample.a.dtype, .b = TypeOf(sample.b), .options = options})
+               .value()),
+      state(plan) {}
+
+void ConformanceTest::SetUp() {
+  BackendTest::SetUp();
+  if (IsSkipped() || HasFatalFailure()) return;
+  auto lane = backend().NewLane();
+  ASSERT_TRUE(lane.ok()) << lane.status();
+  lane_ = *std::move(lane);
+}
+
+core::RunStats ConformanceTest::RunTasks(std::span<const core::Task> tasks) {
+  // After a device's error nothing else can pass, so the exception ends the test.
+  return lane_->Run(tasks).value();
+}
+
+void ConformanceTest::Check(const Sample& sample, const OpSets& sets, const core::Options& options,
+                            const std::vector<Placement>& placements) {
+  Oracle oracle(sample.a.dtype, options);
+  sample.AddTo(oracle, 0, sample.size());
+  // An integer sum that overflows would hide the other results.
+  const bool overflows = !oracle.Evaluate(Op::kSum).has_value();
+  core::Options as_float = options;
+  as_float.as_float = true;
+
+  for (const Placement& placement : placements) {
+    const PlacedSample placed(backend(), sample, placement);
+    std::deque<Reduction> reductions;
+    for (const OpSet& ops : sets) {
+      reductions.emplace_back(sample, ops, options);
+      if (overflows && std::ranges::count(ops, Op::kSum) > 0) {
+        reductions.emplace_back(sample, ops, as_float);
+      }
+    }
+    std::vector<core::Task> tasks;
+    tasks.reserve(reductions.size());
+    for (Reduction& each : reductions) tasks.push_back(placed.Task(each.state, 0, sample.size()));
+    RunTasks(tasks);
+    for (const Reduction& each : reductions) Expect(each.state, oracle, placed.label());
+  }
+}
+
+void ConformanceTest::Expect(const core::State& state, const Oracle& oracle,
+                             const std::string& label) {
+  const std::string fault = Compare(state, oracle);
+  if (!fault.empty()) Report(state.plan(), label, fault);
+}
+
+void ConformanceTest::ExpectSameWords(const core::State& state, const core::State& other,
+                                      const std::string& label) {
+  const auto [left, right] = std::ranges::mismatch(state.words(), other.words());
+  if (left == state.words().end()) return;
+  Report(state.plan(), label,
+         absl::StrFormat("  word %d of the states differs: %016x and %016x",
+                         left - state.words().begin(), *left, *right));
+}
+
+void ConformanceTest::Report(const core::Plan& plan, const std::string& label,
+                             const std::string& fault) {
+  if (++faults_ > kMostFaultsShown) return;
+  ADD_FAILURE() << label << "\n" << Show(plan) << "\n" << fault;
+}
+
+}  // namespace warpfold::test

@@ -1,0 +1,127 @@
+// Runs samples on a back end and compares the results with the oracle's.
+//
+// The suites are named by cost. `--gtest_filter='*/cuda:-*Huge*:*Large*'` leaves a few seconds of
+// work that still reaches every kernel, for compute-sanitizer. `--gtest_random_seed=N` draws other
+// data.
+
+#ifndef WARPFOLD_TESTS_CONFORMANCE_HARNESS_H_
+#define WARPFOLD_TESTS_CONFORMANCE_HARNESS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/core/backend.h"
+#include "tests/conformance/generators.h"
+#include "tests/conformance/oracle.h"
+#include "tests/support/backends.h"
+
+namespace warpfold::test {
+
+// The GPU's tuned kernels take aligned runs of these types, from this length on.
+inline constexpr std::array kTunedTypes = {core::DType::kF32, core::DType::kF64, core::DType::kBF16,
+                                           core::DType::kF16};
+inline constexpr int64_t kTunedSize = 32768;
+
+inline constexpr std::array kNanPolicies = {core::NanPolicy::kPropagate, core::NanPolicy::kSkip,
+                                            core::NanPolicy::kError};
+
+// The operations of one request. Back ends choose their kernels by the whole set.
+using OpSet = std::vector<core::Op>;
+using OpSets = std::vector<OpSet>;
+
+OpSet Describe();
+OpSet Everything(bool paired);
+// A set for each family of kernels.
+OpSets MainSets(bool paired);
+// Each operation of that many arrays alone, the usual sets, and everything together.
+OpSets AllSets(bool paired);
+
+// Where a sample's arrays lie. The offsets are in bytes from an aligned address.
+struct Placement {
+  core::Memory memory = core::Memory::kHost;
+  int a_offset = 0;
+  int b_offset = 0;
+};
+inline constexpr Placement kOnDevice = {.memory = core::Memory::kDevice};
+
+// A copy of a sample that a back end can read. It ends where its allocation does, so that a
+// sanitizer sees any read beyond it.
+class PlacedSample {
+ public:
+  PlacedSample(core::Backend& backend, const Sample& sample, const Placement& placement = {});
+
+  // The task for elements [begin, end), with the first of the sample at `origin`.
+  core::Task Task(core::State& state, int64_t begin, int64_t end, int64_t origin = 0) const;
+
+  const std::string& label() const { return label_; }
+
+ private:
+  struct Copy {
+    std::vector<std::byte> host;
+    std::unique_ptr<core::Buffer> device;
+    const std::byte* data = nullptr;
+    int64_t element_bytes = 0;
+  };
+
+  Copy Place(core::Backend& backend, const Array& array, int offset) const;
+
+  core::Memory memory_;
+  std::string label_;
+  Copy a_;
+  Copy b_;
+};
+
+// A plan and its state.
+struct Reduction {
+  Reduction(const Sample& sample, const OpSet& ops, const core::Options& options);
+  Reduction(const Reduction&) = delete;
+  Reduction& operator=(const Reduction&) = delete;
+
+  core::Plan plan;
+  core::State state;
+};
+
+class ConformanceTest : public BackendTest {
+ protected:
+  void SetUp() override;
+
+  bool on_gpu() const { return backend().info().name == "cuda"; }
+  Random& random() { return random_; }
+
+  // Each call draws new data.
+  Sample Draw(const Recipe& recipe) { return Generate(recipe, random_()); }
+
+  core::RunStats RunTasks(std::span<const core::Task> tasks);
+
+  // Reduces the sample once for each set of operations and each placement.
+  void Check(const Sample& sample, const OpSets& sets, const core::Options& options = {},
+             const std::vector<Placement>& placements = {{}});
+
+  // Compares every result, or the error, with the oracle's.
+  void Expect(const core::State& state, const Oracle& oracle, const std::string& label);
+
+  // Compares all the bits of two states, also those that rounding hides.
+  void ExpectSameWords(const core::State& state, const core::State& other,
+                       const std::string& label);
+
+ private:
+  void Report(const core::Plan& plan, const std::string& label, const std::string& fault);
+
+  std::unique_ptr<core::Lane> lane_;
+  Random random_{static_cast<uint64_t>(GTEST_FLAG_GET(random_seed))};
+  int faults_ = 0;
+};
+
+}  // namespace warpfold::test
+
+// For what has no counterpart on the CPU.
+#define WARPFOLD_ON_THE_GPU(suite)                             \
+  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("cuda"), \
+                           [](const auto& named) { return named.param; })
+
+#endif  // WARPFOLD_TESTS_CONFORMANCE_HARNESS_H_

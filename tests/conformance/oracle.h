@@ -1,0 +1,49 @@
+// The numeric contract (docs/numerics.md) in GMP's rationals, with one rounding by MPFR. Of
+// kernels/ it uses only the names of things.
+
+#ifndef WARPFOLD_TESTS_CONFORMANCE_ORACLE_H_
+#define WARPFOLD_TESTS_CONFORMANCE_ORACLE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "kernels/core/state.h"
+#include "tests/conformance/number.h"
+
+namespace warpfold::test {
+
+// One element of a group, or one pair.
+struct Element {
+  Number a;
+  std::optional<Number> b;
+  int64_t position = 0;  // Of its first occurrence.
+  int64_t weight = 1;    // How often it occurs: at least once, and under 2^60 times in all.
+};
+
+// The results of one group. Elements may come in any order, and between questions.
+class Oracle {
+ public:
+  Oracle(core::DType a, const core::Options& options);
+  ~Oracle();
+
+  void Add(const Element& element);
+
+  const core::Options& options() const { return options_; }
+
+  // The position that the error must name, if the options refuse NaN and there is one.
+  std::optional<int64_t> RefusedNan() const;
+
+  // Empty if the result does not fit its type.
+  std::optional<core::Result> Evaluate(core::Op op, bool as_float = false) const;
+
+ private:
+  class Tally;
+
+  core::Options options_;
+  std::unique_ptr<Tally> tally_;
+};
+
+}  // namespace warpfold::test
+
+#endif  // WARPFOLD_TESTS_CONFORMANCE_ORACLE_H_

@@ -1,0 +1,30 @@
+// Data whose exact result lies halfway between two doubles, or just beside that point.
+
+#ifndef WARPFOLD_TESTS_CONFORMANCE_TIES_H_
+#define WARPFOLD_TESTS_CONFORMANCE_TIES_H_
+
+#include <cstdint>
+
+#include "kernels/core/operations.h"
+#include "tests/conformance/generators.h"
+
+namespace warpfold::test {
+
+struct TieRecipe {
+  // sum, mean, l1, sumsq, l2, var or std; or dot, cov, sse, mse, rmse or mae, with two arrays.
+  core::Op op;
+  core::DType dtype;  // bf16, f32 or f64: the others are too narrow.
+  int64_t size;       // At least 200.
+  int side;           // -1 just nearer zero than the tie, 0 on it, +1 just beyond it.
+};
+
+struct Tie {
+  Sample sample;
+  double expected;  // Known from the construction, without the oracle.
+};
+
+Tie GenerateTie(const TieRecipe& recipe, uint64_t seed);
+
+}  // namespace warpfold::test
+
+#endif  // WARPFOLD_TESTS_CONFORMANCE_TIES_H_
