@@ -1,1 +1,28 @@
+# A contracted product and sum would round differently from the steps that the code spells out.
+add_library(warpfold_exact_math INTERFACE)
+target_compile_options(warpfold_exact_math INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>")
+
+add_library(warpfold_core STATIC core/plan.cc core/state.cc)
+warpfold_target(warpfold_core)
+target_link_libraries(warpfold_core
+  PUBLIC absl::status absl::statusor
+  PRIVATE absl::str_format warpfold_exact_math)
+
+add_library(warpfold_cpu STATIC cpu/cpu_backend.cc cpu/scan.cc cpu/thread_pool.cc)
+warpfold_target(warpfold_cpu)
+target_link_libraries(warpfold_cpu
+  PUBLIC warpfold_core
+  PRIVATE absl::str_format hwy::hwy Threads::Threads warpfold_exact_math)
+# Below AVX2 there is no FMA, and scalable vectors cannot form arrays; both use the portable code.
+set_source_files_properties(cpu/scan.cc PROPERTIES
+  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+add_library(warpfold_cuda STATIC cuda/not_built.cc)
+warpfold_target(warpfold_cuda)
+target_link_libraries(warpfold_cuda PUBLIC warpfold_core)
+
 add_library(warpfold_backends INTERFACE)
+target_link_libraries(warpfold_backends INTERFACE warpfold_cpu warpfold_cuda)

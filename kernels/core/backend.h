@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "kernels/core/run.h"
 #include "kernels/core/state.h"
 
 namespace warpfold::core {
@@ -27,6 +28,9 @@ struct Task {
   int64_t count = 0;   // Elements of each array; may be 0.
   int64_t origin = 0;  // The position of the first element in the whole input.
   Memory memory = Memory::kHost;
+
+  const Layout& layout() const { return state->plan().layout; }
+  Run run() const { return {a, b, count, origin}; }
 };
 
 struct RunStats {

@@ -46,11 +46,11 @@ enum class Op : uint8_t {
 };
 
 enum class Yields : uint8_t {
-  kFloat,     // f64
-  kInteger,   // i64
-  kBool,      // bool
-  kElement,   // f64 for floats, u64 for unsigned integers, otherwise i64
-  kTotal,     // As kElement, or f64 under `as_float`
+  kFloat,    // f64
+  kInteger,  // i64
+  kBool,     // bool
+  kElement,  // f64 for floats, u64 for unsigned integers, otherwise i64
+  kTotal,    // As kElement, or f64 under `as_float`
 };
 
 struct OpInfo {

@@ -16,8 +16,10 @@
 
 #ifdef __CUDA_ARCH__
 #define WARPFOLD_UNROLL _Pragma("unroll")
+#define WARPFOLD_NO_UNROLL _Pragma("unroll 1")
 #else
 #define WARPFOLD_UNROLL
+#define WARPFOLD_NO_UNROLL
 #endif
 
 namespace warpfold::core {

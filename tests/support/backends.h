@@ -29,7 +29,7 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
 }  // namespace warpfold::test
 
 // Instantiates a suite derived from BackendTest, as SUITE.TEST/cpu and SUITE.TEST/cuda.
-#define WARPFOLD_ON_EACH_BACKEND(suite)                             \
+#define WARPFOLD_ON_EACH_BACKEND(suite)                               \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("cpu", "cuda"), \
                            [](const auto& named) { return named.param; })
 

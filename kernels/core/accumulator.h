@@ -1,0 +1,38 @@
+// What one thread has gathered for one reducer, an element at a time.
+
+#ifndef WARPFOLD_KERNELS_CORE_ACCUMULATOR_H_
+#define WARPFOLD_KERNELS_CORE_ACCUMULATOR_H_
+
+#include <cstdint>
+
+#include "kernels/core/layout.h"
+#include "kernels/core/portable.h"
+#include "kernels/core/reducers.h"
+
+namespace warpfold::core {
+
+// Only the members of R's kind are used, and the compiler drops the others. `Sink` takes the finite
+// terms of a sum: it has Add(x) and AddProduct<kScale>(x, y).
+template <class R, class Sink>
+struct Accumulator {
+  Sink sink;
+  uint32_t specials = 0;
+  Word count = 0;
+  Extreme extreme = {};
+
+  template <class V>
+  WARPFOLD_INLINE void Add(V a, V b, int64_t position, const Options& options) {
+    if (!TakesPart<R>(a, b, options)) return;
+    if constexpr (R::kKind == Kind::kCounter) {
+      count += R::Test(a, b, options) ? 1 : 0;
+    } else if constexpr (R::kKind == Kind::kExtreme) {
+      extreme.Merge(Extreme::At(position, R::Key(a, b)));
+    } else {
+      R::Add(a, b, sink, specials);
+    }
+  }
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_ACCUMULATOR_H_

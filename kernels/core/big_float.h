@@ -1,0 +1,186 @@
+// Exact arithmetic on finished sums, and the one rounding that ends it. It allocates nothing, so it
+// runs on the device too.
+
+#ifndef WARPFOLD_KERNELS_CORE_BIG_FLOAT_H_
+#define WARPFOLD_KERNELS_CORE_BIG_FLOAT_H_
+
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/core/error_free.h"
+#include "kernels/core/layout.h"
+#include "kernels/core/long_sum.h"
+#include "kernels/core/outcome.h"
+#include "kernels/core/portable.h"
+#include "kernels/core/reducers.h"
+
+namespace warpfold::core {
+
+// A sign and a run of 32-bit digits with no zeros at either end. Work grows with the digits in use,
+// which are few for ordinary data.
+class BigFloat {
+ public:
+  // The longest number is a correlation's: two variances, each a count times a sum of squares,
+  // times the square of a rounding boundary.
+  static constexpr int kCapacity = 2 * (kMaxSlotWords + 2) + 6;
+
+  WARPFOLD_INLINE explicit BigFloat(uint64_t count) : BigFloat(Parts{false, count, 0}) {}
+
+  WARPFOLD_NOINLINE explicit BigFloat(Parts parts)
+      : negative_(parts.negative), low_(parts.exponent >> 5), size_(3) {
+    const __uint128_t shifted = static_cast<__uint128_t>(parts.mantissa) << (parts.exponent & 31);
+    for (int i = 0; i < size_; ++i) digits_[i] = static_cast<uint32_t>(shifted >> (kDigitBits * i));
+    Trim();
+  }
+
+  // The finite part of a long sum, whose carries may be pending.
+  WARPFOLD_NOINLINE BigFloat(const Word* state, Slot slot)
+      : low_(slot.low / kDigitBits), size_(slot.words - 1) {
+    Word carry = 0;
+    for (int i = 0; i < size_; ++i) {
+      carry += state[slot.offset + 1 + i];
+      digits_[i] = static_cast<uint32_t>(carry);
+      carry = CarryOf(carry);
+    }
+    FinishTwosComplement(carry != 0);
+  }
+
+  WARPFOLD_INLINE bool IsZero() const { return size_ == 0; }
+
+  WARPFOLD_NOINLINE BigFloat operator*(const BigFloat& other) const {
+    BigFloat product(negative_ != other.negative_, low_ + other.low_, size_ + other.size_);
+    for (int j = 0; j < other.size_; ++j) product.digits_[j] = 0;
+    for (int i = 0; i < size_; ++i) {
+      uint64_t carry = 0;
+      for (int j = 0; j < other.size_; ++j) {
+        carry += uint64_t{digits_[i]} * other.digits_[j] + product.digits_[i + j];
+        product.digits_[i + j] = static_cast<uint32_t>(carry);
+        carry >>= kDigitBits;
+      }
+      product.digits_[i + other.size_] = static_cast<uint32_t>(carry);
+    }
+    product.Trim();
+    return product;
+  }
+
+  WARPFOLD_NOINLINE BigFloat operator-(const BigFloat& other) const {
+    const int low = Least(low_, other.low_);
+    BigFloat difference(false, low, Greatest(high(), other.high()) + 1 - low);
+    int64_t carry = 0;
+    for (int i = 0; i < difference.size_; ++i) {
+      carry += SignedDigit(low + i) - other.SignedDigit(low + i);
+      difference.digits_[i] = static_cast<uint32_t>(carry);
+      carry >>= kDigitBits;
+    }
+    difference.FinishTwosComplement(carry != 0);
+    return difference;
+  }
+
+  // Each of these rounds once, to nearest with ties to even. A divisor must be positive, and the
+  // number under a root not negative.
+  WARPFOLD_INLINE Outcome Round() const { return Over(BigFloat(1)); }
+  WARPFOLD_INLINE Outcome Over(const BigFloat& divisor) const {
+    return Signed(RoundMagnitude(divisor, false));
+  }
+  WARPFOLD_INLINE Outcome RootOver(const BigFloat& divisor) const {
+    return {RoundMagnitude(divisor, true)};
+  }
+  WARPFOLD_INLINE Outcome OverRoot(const BigFloat& square) const {
+    return Signed((*this * *this).RoundMagnitude(square, true));
+  }
+
+  // For a whole number.
+  WARPFOLD_INLINE Outcome ToInteger(bool as_unsigned) const {
+    if (high() > 2) return {0, Verdict::kOverflow};
+    return Outcome::Integer(negative_, uint64_t{Digit(1)} << kDigitBits | Digit(0), as_unsigned);
+  }
+
+ private:
+  WARPFOLD_INLINE BigFloat(bool negative, int low, int size)
+      : negative_(negative), low_(low), size_(size) {}
+
+  WARPFOLD_INLINE int high() const { return low_ + size_; }
+
+  // The digit worth 2^(32 place).
+  WARPFOLD_INLINE uint32_t Digit(int place) const {
+    return place >= low_ && place < high() ? digits_[place - low_] : 0;
+  }
+  WARPFOLD_INLINE int64_t SignedDigit(int place) const {
+    return negative_ ? -int64_t{Digit(place)} : int64_t{Digit(place)};
+  }
+
+  WARPFOLD_INLINE Outcome Signed(uint64_t magnitude) const {
+    return {negative_ ? magnitude | kSignBit : magnitude};
+  }
+
+  // Turns digits in two's complement into a sign and a magnitude.
+  WARPFOLD_INLINE void FinishTwosComplement(bool negative) {
+    negative_ = negative;
+    uint64_t carry = 1;
+    for (int i = 0; negative && i < size_; ++i) {
+      carry += ~digits_[i];
+      digits_[i] = static_cast<uint32_t>(carry);
+      carry >>= kDigitBits;
+    }
+    Trim();
+  }
+
+  WARPFOLD_INLINE void Trim() {
+    while (size_ > 0 && digits_[size_ - 1] == 0) --size_;
+    if (size_ == 0) {
+      negative_ = false;
+      low_ = 0;
+      return;
+    }
+    int zeros = 0;
+    while (digits_[zeros] == 0) ++zeros;
+    low_ += zeros;
+    size_ -= zeros;
+    for (int i = 0; zeros > 0 && i < size_; ++i) digits_[i] = digits_[i + zeros];
+  }
+
+  // The sign of |this| - |other|, for numbers that are not zero.
+  WARPFOLD_INLINE int CompareMagnitude(const BigFloat& other) const {
+    if (high() != other.high()) return high() < other.high() ? -1 : 1;
+    for (int place = high() - 1; place >= Least(low_, other.low_); --place) {
+      if (Digit(place) != other.Digit(place)) return Digit(place) < other.Digit(place) ? -1 : 1;
+    }
+    return 0;
+  }
+
+  // |this| / 2^(32 high()), to within an ulp or so.
+  WARPFOLD_INLINE double Leading() const {
+    return (Digit(high() - 1) + (Digit(high() - 2) + Digit(high() - 3) * 0x1p-32) * 0x1p-32) *
+           0x1p-32;
+  }
+
+  // Whether |this| / divisor, or its root, rounds to something above the double `bits`. That is an
+  // exact comparison with the midpoint between that double and the next.
+  WARPFOLD_NOINLINE bool RoundsAbove(uint64_t bits, const BigFloat& divisor, bool root) const {
+    const Parts below = Decompose(FromBits(bits));
+    const BigFloat midpoint(Parts{false, 2 * below.mantissa + 1, below.exponent - 1});
+    const int side = CompareMagnitude(root ? midpoint * midpoint * divisor : midpoint * divisor);
+    return side > 0 || (side == 0 && bits % 2 == 1);
+  }
+
+  // An estimate in doubles is a few ulps off at most, and exact comparisons walk it to the answer.
+  // The bits of non-negative doubles count up in order, so subnormals and infinity need no case.
+  WARPFOLD_NOINLINE uint64_t RoundMagnitude(const BigFloat& divisor, bool root) const {
+    if (IsZero()) return 0;
+    const double ratio = Leading() / divisor.Leading();
+    const int exponent = kDigitBits * (high() - divisor.high());
+    uint64_t bits = ToBits(root ? ldexp(sqrt(ratio), exponent / 2) : ldexp(ratio, exponent));
+    while (bits < kInfinityBits && RoundsAbove(bits, divisor, root)) ++bits;
+    while (bits > 0 && !RoundsAbove(bits - 1, divisor, root)) --bits;
+    return bits;
+  }
+
+  bool negative_ = false;
+  int low_;  // digits_[i] is worth 2^(32 (low_ + i)).
+  int size_;
+  uint32_t digits_[kCapacity];
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_BIG_FLOAT_H_

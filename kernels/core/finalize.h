@@ -1,0 +1,184 @@
+// The finalizers: from the reducers' totals to each operation's result.
+
+#ifndef WARPFOLD_KERNELS_CORE_FINALIZE_H_
+#define WARPFOLD_KERNELS_CORE_FINALIZE_H_
+
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/core/big_float.h"
+#include "kernels/core/layout.h"
+#include "kernels/core/long_sum.h"
+#include "kernels/core/operations.h"
+#include "kernels/core/outcome.h"
+#include "kernels/core/portable.h"
+#include "kernels/core/reducers.h"
+#include "kernels/core/value.h"
+
+namespace warpfold::core {
+
+// Reads totals from the words of a state.
+struct StateTotals {
+  using Number = BigFloat;
+
+  const Layout& layout;
+  const Word* state;
+
+  WARPFOLD_INLINE Word Count(Reducer r) const { return state[layout.slot(r).offset]; }
+  WARPFOLD_INLINE Extreme Best(Reducer r) const {
+    return Extreme::Read(state + layout.slot(r).offset);
+  }
+  WARPFOLD_INLINE uint32_t Specials(Reducer r) const { return static_cast<uint32_t>(Count(r)); }
+  WARPFOLD_INLINE Number Sum(Reducer r) const { return {state, layout.slot(r)}; }
+};
+
+// `Totals` has the members of StateTotals.
+template <class Totals>
+class Finalizer {
+ public:
+  WARPFOLD_INLINE Finalizer(const Layout& layout, const Totals& totals)
+      : layout_(layout), totals_(totals) {}
+
+  // For an operation whose reducers the totals hold.
+  WARPFOLD_INLINE Outcome operator()(Op op) const {
+    switch (op) {  // clang-format off
+      case Op::kCount: return {n()};
+      case Op::kNanCount: return {totals_.Count(R::kNans)};
+      case Op::kInfCount: return {totals_.Count(R::kInfinities)};
+      case Op::kCountNonzero: return {totals_.Count(R::kNonzeros)};
+      case Op::kAny: return Outcome::Bool(totals_.Count(R::kNonzeros) != 0);
+      case Op::kAll: return Outcome::Bool(totals_.Count(R::kNonzeros) == n());
+      case Op::kAnyZero: return Outcome::Bool(totals_.Count(R::kNonzeros) != n());
+      case Op::kSum: return SumOfElements();
+      case Op::kMean: return Mean(R::kSum);
+      case Op::kVar: return Covariance(R::kSumSquares, R::kSum, false);
+      case Op::kStd: return Covariance(R::kSumSquares, R::kSum, true);
+      case Op::kSumsq: return Total(R::kSumSquares);
+      case Op::kL1: return Total(R::kSumAbs);
+      case Op::kL2: return Root(R::kSumSquares, 1);
+      case Op::kAbsmax: return Absmax();
+      case Op::kMin: return BestElement(R::kMin);
+      case Op::kMax: return BestElement(R::kMax);
+      case Op::kArgmin: return Position(R::kMin);
+      case Op::kArgmax: return Position(R::kMax);
+      case Op::kDot: return Total(R::kDot);
+      case Op::kSse: return Total(R::kSumSquaredDiff);
+      case Op::kMse: return Mean(R::kSumSquaredDiff);
+      case Op::kRmse: return Root(R::kSumSquaredDiff, n());
+      case Op::kMae: return Mean(R::kSumAbsDiff);
+      case Op::kMaxAbsDiff: return MaxAbsDiff();
+      case Op::kArgmaxAbsDiff: return Position(R::kMaxAbsDiff);
+      case Op::kCosine: return Cosine();
+      case Op::kCov: return Covariance(R::kDot, R::kSumB, false);
+      case Op::kCorr: return Correlation();
+      case Op::kMismatches: return {totals_.Count(R::kMismatches)};
+    }  // clang-format on
+    return Outcome::Null();
+  }
+
+ private:
+  using R = Reducer;
+  using Number = typename Totals::Number;
+
+  WARPFOLD_INLINE Word n() const { return totals_.Count(R::kCount); }
+  WARPFOLD_INLINE bool Finite(R sum) const { return totals_.Specials(sum) == 0; }
+
+  // The value of a sum that is not finite, which dividing it or taking its root leaves as it is.
+  WARPFOLD_INLINE Outcome Special(R sum) const {
+    const uint32_t specials = totals_.Specials(sum);
+    if (specials == kPlusInfinity) return {kInfinityBits};
+    return {specials == kMinusInfinity ? kInfinityBits | kSignBit : kNanBits};
+  }
+
+  WARPFOLD_INLINE Outcome Total(R sum) const {
+    return Finite(sum) ? totals_.Sum(sum).Round() : Special(sum);
+  }
+
+  WARPFOLD_INLINE Outcome SumOfElements() const {
+    if (IsFloat(layout_.a) || layout_.options.as_float) return Total(R::kSum);
+    return totals_.Sum(R::kSum).ToInteger(IsUnsigned(layout_.a));
+  }
+
+  WARPFOLD_INLINE Outcome Mean(R sum) const {
+    if (n() == 0) return Outcome::Null();
+    return Finite(sum) ? totals_.Sum(sum).Over(Number(n())) : Special(sum);
+  }
+
+  WARPFOLD_INLINE Outcome Root(R sum, Word divisor) const {
+    if (divisor == 0) return Outcome::Null();
+    return Finite(sum) ? totals_.Sum(sum).RootOver(Number(divisor)) : Special(sum);
+  }
+
+  // n times the sum of the products of deviations from the means.
+  WARPFOLD_INLINE Number Comoment(R products, R x, R y) const {
+    return Number(n()) * totals_.Sum(products) - totals_.Sum(x) * totals_.Sum(y);
+  }
+
+  // Of `a` with the array that `other` sums. A product is finite only if both factors are.
+  WARPFOLD_INLINE Outcome Covariance(R products, R other, bool root) const {
+    const auto ddof = static_cast<Word>(layout_.options.ddof);
+    if (n() <= ddof) return Outcome::Null();
+    if (!Finite(products)) return {kNanBits};
+    const Number comoment = Comoment(products, R::kSum, other);
+    const Number divisor = Number(n()) * Number(n() - ddof);
+    return root ? comoment.RootOver(divisor) : comoment.Over(divisor);
+  }
+
+  WARPFOLD_INLINE static Outcome Angle(const Number& ab, const Number& aa, const Number& bb) {
+    return aa.IsZero() || bb.IsZero() ? Outcome::Null() : ab.OverRoot(aa * bb);
+  }
+
+  WARPFOLD_INLINE Outcome Cosine() const {
+    if (!Finite(R::kDot)) return {kNanBits};
+    return Angle(totals_.Sum(R::kDot), totals_.Sum(R::kSumSquares), totals_.Sum(R::kSumSquaresB));
+  }
+
+  WARPFOLD_INLINE Outcome Correlation() const {
+    if (!Finite(R::kDot)) return {kNanBits};
+    return Angle(Comoment(R::kDot, R::kSum, R::kSumB), Comoment(R::kSumSquares, R::kSum, R::kSum),
+                 Comoment(R::kSumSquaresB, R::kSumB, R::kSumB));
+  }
+
+  // An empty extreme's position is -1.
+  WARPFOLD_INLINE Outcome Position(R extreme) const {
+    const Extreme best = totals_.Best(extreme);
+    return {static_cast<uint64_t>(best.position()),
+            best.empty() ? Verdict::kNull : Verdict::kValid};
+  }
+
+  // Undoes Value::order.
+  WARPFOLD_INLINE Outcome BestElement(R extreme) const {
+    const Extreme best = totals_.Best(extreme);
+    if (best.empty()) return Outcome::Null(IsFloat(layout_.a) ? kNanBits : 0);
+    const Word order = extreme == R::kMin ? ~best.key : best.key;
+    if (IsFloat(layout_.a)) return Outcome::Float(FromOrder(order));
+    if (layout_.a == DType::kU64) return {order};
+    if (layout_.a == DType::kI64) return {order ^ kSignBit};
+    return {static_cast<uint64_t>(static_cast<int64_t>(FromOrder(order)))};
+  }
+
+  WARPFOLD_INLINE double BestMagnitude(R extreme) const {
+    const uint64_t bits = BestElement(extreme).bits;
+    if (IsUnsigned(layout_.a)) return static_cast<double>(bits);
+    return std::fabs(IsFloat(layout_.a) ? FromBits(bits)
+                                        : static_cast<double>(static_cast<int64_t>(bits)));
+  }
+
+  // If one extreme is NaN, both are.
+  WARPFOLD_INLINE Outcome Absmax() const {
+    if (totals_.Best(R::kMax).empty()) return {0};
+    return Outcome::Float(Greatest(BestMagnitude(R::kMin), BestMagnitude(R::kMax)));
+  }
+
+  WARPFOLD_INLINE Outcome MaxAbsDiff() const {
+    const Extreme best = totals_.Best(R::kMaxAbsDiff);
+    return Outcome::Float(best.empty() ? 0.0 : FromOrder(best.key));
+  }
+
+  const Layout& layout_;
+  const Totals& totals_;
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_FINALIZE_H_

@@ -1,0 +1,35 @@
+// What finalizing one operation for one group gives.
+
+#ifndef WARPFOLD_KERNELS_CORE_OUTCOME_H_
+#define WARPFOLD_KERNELS_CORE_OUTCOME_H_
+
+#include <cstdint>
+
+#include "kernels/core/portable.h"
+
+namespace warpfold::core {
+
+enum class Verdict : uint8_t {
+  kValid,
+  kNull,
+  kOverflow,  // An integer sum that does not fit its type.
+};
+
+struct Outcome {
+  uint64_t bits;
+  Verdict verdict = Verdict::kValid;
+
+  WARPFOLD_INLINE static Outcome Float(double x) { return {x != x ? kNanBits : ToBits(x)}; }
+  WARPFOLD_INLINE static Outcome Bool(bool x) { return {x ? 1U : 0U}; }
+  WARPFOLD_INLINE static Outcome Null(uint64_t fill = kNanBits) { return {fill, Verdict::kNull}; }
+
+  // (negative ? -1 : 1) * magnitude, as a u64 or an i64.
+  WARPFOLD_INLINE static Outcome Integer(bool negative, uint64_t magnitude, bool as_unsigned) {
+    const bool fits = as_unsigned || magnitude < kSignBit || (negative && magnitude == kSignBit);
+    return {negative ? 0 - magnitude : magnitude, fits ? Verdict::kValid : Verdict::kOverflow};
+  }
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_OUTCOME_H_

@@ -1,0 +1,101 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "kernels/cpu/scan.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace warpfold::cpu {
+namespace {
+
+// The elements that a thread takes at a time: enough to repay waking it.
+constexpr int64_t kShareLength = int64_t{1} << 17;
+static_assert(kShareLength <= kMaxRunLength);
+
+class CpuLane final : public core::Lane {
+ public:
+  explicit CpuLane(ThreadPool& pool) : pool_(pool) {}
+
+  absl::StatusOr<core::RunStats> Run(std::span<const core::Task> tasks) override {
+    // The tasks, laid end to end, are cut into equal shares.
+    ends_.clear();
+    int64_t total = 0;
+    for (const core::Task& task : tasks) ends_.push_back(total += task.count);
+    pool_.ForEach(core::CeilDiv(total, kShareLength), [&](size_t share) {
+      const int64_t begin = static_cast<int64_t>(share) * kShareLength;
+      RunShare(tasks, begin, std::min(begin + kShareLength, total));
+    });
+    return core::RunStats{};
+  }
+
+ private:
+  void RunShare(std::span<const core::Task> tasks, int64_t begin, int64_t end) {
+    std::vector<core::Word> words;
+    while (begin < end) {
+      const auto index = std::ranges::upper_bound(ends_, begin) - ends_.begin();
+      const core::Task& task = tasks[index];
+      const core::Run run =
+          Slice(task.layout(), task.run(), begin - (ends_[index] - task.count), end - begin);
+      words.assign(task.layout().words, 0);
+      Scan(task.layout(), run, words.data());
+      begin += run.count;
+      const std::scoped_lock lock(merging_);
+      task.state->Merge(words);
+    }
+  }
+
+  ThreadPool& pool_;
+  std::vector<int64_t> ends_;
+  std::mutex merging_;
+};
+
+class CpuBuffer final : public core::Buffer {
+ public:
+  explicit CpuBuffer(std::span<const std::byte> data) : bytes_(data.begin(), data.end()) {}
+
+  const std::byte* data() const override { return bytes_.data(); }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+class CpuBackend final : public core::Backend {
+ public:
+  explicit CpuBackend(int threads)
+      : info_{.name = "cpu",
+              .device = absl::StrFormat("%s, %d thread%s", std::string(InstructionSet()), threads,
+                                        threads == 1 ? "" : "s")},
+        pool_(threads - 1) {}
+
+  const core::BackendInfo& info() const override { return info_; }
+
+  absl::StatusOr<std::unique_ptr<core::Lane>> NewLane() override {
+    return std::make_unique<CpuLane>(pool_);
+  }
+
+  absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
+    try {
+      return std::make_unique<CpuBuffer>(data);
+    } catch (const std::bad_alloc&) {
+      return absl::ResourceExhaustedError(absl::StrFormat("cannot allocate %d bytes", data.size()));
+    }
+  }
+
+ private:
+  core::BackendInfo info_;
+  ThreadPool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<core::Backend> NewBackend(const BackendOptions& options) {
+  const int cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return std::make_unique<CpuBackend>(options.threads > 0 ? options.threads : cores);
+}
+
+}  // namespace warpfold::cpu

@@ -1,0 +1,38 @@
+#include "kernels/cpu/thread_pool.h"
+
+namespace warpfold::cpu {
+
+ThreadPool::ThreadPool(int helpers) {
+  for (int i = 0; i < helpers; ++i) {
+    helpers_.emplace_back([this](const std::stop_token& stop) { Help(stop); });
+  }
+}
+
+void ThreadPool::ForEach(size_t count, const std::function<void(size_t)>& body) {
+  if (count <= 1 || helpers_.empty()) {
+    for (size_t i = 0; i < count; ++i) body(i);
+    return;
+  }
+  Loop loop{&body, count};
+  std::unique_lock lock(mutex_);
+  open_.push_back(&loop);
+  for (size_t i = 1; i < count && i <= helpers_.size(); ++i) opened_.notify_one();
+  while (loop.started < count) RunOne(loop, lock);
+  finished_.wait(lock, [&] { return loop.finished == count; });
+}
+
+void ThreadPool::Help(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (opened_.wait(lock, stop, [this] { return !open_.empty(); })) RunOne(*open_.front(), lock);
+}
+
+void ThreadPool::RunOne(Loop& loop, std::unique_lock<std::mutex>& lock) {
+  const size_t index = loop.started++;
+  if (loop.started == loop.count) std::erase(open_, &loop);
+  lock.unlock();
+  (*loop.body)(index);
+  lock.lock();
+  if (++loop.finished == loop.count) finished_.notify_all();
+}
+
+}  // namespace warpfold::cpu
