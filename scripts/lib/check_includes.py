@@ -1,0 +1,64 @@
+"""Checks that the includes of the given C++ files follow the architecture's arrows.
+
+main -> rpc -> engine -> core <- cpu, cuda          rpc -> proto <- client <- cli
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+RPC = ("grpc/", "grpcpp/", "google/protobuf/", "warpfold/v1/")
+CUDA = ("cuda", "cub/", "thrust/", "cooperative_groups", "nvtx3/")
+TESTING = ("gtest/", "gmock/")
+PUBLIC = ("warpfold/",)
+# Only these headers are restricted; anyone may use the standard library, Abseil and the like.
+PROJECT = ("bench/", "client/", "examples/", "kernels/", "server/", "tests/")
+RESTRICTED = RPC + CUDA + TESTING + PUBLIC + PROJECT
+
+SERVER_COMMON = ("server/log.h", "server/version.h")
+# What the files under each path may include. The first match counts.
+ALLOWED = {
+    "kernels/core/": ("kernels/core/",),
+    "kernels/cpu/": ("kernels/core/", "kernels/cpu/"),
+    "kernels/cuda/": ("kernels/core/", "kernels/cuda/", *CUDA),
+    "server/engine/": ("kernels/core/", "server/engine/", *SERVER_COMMON),
+    "server/rpc/": ("kernels/core/", "server/engine/", "server/rpc/", *SERVER_COMMON, *RPC),
+    "server/main.cc": ("kernels/", "server/", *RPC),
+    "server/": ("kernels/core/", "server/", *RPC),
+    "client/include/": PUBLIC,
+    "client/src/": ("client/src/", *PUBLIC, *RPC),
+    "client/formats/": ("client/formats/", *PUBLIC),
+    "client/cli/": ("client/", *PUBLIC),
+    "examples/": ("examples/", *PUBLIC, *RPC),
+}
+
+
+def is_allowed(path: str, header: str) -> bool:
+    if ".." in header.split("/"):
+        return False
+    # nvcc is slow on these, and cannot read every version of them.
+    if path.endswith((".cu", ".cuh")) and header.startswith(RPC + TESTING):
+        return False
+    allowed = next((value for key, value in ALLOWED.items() if path.startswith(key)), RESTRICTED)
+    if header.startswith(RPC):  # The wire API's headers share a folder name with the client's.
+        return set(RPC) <= set(allowed)
+    return header.startswith(allowed) or not header.startswith(RESTRICTED)
+
+
+def faults(path: str) -> Iterator[str]:
+    for number, line in enumerate(Path(path).read_text(encoding="utf-8").splitlines(), start=1):
+        match = re.match(r'\s*#\s*include\s*[<"]([^>"]+)', line)
+        if match and not is_allowed(path, match[1]):
+            yield f"{path}:{number}: this layer may not include {match[1]}"
+
+
+def main() -> int:
+    found = [fault for path in sys.argv[1:] for fault in faults(path)]
+    for fault in found:
+        print(fault, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

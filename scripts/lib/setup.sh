@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the repository root.
+#
+#   WARPFOLD_BUILD_DIR          the build folder (default: build)
+#   CMAKE_BUILD_PARALLEL_LEVEL  compile jobs (default: what the cores and the memory allow)
+
+set -euo pipefail
+caller_dir=$PWD
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+build_dir=${WARPFOLD_BUILD_DIR:-build}
+
+product_packages=(
+  ccache cmake g++ ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
+  libabsl-dev libcli11-dev libfmt-dev libgrpc++-dev libhwy-dev libprotobuf-dev libspdlog-dev
+  nlohmann-json3-dev
+)
+test_packages=(libgmock-dev libgmp-dev libgtest-dev libmpfr-dev python3)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 2
+}
+
+# Prints the comment at the head of the running script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "scripts/${0##*/}"; }
+
+# Resolves a path that the user gave.
+from_caller() { (cd "$caller_dir" && realpath -m -- "$1"); }
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian or Ubuntu, so nothing is installed. You need your system's equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  # One unreachable source fails the update, but need not stop the installation.
+  "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying the lists at hand"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
+    die "could not install the packages; Debian 12 and Ubuntu 24.04 have them all"
+}
+
+# A job for each core, as long as each has 2 GiB: gRPC's headers and nvcc need nearly that.
+job_count() {
+  if [[ -n ${CMAKE_BUILD_PARALLEL_LEVEL:-} ]]; then
+    echo "$CMAKE_BUILD_PARALLEL_LEVEL"
+    return
+  fi
+  local kib limit jobs cores
+  kib=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)
+  # A container's limit does not show in /proc/meminfo.
+  limit=$(cat /sys/fs/cgroup/memory.max 2>/dev/null || true)
+  if [[ $limit =~ ^[0-9]+$ ]] && ((limit / 1024 < kib)); then kib=$((limit / 1024)); fi
+  jobs=$((kib >> 21))
+  cores=$(nproc)
+  echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
+}
+
+# The toolkit's installer leaves nvcc off the PATH.
+if ! command -v nvcc >/dev/null && [[ -x /usr/local/cuda/bin/nvcc ]]; then
+  PATH=$PATH:/usr/local/cuda/bin
+fi
+
+has_cuda() { grep -q '"file": ".*\.cu"' "$build_dir/compile_commands.json"; }
+
+# Installs what the build needs and configures it. The arguments go to CMake.
+set_up() {
+  install_packages "${product_packages[@]}" "${test_packages[@]}"
+  local generator=(-G Ninja)
+  if [[ -f $build_dir/CMakeCache.txt ]]; then generator=(); fi
+  say "Configuring $build_dir/"
+  cmake -S . -B "$build_dir" "${generator[@]}" --log-level=WARNING "$@"
+  if has_cuda; then
+    say "Building the CUDA and CPU back ends"
+  else
+    say "Building only the CPU back end: there is no nvcc, or WARPFOLD_CUDA is OFF"
+  fi
+}
+
+# Builds the given targets.
+build() { cmake --build "$build_dir" --parallel "$(job_count)" --target "$@"; }
