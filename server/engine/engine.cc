@@ -1,0 +1,93 @@
+#include "server/engine/engine.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace warpfold::engine {
+namespace {
+
+Load LoadOf(std::span<const core::Task> tasks) {
+  Load load = {.tasks = std::ssize(tasks)};
+  for (const core::Task& task : tasks) {
+    const core::Layout& layout = task.layout();
+    load.bytes += task.count * core::Info(layout.a).bytes;
+    if (layout.paired) load.bytes += task.count * core::Info(layout.b).bytes;
+  }
+  return load;
+}
+
+// The chunks of one request share its plan.
+int64_t CountRequests(std::span<const core::Task> tasks) {
+  std::vector<const core::Plan*> plans;
+  plans.reserve(tasks.size());
+  for (const core::Task& task : tasks) plans.push_back(&task.state->plan());
+  std::ranges::sort(plans);
+  return std::unique(plans.begin(), plans.end()) - plans.begin();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
+                                                      const Options& options) {
+  if (options.lanes < 1) {
+    return absl::InvalidArgumentError(
+        fmt::format("the engine needs at least 1 lane, not {}", options.lanes));
+  }
+  std::unique_ptr<Engine> engine(new Engine(backend.info(), options.limits));
+  for (int i = 0; i < options.lanes; ++i) {
+    absl::StatusOr<std::unique_ptr<core::Lane>> made = backend.NewLane();
+    if (!made.ok()) return made.status();
+    engine->threads_.emplace_back(
+        [self = engine.get(), lane = *std::move(made)] { self->Serve(*lane); });
+  }
+  return engine;
+}
+
+Engine::Engine(core::BackendInfo backend, const BatchLimits& limits)
+    : backend_(std::move(backend)), batcher_(limits) {}
+
+Engine::~Engine() { batcher_.Close(); }
+
+void Engine::Submit(Work& work) {
+  batcher_.Push({.work = &work, .since = Clock::now()}, LoadOf(work.tasks()));
+}
+
+void Engine::Serve(core::Lane& lane) {
+  std::vector<Queued> batch;
+  std::vector<Queued> wanted;
+  std::vector<core::Task> tasks;
+  while (batcher_.Take(batch)) {
+    wanted.clear();
+    tasks.clear();
+    for (const Queued& queued : batch) {
+      if (queued.work->Abandoned()) {
+        queued.work->Done(absl::CancelledError("the call was cancelled"), {});
+        continue;
+      }
+      const std::span<const core::Task> more = queued.work->tasks();
+      tasks.insert(tasks.end(), more.begin(), more.end());
+      wanted.push_back(queued);
+    }
+
+    const int64_t requests = CountRequests(tasks);
+    const Clock::time_point start = Clock::now();
+    const absl::Status status = Run(lane, tasks);
+    const Clock::duration computing = Clock::now() - start;
+    for (const Queued& queued : wanted) {
+      queued.work->Done(
+          status, {.batch_size = requests, .queued = start - queued.since, .computing = computing});
+    }
+  }
+}
+
+absl::Status Engine::Run(core::Lane& lane, std::span<const core::Task> tasks) const {
+  if (tasks.empty()) return absl::OkStatus();
+  const absl::Status status = lane.Run(tasks).status();
+  if (status.ok()) return absl::OkStatus();
+  // The callers did nothing wrong, so another try, or another server, may succeed.
+  return {absl::IsResourceExhausted(status) ? status.code() : absl::StatusCode::kUnavailable,
+          fmt::format("the {} back end failed: {}", backend_.name, std::string(status.message()))};
+}
+
+}  // namespace warpfold::engine

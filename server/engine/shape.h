@@ -1,0 +1,59 @@
+// The checks on the shapes and lengths of inputs. Every failure is INVALID_ARGUMENT.
+
+#ifndef WARPFOLD_SERVER_ENGINE_SHAPE_H_
+#define WARPFOLD_SERVER_ENGINE_SHAPE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/engine/request.h"
+
+namespace warpfold::engine {
+
+inline constexpr int kMaxRank = 32;
+
+// The number of elements in `data`, which must be whole. `name` says whose data it is.
+absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, Bytes data);
+
+// A valid shape, whose size in bytes fits an int64_t. Its first axis may be open: as long as the
+// streamed data turns out to be.
+class Shape {
+ public:
+  // Checks the input's shape against its data, if that is inline.
+  static absl::StatusOr<Shape> Of(std::string_view name, const Input& input);
+
+  // The shape that inputs a and b share. It is open only if both are.
+  static absl::StatusOr<Shape> Common(const Shape& a, const Shape& b);
+
+  // Whether there is room for `count` elements.
+  bool Holds(int64_t count) const { return open() || count <= size(); }
+
+  // Whether exactly `count` elements make an array of this shape.
+  bool FilledBy(int64_t count) const { return open() ? count % row_ == 0 : count == size(); }
+
+  // As in "shape [2, 3] needs 6 elements".
+  std::string Needs() const;
+
+  // The number of elements. The shape must not be open.
+  int64_t size() const { return dims_.empty() ? 1 : dims_[0] * row_; }
+
+ private:
+  static constexpr int64_t kOpen = -1;
+
+  Shape() = default;
+
+  absl::Status Measure(std::string_view name, core::DType dtype);
+  bool open() const { return !dims_.empty() && dims_[0] == kOpen; }
+  std::string Text() const;
+
+  absl::InlinedVector<int64_t, 4> dims_ = {kOpen};
+  int64_t row_ = 1;  // The product of every axis but the first; positive if open.
+};
+
+}  // namespace warpfold::engine
+
+#endif  // WARPFOLD_SERVER_ENGINE_SHAPE_H_

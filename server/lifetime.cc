@@ -1,0 +1,74 @@
+#include "server/lifetime.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "server/rpc/address.h"
+
+namespace warpfold::server {
+namespace {
+
+// For a descriptor that is ready to read. Any data on it means nothing.
+bool AtEnd(int fd) {
+  std::array<char, 256> ignored{};
+  const ssize_t size = read(fd, ignored.data(), ignored.size());
+  return size == 0 || (size < 0 && errno != EINTR && errno != EAGAIN);
+}
+
+}  // namespace
+
+StopWatcher::StopWatcher(int parent_fd) : parent_fd_(parent_fd) {
+  std::signal(SIGPIPE, SIG_IGN);  // The parent may be gone when we write to it.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  // A closing terminal hangs up on parent and child alike, and the child must still clean up.
+  if (parent_fd >= 0) sigaddset(&signals, SIGHUP);
+  signal_fd_ = signalfd(-1, &signals, SFD_CLOEXEC);
+  if (signal_fd_ >= 0) pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+StopWatcher::~StopWatcher() { close(signal_fd_); }
+
+Stop StopWatcher::Poll(int timeout_ms) const {
+  // poll() skips a negative descriptor. The signal is left unread, so it stays pending.
+  std::array<pollfd, 2> watched = {
+      {{.fd = parent_fd_, .events = POLLIN}, {.fd = signal_fd_, .events = POLLIN}}};
+  do {
+    if (poll(watched.data(), watched.size(), timeout_ms) <= 0) continue;
+    if (watched[0].revents != 0 && AtEnd(parent_fd_)) return Stop::kParentGone;
+    if (watched[1].revents != 0) return Stop::kSignal;
+  } while (timeout_ms < 0);
+  return Stop::kNotYet;
+}
+
+void AnnounceReady(int fd, std::span<const std::string> addresses) {
+  std::string lines;
+  for (const std::string& address : addresses) lines += address + '\n';
+  for (std::string_view rest = lines; !rest.empty();) {
+    const ssize_t written = write(fd, rest.data(), rest.size());
+    if (written < 0 && errno != EINTR) break;  // Nobody is listening.
+    if (written > 0) rest.remove_prefix(written);
+  }
+  close(fd);
+}
+
+void RemoveSocketFolders(std::span<const std::string> addresses) {
+  for (const std::string& address : addresses) {
+    const std::optional<std::string> path = rpc::SocketPath(address);
+    if (path && rpc::RemoveStaleSocket(*path).ok()) {
+      rmdir(std::filesystem::path(*path).parent_path().c_str());
+    }
+  }
+}
+
+}  // namespace warpfold::server

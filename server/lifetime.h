@@ -1,0 +1,43 @@
+// How the server's process hears that it should stop, and tells its parent that it has started.
+
+#ifndef WARPFOLD_SERVER_LIFETIME_H_
+#define WARPFOLD_SERVER_LIFETIME_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace warpfold::server {
+
+enum class Stop : uint8_t { kNotYet, kSignal, kParentGone };
+
+// Watches for SIGTERM and SIGINT, and for end-of-file on a parent's descriptor. Make it before any
+// thread starts: it blocks the signals, so that one which comes during start-up is kept.
+class StopWatcher {
+ public:
+  // `parent_fd` is -1 if there is no parent to follow.
+  explicit StopWatcher(int parent_fd);
+  ~StopWatcher();
+  StopWatcher(const StopWatcher&) = delete;
+  StopWatcher& operator=(const StopWatcher&) = delete;
+
+  // Whether to stop now. It does not block.
+  Stop Check() const { return Poll(0); }
+  Stop Wait() const { return Poll(-1); }
+
+ private:
+  Stop Poll(int timeout_ms) const;
+
+  int parent_fd_;
+  int signal_fd_;
+};
+
+// Writes the addresses to the descriptor, one a line, and closes it.
+void AnnounceReady(int fd, std::span<const std::string> addresses);
+
+// Removes each Unix socket among the addresses unless it is live, and its folder if that is empty.
+void RemoveSocketFolders(std::span<const std::string> addresses);
+
+}  // namespace warpfold::server
+
+#endif  // WARPFOLD_SERVER_LIFETIME_H_

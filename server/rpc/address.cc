@@ -1,0 +1,91 @@
+#include "server/rpc/address.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <cstdint>
+#include <string_view>
+#include <system_error>
+
+namespace warpfold::rpc {
+namespace {
+
+constexpr std::string_view kUnixScheme = "unix:";
+constexpr size_t kMaxPathBytes = sizeof(sockaddr_un::sun_path) - 1;
+
+// Whether all of `text` is a number that fits `value`.
+template <typename T>
+bool ParseNumber(std::string_view text, int base, T& value) {
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  return error == std::errc() && stop == end;
+}
+
+// The errno of a connection to the socket; 0 if it is accepted.
+int Knock(const std::string& path) {
+  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0) return errno;
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  path.copy(address.sun_path, kMaxPathBytes);
+  const int error =
+      connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
+  close(fd);
+  return error;
+}
+
+absl::Status SystemError(int error) {
+  return absl::FailedPreconditionError(std::generic_category().message(error));
+}
+
+}  // namespace
+
+absl::Status CheckAddress(const std::string& address) {
+  if (const std::optional<std::string> path = SocketPath(address)) {
+    if (!path->empty() && path->size() <= kMaxPathBytes) return absl::OkStatus();
+    return absl::InvalidArgumentError(fmt::format("the path in {} has {} bytes; it needs 1 to {}",
+                                                  address, path->size(), kMaxPathBytes));
+  }
+  const size_t colon = address.rfind(':');
+  uint16_t port = 0;
+  if (colon != std::string::npos && colon > 0 && ParseNumber(address.substr(colon + 1), 10, port)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      fmt::format("'{}' is neither HOST:PORT, with a port up to 65535, nor unix:PATH", address));
+}
+
+std::optional<std::string> SocketPath(const std::string& address) {
+  if (!address.starts_with(kUnixScheme)) return std::nullopt;
+  std::string path;
+  for (size_t i = kUnixScheme.size(); i < address.size(); ++i) {
+    uint8_t byte = 0;
+    const bool escaped = address[i] == '%' && i + 2 < address.size() &&
+                         ParseNumber(address.substr(i + 1, 2), 16, byte);
+    path.push_back(escaped ? static_cast<char>(byte) : address[i]);
+    if (escaped) i += 2;
+  }
+  return path;
+}
+
+absl::Status RemoveStaleSocket(const std::string& path) {
+  struct stat file = {};
+  if (lstat(path.c_str(), &file) != 0) {
+    return errno == ENOENT ? absl::OkStatus() : SystemError(errno);
+  }
+  if (!S_ISSOCK(file.st_mode)) {
+    return absl::FailedPreconditionError("the path exists, and is not a socket");
+  }
+  const int error = Knock(path);
+  if (error == 0 || error == EAGAIN) {  // EAGAIN: its backlog is full.
+    return absl::FailedPreconditionError("another server is listening there");
+  }
+  if (error != ECONNREFUSED) return SystemError(error);
+  return unlink(path.c_str()) == 0 ? absl::OkStatus() : SystemError(errno);
+}
+
+}  // namespace warpfold::rpc
