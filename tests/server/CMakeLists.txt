@@ -1,0 +1,20 @@
+add_library(warpfold_gated_backend STATIC gated_backend.cc)
+warpfold_target(warpfold_gated_backend)
+target_link_libraries(warpfold_gated_backend PUBLIC warpfold_core)
+
+add_library(warpfold_test_server STATIC test_server.cc)
+warpfold_target(warpfold_test_server)
+target_link_libraries(warpfold_test_server
+  PUBLIC warpfold_rpc warpfold_gated_backend warpfold_backends)
+
+warpfold_test(engine_test
+  SOURCES engine_test.cc
+  LIBRARIES warpfold_engine warpfold_gated_backend warpfold_backends)
+
+warpfold_test(server_test
+  SOURCES listening_test.cc program_test.cc refusals_test.cc results_test.cc scheduling_test.cc
+          service_fixture.cc
+  LIBRARIES warpfold_test_server warpfold_test_backends warpfold_proto warpfold_health_proto)
+add_dependencies(server_test warpfold-server)
+# The tests' own code needs no speed, and it builds sooner unoptimized.
+target_compile_options(server_test PRIVATE -O0)

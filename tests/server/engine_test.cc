@@ -1,0 +1,272 @@
+// The engine alone, where a test decides exactly when each lane may run.
+
+#include "server/engine/engine.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "kernels/cpu/cpu_backend.h"
+#include "server/engine/batcher.h"
+#include "server/engine/inline_job.h"
+#include "server/engine/stream_job.h"
+#include "tests/server/gated_backend.h"
+
+namespace warpfold::engine {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::SizeIs;
+
+constexpr BatchLimits kLimits = {.small = {.bytes = 10, .tasks = 2},
+                                 .batch = {.bytes = 25, .tasks = 4}};
+constexpr Load kTiny = {.bytes = 1, .tasks = 1};
+constexpr Load kLarge = {.bytes = 11, .tasks = 1};
+
+// Queues items 0, 1, ... of these loads, and returns the batches that they make.
+std::vector<std::vector<int>> Batches(const std::vector<Load>& loads) {
+  Batcher<int> batcher(kLimits);
+  int item = 0;
+  for (const Load load : loads) batcher.Push(item++, load);
+  batcher.Close();
+  std::vector<std::vector<int>> batches;
+  for (std::vector<int> batch; batcher.Take(batch);) batches.push_back(batch);
+  return batches;
+}
+
+TEST(BatcherTest, TakesWhatIsQueuedUpToTheTaskLimit) {
+  EXPECT_THAT(Batches(std::vector(5, kTiny)), ElementsAre(ElementsAre(0, 1, 2, 3), ElementsAre(4)));
+}
+
+TEST(BatcherTest, TakesWhatIsQueuedUpToTheByteLimit) {
+  EXPECT_THAT(Batches({{10, 1}, {10, 1}, {5, 1}, kTiny}),
+              ElementsAre(ElementsAre(0, 1, 2), ElementsAre(3)));
+}
+
+TEST(BatcherTest, LargeItemsGoOneAtATimeWhateverTheirSize) {
+  EXPECT_THAT(Batches({kLarge, kLarge, {1000, 1}, {1, 1000}}),
+              ElementsAre(ElementsAre(0), ElementsAre(1), ElementsAre(2), ElementsAre(3)));
+}
+
+TEST(BatcherTest, SmallAndLargeItemsTakeTurns) {
+  EXPECT_THAT(Batches({kLarge, kLarge, kTiny, kTiny, kTiny, kTiny, kTiny}),
+              ElementsAre(ElementsAre(2, 3, 4, 5), ElementsAre(0), ElementsAre(6), ElementsAre(1)));
+}
+
+Bytes BytesOf(const std::vector<double>& values) { return std::as_bytes(std::span(values)); }
+
+double SumIn(const Outcome& outcome) { return std::bit_cast<double>(outcome.value().front().bits); }
+
+// What both kinds of caller have: a way to cancel, and an outcome to wait for.
+class Call {
+ public:
+  void Cancel() { cancelled_ = true; }
+
+  Outcome Await() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return completions_ > 0; });
+    EXPECT_EQ(completions_, 1);
+    return outcome_;
+  }
+
+  std::thread::id completed_on() const { return completed_on_; }
+
+ protected:
+  void Record(Outcome outcome) {
+    const std::lock_guard lock(mutex_);
+    outcome_ = std::move(outcome);
+    completed_on_ = std::this_thread::get_id();
+    ++completions_;
+    changed_.notify_all();
+  }
+
+  std::atomic<bool> cancelled_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+
+ private:
+  Outcome outcome_;
+  int completions_ = 0;
+  std::thread::id completed_on_;
+};
+
+class UnarySum final : public Call, private InlineJob::Caller {
+ public:
+  UnarySum(Engine& engine, std::vector<double> values) : values_(std::move(values)) {
+    job_.Add(Request{.ops = {core::Op::kSum}, .a = {.data = BytesOf(values_)}});
+    job_.Start(engine);
+  }
+
+ private:
+  bool Cancelled() const override { return cancelled_; }
+  void Complete(absl::StatusOr<std::vector<Outcome>> outcomes,
+                const Execution& /*execution*/) override {
+    Record(outcomes.ok() ? outcomes->front() : Outcome(outcomes.status()));
+  }
+
+  const std::vector<double> values_;
+  InlineJob job_{*this};
+};
+
+// Like the real caller it has one buffer for each slot, so a slot reused too soon spoils the sum.
+class StreamedSum final : public Call, private StreamJob::Caller {
+ public:
+  explicit StreamedSum(Engine& engine, core::NanPolicy nan = core::NanPolicy::kPropagate)
+      : job_(engine, *this) {
+    job_.Start(Request{
+        .ops = {core::Op::kSum}, .a = {.source = Source::kStreamed}, .options = {.nan = nan}});
+  }
+
+  void Send(const std::vector<double>& values) {
+    std::vector<double>& buffer = buffers_[AwaitRead()];
+    buffer = values;
+    job_.Push({.a = BytesOf(buffer)});
+  }
+
+  void End() {
+    AwaitRead();
+    job_.End();
+  }
+
+  bool reading() {
+    const std::lock_guard lock(mutex_);
+    return slot_ >= 0;
+  }
+
+ private:
+  int AwaitRead() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return slot_ >= 0; });
+    return std::exchange(slot_, -1);
+  }
+
+  bool Cancelled() const override { return cancelled_; }
+  void Read(int slot) override {
+    const std::lock_guard lock(mutex_);
+    EXPECT_EQ(slot_, -1) << "two reads at once";
+    slot_ = slot;
+    changed_.notify_all();
+  }
+  void Complete(Outcome outcome, const Execution& /*execution*/) override {
+    Record(std::move(outcome));
+  }
+
+  std::array<std::vector<double>, StreamJob::kWindow> buffers_;
+  int slot_ = -1;
+  StreamJob job_;
+};
+
+class EngineTest : public ::testing::Test {
+ protected:
+  // Two doubles make a large item.
+  Engine& Start(int lanes) {
+    engine_ = Engine::Start(gate_, {.lanes = lanes, .limits = kLimits}).value();
+    return *engine_;
+  }
+
+  std::unique_ptr<core::Backend> cpu_ = cpu::NewBackend({.threads = 1});
+  test::GatedBackend gate_{*cpu_};
+  std::unique_ptr<Engine> engine_;
+};
+
+TEST_F(EngineTest, RefusesToStartWithNoLane) {
+  EXPECT_EQ(Engine::Start(gate_, {.lanes = 0}).status().code(), absl::StatusCode::kInvalidArgument);
+}
+
+TEST_F(EngineTest, DropsCancelledWorkAndRunsTheRestOfItsBatch) {
+  Engine& engine = Start(1);
+  gate_.Close();
+  UnarySum first(engine, {1});
+  gate_.AwaitHeld(1);
+  UnarySum dropped(engine, {2});
+  UnarySum kept(engine, {3});
+  dropped.Cancel();
+  gate_.Open();
+
+  EXPECT_EQ(SumIn(first.Await()), 1);
+  EXPECT_EQ(dropped.Await().status().code(), absl::StatusCode::kCancelled);
+  EXPECT_EQ(SumIn(kept.Await()), 3);
+  ASSERT_THAT(gate_.records(), SizeIs(2));
+  EXPECT_EQ(gate_.records()[1].tasks, 1);
+}
+
+TEST_F(EngineTest, FinishesQueuedWorkBeforeItStops) {
+  Engine& engine = Start(1);
+  gate_.Close();
+  UnarySum first(engine, {1, 2});
+  UnarySum second(engine, {3, 4});
+  gate_.Open();
+  engine_.reset();
+  EXPECT_EQ(SumIn(first.Await()), 3);
+  EXPECT_EQ(SumIn(second.Await()), 7);
+}
+
+TEST_F(EngineTest, StreamReadsAheadUntilItsWindowIsFull) {
+  gate_.Close();
+  StreamedSum stream(Start(8));
+  for (int i = 1; i <= StreamJob::kWindow; ++i) {
+    EXPECT_TRUE(stream.reading());
+    stream.Send({1, 2});
+    gate_.AwaitHeld(i);  // Each chunk has a lane of its own.
+  }
+  EXPECT_FALSE(stream.reading());
+
+  gate_.Open();
+  for (int i = 0; i < 1000; ++i) stream.Send({1.0 * i, 1});
+  stream.End();
+  EXPECT_EQ(SumIn(stream.Await()), 3 * StreamJob::kWindow + 500'500);
+  EXPECT_EQ(gate_.peak_tasks(), StreamJob::kWindow);
+}
+
+TEST_F(EngineTest, StalledStreamHoldsNoLaneAndFinalizesOnOne) {
+  Engine& engine = Start(1);
+  StreamedSum stream(engine);
+  stream.Send({1, 2});
+  UnarySum other(engine, {5, 5});
+  EXPECT_EQ(SumIn(other.Await()), 10);
+  stream.End();
+  EXPECT_EQ(SumIn(stream.Await()), 3);
+  EXPECT_EQ(stream.completed_on(), other.completed_on());
+}
+
+TEST_F(EngineTest, StreamNamesTheFirstNanThoughALaterOneIsFoundFirst) {
+  Engine& engine = Start(2);
+  gate_.Close(0);
+  StreamedSum stream(engine, core::NanPolicy::kError);
+  stream.Send({1, NAN});
+  gate_.AwaitHeld(1);
+  stream.Send({NAN, 1});
+  while (gate_.records().empty()) std::this_thread::yield();
+  gate_.Open();
+
+  // It fails without waiting for the end, and ignores what was on its way.
+  EXPECT_THAT(std::string(stream.Await().status().message()), HasSubstr("position 1,"));
+  stream.Send({1, 2});
+  EXPECT_FALSE(stream.reading());
+  EXPECT_FALSE(stream.Await().ok());
+}
+
+TEST_F(EngineTest, CancelledStreamDropsItsQueuedChunks) {
+  gate_.Close();
+  StreamedSum stream(Start(1));
+  for (int i = 0; i < StreamJob::kWindow; ++i) stream.Send({1, 2});
+  gate_.AwaitHeld(1);
+  stream.Cancel();
+  gate_.Open();
+  EXPECT_EQ(stream.Await().status().code(), absl::StatusCode::kCancelled);
+  EXPECT_THAT(gate_.records(), SizeIs(1));
+}
+
+}  // namespace
+}  // namespace warpfold::engine

@@ -1,0 +1,69 @@
+// A back end whose runs a test can hold, watch and break.
+
+#ifndef WARPFOLD_TESTS_SERVER_GATED_BACKEND_H_
+#define WARPFOLD_TESTS_SERVER_GATED_BACKEND_H_
+
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kernels/core/backend.h"
+
+namespace warpfold::test {
+
+// Passes everything on to a real back end. Thread-safe. Open the gate before the engine stops.
+class GatedBackend final : public core::Backend {
+ public:
+  struct Record {
+    int64_t tasks = 0;
+    core::RunStats stats;
+  };
+
+  explicit GatedBackend(core::Backend& inner) : inner_(inner) {}
+
+  // Makes runs wait before they start: all of them, or those whose first task is at `origin`.
+  void Close(std::optional<int64_t> origin = std::nullopt);
+  void Open();
+
+  // Returns once this many runs wait at the gate.
+  void AwaitHeld(int runs);
+
+  // Makes every run fail, until it is called with OK.
+  void FailWith(absl::Status status);
+
+  // The runs that succeeded, in the order that they ended.
+  std::vector<Record> records() const;
+
+  // The most tasks that were ever inside Run() together.
+  int64_t peak_tasks() const;
+
+  const core::BackendInfo& info() const override { return inner_.info(); }
+  absl::StatusOr<std::unique_ptr<core::Lane>> NewLane() override;
+  absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
+    return inner_.Upload(data);
+  }
+
+ private:
+  class GatedLane;
+
+  absl::StatusOr<core::RunStats> Pass(core::Lane& lane, std::span<const core::Task> tasks);
+
+  core::Backend& inner_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  bool closed_ = false;
+  std::optional<int64_t> only_origin_;
+  int held_ = 0;
+  int64_t tasks_ = 0;
+  int64_t peak_tasks_ = 0;
+  absl::Status failure_;
+  std::vector<Record> records_;
+};
+
+}  // namespace warpfold::test
+
+#endif  // WARPFOLD_TESTS_SERVER_GATED_BACKEND_H_

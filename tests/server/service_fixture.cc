@@ -1,0 +1,144 @@
+#include "tests/server/service_fixture.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include <cmath>
+
+#include "server/engine/stream_job.h"
+
+namespace warpfold::test {
+
+v1::ReduceRequest SumOf(const std::vector<double>& values) {
+  v1::ReduceRequest request = Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_F64 }");
+  request.mutable_a()->set_data(Pack(values));
+  return request;
+}
+
+v1::ReduceStreamRequest Header(const v1::ReduceRequest& request) {
+  v1::ReduceStreamRequest part;
+  *part.mutable_header() = request;
+  return part;
+}
+
+v1::ReduceStreamRequest Chunk(const std::string& a, const std::string& b) {
+  v1::ReduceStreamRequest part;
+  part.mutable_chunk()->set_a(a);
+  part.mutable_chunk()->set_b(b);
+  return part;
+}
+
+v1::ReduceStreamRequest SumHeader() {
+  return Header(Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_F64 streamed {} }"));
+}
+
+double Reply::value() const {
+  EXPECT_TRUE(status.ok()) << status.error_message();
+  return results.empty() || results[0].float_values().empty() ? NAN : results[0].float_values(0);
+}
+
+::testing::AssertionResult Failed(const grpc::Status& status, grpc::StatusCode code,
+                                  const std::string& cause) {
+  if (status.error_code() == code && status.error_message().find(cause) != std::string::npos) {
+    return ::testing::AssertionSuccess();
+  }
+  return ::testing::AssertionFailure()
+         << "wanted code " << code << " and '" << cause << "', but got code " << status.error_code()
+         << " and '" << status.error_message() << "'";
+}
+
+Caller::Caller(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  channel_ = grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  stub_ = v1::ReductionService::NewStub(channel_);
+}
+
+Reply Caller::Reduce(const v1::ReduceRequest& request) const {
+  grpc::ClientContext context;
+  v1::ReduceResponse response;
+  const grpc::Status status = stub_->Reduce(&context, request, &response);
+  return {status, response.results(), response.execution()};
+}
+
+Reply Caller::Stream(const Parts& parts) const {
+  grpc::ClientContext context;
+  const auto stream = stub_->ReduceStream(&context);
+  for (const v1::ReduceStreamRequest& part : parts) {
+    if (!stream->Write(part)) break;
+  }
+  stream->WritesDone();
+  v1::ReduceStreamResponse joined;
+  for (v1::ReduceStreamResponse response; stream->Read(&response);) joined.MergeFrom(response);
+  return {stream->Finish(), joined.results(), joined.execution()};
+}
+
+std::vector<Reply> Caller::Batch(const std::vector<v1::ReduceRequest>& requests) const {
+  v1::ReduceBatchRequest batch;
+  for (const v1::ReduceRequest& request : requests) *batch.add_requests() = request;
+  grpc::ClientContext context;
+  v1::ReduceBatchResponse response;
+  const grpc::Status status = stub_->ReduceBatch(&context, batch, &response);
+  if (!status.ok()) return {{.status = status}};
+  std::vector<Reply> replies;
+  for (const auto& outcome : response.outcomes()) {
+    replies.push_back({{static_cast<grpc::StatusCode>(outcome.code()), outcome.message()},
+                       outcome.results(),
+                       response.execution()});
+  }
+  return replies;
+}
+
+grpc::Status Caller::Raw(const std::string& method, const std::vector<std::string>& messages,
+                         std::string* responses) const {
+  grpc::CompletionQueue queue;
+  void* tag = nullptr;
+  const auto await = [&] {
+    bool ok = false;
+    return queue.Next(&tag, &ok) && ok;
+  };
+  grpc::ClientContext context;
+  const auto call = grpc::GenericStub(channel_).PrepareCall(&context, method, &queue);
+  call->StartCall(tag);
+  await();
+  for (const std::string& message : messages) {
+    const grpc::Slice slice(message);
+    call->Write(grpc::ByteBuffer(&slice, 1), tag);
+    if (!await()) break;
+  }
+  call->WritesDone(tag);
+  await();
+  while (true) {
+    grpc::ByteBuffer response;
+    call->Read(&response, tag);
+    grpc::Slice slice;
+    if (!await() || !response.DumpToSingleSlice(&slice).ok()) break;
+    if (responses != nullptr) responses->append(slice.begin(), slice.end());
+  }
+  grpc::Status status;
+  call->Finish(&status, tag);
+  await();
+  return status;
+}
+
+void ServiceTest::SetUp() {
+  BackendTest::SetUp();
+  if (IsSkipped() || HasFatalFailure()) return;
+  gate_ = std::make_unique<GatedBackend>(backend());
+  Start(engine::StreamJob::kWindow + 1);
+}
+
+void ServiceTest::TearDown() {
+  if (caller_ == nullptr) return;
+  gate_->Open();
+  EXPECT_EQ(caller_->Reduce(SumOf({1, 2, 3})).value(), 6);
+}
+
+void ServiceTest::Start(int lanes) {
+  caller_.reset();
+  server_ = std::make_unique<TestServer>(*gate_, rpc::ServerOptions{.engine = {.lanes = lanes}});
+  caller_ = std::make_unique<Caller>(server_->address());
+}
+
+}  // namespace warpfold::test

@@ -1,0 +1,102 @@
+// Builders of requests, and a fixture that sends them through generated stubs to a real server.
+
+#ifndef WARPFOLD_TESTS_SERVER_SERVICE_FIXTURE_H_
+#define WARPFOLD_TESTS_SERVER_SERVICE_FIXTURE_H_
+
+#include <google/protobuf/text_format.h>
+#include <grpcpp/channel.h>
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tests/server/gated_backend.h"
+#include "tests/server/test_server.h"
+#include "tests/support/backends.h"
+#include "warpfold/v1/reduction.grpc.pb.h"
+
+namespace warpfold::test {
+
+using Parts = std::vector<v1::ReduceStreamRequest>;
+
+// From Protobuf's text format.
+template <typename Message>
+Message Parse(const std::string& text) {
+  Message message;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  return message;
+}
+
+inline v1::ReduceRequest Request(const std::string& text) { return Parse<v1::ReduceRequest>(text); }
+
+v1::ReduceRequest SumOf(const std::vector<double>& values);
+v1::ReduceStreamRequest Header(const v1::ReduceRequest& request);
+v1::ReduceStreamRequest Chunk(const std::string& a, const std::string& b = "");
+
+// The header of a sum of any number of f64.
+v1::ReduceStreamRequest SumHeader();
+
+template <typename T>
+std::string Pack(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+// The end of one request, however it was sent.
+struct Reply {
+  grpc::Status status;
+  google::protobuf::RepeatedPtrField<v1::Result> results;
+  v1::Execution execution;
+
+  // The first result's value. It fails the test if the request failed.
+  double value() const;
+};
+
+::testing::AssertionResult Failed(const grpc::Status& status, grpc::StatusCode code,
+                                  const std::string& cause);
+
+// A connection of its own to a server.
+class Caller {
+ public:
+  explicit Caller(const std::string& address);
+
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+  v1::ReductionService::Stub& stub() const { return *stub_; }
+
+  Reply Reduce(const v1::ReduceRequest& request) const;
+  Reply Stream(const Parts& parts) const;
+
+  // One reply for each request, or a single one if the whole call failed.
+  std::vector<Reply> Batch(const std::vector<v1::ReduceRequest>& requests) const;
+
+  // Sends any bytes to any method, half-closes, and joins the responses.
+  grpc::Status Raw(const std::string& method, const std::vector<std::string>& messages,
+                   std::string* responses = nullptr) const;
+
+ private:
+  std::shared_ptr<grpc::Channel> channel_;
+  std::unique_ptr<v1::ReductionService::Stub> stub_;
+};
+
+// Serves the back end under test, behind a gate. After each test, the server must still serve.
+class ServiceTest : public BackendTest {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  // Replaces the server.
+  void Start(int lanes);
+
+  GatedBackend& gate() { return *gate_; }
+  TestServer& server() { return *server_; }
+  const Caller& caller() const { return *caller_; }
+
+ private:
+  std::unique_ptr<GatedBackend> gate_;
+  std::unique_ptr<TestServer> server_;
+  std::unique_ptr<Caller> caller_;
+};
+
+}  // namespace warpfold::test
+
+#endif  // WARPFOLD_TESTS_SERVER_SERVICE_FIXTURE_H_
