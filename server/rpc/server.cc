@@ -10,6 +10,7 @@
 
 #include <mutex>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "grpc/health/v1/health.pb.h"
@@ -25,7 +26,7 @@ void EnableStandardServices() {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     // Links the health protocol's descriptors in, so that reflection can describe that service.
-    grpc::health::v1::HealthCheckRequest::descriptor();
+    std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
   });
 }
 

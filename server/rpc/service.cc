@@ -13,6 +13,7 @@
 #include <array>
 #include <random>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -75,7 +76,7 @@ absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {
                     kMaxMessageBytes));
   }
   grpc_slice raw = grpc_slice_malloc(size);
-  message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(raw));
+  std::ignore = message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(raw));
   const grpc::Slice slice(raw, grpc::Slice::STEAL_REF);
   grpc::ByteBuffer(&slice, 1).Swap(&bytes);
   return absl::OkStatus();

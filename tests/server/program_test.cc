@@ -125,10 +125,12 @@ TEST_F(ProgramTest, FlagsOverrideVariables) {
   Spawn({"--ready-fd", "1", "--log-level", "off"},
         {"WARPFOLD_STREAMS=3", "WARPFOLD_LOG_LEVEL=info"});
   ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
-  grpc::ClientContext context;
-  v1::GetServerInfoResponse info;
-  EXPECT_TRUE(Caller(folder_.address()).stub().GetServerInfo(&context, {}, &info).ok());
-  EXPECT_EQ(info.limits().streams(), 3);
+  {  // An idle connection would hold up the drain until its client next polls.
+    grpc::ClientContext context;
+    v1::GetServerInfoResponse info;
+    EXPECT_TRUE(Caller(folder_.address()).stub().GetServerInfo(&context, {}, &info).ok());
+    EXPECT_EQ(info.limits().streams(), 3);
+  }
   Signal(SIGINT);
   EXPECT_EQ(AwaitExit(), 0);
   EXPECT_EQ(log_.Drain(), "");

@@ -29,7 +29,7 @@ v1::ReduceRequest ThreeWithShape(const std::string& dims) {
 
 v1::ReduceRequest OfRank(int rank) {
   v1::ReduceRequest request = SumOf({7});
-  request.mutable_a()->mutable_shape()->mutable_dims()->Resize(rank, 1);
+  for (int i = 0; i < rank; ++i) request.mutable_a()->mutable_shape()->add_dims(1);
   return request;
 }
 
@@ -175,7 +175,7 @@ TEST_P(RefusalsTest, LimitsAreNamed) {
       Failed(caller().Batch(batch).at(0).status, kExhausted, "4097 requests; the limit is 4096"));
 
   v1::ReduceRequest many = SumOf({1});
-  many.mutable_operations()->Resize(rpc::kMaxOperations, v1::OPERATION_SUM);
+  while (many.operations_size() < rpc::kMaxOperations) many.add_operations(v1::OPERATION_SUM);
   batch.assign(2500, many);
   EXPECT_TRUE(Failed(caller().Batch(batch).at(0).status, kExhausted, "the limit is 4194304"));
   many.add_operations(v1::OPERATION_SUM);
