@@ -1,0 +1,42 @@
+add_library(warpfold_client STATIC
+  src/address.cc
+  src/array.cc
+  src/call.cc
+  src/chunker.cc
+  src/client.cc
+  src/methods.cc
+  src/names.cc
+  src/request.cc
+  src/result.cc
+  src/scheduler.cc
+  src/wire.cc)
+add_library(warpfold::client ALIAS warpfold_client)
+warpfold_target(warpfold_client)
+target_compile_features(warpfold_client PUBLIC cxx_std_20)
+target_include_directories(warpfold_client
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(warpfold_client
+  PUBLIC absl::status absl::statusor Threads::Threads
+  PRIVATE warpfold_proto absl::inlined_vector absl::strings fmt::fmt)
+
+# The file readers. They are not part of the public API.
+add_library(warpfold_formats STATIC
+  formats/array_file.cc
+  formats/file.cc
+  formats/file_source.cc
+  formats/npy.cc
+  formats/safetensors.cc
+  formats/transpose.cc)
+warpfold_target(warpfold_formats)
+target_link_libraries(warpfold_formats
+  PUBLIC warpfold_client
+  PRIVATE absl::strings fmt::fmt nlohmann_json::nlohmann_json)
+
+add_library(warpfold_commands STATIC cli/commands.cc cli/output.cc cli/private_server.cc)
+warpfold_target(warpfold_commands)
+target_link_libraries(warpfold_commands PUBLIC warpfold_formats fmt::fmt PRIVATE absl::strings)
+
+add_executable(warpfold cli/main.cc)
+warpfold_target(warpfold)
+target_compile_definitions(warpfold PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(warpfold PRIVATE warpfold_commands CLI11::CLI11)

@@ -1,0 +1,57 @@
+// A server for the length of one command.
+
+#ifndef WARPFOLD_CLIENT_CLI_PRIVATE_SERVER_H_
+#define WARPFOLD_CLIENT_CLI_PRIVATE_SERVER_H_
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/formats/file.h"
+
+namespace warpfold::cli {
+
+// A warpfold-server process on a Unix socket in a folder that only this user can enter. It watches
+// a pipe from this process, so it removes both and exits even if this process is killed.
+class PrivateServer {
+ public:
+  struct Options {
+    // If empty, the server follows WARPFOLD_BACKEND.
+    std::string backend;
+    std::optional<std::chrono::system_clock::time_point> deadline;
+  };
+
+  // Returns once it is serving. If it does not start, the status is UNAVAILABLE, with its reason.
+  static absl::StatusOr<std::unique_ptr<PrivateServer>> Start(const Options& options);
+
+  PrivateServer(const PrivateServer&) = delete;
+  PrivateServer& operator=(const PrivateServer&) = delete;
+  ~PrivateServer();
+
+  std::string address() const { return "unix:" + socket_path(); }
+
+  // The end of what it has logged, on one line. It logs only errors.
+  std::string Log() const;
+
+ private:
+  PrivateServer() = default;
+
+  std::string socket_path() const;
+  absl::Status Spawn(const Options& options, int ready_fd, int parent_fd);
+  absl::Status AwaitReady(const Options& options, int ready_fd);
+  // Waits for the process to end, and returns its wait status.
+  int Reap();
+
+  std::string folder_;
+  pid_t pid_ = -1;
+  formats::Descriptor log_;
+  formats::Descriptor lifeline_;  // The write end of the pipe that the server watches.
+};
+
+}  // namespace warpfold::cli
+
+#endif  // WARPFOLD_CLIENT_CLI_PRIVATE_SERVER_H_

@@ -1,0 +1,75 @@
+// What a file's header says: the common form into which each format is parsed.
+
+#ifndef WARPFOLD_CLIENT_FORMATS_CATALOG_H_
+#define WARPFOLD_CLIENT_FORMATS_CATALOG_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "warpfold/array.h"
+
+namespace warpfold::formats {
+
+// The most axes of an array in a file, as in NumPy.
+inline constexpr size_t kMaxRank = 64;
+
+// Where and how one array lies in a file.
+struct StoredArray {
+  // Empty in a format that holds one array and does not name it.
+  std::string name;
+  // An error if the type is not supported. That does not keep the file's other arrays from being
+  // read.
+  absl::StatusOr<DType> dtype;
+  // The first extent is kUnknownLength for raw data in a pipe.
+  Shape shape;
+  int64_t offset = 0;
+  bool big_endian = false;
+  bool fortran_order = false;
+};
+
+struct Catalog {
+  // In the header's order.
+  std::vector<StoredArray> arrays;
+  // The size that the file must have; absent if any will do.
+  std::optional<int64_t> file_size;
+};
+
+inline std::string_view AsText(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// Reads at most eight bytes.
+inline uint64_t ReadLittleEndian(std::span<const std::byte> bytes) {
+  uint64_t value = 0;
+  for (size_t i = 0; i < bytes.size(); ++i) value |= std::to_integer<uint64_t>(bytes[i]) << 8 * i;
+  return value;
+}
+
+// How many of a file's first bytes tell its format and the size of its header.
+inline constexpr size_t kProbeBytes = 16;
+
+// A format whose header lists its arrays. The functions take any bytes at all, and do no I/O.
+struct Format {
+  std::string_view extension;
+  // Whether the first kProbeBytes, or all of a shorter file, look like this format.
+  bool (*matches)(std::span<const std::byte> probe);
+  // From those bytes, how many the parser needs. Fails if that is over the format's limit.
+  absl::StatusOr<size_t> (*header_size)(std::span<const std::byte> probe);
+  // Parses the header at the start of `bytes`.
+  absl::StatusOr<Catalog> (*parse)(std::span<const std::byte> bytes);
+};
+
+// NumPy's .npy, versions 1 to 3. Its header may have up to 1 MiB.
+extern const Format kNpy;
+// .safetensors. Its header may have up to 32 MiB.
+extern const Format kSafetensors;
+
+}  // namespace warpfold::formats
+
+#endif  // WARPFOLD_CLIENT_FORMATS_CATALOG_H_

@@ -1,0 +1,168 @@
+#include "client/formats/file.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "client/src/status.h"
+
+namespace warpfold::formats {
+namespace {
+
+using internal::Invalid;
+
+constexpr int64_t kCopyBytes = 256 << 10;
+
+// Whatever keeps a file from being read is the caller's input, so it is all one code.
+absl::Status Failed(std::string_view action) {
+  return Invalid("cannot {}: {}", action, std::generic_category().message(errno));
+}
+
+absl::Status WriteAll(int fd, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(fd, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return Failed("copy the pipe to a temporary file");
+    bytes = bytes.subspan(std::max<ssize_t>(written, 0));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool IsStandardInput(const std::string& path) { return path == "-" || path == "/dev/stdin"; }
+
+absl::StatusOr<std::shared_ptr<File>> File::Open(const std::string& path) {
+  Descriptor fd(IsStandardInput(path) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                      : open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  struct stat info = {};
+  if (fd.get() < 0 || fstat(fd.get(), &info) != 0) return Failed("open it");
+  if (S_ISDIR(info.st_mode)) return Invalid("it is a folder, not a file");
+  if (isatty(fd.get()) == 1) return Invalid("it is a terminal; pipe or redirect an array to it");
+  std::shared_ptr<File> file(new File(std::move(fd)));
+  // The files under /proc claim to be empty, so an empty file is read like a pipe.
+  if (S_ISREG(info.st_mode) && info.st_size > 0) {
+    file->start_ = std::clamp<int64_t>(lseek(file->fd_.get(), 0, SEEK_CUR), 0, info.st_size);
+    file->size_ = info.st_size - file->start_;
+  }
+  return file;
+}
+
+// Reads from the descriptor. For a pipe, `offset` is where it stands.
+absl::StatusOr<size_t> File::Fill(int64_t offset, std::span<std::byte> buffer) {
+  size_t filled = 0;
+  while (filled < buffer.size()) {
+    const std::span<std::byte> rest = buffer.subspan(filled);
+    const ssize_t count = size_ ? pread(fd_.get(), rest.data(), rest.size(),
+                                        start_ + offset + static_cast<int64_t>(filled))
+                                : read(fd_.get(), rest.data(), rest.size());
+    if (count == 0) break;
+    if (count > 0) {
+      filled += count;
+      consumed_ += count;
+    } else if (errno == EAGAIN) {  // Whoever made the pipe left it non-blocking.
+      pollfd readable = {.fd = fd_.get(), .events = POLLIN};
+      poll(&readable, 1, -1);
+    } else if (errno != EINTR) {
+      return Failed("read it");
+    }
+  }
+  return filled;
+}
+
+absl::Status File::SkipTo(int64_t offset) {
+  if (offset < consumed_) return Invalid("a pipe can be read only once");
+  std::vector<std::byte> scratch(std::min(offset - consumed_, kCopyBytes));
+  while (consumed_ < offset) {
+    scratch.resize(std::min(offset - consumed_, kCopyBytes));
+    WARPFOLD_TRY_ASSIGN(const size_t count, Fill(consumed_, scratch));
+    if (count < scratch.size()) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::span<const std::byte>> File::Peek(size_t count) {
+  if (const size_t held = peeked_.size(); count > held) {
+    peeked_.resize(count);
+    const absl::StatusOr<size_t> added =
+        Fill(static_cast<int64_t>(held), std::span(peeked_).subspan(held));
+    peeked_.resize(held + added.value_or(0));
+    WARPFOLD_TRY(added.status());
+  }
+  return std::span<const std::byte>(peeked_).first(std::min(count, peeked_.size()));
+}
+
+absl::StatusOr<size_t> File::ReadAt(int64_t offset, std::span<std::byte> buffer) {
+  size_t copied = 0;
+  if (offset < std::ssize(peeked_)) {
+    copied = std::min<size_t>(buffer.size(), peeked_.size() - offset);
+    std::copy_n(peeked_.begin() + offset, copied, buffer.begin());
+    offset += static_cast<int64_t>(copied);
+  }
+  if (copied == buffer.size()) return copied;
+  if (!size_) WARPFOLD_TRY(SkipTo(offset));
+  WARPFOLD_TRY_ASSIGN(const size_t filled, Fill(offset, buffer.subspan(copied)));
+  return copied + filled;
+}
+
+absl::Status File::CheckSize(int64_t expected) {
+  int64_t actual = 0;
+  if (size_) {
+    struct stat info = {};  // It may have changed since it was opened.
+    if (fstat(fd_.get(), &info) != 0) return Failed("read it");
+    actual = info.st_size - start_;
+  } else {
+    if (consumed_ < expected) WARPFOLD_TRY(SkipTo(expected));
+    std::byte extra{};
+    WARPFOLD_TRY(Fill(consumed_, {&extra, 1}).status());
+    actual = consumed_;
+  }
+  if (actual < expected) {
+    return Invalid("it is truncated: it has {} bytes, but its shape and type need {}", actual,
+                   expected);
+  }
+  if (actual > expected) {
+    return Invalid("it is too long: it has {}{} bytes, but its shape and type need {}",
+                   size_ ? "" : "at least ", actual, expected);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status File::Spool(int64_t limit) {
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = std::string(folder != nullptr && *folder != 0 ? folder : "/tmp");
+  const std::string action = "make a temporary file in " + path;
+  path += "/warpfold-XXXXXX";
+  Descriptor spool(mkostemp(path.data(), O_CLOEXEC));
+  if (spool.get() < 0) return Failed(action);
+  unlink(path.c_str());
+
+  std::vector<std::byte> buffer;
+  for (int64_t offset = 0; offset < limit; offset += kCopyBytes) {
+    buffer.resize(std::min(limit - offset, kCopyBytes));
+    WARPFOLD_TRY_ASSIGN(const size_t count, ReadAt(offset, buffer));
+    WARPFOLD_TRY(WriteAll(spool.get(), std::span(buffer).first(count)));
+    if (count < buffer.size()) break;
+  }
+  WARPFOLD_TRY(CheckSize(limit));
+  fd_ = std::move(spool);
+  size_ = limit;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const std::byte>> File::Map(int64_t expected) {
+  WARPFOLD_TRY(size_ ? CheckSize(expected) : Spool(expected));
+  const size_t length = start_ + expected;
+  void* address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, fd_.get(), 0);
+  if (address == MAP_FAILED) return Failed("map it");
+  return std::shared_ptr<const std::byte>(
+      static_cast<const std::byte*>(address) + start_,
+      [address, length](const std::byte*) { munmap(address, length); });
+}
+
+}  // namespace warpfold::formats

@@ -1,0 +1,30 @@
+// An array in a file, as a Source.
+
+#ifndef WARPFOLD_CLIENT_FORMATS_FILE_SOURCE_H_
+#define WARPFOLD_CLIENT_FORMATS_FILE_SOURCE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/formats/catalog.h"
+#include "client/formats/file.h"
+#include "warpfold/array.h"
+
+namespace warpfold::formats {
+
+// Puts `label`, the name of a file or of an array in one, before an error's message.
+absl::Status Labelled(const std::string& label, const absl::Status& status);
+
+// Reads `array` as little-endian and in C order, in bounded memory. It fails at its end, if not
+// before, unless the file has `file_size` bytes. Errors from its Read start with `label`.
+absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> file,
+                                                       const StoredArray& array,
+                                                       std::optional<int64_t> file_size,
+                                                       std::string label);
+
+}  // namespace warpfold::formats
+
+#endif  // WARPFOLD_CLIENT_FORMATS_FILE_SOURCE_H_

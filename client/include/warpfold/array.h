@@ -1,0 +1,137 @@
+// The arrays that a request reads: views of memory, and sources for data that is elsewhere.
+
+#ifndef WARPFOLD_ARRAY_H_
+#define WARPFOLD_ARRAY_H_
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace warpfold {
+
+// The type of an array's elements. The numbers are those of the wire API.
+enum class DType : uint8_t {
+  kBool = 1,  // One byte; any non-zero byte is 1.
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kF8E4M3,  // The finite-only "fn" form.
+  kF8E5M2,
+  kF16,
+  kBF16,
+  kF32,
+  kF64,
+};
+
+// The bytes in one element; 0 for a value that is not a DType.
+size_t SizeOf(DType dtype);
+
+// "f32", "bf16" and so on. ParseDType is the inverse.
+std::string_view Name(DType dtype);
+absl::StatusOr<DType> ParseDType(std::string_view name);
+
+// The extent of each axis. No axes means one element.
+using Shape = std::vector<int64_t>;
+
+// Stands for the first extent of a Source that does not know its length before it ends.
+inline constexpr int64_t kUnknownLength = -1;
+
+// "[2, 3]".
+std::string ToString(const Shape& shape);
+
+// The size of an array's data. Fails if an extent is negative or the size overflows 63 bits.
+absl::StatusOr<int64_t> ByteSize(DType dtype, std::span<const int64_t> shape);
+
+// The C++ types that have a DType. Plain char has none, since its sign depends on the platform.
+template <typename T>
+concept Element = (std::integral<T> && !std::same_as<T, char> && sizeof(T) <= 8) ||
+                  std::same_as<T, float> || std::same_as<T, double>;
+
+template <Element T>
+constexpr DType DTypeOf() {
+  if (std::same_as<T, bool>) return DType::kBool;
+  if (std::floating_point<T>) return sizeof(T) == 4 ? DType::kF32 : DType::kF64;
+  if (sizeof(T) == 1) return std::is_signed_v<T> ? DType::kI8 : DType::kU8;
+  if (sizeof(T) == 2) return std::is_signed_v<T> ? DType::kI16 : DType::kU16;
+  if (sizeof(T) == 4) return std::is_signed_v<T> ? DType::kI32 : DType::kU32;
+  return std::is_signed_v<T> ? DType::kI64 : DType::kU64;
+}
+
+// A span, or a vector or array with a name. A temporary vector is refused: its view would dangle.
+template <typename R>
+concept ElementRange = std::ranges::contiguous_range<R> && std::ranges::sized_range<R> &&
+                       std::ranges::borrowed_range<R> && Element<std::ranges::range_value_t<R>>;
+
+// An array in the caller's memory, little-endian and in C order, at any alignment. It does not own
+// its data. A call fails with INVALID_ARGUMENT if the shape and the data differ in size.
+class ArrayView {
+ public:
+  // One axis, as long as `elements`.
+  template <ElementRange R>
+  ArrayView(R&& elements)  // NOLINT(*-explicit-constructor,*-forwarding-reference-overload)
+      : ArrayView(elements, Shape{std::ranges::ssize(elements)}) {}
+
+  template <ElementRange R>
+  ArrayView(R&& elements, Shape shape)
+      : ArrayView(DTypeOf<std::ranges::range_value_t<R>>(), std::move(shape),
+                  std::as_bytes(std::span(elements))) {}
+
+  // For the types that C++ lacks, such as bf16.
+  ArrayView(DType dtype, Shape shape, std::span<const std::byte> bytes)
+      : dtype_(dtype), shape_(std::move(shape)), bytes_(bytes) {}
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  DType dtype_;
+  Shape shape_;
+  std::span<const std::byte> bytes_;
+};
+
+// An array that the library pulls piece by piece, so it need not fit in memory. A call reads it to
+// its end, from one thread. It serves as one input of one call at a time.
+class Source {
+ public:
+  // The first extent may be kUnknownLength.
+  Source(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {}
+  virtual ~Source() = default;
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+
+  // Writes the next bytes, little-endian and in C order, to the start of `buffer`, which is not
+  // empty. Returns how many: any number, even part of an element, and 0 only at the end. An error
+  // becomes the call's status. It may block, but a deadline or a stop request does not interrupt
+  // it.
+  virtual absl::StatusOr<size_t> Read(std::span<std::byte> buffer) = 0;
+
+  // Goes back to the first byte, or returns false. Without it, a call that has begun to read is not
+  // retried.
+  virtual bool Rewind() { return false; }
+
+ private:
+  DType dtype_;
+  Shape shape_;
+};
+
+}  // namespace warpfold
+
+#endif  // WARPFOLD_ARRAY_H_

@@ -1,0 +1,139 @@
+// The Warpfold client. This header brings in the whole library:
+//
+//   absl::StatusOr<warpfold::Client> client = warpfold::Client::Connect("127.0.0.1:50051");
+//   absl::StatusOr<double> sum = client->Sum(values);
+
+#ifndef WARPFOLD_CLIENT_H_
+#define WARPFOLD_CLIENT_H_
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "warpfold/array.h"    // IWYU pragma: export
+#include "warpfold/request.h"  // IWYU pragma: export
+#include "warpfold/result.h"   // IWYU pragma: export
+
+namespace warpfold {
+
+// Where a server listens unless it is told otherwise.
+inline constexpr std::string_view kDefaultAddress = "127.0.0.1:50051";
+
+// A call is tried again only after UNAVAILABLE, and only if its inputs can be sent again. The wait
+// doubles from `initial_backoff` up to `max_backoff`, and a random part of up to half is taken off.
+struct RetryPolicy {
+  // Counts the first try, so 1 turns retries off.
+  int max_attempts = 4;
+  std::chrono::milliseconds initial_backoff{100};
+  std::chrono::milliseconds max_backoff{5000};
+};
+
+struct ClientOptions {
+  RetryPolicy retry;
+};
+
+// How much of a call's data has been sent. A retry takes back what it must send again.
+struct Progress {
+  int64_t sent_bytes = 0;
+  // Absent if a Source does not know its length.
+  std::optional<int64_t> total_bytes;
+};
+
+struct CallOptions {
+  // The call, retries included, fails with DEADLINE_EXCEEDED at the earlier of these.
+  std::optional<std::chrono::nanoseconds> timeout;
+  std::optional<std::chrono::system_clock::time_point> deadline;
+  // A stop request, from any thread, makes the call fail with CANCELLED.
+  std::stop_token stop;
+  // Called after each message of data: on the caller's thread for a blocking call, and under the
+  // rules for `done` for an asynchronous one.
+  std::function<void(const Progress&)> progress;
+};
+
+struct ServerInfo {
+  // The sizes of the server's pools, and the bounds on a request.
+  struct Limits {
+    int64_t max_message_bytes = 0;
+    int64_t max_batch_requests = 0;
+    int64_t max_rank = 0;
+    int64_t streams = 0;
+    int64_t pinned_bytes = 0;
+  };
+
+  std::string version;
+  // Names the server process; it changes at each start.
+  std::string instance;
+  // "cuda" or "cpu".
+  std::string backend;
+  std::string device;
+  int64_t device_memory_bytes = 0;
+  // The operations that both the server and this library know.
+  std::vector<Op> ops;
+  Limits limits;
+};
+
+// The outcome of each request of a batch, in order.
+using BatchReply = std::vector<absl::StatusOr<Reply>>;
+
+// A connection to one server, shared with no other Client. Any number of threads may call it at
+// once. Calls send large arrays straight from the caller's memory, and no longer refer to it once
+// they have ended, whatever their status. Callbacks and Sources must not throw.
+class Client {
+ public:
+  // `address` is HOST:PORT, unix:PATH or any other gRPC target. The connection is made at the first
+  // call, and again whenever it is lost.
+  static absl::StatusOr<Client> Connect(std::string_view address,
+                                        const ClientOptions& options = {});
+
+  // Waits for the asynchronous calls in flight, so it must not run in one of their callbacks.
+  ~Client();
+  Client(Client&& other) noexcept;
+  Client& operator=(Client&& other) noexcept;
+
+  // The exact sum, rounded once to a double, whatever the element type.
+  absl::StatusOr<double> Sum(Input array, const CallOptions& options = {}) const;
+
+  // Runs one request: in one message if its data is at most 1 MiB, and otherwise as a stream.
+  absl::StatusOr<Reply> Reduce(const Request& request, const CallOptions& options = {}) const;
+
+  // Runs any number of independent requests. Small ones share messages, large ones are streamed,
+  // and a bad one fails alone. `options` covers the whole batch.
+  BatchReply ReduceBatch(std::span<const Request> requests, const CallOptions& options = {}) const;
+
+  // These return at once. The inputs' data must stay alive until `done` is called or the future is
+  // ready. `done` is called exactly once, on a thread of this Client. It may start other calls, but
+  // it must not block, since all calls on arrays in memory share that thread. A call that reads a
+  // Source has a thread to itself.
+  void ReduceAsync(Request request, CallOptions options,
+                   std::function<void(absl::StatusOr<Reply>)> done) const;
+  std::future<absl::StatusOr<Reply>> ReduceAsync(Request request, CallOptions options = {}) const;
+  void ReduceBatchAsync(std::vector<Request> requests, CallOptions options,
+                        std::function<void(BatchReply)> done) const;
+  std::future<BatchReply> ReduceBatchAsync(std::vector<Request> requests,
+                                           CallOptions options = {}) const;
+
+  absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;
+
+  // OK if the standard health service says SERVING, and UNAVAILABLE for any other answer.
+  absl::Status CheckHealth(const CallOptions& options = {}) const;
+
+ private:
+  struct Impl;
+  explicit Client(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace warpfold
+
+#endif  // WARPFOLD_CLIENT_H_

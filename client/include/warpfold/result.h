@@ -1,0 +1,104 @@
+// What a request returns.
+
+#ifndef WARPFOLD_RESULT_H_
+#define WARPFOLD_RESULT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "warpfold/array.h"
+#include "warpfold/request.h"
+
+namespace warpfold {
+
+// One value of a result. std::monostate is null: undefined, such as the mean of nothing.
+using Value = std::variant<std::monostate, double, int64_t, uint64_t, bool>;
+
+// The outcome of one operation: an array in C order, whose values may be null. A whole-array
+// reduction gives one value and no axes, so the accessors default to index 0.
+class Result {
+ public:
+  // Bools are held as bytes of 0 or 1.
+  using Storage = std::variant<std::vector<double>, std::vector<int64_t>, std::vector<uint64_t>,
+                               std::vector<uint8_t>>;
+
+  // `values` fills `shape`. `valid` has a flag for each value, or is empty if none is null.
+  Result(Op op, Shape shape, Storage values, std::vector<bool> valid = {})
+      : op_(op), shape_(std::move(shape)), values_(std::move(values)), valid_(std::move(valid)) {}
+
+  Op op() const { return op_; }
+  // kF64, kI64, kU64 or kBool.
+  DType dtype() const;
+  const Shape& shape() const { return shape_; }
+  size_t size() const;
+
+  // For these two, `index` must be below size().
+  bool is_null(size_t index = 0) const { return !valid_.empty() && !valid_[index]; }
+  Value value(size_t index = 0) const;
+
+  // One value as a double, int64_t, uint64_t or bool. It never converts: the status is
+  // FAILED_PRECONDITION if the value is null or of another type, and OUT_OF_RANGE past the end.
+  template <typename T>
+  absl::StatusOr<T> As(size_t index = 0) const {
+    if (index >= size() || is_null(index) || dtype() != DTypeOf<T>()) {
+      return WhyNot(DTypeOf<T>(), index);
+    }
+    return std::get<T>(value(index));
+  }
+
+  // Every value, or none if Storage holds another type. A null's place holds NaN for a float, -1
+  // for a position, and otherwise 0.
+  template <typename T>
+  std::span<const T> values() const {
+    const auto* held = std::get_if<std::vector<T>>(&values_);
+    return held != nullptr ? std::span<const T>(*held) : std::span<const T>();
+  }
+
+ private:
+  absl::Status WhyNot(DType wanted, size_t index) const;
+
+  Op op_;
+  Shape shape_;
+  Storage values_;
+  std::vector<bool> valid_;
+};
+
+// How a call was served.
+struct Execution {
+  // "cuda" or "cpu".
+  std::string backend;
+  // Names the server process; it changes at each start.
+  std::string instance;
+  // The most requests, from any callers, that ran in one batch with a part of this call.
+  int64_t batch_size = 0;
+  // Time spent waiting for a free stream, and time spent copying and reducing.
+  double queue_seconds = 0;
+  double compute_seconds = 0;
+};
+
+struct Reply {
+  // One for each operation, in the order asked.
+  std::vector<Result> results;
+  Execution execution;
+
+  // The result of `op`, or null if the request did not ask for it.
+  const Result* Find(Op op) const;
+
+  // The one value of `op`, as by Result::As. NOT_FOUND if the request did not ask for it.
+  template <typename T>
+  absl::StatusOr<T> Get(Op op) const {
+    const Result* result = Find(op);
+    if (result == nullptr) return absl::NotFoundError(std::string(Name(op)) + " was not asked for");
+    return result->As<T>();
+  }
+};
+
+}  // namespace warpfold
+
+#endif  // WARPFOLD_RESULT_H_

@@ -1,0 +1,185 @@
+#include "client/src/call.h"
+
+#include <algorithm>
+#include <memory>
+#include <stop_token>
+#include <utility>
+
+#include "client/src/address.h"
+#include "client/src/retry.h"
+#include "grpcpp/alarm.h"
+#include "grpcpp/client_context.h"
+#include "grpcpp/create_channel.h"
+#include "grpcpp/security/credentials.h"
+#include "grpcpp/support/channel_arguments.h"
+
+namespace warpfold::internal {
+namespace {
+
+std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address, const RetryPolicy& retry) {
+  grpc::ChannelArguments arguments;
+  // gRPC's throughput scales with connections, and by default equal channels share one.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Its own retries would keep sent messages, and with them the caller's memory.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // Between its attempts to connect, gRPC fails calls at once. By default they are a second or more
+  // apart, and our retries would be spent on that.
+  const auto clamped = [](std::chrono::milliseconds time) {
+    return static_cast<int>(std::clamp<int64_t>(time.count(), 100, 1000));
+  };
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, clamped(retry.initial_backoff));
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, clamped(retry.max_backoff));
+  if (IsLocalAddress(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
+absl::Status FromGrpc(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+// A ClientContext that follows a deadline and a stop token.
+class Context {
+ public:
+  Context(std::chrono::system_clock::time_point deadline, const std::stop_token& stop)
+      : on_stop_(stop, Cancel{&context_}) {
+    context_.set_deadline(deadline);
+  }
+
+  grpc::ClientContext* get() { return &context_; }
+
+ private:
+  struct Cancel {
+    void operator()() const { context->TryCancel(); }
+    grpc::ClientContext* context;
+  };
+
+  grpc::ClientContext context_;
+  std::stop_callback<Cancel> on_stop_;
+};
+
+}  // namespace
+
+Connection::Connection(const std::string& address, const ClientOptions& options)
+    : stub(MakeChannel(address, options.retry)), retry(options.retry) {}
+
+Call::Call(Connection& connection, grpc::CompletionQueue& queue, const CallOptions& options,
+           Clock::time_point start)
+    : connection_(&connection),
+      queue_(&queue),
+      options_(&options),
+      deadline_(options.deadline.value_or(Clock::time_point::max())) {
+  if (options.timeout && deadline_ > start && *options.timeout < deadline_ - start) {
+    deadline_ = start + *options.timeout;
+  }
+}
+
+absl::Status Call::Interruption() const {
+  if (options_->stop.stop_requested()) return absl::CancelledError("cancelled");
+  if (deadline_ != Clock::time_point::max() && Clock::now() >= deadline_) {
+    return absl::DeadlineExceededError("deadline exceeded");
+  }
+  return absl::OkStatus();
+}
+
+void Call::ReportSent(int64_t bytes) {
+  progress_.sent_bytes += bytes;
+  if (options_->progress) options_->progress(progress_);
+}
+
+Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
+                               grpc::ByteBuffer& response) {
+  grpc::Status status;
+  {
+    const std::string name = method;
+    Context context(deadline_, options_->stop);
+    const auto rpc = connection_->stub.PrepareUnaryCall(context.get(), name, request, queue_);
+    Event finished;
+    rpc->StartCall();
+    rpc->Finish(&response, &status, &finished);
+    co_await finished;
+  }
+  request.Clear();
+  co_return co_await Reclaim(FromGrpc(status));
+}
+
+Task<absl::Status> Call::Stream(const char* method, grpc::ByteBuffer& header, Chunker& chunker,
+                                std::vector<grpc::ByteBuffer>& responses) {
+  const int64_t sent_before = progress_.sent_bytes;
+  absl::Status status;
+  {
+    const std::string name = method;
+    Context context(deadline_, options_->stop);
+    const auto stream = connection_->stub.PrepareCall(context.get(), name, queue_);
+    Event event;
+    stream->StartCall(&event);
+    bool open = co_await event;
+    if (open) {
+      stream->Write(header, &event);
+      open = co_await event;
+    }
+    if (open) status = co_await SendChunks(*stream, chunker);
+    // The server must not take a broken input for a whole one.
+    if (!status.ok()) context.get()->TryCancel();
+    while (open) {
+      stream->Read(&responses.emplace_back(), &event);
+      open = co_await event;
+      if (!open) responses.pop_back();
+    }
+    grpc::Status final_status;
+    stream->Finish(&final_status, &event);
+    co_await event;
+    status.Update(FromGrpc(final_status));
+  }
+  header.Clear();
+  if (!status.ok()) progress_.sent_bytes = sent_before;
+  co_return co_await Reclaim(status);
+}
+
+// Fails only if an input does. If the stream breaks, its own status says why.
+Task<absl::Status> Call::SendChunks(RawStream& stream, Chunker& chunker) {
+  Event event;
+  absl::StatusOr<Chunker::Chunk> chunk = chunker.Next();
+  while (chunk.ok() && chunk->bytes > 0) {
+    const int64_t bytes = chunk->bytes;
+    const grpc::ByteBuffer message = EncodeChunk(chunk->slices, lender_);
+    stream.Write(message, &event);
+    chunk = chunker.Next();  // While the last one is on its way.
+    const bool written = co_await event;
+    if (!written) co_return chunk.status();
+    ReportSent(bytes);
+  }
+  if (!chunk.ok()) co_return chunk.status();
+  stream.WritesDone(&event);
+  co_await event;
+  co_return absl::OkStatus();
+}
+
+Task<absl::Status> Call::WithRetries(const std::function<Task<absl::Status>()>& attempt,
+                                     const std::function<bool()>& rewind) {
+  return Retry(
+      connection_->retry, attempt, [rewind] { return !rewind || rewind(); },
+      [this](std::chrono::nanoseconds duration) { return Sleep(duration); });
+}
+
+Task<absl::Status> Call::Sleep(std::chrono::nanoseconds duration) {
+  Event rang;
+  grpc::Alarm alarm;
+  alarm.Set(queue_, std::min<Clock::time_point>(Clock::now() + duration, deadline_), &rang);
+  const auto wake = [&alarm] { alarm.Cancel(); };
+  const std::stop_callback on_stop(options_->stop, wake);
+  co_await rang;
+  co_return Interruption();
+}
+
+Task<absl::Status> Call::Reclaim(absl::Status status) {
+  // gRPC has nearly always dropped a message by the time its call ends, but does not promise to.
+  while (!lender_.all_returned()) {
+    Event rang;
+    grpc::Alarm alarm;
+    alarm.Set(queue_, Clock::now() + std::chrono::milliseconds(1), &rang);
+    co_await rang;
+  }
+  co_return status;
+}
+
+}  // namespace warpfold::internal

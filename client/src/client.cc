@@ -1,0 +1,154 @@
+#include "warpfold/client.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/src/call.h"
+#include "client/src/inputs.h"
+#include "client/src/methods.h"
+#include "client/src/scheduler.h"
+#include "client/src/status.h"
+
+namespace warpfold {
+
+using internal::Call;
+using internal::Task;
+
+namespace {
+
+// An asynchronous call, as a Scheduler::Job. `method` makes its task from a Call.
+template <typename T, typename Method>
+struct AsyncCall {
+  Task<bool> operator()(grpc::CompletionQueue& queue) {
+    Call call(*connection, queue, options, start);
+    T result = co_await method(call);
+    done(std::move(result));
+    co_return true;
+  }
+
+  internal::Connection* connection;
+  CallOptions options;
+  Call::Clock::time_point start;
+  Method method;
+  std::function<void(T)> done;
+};
+
+// A future, and the callback that makes it ready.
+template <typename T>
+std::pair<std::future<T>, std::function<void(T)>> MakeFuture() {
+  auto promise = std::make_shared<std::promise<T>>();
+  return {promise->get_future(), [promise](T value) { promise->set_value(std::move(value)); }};
+}
+
+}  // namespace
+
+struct Client::Impl {
+  Impl(const std::string& address, const ClientOptions& options) : connection(address, options) {}
+
+  template <typename Method>
+  auto Run(const CallOptions& options, Method method) {
+    internal::EventQueue queue;
+    Call call(connection, queue.get(), options, Call::Clock::now());
+    return queue.Run(method(call));
+  }
+
+  template <typename T, typename Method>
+  void Start(CallOptions options, bool may_block, Method method, std::function<void(T)> done) {
+    AsyncCall<T, Method> job = {&connection, std::move(options), Call::Clock::now(),
+                                std::move(method), std::move(done)};
+    if (may_block) {
+      scheduler.PostBlocking(std::move(job));
+    } else {
+      scheduler.Post(std::move(job));
+    }
+  }
+
+  internal::Connection connection;
+  internal::Scheduler scheduler;
+};
+
+absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOptions& options) {
+  if (address.empty()) return internal::Invalid("the server's address is empty");
+  if (address.starts_with("http://") || address.starts_with("https://")) {
+    return internal::Invalid("'{}' is a URL; a server's address is HOST:PORT or unix:PATH",
+                             address);
+  }
+  const RetryPolicy& retry = options.retry;
+  if (retry.max_attempts < 1 || std::min(retry.initial_backoff, retry.max_backoff).count() < 0) {
+    return internal::Invalid("a retry policy needs at least one attempt, and no negative backoff");
+  }
+  return Client(std::make_unique<Impl>(std::string(address), options));
+}
+
+Client::Client(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Client::~Client() {
+  // Callbacks may start further calls, so they must end while `impl_` is whole.
+  if (impl_) impl_->scheduler.WaitUntilIdle();
+}
+
+Client::Client(Client&& other) noexcept = default;
+
+Client& Client::operator=(Client&& other) noexcept {
+  if (impl_) impl_->scheduler.WaitUntilIdle();
+  impl_ = std::move(other.impl_);
+  return *this;
+}
+
+absl::StatusOr<double> Client::Sum(Input array, const CallOptions& options) const {
+  const Request request = {.ops = {Op::kSum}, .a = std::move(array), .options = {.as_float = true}};
+  WARPFOLD_TRY_ASSIGN(const Reply reply, Reduce(request, options));
+  return reply.Get<double>(Op::kSum);
+}
+
+absl::StatusOr<Reply> Client::Reduce(const Request& request, const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::Reduce(call, request); });
+}
+
+BatchReply Client::ReduceBatch(std::span<const Request> requests,
+                               const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::ReduceBatch(call, requests); });
+}
+
+void Client::ReduceAsync(Request request, CallOptions options,
+                         std::function<void(absl::StatusOr<Reply>)> done) const {
+  const bool may_block = internal::HasSource(request);
+  impl_->Start(
+      std::move(options), may_block,
+      [request = std::move(request)](Call& call) { return internal::Reduce(call, request); },
+      std::move(done));
+}
+
+std::future<absl::StatusOr<Reply>> Client::ReduceAsync(Request request, CallOptions options) const {
+  auto [future, done] = MakeFuture<absl::StatusOr<Reply>>();
+  ReduceAsync(std::move(request), std::move(options), std::move(done));
+  return std::move(future);
+}
+
+void Client::ReduceBatchAsync(std::vector<Request> requests, CallOptions options,
+                              std::function<void(BatchReply)> done) const {
+  const bool may_block = std::ranges::any_of(requests, internal::HasSource);
+  impl_->Start(
+      std::move(options), may_block,
+      [requests = std::move(requests)](Call& call) {
+        return internal::ReduceBatch(call, requests);
+      },
+      std::move(done));
+}
+
+std::future<BatchReply> Client::ReduceBatchAsync(std::vector<Request> requests,
+                                                 CallOptions options) const {
+  auto [future, done] = MakeFuture<BatchReply>();
+  ReduceBatchAsync(std::move(requests), std::move(options), std::move(done));
+  return std::move(future);
+}
+
+absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) const {
+  return impl_->Run(options, internal::GetServerInfo);
+}
+
+absl::Status Client::CheckHealth(const CallOptions& options) const {
+  return impl_->Run(options, internal::CheckHealth);
+}
+
+}  // namespace warpfold

@@ -1,0 +1,80 @@
+// Runs tasks: on the caller's thread, or in the background.
+
+#ifndef WARPFOLD_CLIENT_SRC_SCHEDULER_H_
+#define WARPFOLD_CLIENT_SRC_SCHEDULER_H_
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "client/src/task.h"
+#include "grpcpp/completion_queue.h"
+
+namespace warpfold::internal {
+
+// A completion queue whose tags are Events.
+class EventQueue {
+ public:
+  EventQueue() = default;
+  // No operation may be pending.
+  ~EventQueue();
+
+  grpc::CompletionQueue& get() { return queue_; }
+
+  // Waits for one operation and resumes its coroutine. Returns false once shut down.
+  bool Step();
+
+  // Makes Step() return false. It may be called more than once, from one thread.
+  void Shutdown();
+
+  // Runs `task`, which waits only for this queue, to its end on this thread.
+  template <typename T>
+  T Run(Task<T> task) {
+    task.Start();
+    while (!task.done()) Step();
+    return task.Take();
+  }
+
+ private:
+  grpc::CompletionQueue queue_;
+  bool shut_down_ = false;
+};
+
+// Runs the asynchronous calls of one Client. Thread-safe. It starts no thread until it is used.
+class Scheduler {
+ public:
+  // Makes a task that waits only for the given queue. The task starts on the thread that drains the
+  // queue, and the job lives until it ends. Its result is ignored.
+  using Job = std::function<Task<bool>(grpc::CompletionQueue&)>;
+
+  Scheduler() = default;
+  ~Scheduler();
+
+  // Waits for every job, and for those that they start.
+  void WaitUntilIdle();
+
+  // Runs a job that never blocks, on the thread that such jobs share.
+  void Post(Job job);
+  // Runs a job that may block, on a thread of its own.
+  void PostBlocking(Job job);
+
+ private:
+  struct Detached;
+  Detached RunShared(Job job);
+
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  int64_t jobs_ = 0;
+  EventQueue shared_queue_;
+  std::thread shared_thread_;
+  // Each blocking job's thread moves from `running_` to `ended_`, where the next one joins it.
+  std::list<std::thread> running_;
+  std::list<std::thread> ended_;
+};
+
+}  // namespace warpfold::internal
+
+#endif  // WARPFOLD_CLIENT_SRC_SCHEDULER_H_
