@@ -28,7 +28,7 @@ ALLOWED = {
     "server/": ("kernels/core/", "server/", *RPC),
     "client/include/": PUBLIC,
     "client/src/": ("client/src/", *PUBLIC, *RPC),
-    "client/formats/": ("client/formats/", *PUBLIC),
+    "client/formats/": ("client/formats/", "client/src/", *PUBLIC),
     "client/cli/": ("client/", *PUBLIC),
     "examples/": ("examples/", *PUBLIC, *RPC),
 }

@@ -277,7 +277,7 @@ std::vector<uint64_t> Landmarks(core::DType dtype) {
                        format.sign_bit()};
   for (const uint64_t pattern : Patterns(patterns)) patterns.push_back(format.Negate(pattern));
   std::ranges::sort(patterns);
-  patterns.erase(std::unique(patterns.begin(), patterns.end()), patterns.end());
+  patterns.erase(std::ranges::unique(patterns).begin(), patterns.end());
   return patterns;
 }
 

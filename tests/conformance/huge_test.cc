@@ -75,14 +75,17 @@ uint64_t AllOnes(const Format& format, int exponent) {
   return format.Encode(false, ~uint64_t{0}, exponent - 63);
 }
 
-// Fills one accumulator as fast as can be: nearly all values lie at the top of one run of 16
-// binades, and the rest set its lowest bit. A run may start at the exponent field's multiples
-// of 16.
+// The GPU keeps an accumulator for each run of 16 binades. One of them ends with this binade.
+constexpr int kRunTop = 3;
+
+// Fills one accumulator as fast as can be: nearly all values lie at the top of its run, and the
+// rest set its lowest bit.
 Sample OneRun(DType dtype) {
   const Format format(dtype);
   Sample sample{"all ones in one run of binades", {dtype}};
-  for (int i = 0; i < kPeriod; ++i)
-    sample.a.patterns.push_back(AllOnes(format, i % 50 == 7 ? -15 : 0));
+  for (int i = 0; i < kPeriod; ++i) {
+    sample.a.patterns.push_back(AllOnes(format, i % 50 == 7 ? kRunTop - 15 : kRunTop));
+  }
   return sample;
 }
 
@@ -90,10 +93,10 @@ Sample OneRun(DType dtype) {
 Sample EveryRun(DType dtype) {
   const Format format(dtype);
   // For f64, only as far as the squares stay finite.
-  const int reach = std::min(format.high(), 496);
+  const int reach = std::min(format.high(), 480);
   Sample sample{"all ones in every run of binades", {dtype}};
   for (int i = 0; i < kPeriod; ++i) {
-    const int top = 16 * (i / 3 % (reach / 8)) - reach + 16;
+    const int top = 16 * (i / 3 % (reach / 8)) - reach + 16 + kRunTop;
     const uint64_t x = i % 3 == 2 ? 1 : AllOnes(format, i % 3 == 0 ? top : top - 15);
     sample.a.patterns.push_back(format.Negate(x));
   }
