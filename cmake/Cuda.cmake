@@ -34,6 +34,9 @@ endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)
 find_package(CUDAToolkit 12.0 REQUIRED)
-# CMake 3.25 does not know CMAKE_CUDA_STANDARD 20.
-string(APPEND CMAKE_CUDA_FLAGS " -std=c++20 --expt-relaxed-constexpr")
+# CMake learned nvcc's flag for C++20 only in 3.25.2.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+string(APPEND CMAKE_CUDA_FLAGS " --expt-relaxed-constexpr")
 message(STATUS "Warpfold: building the CUDA back end for ${CMAKE_CUDA_ARCHITECTURES}")

@@ -20,7 +20,24 @@ set_source_files_properties(cpu/scan.cc PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
-add_library(warpfold_cuda STATIC cuda/not_built.cc)
+if(WARPFOLD_HAS_CUDA)
+  add_library(warpfold_cuda STATIC
+    cuda/cuda_backend.cc
+    cuda/cuda_lane.cc
+    cuda/device.cc
+    cuda/generic_scan.cu
+    cuda/handles.cc
+    cuda/schedule.cc
+    cuda/staging.cc
+    cuda/tuned_bf16.cu
+    cuda/tuned_f16.cu
+    cuda/tuned_f32.cu
+    cuda/tuned_f64.cu)
+  target_link_libraries(warpfold_cuda
+    PRIVATE absl::str_format absl::strings CUDA::cudart_static warpfold_exact_math)
+else()
+  add_library(warpfold_cuda STATIC cuda/not_built.cc)
+endif()
 warpfold_target(warpfold_cuda)
 target_link_libraries(warpfold_cuda PUBLIC warpfold_core)
 

@@ -11,9 +11,11 @@
 
 namespace warpfold::core {
 
+struct NoSink {};
+
 // Only the members of R's kind are used, and the compiler drops the others. `Sink` takes the finite
 // terms of a sum: it has Add(x) and AddProduct<kScale>(x, y).
-template <class R, class Sink>
+template <class R, class Sink = NoSink>
 struct Accumulator {
   Sink sink;
   uint32_t specials = 0;

@@ -126,6 +126,12 @@ WARPFOLD_INLINE auto VisitElement(DType dtype, Visitor&& visit) {
   return visit(Element<DType::kF64>{});
 }
 
+// Info(dtype).bytes, for code that also runs on the device.
+WARPFOLD_INLINE int SizeOf(DType dtype) {
+  return VisitElement(dtype,
+                      []<class E>(E) { return static_cast<int>(sizeof(typename E::Stored)); });
+}
+
 // The host reads at any alignment. The device needs `data` aligned to the type.
 template <class Stored>
 WARPFOLD_INLINE Stored LoadStored(const std::byte* data, int64_t index) {

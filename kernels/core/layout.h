@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_KERNELS_CORE_LAYOUT_H_
 #define WARPFOLD_KERNELS_CORE_LAYOUT_H_
 
+#include <bit>
 #include <cstdint>
 #include <initializer_list>
 
@@ -55,6 +56,7 @@ class ReducerSet {
     return (bits_ >> static_cast<int>(reducer) & 1U) != 0;
   }
   constexpr bool empty() const { return bits_ == 0; }
+  constexpr int size() const { return std::popcount(bits_); }
   constexpr ReducerSet operator|(ReducerSet other) const { return Of(bits_ | other.bits_); }
   constexpr ReducerSet operator&(ReducerSet other) const { return Of(bits_ & other.bits_); }
   constexpr ReducerSet operator-(ReducerSet other) const { return Of(bits_ & ~other.bits_); }

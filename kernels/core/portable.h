@@ -36,6 +36,18 @@ WARPFOLD_INLINE To BitCast(From from) {
   return to;
 }
 
+// The value whose bits are the lowest of `bits`.
+template <class To>
+WARPFOLD_INLINE To FromLowBits(uint64_t bits) {
+  if constexpr (sizeof(To) == 8) {
+    return BitCast<To>(bits);
+  } else if constexpr (sizeof(To) == 4) {
+    return BitCast<To>(static_cast<uint32_t>(bits));
+  } else {
+    return static_cast<To>(bits);
+  }
+}
+
 WARPFOLD_INLINE uint64_t ToBits(double x) { return BitCast<uint64_t>(x); }
 WARPFOLD_INLINE double FromBits(uint64_t bits) { return BitCast<double>(bits); }
 

@@ -1,0 +1,75 @@
+// How many threads update one state. Only integers are updated atomically, so order cannot matter.
+
+#ifndef WARPFOLD_KERNELS_CUDA_ATOMICS_CUH_
+#define WARPFOLD_KERNELS_CUDA_ATOMICS_CUH_
+
+#include <cstdint>
+
+#include "kernels/core/layout.h"
+#include "kernels/core/reducers.h"
+
+namespace warpfold::cuda {
+
+// The type that CUDA's 64-bit atomics are declared with.
+using AtomicWord = unsigned long long;  // NOLINT(google-runtime-int)
+
+__device__ __forceinline__ AtomicWord* Atomic(core::Word* word) {
+  return reinterpret_cast<AtomicWord*>(word);
+}
+
+// Access policies for core::LongSum.
+struct GlobalAccess {
+  __device__ static void Add(core::Word* word, core::Word amount) {
+    __builtin_assume(__isGlobal(word));
+    atomicAdd(Atomic(word), amount);
+  }
+  __device__ static void Or(core::Word* word, uint32_t bits) {
+    atomicOr(reinterpret_cast<uint32_t*>(word), bits);
+  }
+};
+
+struct SharedAccess : GlobalAccess {
+  // Shared memory adds 32 bits natively, but 64 only in a compare-and-swap loop. Whoever wraps the
+  // low half carries into the high one, so the word is right once all have finished.
+  __device__ static void Add(core::Word* word, core::Word amount) {
+    __builtin_assume(__isShared(word));
+    auto* const halves = reinterpret_cast<uint32_t*>(word);
+    const auto low = static_cast<uint32_t>(amount);
+    const uint32_t carry = atomicAdd(halves, low) + low < low ? 1 : 0;
+    const uint32_t high = static_cast<uint32_t>(amount >> 32) + carry;
+    if (high != 0) atomicAdd(halves + 1, high);
+  }
+};
+
+// Merges a candidate into an extreme in global memory. An extreme has two words, which older GPUs
+// cannot swap at once, so the writer takes a lock: arbiter[1]. Few ever want it, because arbiter[0]
+// tells the rest that a greater key is on its way.
+__device__ inline void PublishExtreme(core::Extreme candidate, core::Word* words,
+                                      core::Word* arbiter) {
+  if (candidate.empty() || atomicMax(Atomic(arbiter), candidate.key) > candidate.key) return;
+  volatile core::Word* const best = words;
+  // The key is written last and read first. So a position read is never older than the key read,
+  // and if it is newer, it belongs to a candidate that is better still.
+  const auto wins = [&] {
+    const core::Word key = best[0];
+    __threadfence();
+    return candidate.Beats({key, best[1]});
+  };
+  const volatile core::Word* const greatest_key = arbiter;
+  while (*greatest_key == candidate.key && wins()) {
+    if (atomicCAS(Atomic(arbiter + 1), 0, 1) != 0) continue;
+    __threadfence();
+    if (wins()) {
+      best[1] = candidate.earliness;
+      __threadfence();
+      best[0] = candidate.key;
+    }
+    __threadfence();
+    atomicExch(Atomic(arbiter + 1), 0);
+    return;
+  }
+}
+
+}  // namespace warpfold::cuda
+
+#endif  // WARPFOLD_KERNELS_CUDA_ATOMICS_CUH_

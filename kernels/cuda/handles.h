@@ -1,0 +1,40 @@
+// Owners of CUDA's handles, and its errors as statuses.
+
+#ifndef WARPFOLD_KERNELS_CUDA_HANDLES_H_
+#define WARPFOLD_KERNELS_CUDA_HANDLES_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace warpfold::cuda {
+
+// RESOURCE_EXHAUSTED for a lack of memory, and INTERNAL for any other error. `action` completes
+// "cannot ...".
+absl::Status Check(cudaError_t error, std::string_view action);
+
+template <auto kRelease>
+struct Releaser {
+  template <class T>
+  void operator()(T* handle) const {
+    kRelease(handle);
+  }
+};
+
+using DeviceMemory = std::unique_ptr<std::byte, Releaser<cudaFree>>;
+using PinnedMemory = std::unique_ptr<std::byte, Releaser<cudaFreeHost>>;
+using Stream = std::unique_ptr<CUstream_st, Releaser<cudaStreamDestroy>>;
+
+// These use the calling thread's current device.
+absl::StatusOr<DeviceMemory> AllocateDevice(size_t bytes);
+absl::StatusOr<PinnedMemory> AllocatePinned(size_t bytes);
+absl::StatusOr<Stream> NewStream();
+
+}  // namespace warpfold::cuda
+
+#endif  // WARPFOLD_KERNELS_CUDA_HANDLES_H_

@@ -1,0 +1,159 @@
+// Runs a reducer over whole tiles. There is one class for each kind of reducer, and all have:
+//   kSharedBytes        the shared memory that a warp must give it;
+//   Add<kFinite>(...)   takes in a tile, which with kFinite is known to hold no NaN or infinity;
+//   MakeRoom()          to be called before the bins can fill;
+//   Finish(job)         merges the warp's result into the job's state.
+
+#ifndef WARPFOLD_KERNELS_CUDA_TILE_REDUCERS_CUH_
+#define WARPFOLD_KERNELS_CUDA_TILE_REDUCERS_CUH_
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/core/accumulator.h"
+#include "kernels/core/reducers.h"
+#include "kernels/cuda/bins.cuh"
+#include "kernels/cuda/expansion.cuh"
+#include "kernels/cuda/job.h"
+#include "kernels/cuda/warp.cuh"
+
+namespace warpfold::cuda {
+
+// Takes in a tile's elements one by one; the tile's first has position `origin`.
+template <bool kFinite, class Tile, class Accumulator>
+__device__ __forceinline__ void AddEach(const Tile& tile, int64_t origin,
+                                        const core::Options& options, Accumulator& gathered) {
+  using Real = core::Real<typename Tile::Float, kFinite>;
+#pragma unroll
+  for (int i = 0; i < Tile::kPerLane; ++i) {
+    gathered.Add(Real{tile.a(i)}, Real{tile.b(i)}, origin + Tile::Offset(i), options);
+  }
+}
+
+template <class R, class Tile, core::Kind kKind = R::kKind>
+class TileReducer;
+
+template <class R, class Tile>
+class TileReducer<R, Tile, core::Kind::kCounter> {
+ public:
+  static constexpr int kSharedBytes = 0;
+
+  __device__ explicit TileReducer(std::byte* /*shared*/) {}
+
+  template <bool kFinite>
+  __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
+                                      const core::Options& options) {
+    using Real = core::Real<typename Tile::Float, kFinite>;
+#pragma unroll
+    for (int i = 0; i < Tile::kPerLane; ++i) {
+      const Real a{tile.a(i)};
+      const Real b{tile.b(i)};
+      if (core::TakesPart<R>(a, b, options) && R::Test(a, b, options)) ++count_;
+    }
+  }
+
+  __device__ void MakeRoom() {}
+
+  __device__ __forceinline__ void Finish(const Job& job) {
+    core::Accumulator<R> gathered{.count = count_};
+    Publish(gathered, job);
+  }
+
+ private:
+  uint32_t count_ = 0;
+};
+
+// Only remembers the first tile that holds the best key, and reads it again for the position.
+template <class R, class Tile>
+class TileReducer<R, Tile, core::Kind::kExtreme> {
+ public:
+  static constexpr int kSharedBytes = 0;
+
+  __device__ explicit TileReducer(std::byte* /*shared*/) {}
+
+  template <bool kFinite>
+  __device__ __forceinline__ void Add(const Tile& tile, uint32_t number,
+                                      const core::Options& options) {
+    const core::Word key = BestKey<kFinite>(tile, options);
+    if (key > key_) {
+      key_ = key;
+      number_ = number;
+    }
+  }
+
+  __device__ void MakeRoom() {}
+
+  __device__ __forceinline__ void Finish(const Job& job) {
+    const core::Extreme best = WarpBest(core::Extreme::At(number_, key_));
+    if (best.key == 0) return;  // No float that matters has this key.
+    Tile tile;
+    tile.Load(job.run, best.position());
+    core::Accumulator<R> gathered;
+    AddEach<false>(tile, job.run.origin + best.position() * Tile::kSize, job.layout.options,
+                   gathered);
+    Publish(gathered, job);
+  }
+
+ private:
+  template <bool kFinite>
+  __device__ __forceinline__ static core::Word BestKey(const Tile& tile,
+                                                       const core::Options& options) {
+    if constexpr (kFinite && (R::kId == core::Reducer::kMin || R::kId == core::Reducer::kMax)) {
+      // The GPU's min and max order -0.0 below +0.0, as the keys do.
+      core::Real<typename Tile::Float, true> best{tile.a(0)};
+#pragma unroll
+      for (int i = 1; i < Tile::kPerLane; ++i) {
+        best.x = R::kId == core::Reducer::kMin ? fmin(best.x, tile.a(i)) : fmax(best.x, tile.a(i));
+      }
+      return R::Key(best, best);
+    } else {
+      using Real = core::Real<typename Tile::Float, kFinite>;
+      core::Word best = 0;
+#pragma unroll
+      for (int i = 0; i < Tile::kPerLane; ++i) {
+        const Real a{tile.a(i)};
+        const Real b{tile.b(i)};
+        if (core::TakesPart<R>(a, b, options)) best = core::Greatest(best, R::Key(a, b));
+      }
+      return best;
+    }
+  }
+
+  core::Word key_ = 0;
+  uint32_t number_ = 0;
+};
+
+template <class R, class Tile>
+class TileReducer<R, Tile, core::Kind::kSum> {
+  using Sink = std::conditional_t<std::is_same_v<typename Tile::Float, double>,
+                                  Expansion<R::Term::kMultiplies>,
+                                  std::conditional_t<R::Term::kMultiplies, ProductBins, SumBins>>;
+  static constexpr core::BitRange kRange = core::Info(Tile::kType).range;
+  static constexpr core::Slot kSlot = core::SumSlot(R::Term::Range(kRange, kRange));
+  static constexpr int kTotalBytes = core::CeilDiv(kSlot.words * 8, kVectorBytes) * kVectorBytes;
+
+ public:
+  static constexpr int kSharedBytes = kTotalBytes + Sink::kSharedBytes;
+
+  __device__ explicit TileReducer(std::byte* shared)
+      : gathered_{Sink(WarpTotal(reinterpret_cast<core::Word*>(shared),
+                                 {.words = kSlot.words, .low = kSlot.low}),
+                       shared + kTotalBytes)} {}
+
+  template <bool kFinite>
+  __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
+                                      const core::Options& options) {
+    AddEach<kFinite>(tile, 0, options, gathered_);
+  }
+
+  __device__ __forceinline__ void MakeRoom() { gathered_.sink.MakeRoom(); }
+  __device__ __forceinline__ void Finish(const Job& job) { Publish(gathered_, job); }
+
+ private:
+  core::Accumulator<R, Sink> gathered_;
+};
+
+}  // namespace warpfold::cuda
+
+#endif  // WARPFOLD_KERNELS_CUDA_TILE_REDUCERS_CUH_
