@@ -1,0 +1,91 @@
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cub/device/device_reduce.cuh>
+
+#include "bench/device_data.h"
+
+namespace warpfold::bench {
+namespace {
+
+using core::DType;
+
+constexpr int kBlocks = 4096;
+constexpr int kThreads = 256;
+
+// The output function of SplitMix64.
+__device__ uint64_t Hash(uint64_t x) {
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27) * 0x94d049bb133111eb;
+  return x ^ x >> 31;
+}
+
+// In (0, 1).
+__device__ double Uniform(uint64_t bits) {
+  return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52;
+}
+
+__device__ double Draw(uint64_t bits, Spread spread, int top_exponent) {
+  const double z = normcdfinv(Uniform(bits));
+  const double sign = bits % 2 == 0 ? 1 : -1;
+  switch (spread) {
+    case Spread::kHeavy:
+      return sign * exp(4 * z);
+    case Spread::kWide:
+      return sign * exp2((2 * Uniform(bits) - 1) * (top_exponent - 4));
+    case Spread::kSmall:
+      return 0.02 * z;
+    case Spread::kHalfNan:
+      return sign > 0 ? z : NAN;
+    case Spread::kNormal:
+      break;
+  }
+  return z;
+}
+
+__global__ void FillKernel(std::byte* data, DType dtype, int bytes, int top_exponent, int64_t count,
+                           Spread spread, uint64_t seed) {
+  for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < count;
+       i += int64_t{kBlocks} * kThreads) {
+    const uint64_t bits = Hash(Hash(seed) + i * 0x9e3779b97f4a7c15);
+    const double x = Draw(bits, spread, top_exponent);
+    if (dtype == DType::kF64) {
+      reinterpret_cast<double*>(data)[i] = x;
+    } else if (dtype == DType::kF32) {
+      reinterpret_cast<float*>(data)[i] = static_cast<float>(x);
+    } else if (dtype == DType::kBF16) {
+      reinterpret_cast<__nv_bfloat16*>(data)[i] = __double2bfloat16(x);
+    } else if (dtype == DType::kF16) {
+      reinterpret_cast<__half*>(data)[i] = __double2half(x);
+    } else {
+      memcpy(data + i * bytes, &bits, bytes);
+    }
+  }
+}
+
+template <class T>
+cudaError_t CubSumOf(const std::byte* data, int64_t bytes, std::byte* scratch, std::byte* result) {
+  size_t scratch_bytes = kCubScratchBytes;
+  return cub::DeviceReduce::Sum(scratch, scratch_bytes, reinterpret_cast<const T*>(data),
+                                reinterpret_cast<T*>(result), static_cast<int>(bytes / sizeof(T)));
+}
+
+cudaError_t Wait(cudaError_t launch) {
+  return launch != cudaSuccess ? launch : cudaStreamSynchronize(nullptr);
+}
+
+}  // namespace
+
+cudaError_t Fill(std::byte* data, DType dtype, int64_t count, Spread spread, uint64_t seed) {
+  const core::DTypeInfo& info = core::Info(dtype);
+  FillKernel<<<kBlocks, kThreads>>>(data, dtype, info.bytes, info.range.high, count, spread, seed);
+  return Wait(cudaGetLastError());
+}
+
+cudaError_t CubSum(const std::byte* data, DType dtype, int64_t bytes, std::byte* scratch,
+                   std::byte* result) {
+  return Wait(dtype == DType::kF64 ? CubSumOf<double>(data, bytes, scratch, result)
+                                   : CubSumOf<float>(data, bytes, scratch, result));
+}
+
+}  // namespace warpfold::bench

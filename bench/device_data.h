@@ -1,0 +1,35 @@
+// Random arrays made on the GPU, and the inexact kernels that ours are timed against. Each function
+// waits for its work.
+
+#ifndef WARPFOLD_BENCH_DEVICE_DATA_H_
+#define WARPFOLD_BENCH_DEVICE_DATA_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/core/dtype.h"
+
+namespace warpfold::bench {
+
+enum class Spread : uint8_t {
+  kNormal,   // Standard normal.
+  kHeavy,    // +-e^(4z), for a standard normal z.
+  kWide,     // Even over all exponents but the top and bottom few.
+  kSmall,    // Normal with a deviation of 0.02, as a network's weights are.
+  kHalfNan,  // Normal, with NaN in a random half of the places.
+};
+
+// Integer types get random bits, whatever the spread.
+cudaError_t Fill(std::byte* data, core::DType dtype, int64_t count, Spread spread, uint64_t seed);
+
+// CUB's sum of `bytes` of f64 or, for any other type, f32. `result` is 8 bytes of pinned memory,
+// and `scratch` is kCubScratchBytes on the device.
+inline constexpr size_t kCubScratchBytes = size_t{1} << 20;
+cudaError_t CubSum(const std::byte* data, core::DType dtype, int64_t bytes, std::byte* scratch,
+                   std::byte* result);
+
+}  // namespace warpfold::bench
+
+#endif  // WARPFOLD_BENCH_DEVICE_DATA_H_

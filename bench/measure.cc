@@ -1,0 +1,61 @@
+#include "bench/measure.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+
+namespace warpfold::bench {
+namespace {
+
+double Milliseconds(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+}  // namespace
+
+Timing Measure(const std::function<void()>& ours, const std::function<void()>& baseline,
+               int repeats) {
+  ours();
+  baseline();
+  std::vector<double> our_times;
+  std::vector<double> baseline_times;
+  for (int i = 0; i < repeats; ++i) {
+    our_times.push_back(Milliseconds(ours));
+    baseline_times.push_back(Milliseconds(baseline));
+  }
+  return {Median(our_times), Median(baseline_times)};
+}
+
+void Report(std::string_view id, Timing timing) {
+  fmt::print("{{\"id\": \"{}\", \"ms\": {:.4g}, \"baseline_ms\": {:.4g}, \"ratio\": {:.4g}}}\n", id,
+             timing.ms, timing.baseline_ms, timing.ms / timing.baseline_ms);
+  std::fflush(stdout);
+}
+
+bool Selection::Has(std::string_view id) const {
+  return prefixes_.empty() || std::ranges::any_of(prefixes_, [id](const auto& prefix) {
+           return id.starts_with(prefix);
+         });
+}
+
+void Die(std::string_view reason) {
+  fmt::print(stderr, "benchmark failed: {}\n", reason);
+  std::_Exit(1);
+}
+
+void OrDie(const absl::Status& status) {
+  if (!status.ok()) Die(status.ToString());
+}
+
+}  // namespace warpfold::bench

@@ -1,0 +1,53 @@
+// Timing and reporting, for every benchmark program.
+
+#ifndef WARPFOLD_BENCH_MEASURE_H_
+#define WARPFOLD_BENCH_MEASURE_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace warpfold::bench {
+
+struct Timing {
+  double ms;
+  double baseline_ms;
+};
+
+// The median wall time of each function. They take turns, after one call each to warm up, so both
+// meet the same machine.
+Timing Measure(const std::function<void()>& ours, const std::function<void()>& baseline,
+               int repeats);
+
+// Prints a row as a line of JSON.
+void Report(std::string_view id, Timing timing);
+
+// The rows named on a command line, by the beginnings of their ids. No name selects every row.
+class Selection {
+ public:
+  Selection(int argc, char** argv) : prefixes_(argv + 1, argv + argc) {}
+
+  bool Has(std::string_view id) const;
+
+ private:
+  std::vector<std::string> prefixes_;
+};
+
+// A benchmark with a failed step or a wrong result must report no figure, so these end the program.
+[[noreturn]] void Die(std::string_view reason);
+void OrDie(const absl::Status& status);
+
+template <class T>
+T OrDie(absl::StatusOr<T> value) {
+  OrDie(value.status());
+  return *std::move(value);
+}
+
+}  // namespace warpfold::bench
+
+#endif  // WARPFOLD_BENCH_MEASURE_H_

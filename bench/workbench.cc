@@ -1,0 +1,37 @@
+#include "bench/workbench.h"
+
+#include "bench/measure.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/cuda_backend.h"
+
+namespace warpfold::bench {
+
+Workbench::Workbench()
+    : gpu_{OrDie(cuda::NewBackend({}))},
+      cpu_{cpu::NewBackend({})},
+      on_device_(OrDie(cuda::AllocateDevice(kCapacity))),
+      on_host_(OrDie(cuda::AllocatePinned(kCapacity))),
+      scratch_(OrDie(cuda::AllocateDevice(kCubScratchBytes))),
+      baseline_result_(OrDie(cuda::AllocatePinned(sizeof(double)))) {
+  gpu_.lane = OrDie(gpu_.backend->NewLane());
+  gpu_.data = on_device_.get();
+  cpu_.lane = OrDie(cpu_.backend->NewLane());
+  cpu_.data = on_host_.get();
+}
+
+void Workbench::Generate(core::DType dtype, Spread spread, int64_t bytes) {
+  dtype_ = dtype;
+  bytes_ = bytes;
+  OrDie(cuda::Check(Fill(on_device_.get(), dtype, bytes / Info(dtype).bytes, spread, ++seed_),
+                    "make random data"));
+  OrDie(cuda::Check(cudaMemcpy(on_host_.get(), on_device_.get(), bytes, cudaMemcpyDeviceToHost),
+                    "copy the data to the host"));
+}
+
+void Workbench::RunBaseline() const {
+  OrDie(
+      cuda::Check(CubSum(on_device_.get(), dtype_, bytes_, scratch_.get(), baseline_result_.get()),
+                  "run CUB's sum"));
+}
+
+}  // namespace warpfold::bench
