@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <condition_variable>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
+#include <thread>
 #include <type_traits>
 #include <utility>
 
@@ -90,6 +94,21 @@ absl::StatusOr<CallOptions> ParseCallOptions(const CommonFlags& common) {
                              std::chrono::duration<double>(std::min(seconds, kAsGoodAsForever)))};
 }
 
+// A deadline does not interrupt a read from a stalled pipe, nor a write to a frozen server. While
+// the returned thread lives, it ends the process shortly after the deadline.
+std::jthread StartWatchdog(const CallOptions& call) {
+  if (!call.deadline) return {};
+  return std::jthread(
+      [end = *call.deadline + std::chrono::seconds(1)](const std::stop_token& stop) {
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any().wait_until(lock, stop, end, [] { return false; });
+        if (stop.stop_requested()) return;
+        std::_Exit(ReportError(
+            absl::DeadlineExceededError("DEADLINE_EXCEEDED: an input or the server has stalled")));
+      });
+}
+
 std::optional<std::string> GivenAddress(const CommonFlags& common) {
   if (common.server) return common.server;
   const char* address = std::getenv("WARPFOLD_SERVER");
@@ -153,10 +172,15 @@ class Target {
 
 absl::StatusOr<std::string> RunReduce(const CommonFlags& common, const ReduceFlags& flags) {
   WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
+  const std::jthread watchdog = StartWatchdog(call);
   WARPFOLD_TRY_ASSIGN(std::vector<Op> ops, ParseOps(flags.ops));
   WARPFOLD_TRY_ASSIGN(const Options options, ParseOptions(flags));
   WARPFOLD_TRY_ASSIGN(const std::optional<formats::RawLayout> raw, ParseRawLayout(flags));
   const bool shared = GivenAddress(common).has_value();
+  if (const std::string& name = flags.backend;
+      !name.empty() && name != "auto" && name != "cuda" && name != "cpu") {
+    return Invalid("--backend takes auto, cuda or cpu, not '{}'", name);
+  }
   if (shared && !flags.backend.empty()) {
     return Invalid("--backend is for the private server, but --server or WARPFOLD_SERVER is set");
   }
@@ -178,6 +202,7 @@ absl::StatusOr<std::string> RunReduce(const CommonFlags& common, const ReduceFla
 
 absl::StatusOr<std::string> RunInfo(const CommonFlags& common) {
   WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
+  const std::jthread watchdog = StartWatchdog(call);
   WARPFOLD_TRY_ASSIGN(const Target target, Target::Shared(common, call));
   const absl::StatusOr<ServerInfo> info = target.client().GetServerInfo(target.options());
   WARPFOLD_TRY(target.Explain(info.status()));
@@ -186,11 +211,15 @@ absl::StatusOr<std::string> RunInfo(const CommonFlags& common) {
 
 absl::StatusOr<std::string> RunHealth(const CommonFlags& common) {
   WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
+  const std::jthread watchdog = StartWatchdog(call);
   WARPFOLD_TRY_ASSIGN(const Target target, Target::Shared(common, call));
   WARPFOLD_TRY(target.Explain(target.client().CheckHealth(target.options())));
   return FormatHealthy(StyleOf(common));
 }
 
-int ExitStatus(const absl::Status& error) { return IsInputFault(error) ? 2 : 3; }
+int ReportError(const absl::Status& error) {
+  std::fprintf(stderr, "warpfold: %s\n", Printable(std::string(error.message())).c_str());
+  return IsInputFault(error) ? 2 : 3;
+}
 
 }  // namespace warpfold::cli

@@ -36,8 +36,9 @@ absl::StatusOr<std::string> RunReduce(const CommonFlags& common, const ReduceFla
 absl::StatusOr<std::string> RunInfo(const CommonFlags& common);
 absl::StatusOr<std::string> RunHealth(const CommonFlags& common);
 
-// 2 if the fault lies in the usage or the input, and 3 if it lies with the server.
-int ExitStatus(const absl::Status& error);
+// Prints `error` and returns the exit status: 2 if the fault lies in the usage or the input, and 3
+// if it lies with the server.
+int ReportError(const absl::Status& error);
 
 }  // namespace warpfold::cli
 

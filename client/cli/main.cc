@@ -82,8 +82,7 @@ void AddReduceFlags(CLI::App& app, ReduceFlags& flags) {
       ->type_name("N[,N...]");
   app.add_option("--backend", flags.backend,
                  "The private server's back end (or set WARPFOLD_BACKEND)")
-      ->check(CLI::IsMember({"auto", "cuda", "cpu"}))
-      ->type_name("");
+      ->type_name("auto|cuda|cpu");
   app.footer("Operations on one array:\n" + ListOps(false) + "Operations on two:\n" +
              ListOps(true) + kReduceExamples);
 }
@@ -161,6 +160,5 @@ int main(int argc, char** argv) {
     status = absl::InternalError(error.what());
   }
   if (status.ok()) return 0;
-  std::fprintf(stderr, "warpfold: %s\n", cli::Printable(std::string(status.message())).c_str());
-  return cli::ExitStatus(status);
+  return cli::ReportError(status);
 }

@@ -168,7 +168,7 @@ absl::Status PrivateServer::AwaitReady(const Options& options, int ready_fd) {
   bool announced = false;
   while (true) {
     if (options.deadline && std::chrono::system_clock::now() >= *options.deadline) {
-      return NotStarted("the deadline passed before it was ready");
+      return NotStarted("DEADLINE_EXCEEDED before it was ready");
     }
     constexpr int kDeadlineCheckMs = 20;
     pollfd readable = {.fd = ready_fd, .events = POLLIN};

@@ -29,6 +29,11 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address, const Ret
   };
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, clamped(retry.initial_backoff));
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, clamped(retry.max_backoff));
+  // gRPC cannot end a call, even at its deadline, while a write to a full socket is pending. With
+  // keepalive on, it sets TCP_USER_TIMEOUT, so the kernel drops a connection to a peer that has
+  // frozen or vanished. Servers refuse pings that are less than five minutes apart.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * 60 * 1000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20 * 1000);
   if (IsLocalAddress(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
 }

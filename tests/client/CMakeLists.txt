@@ -1,0 +1,37 @@
+# The cases are compiled in, so that the tests also run from a bundle.
+file(READ cases.json WARPFOLD_CASES)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cases.json)
+file(CONFIGURE OUTPUT cases.inc CONTENT "R\"json(@WARPFOLD_CASES@)json\"\n" @ONLY)
+
+add_library(warpfold_test_files STATIC files.cc)
+warpfold_target(warpfold_test_files)
+
+add_library(warpfold_fake_server STATIC fake_server.cc)
+warpfold_target(warpfold_fake_server)
+target_link_libraries(warpfold_fake_server
+  PUBLIC absl::status
+  PRIVATE warpfold_proto)
+
+warpfold_test(client_test
+  SOURCES client_test.cc faults_test.cc
+  LIBRARIES warpfold_client warpfold_fake_server warpfold_test_server warpfold_proto)
+
+warpfold_test(formats_test
+  SOURCES formats_test.cc
+  LIBRARIES warpfold_formats warpfold_test_files)
+
+warpfold_test(cli_test
+  SOURCES cases_test.cc cli_test.cc shell.cc
+  LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
+            nlohmann_json::nlohmann_json)
+target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(cli_test warpfold warpfold-server)
+if(WARPFOLD_EXAMPLES)
+  target_compile_definitions(cli_test PRIVATE WARPFOLD_EXAMPLES)
+  add_dependencies(cli_test quickstart)
+endif()
+
+# The tests' own code needs no speed, and it builds sooner unoptimized.
+foreach(target client_test formats_test cli_test)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()

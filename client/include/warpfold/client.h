@@ -50,7 +50,9 @@ struct Progress {
 };
 
 struct CallOptions {
-  // The call, retries included, fails with DEADLINE_EXCEEDED at the earlier of these.
+  // The call, retries included, fails with DEADLINE_EXCEEDED at the earlier of these. Neither they
+  // nor `stop` can end a write to a frozen server's full socket; TCP gives up on that in 20
+  // seconds.
   std::optional<std::chrono::nanoseconds> timeout;
   std::optional<std::chrono::system_clock::time_point> deadline;
   // A stop request, from any thread, makes the call fail with CANCELLED.

@@ -1,0 +1,257 @@
+// The warpfold command, end to end. Commands that would use the default address always get
+// --server.
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cmath>
+#include <csignal>
+
+#include "client/cli/output.h"
+#include "tests/client/fake_server.h"
+#include "tests/client/shell.h"
+#include "tests/server/test_server.h"
+
+namespace warpfold::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+TEST(OutputTest, FloatsAreShortestAndLookLikeFloats) {
+  const std::vector<std::pair<double, std::string>> cases = {
+      {6, "6.0"},         {-0.0, "-0.0"},  {0.1, "0.1"}, {1e5, "100000.0"},       {1e23, "1e+23"},
+      {5e-324, "5e-324"}, {1e-7, "1e-07"}, {NAN, "NaN"}, {-INFINITY, "-Infinity"}};
+  for (const auto& [value, text] : cases) EXPECT_EQ(cli::FormatFloat(value), text);
+}
+
+TEST(OutputTest, TextCannotControlTheTerminal) {
+  EXPECT_EQ(cli::Printable("größe 重み"), "größe 重み");
+  EXPECT_EQ(cli::Printable("\x1b[2J\n\x7f"), R"(\x1b[2J\x0a\x7f)");
+  EXPECT_EQ(cli::Printable("\xc2\x9b \x9b \xc0\x9b \xe2\x80"),
+            R"(\xc2\x9b \x9b \xc0\x9b \xe2\x80)");
+  EXPECT_EQ(cli::Printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
+}
+
+TEST(OutputTest, ArraysAreNestedLists) {
+  const Result sums(Op::kSum, {2, 2}, std::vector<double>{1, NAN, 3, 4}, {true, true, false, true});
+  EXPECT_EQ(cli::FormatReply({{sums}, {.backend = "\""}}, cli::Style::kJson),
+            R"({"backend": "\"", "results": {"sum": [[1.0, "NaN"], [null, 4.0]]}})"
+            "\n");
+}
+
+class CliTest : public testing::Test {
+ protected:
+  CliTest() {
+    shell_.Write("a.npy", Npy(NpyHeader("<f4", {3}), Packed<float>({1, 2, 3})));
+    shell_.Write("b.bin", Packed<int16_t>({1, 2, 5}));
+  }
+
+  void TearDown() override { EXPECT_TRUE(fs::is_empty(shell_.tmpdir())); }
+
+  // What a command prints, if it succeeds and has nothing to complain of.
+  std::string Output(const std::string& command) {
+    const Shell::Outcome outcome = shell_.Run(command);
+    EXPECT_EQ(outcome.status, 0) << command;
+    EXPECT_EQ(outcome.err, "") << command;
+    return outcome.out;
+  }
+
+  testing::AssertionResult Exits(int status, const std::string& command, const std::string& words) {
+    const Shell::Outcome outcome = shell_.Run(command);
+    if (outcome.status == status && outcome.out.empty() &&
+        outcome.err.find(words) != std::string::npos) {
+      return testing::AssertionSuccess();
+    }
+    return testing::AssertionFailure() << outcome.status << ": " << outcome.out << outcome.err;
+  }
+
+  // Puts a script where a copy of the command finds its server. Returns that copy's name.
+  std::string WithServerScript(const std::string& script) {
+    fs::copy_file(shell_.path() / "bin/warpfold", shell_.path() / "warpfold");
+    fs::permissions(shell_.Write("warpfold-server", "#!/bin/bash\n" + script),
+                    fs::perms::owner_all);
+    // The copy has lost any libraries that were found relative to the original.
+    return "LD_LIBRARY_PATH=$PWD/bin/../lib:$LD_LIBRARY_PATH ./warpfold";
+  }
+
+  Shell shell_;
+};
+
+TEST_F(CliTest, PrintsATableOrJson) {
+  EXPECT_EQ(Output("warpfold reduce sum,argmax,sum,any a.npy"),
+            "sum     6.0\nargmax  2\nany     true\n");
+  EXPECT_EQ(Output("warpfold reduce sum,argmax a.npy --json --backend cpu"),
+            "{\"backend\": \"cpu\", \"results\": {\"sum\": 6.0, \"argmax\": 2}}\n");
+  EXPECT_TRUE(Output("warpfold --version").starts_with("warpfold 0."));
+  EXPECT_NE(Output("warpfold reduce --help").find("argmax_abs_diff"), std::string::npos);
+}
+
+TEST_F(CliTest, ReadsStandardInputAndPipes) {
+  shell_.Write("t", Safetensors(R"({"w": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]},
+                                    "v": {"dtype": "U8", "shape": [1], "data_offsets": [1, 2]}})",
+                                "AB"));
+  EXPECT_EQ(Output("warpfold reduce sum - < a.npy"), "sum  6.0\n");
+  EXPECT_EQ(Output("cat a.npy | warpfold reduce sum /dev/stdin"), "sum  6.0\n");
+  EXPECT_EQ(Output("cat t | warpfold reduce sum -:v"), "sum  66\n");
+  EXPECT_EQ(Output("cat b.bin | warpfold reduce sse a.npy - --dtype i16"), "sse  4.0\n");
+  EXPECT_EQ(Output("head -c 9000000 /dev/zero | warpfold reduce count - --dtype f32 --shape -1,9"),
+            "count  2250000\n");
+  EXPECT_EQ(Output("{ read -r -N 2; warpfold reduce sum - --dtype u8; } < <(printf abA)"),
+            "sum  65\n");
+  EXPECT_EQ(Output("cat a.npy | { cat b.bin | warpfold reduce dot /dev/fd/3 - --dtype i16; } 3<&0"),
+            "dot  20.0\n");
+}
+
+TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
+  const std::string warpfold = WithServerScript("exit 1");
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "give a command"},
+      {"redcue sum a.npy", "did you mean 'reduce'?"},
+      {"reduce sum", "required"},
+      {"reduce sum a.npy --bogus", "--bogus"},
+      {"reduce sum a.npy a.npy a.npy", "not expected"},
+      {"reduce maen a.npy", "did you mean 'mean'?"},
+      {"reduce dot a.npy", "dot needs two arrays"},
+      {"reduce sum gone.npy", "gone.npy: cannot open"},
+      {"reduce sum b.bin", "--dtype"},
+      {"reduce sum b.bin --dtype float", "choose from bool"},
+      {"reduce sum b.bin --shape 3", "needs --dtype"},
+      {"reduce dot a.npy b.bin --dtype u8", "differ in shape: [3] and [6]"},
+      {"reduce var a.npy --ddof 1.5", "--ddof takes whole numbers"},
+      {"reduce var a.npy --ddof -1", "ddof must be"},
+      {"reduce sum a.npy --nan drop", "--nan takes"},
+      {"reduce sum a.npy --timeout 0", "--timeout"},
+      {"reduce sum a.npy --backend tpu", "tpu"},
+      {"reduce sum a.npy --backend cpu --server unix:$PWD/none", "--backend"},
+      {"reduce dot - - < <(cat a.npy)", "only one of the inputs"},
+      {"reduce sum $'\\e[2J'", R"(\x1b[2J: cannot open)"}};
+  for (const auto& [arguments, words] : cases) {
+    EXPECT_TRUE(Exits(2, warpfold + " " + arguments, words)) << arguments;
+  }
+}
+
+TEST_F(CliTest, FaultsThatShowLaterExitWith2Too) {
+  EXPECT_TRUE(Exits(2, "head -c -1 a.npy | warpfold reduce sum -", "input: it is truncated"));
+  EXPECT_TRUE(Exits(2, "cat b.bin | warpfold reduce sum - --dtype f32", "not a multiple"));
+  EXPECT_TRUE(Exits(2, "warpfold reduce sum a.npy > /dev/full", "cannot write"));
+}
+
+TEST_F(CliTest, TalksToAGivenServer) {
+  const TestServer server;
+  const std::string flag = " --server " + server.address();
+  EXPECT_EQ(Output("warpfold health" + flag), "SERVING\n");
+  EXPECT_EQ(Output("warpfold --json" + flag + " health"), "{\"status\": \"SERVING\"}\n");
+  EXPECT_NE(Output("warpfold info --json" + flag).find(R"("backend": "cpu")"), std::string::npos);
+  // The fake sums bytes, which shows that no private server answered.
+  const FakeServer fake({});
+  EXPECT_EQ(Output("WARPFOLD_SERVER=" + fake.address() + " warpfold reduce max b.bin --dtype i16"),
+            "max  8.0\n");
+}
+
+TEST_F(CliTest, LoopbackBypassesAProxy) {
+  const TestServer server;
+  const FakeServer not_a_proxy({});
+  EXPECT_EQ(Output("unset no_proxy no_grpc_proxy; grpc_proxy=http://" + not_a_proxy.address() +
+                   " warpfold health --timeout 60 --server " + server.address()),
+            "SERVING\n");
+}
+
+TEST_F(CliTest, AServersFaultExitsWith3) {
+  EXPECT_TRUE(Exits(3, "warpfold info --server unix:$PWD/none", "none: UNAVAILABLE"));
+  const FakeServer stalled({.hold = true, .serving = false});
+  const std::string flag = " --server " + stalled.address();
+  EXPECT_TRUE(Exits(3, "warpfold health" + flag, "not serving"));
+  EXPECT_TRUE(Exits(3, "warpfold reduce sum a.npy --timeout 0.1" + flag, "DEADLINE_EXCEEDED"));
+}
+
+TEST_F(CliTest, TheTimeoutCoversAStalledPipe) {
+  EXPECT_TRUE(Exits(3, "mkfifo stalled; warpfold reduce sum stalled --timeout 0.1", "has stalled"));
+}
+
+TEST_F(CliTest, ShowsWhyThePrivateServerDidNotStart) {
+  EXPECT_TRUE(Exits(3, "WARPFOLD_BACKEND=tpu warpfold reduce sum a.npy", "tpu is not auto"));
+  const std::string warpfold = WithServerScript("exec sleep 600");
+  EXPECT_TRUE(Exits(3, warpfold + " reduce sum a.npy --timeout 0.1", "before it was ready"));
+  fs::remove(shell_.path() / "warpfold-server");
+  EXPECT_EQ(Output(warpfold + " reduce sum a.npy"), "sum  6.0\n");
+  EXPECT_TRUE(Exits(3, "PATH=$PWD/none " + warpfold + " reduce sum a.npy", "nor on PATH"));
+}
+
+TEST_F(CliTest, ThePrivateServerInheritsOnlyTheChoiceOfDevice) {
+  const std::string warpfold = WithServerScript("echo [${!WARPFOLD_*}] $KEPT >&2");
+  EXPECT_TRUE(Exits(3,
+                    "KEPT=yes WARPFOLD_BACKEND=cpu WARPFOLD_DEVICE=0 WARPFOLD_LISTEN=unix:x " +
+                        warpfold + " reduce sum a.npy",
+                    "[WARPFOLD_BACKEND WARPFOLD_DEVICE] yes"));
+}
+
+TEST_F(CliTest, CopesWithAnyTmpdir) {
+  for (const std::string& name : {std::string(120, 'x'), std::string("a%20b?c")}) {
+    EXPECT_EQ(Output("export TMPDIR=$PWD/'" + name + "'; mkdir \"$TMPDIR\"\n" +
+                     "warpfold reduce sum a.npy && rmdir \"$TMPDIR\""),
+              "sum  6.0\n");
+  }
+  EXPECT_EQ(Output("TMPDIR=$PWD/none warpfold reduce sum a.npy <&-"), "sum  6.0\n");
+}
+
+TEST_F(CliTest, LeavesNothingBehindWhenKilled) {
+  for (const int signal : {SIGKILL, SIGINT, SIGTERM}) {
+    // The command and its server inherit `alive`, so it ends when both have exited.
+    std::array<int, 2> input{};
+    std::array<int, 2> alive{};
+    ASSERT_EQ(pipe2(input.data(), O_CLOEXEC), 0);
+    ASSERT_EQ(pipe(alive.data()), 0);
+    std::string script =
+        shell_.Write("script", shell_.Script("exec warpfold reduce sum - --dtype u8"));
+    std::string bash = "bash";
+    const std::array<char*, 3> arguments = {bash.data(), script.data(), nullptr};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input[0], STDIN_FILENO);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t all;
+    sigfillset(&all);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
+    pid_t pid = 0;
+    ASSERT_EQ(posix_spawnp(&pid, "bash", &actions, &attributes, arguments.data(), environ), 0);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    close(input[0]);
+    close(alive[1]);
+
+    // A pipe holds far less, so when this returns the command is streaming.
+    const std::string data(4 << 20, 'x');
+    ASSERT_EQ(write(input[1], data.data(), data.size()), std::ssize(data));
+    ASSERT_FALSE(fs::is_empty(shell_.tmpdir()));
+    const fs::path folder = fs::directory_iterator(shell_.tmpdir())->path();
+    EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
+    EXPECT_TRUE(fs::is_socket(folder / "socket"));
+
+    ASSERT_EQ(kill(-pid, signal), 0);  // The whole group, as a terminal does.
+    int status = 0;
+    ASSERT_EQ(waitpid(pid, &status, 0), pid);
+    EXPECT_TRUE(WIFSIGNALED(status));
+    char byte = 0;
+    EXPECT_EQ(read(alive[0], &byte, 1), 0);
+    EXPECT_TRUE(fs::is_empty(shell_.tmpdir()));
+    close(input[1]);
+    close(alive[0]);
+  }
+}
+
+#ifdef WARPFOLD_EXAMPLES
+TEST_F(CliTest, TheQuickstartRuns) {
+  const TestServer server;
+  EXPECT_EQ(Output("quickstart " + server.address()),
+            "sum 3.75\nsquared error 16.25, worst at 3\n");
+}
+#endif
+
+}  // namespace
+}  // namespace warpfold::test
