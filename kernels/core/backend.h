@@ -15,6 +15,8 @@
 
 namespace warpfold::core {
 
+class GroupKernels;
+
 enum class Memory : uint8_t {
   kHost,    // Ordinary memory, at any alignment.
   kDevice,  // Inside a Buffer of the same back end, aligned to the element type.
@@ -50,6 +52,9 @@ class Lane {
   // kernel launch. An error is the device's fault, never a task's, and leaves the states
   // unspecified.
   virtual absl::StatusOr<RunStats> Run(std::span<const Task> tasks) = 0;
+
+  // The same queue, for GroupedReduction.
+  virtual GroupKernels& groups() = 0;
 };
 
 // Bytes in the device's own memory.
@@ -58,7 +63,16 @@ class Buffer {
   virtual ~Buffer() = default;
 
   // An address for tasks in Memory::kDevice. The host must not read through it.
-  virtual const std::byte* data() const = 0;
+  virtual std::byte* data() const = 0;
+};
+
+// How a back end wants grouped work laid out.
+struct GroupTuning {
+  int64_t staging_bytes = 0;  // The most host data in one step.
+  int64_t window = 0;         // In rows, where a row is one element.
+  int64_t wide_window = 0;    // In rows, where a row is more.
+  int64_t spread = 1;         // Tables with fewer entries are replicated up to this many.
+  bool planar = false;        // As in Table.
 };
 
 struct BackendInfo {
@@ -66,6 +80,7 @@ struct BackendInfo {
   std::string device;  // For people to read.
   int64_t memory_bytes = 0;
   int64_t pinned_bytes_per_lane = 0;
+  GroupTuning groups;
 };
 
 // Thread-safe. It must outlive its lanes and buffers.
@@ -75,9 +90,11 @@ class Backend {
 
   virtual const BackendInfo& info() const = 0;
 
-  // Both fail with RESOURCE_EXHAUSTED if the memory cannot be had.
+  // These fail with RESOURCE_EXHAUSTED if the memory cannot be had.
   virtual absl::StatusOr<std::unique_ptr<Lane>> NewLane() = 0;
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Upload(std::span<const std::byte> data) = 0;
+  // The contents are unspecified. Destroy a buffer only when no lane is using it.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(int64_t bytes) = 0;
 };
 
 }  // namespace warpfold::core

@@ -1,0 +1,95 @@
+// The ways to say which elements go together, and the plan of a request that uses one.
+
+#ifndef WARPFOLD_KERNELS_CORE_GROUPING_H_
+#define WARPFOLD_KERNELS_CORE_GROUPING_H_
+
+#include <cstdint>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "kernels/core/dtype.h"
+#include "kernels/core/plan.h"
+#include "kernels/core/segments.h"
+
+namespace warpfold::core {
+
+// As the first extent of a shape: as many rows as the data turns out to hold.
+inline constexpr int64_t kOpenExtent = -1;
+
+// Reduces these axes and keeps the others. Negative ones count from the end.
+struct ByAxes {
+  std::vector<int64_t> axes;
+};
+
+// Runs of `size` elements in C order; the last may be short.
+struct ByBlock {
+  int64_t size = 0;
+};
+
+// Group i is the rows from offsets[i] up to offsets[i + 1] of axis 0.
+struct ByOffsets {
+  std::vector<int64_t> offsets;
+};
+
+// An array of integers, shaped like the input's first `rank` axes, names the group of each row. The
+// keys themselves come with the data.
+struct ByKeys {
+  DType dtype = DType::kI64;
+  int rank = 1;
+  int64_t groups = 0;
+};
+
+using Grouping = std::variant<ByAxes, ByBlock, ByOffsets, ByKeys>;
+
+class GroupedPlan {
+ public:
+  // Fails with INVALID_ARGUMENT as MakePlan() does, or if the grouping does not suit the shape. A
+  // bad offset is named with its position. The shape must be valid, with fewer than 2^63 elements.
+  static absl::StatusOr<GroupedPlan> Make(Query query, std::span<const int64_t> shape,
+                                          Grouping grouping);
+
+  // Fixes the size of the input, which must fill whole rows. Fails if an offset lies beyond them.
+  absl::Status Close(int64_t elements);
+
+  const Plan& plan() const { return plan_; }
+
+  // The shape of each result. While the input is open, the first extent may be too.
+  const std::vector<int64_t>& result_shape() const { return result_shape_; }
+
+  // How many groups there are. While that is open, at least those that `elements` reach.
+  int64_t Groups(int64_t elements) const;
+
+  // Null unless the grouping is by keys.
+  const ByKeys* keys() const { return std::get_if<ByKeys>(&grouping_); }
+
+  // Empty unless the grouping is by offsets.
+  std::span<const int64_t> offsets() const;
+
+  // The elements in a row. With keys, they share one key.
+  int64_t columns() const { return segments_.columns; }
+
+  // For every grouping but keys. Its offsets are in host memory.
+  Segments segments() const;
+
+ private:
+  GroupedPlan(Plan plan, std::span<const int64_t> shape, Grouping grouping);
+
+  absl::Status Arrange(const ByAxes& by);
+  absl::Status Arrange(const ByBlock& by);
+  absl::Status Arrange(const ByOffsets& by);
+  absl::Status Arrange(const ByKeys& by);
+  void ArrangeRows(int64_t groups, int rank);
+
+  Plan plan_;
+  std::vector<int64_t> shape_;
+  Grouping grouping_;
+  Segments segments_;
+  std::vector<int64_t> result_shape_;
+  int64_t elements_per_result_row_ = 1;  // Used while the result's first extent is open.
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_GROUPING_H_

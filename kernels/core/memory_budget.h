@@ -1,0 +1,47 @@
+// A bound on the device memory that requests may hold at once.
+
+#ifndef WARPFOLD_KERNELS_CORE_MEMORY_BUDGET_H_
+#define WARPFOLD_KERNELS_CORE_MEMORY_BUDGET_H_
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "absl/status/status.h"
+
+namespace warpfold::core {
+
+// Thread-safe. It must outlive its leases.
+class MemoryBudget {
+ public:
+  // A share of the budget, which returns to it when the lease ends. Not thread-safe.
+  class Lease {
+   public:
+    explicit Lease(MemoryBudget& budget) : budget_(&budget) {}
+    Lease(Lease&& other) noexcept : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
+    ~Lease() { budget_->used_ -= bytes_; }
+
+    int64_t bytes() const { return bytes_; }
+
+    // Never waits. Fails with RESOURCE_EXHAUSTED, naming the size and the limit, and then leaves
+    // the lease as it was.
+    absl::Status Resize(int64_t bytes);
+
+   private:
+    MemoryBudget* budget_;
+    int64_t bytes_ = 0;
+  };
+
+  explicit MemoryBudget(int64_t limit) : limit_(limit) {}
+
+  int64_t limit() const { return limit_; }
+  int64_t used() const { return used_; }
+
+ private:
+  const int64_t limit_;
+  std::atomic<int64_t> used_ = 0;
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_MEMORY_BUDGET_H_

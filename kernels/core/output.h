@@ -1,0 +1,72 @@
+// Where the kernels of a grouped reduction leave results, and what they found wrong.
+
+#ifndef WARPFOLD_KERNELS_CORE_OUTPUT_H_
+#define WARPFOLD_KERNELS_CORE_OUTPUT_H_
+
+#include <cstdint>
+
+#include "kernels/core/layout.h"
+#include "kernels/core/operations.h"
+#include "kernels/core/outcome.h"
+#include "kernels/core/portable.h"
+
+namespace warpfold::core {
+
+// The least position that any thread has noted. All zeros means none.
+class Earliest {
+ public:
+  bool found() const { return complement_ != 0; }
+  int64_t position() const { return static_cast<int64_t>(~complement_); }
+
+  WARPFOLD_INLINE void Note(int64_t position) {
+    const Word mine = ~static_cast<Word>(position);
+#ifdef __CUDA_ARCH__
+    using AtomicWord = unsigned long long;  // NOLINT(google-runtime-int)
+    if (mine > *static_cast<volatile Word*>(&complement_)) {
+      atomicMax(reinterpret_cast<AtomicWord*>(&complement_), mine);
+    }
+#else
+    Word seen = __atomic_load_n(&complement_, __ATOMIC_RELAXED);
+    while (mine > seen && !__atomic_compare_exchange_n(&complement_, &seen, mine, true,
+                                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+    }
+#endif
+  }
+
+ private:
+  Word complement_ = 0;
+};
+
+struct Faults {
+  Earliest nan;        // An index into the input.
+  Earliest key;        // A row.
+  Earliest overflow;   // A group.
+  Earliest undecided;  // A group. No fault: it tells the GPU's exact finalizer that it has work.
+};
+
+inline constexpr int kOpCount = static_cast<int>(kOps.size());
+
+// Each operation has a plane of values and a plane of verdicts, with room for `capacity` groups.
+struct Output {
+  uint64_t* values = nullptr;
+  Verdict* verdicts = nullptr;
+  int64_t capacity = 0;
+  Faults* faults = nullptr;
+  int op_count = 0;
+  Op ops[kOpCount] = {};
+
+  WARPFOLD_INLINE Verdict verdict(int plane, int64_t group) const {
+    return verdicts[plane * capacity + group];
+  }
+
+  WARPFOLD_INLINE void Write(int plane, int64_t group, Outcome outcome) const {
+    values[plane * capacity + group] = outcome.bits;
+    verdicts[plane * capacity + group] = outcome.verdict;
+    if (outcome.verdict == Verdict::kOverflow) faults->overflow.Note(group);
+    if (outcome.verdict == Verdict::kUndecided) faults->undecided.Note(group);
+  }
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_OUTPUT_H_
