@@ -4,13 +4,21 @@ target_compile_options(warpfold_exact_math INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>")
 
-add_library(warpfold_core STATIC core/plan.cc core/state.cc)
+add_library(warpfold_core STATIC
+  core/errors.cc
+  core/group_store.cc
+  core/grouped_reduction.cc
+  core/grouping.cc
+  core/memory_budget.cc
+  core/plan.cc
+  core/state.cc)
 warpfold_target(warpfold_core)
 target_link_libraries(warpfold_core
   PUBLIC absl::status absl::statusor
-  PRIVATE absl::str_format warpfold_exact_math)
+  PRIVATE absl::str_format absl::strings warpfold_exact_math)
 
-add_library(warpfold_cpu STATIC cpu/cpu_backend.cc cpu/scan.cc cpu/thread_pool.cc)
+add_library(warpfold_cpu STATIC
+  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/scan.cc cpu/thread_pool.cc)
 warpfold_target(warpfold_cpu)
 target_link_libraries(warpfold_cpu
   PUBLIC warpfold_core

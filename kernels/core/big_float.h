@@ -16,26 +16,29 @@
 
 namespace warpfold::core {
 
+// Room for the numbers of one finalizer. A correlation of doubles needs the most: three comoments,
+// each about five slots long with its steps, two products of them, and one rounding boundary.
+struct Arena {
+  static constexpr int kDigits = 3 * 5 * (kMaxSlotWords + 4) + 3 * 2 * (kMaxSlotWords + 12);
+
+  int used;
+  uint32_t digits[kDigits];
+};
+
 // A sign and a run of 32-bit digits with no zeros at either end. Work grows with the digits in use,
-// which are few for ordinary data.
+// which are few for ordinary data. The digits lie in an arena, and never change once made.
 class BigFloat {
  public:
-  // The longest number is a correlation's: two variances, each a count times a sum of squares,
-  // times the square of a rounding boundary.
-  static constexpr int kCapacity = 2 * (kMaxSlotWords + 2) + 6;
-
-  WARPFOLD_INLINE explicit BigFloat(uint64_t count) : BigFloat(Parts{false, count, 0}) {}
-
-  WARPFOLD_NOINLINE explicit BigFloat(Parts parts)
-      : negative_(parts.negative), low_(parts.exponent >> 5), size_(3) {
+  WARPFOLD_NOINLINE BigFloat(Arena& arena, Parts parts)
+      : BigFloat(arena, parts.negative, parts.exponent >> 5, 3) {
     const __uint128_t shifted = static_cast<__uint128_t>(parts.mantissa) << (parts.exponent & 31);
     for (int i = 0; i < size_; ++i) digits_[i] = static_cast<uint32_t>(shifted >> (kDigitBits * i));
     Trim();
   }
 
   // The finite part of a long sum, whose carries may be pending.
-  WARPFOLD_NOINLINE BigFloat(const Word* state, Slot slot)
-      : low_(slot.low / kDigitBits), size_(slot.words - 1) {
+  WARPFOLD_NOINLINE BigFloat(Arena& arena, ConstWords state, Slot slot)
+      : BigFloat(arena, false, slot.low / kDigitBits, slot.words - 1) {
     Word carry = 0;
     for (int i = 0; i < size_; ++i) {
       carry += state[slot.offset + 1 + i];
@@ -48,7 +51,7 @@ class BigFloat {
   WARPFOLD_INLINE bool IsZero() const { return size_ == 0; }
 
   WARPFOLD_NOINLINE BigFloat operator*(const BigFloat& other) const {
-    BigFloat product(negative_ != other.negative_, low_ + other.low_, size_ + other.size_);
+    BigFloat product(*arena_, negative_ != other.negative_, low_ + other.low_, size_ + other.size_);
     for (int j = 0; j < other.size_; ++j) product.digits_[j] = 0;
     for (int i = 0; i < size_; ++i) {
       uint64_t carry = 0;
@@ -65,7 +68,7 @@ class BigFloat {
 
   WARPFOLD_NOINLINE BigFloat operator-(const BigFloat& other) const {
     const int low = Least(low_, other.low_);
-    BigFloat difference(false, low, Greatest(high(), other.high()) + 1 - low);
+    BigFloat difference(*arena_, false, low, Greatest(high(), other.high()) + 1 - low);
     int64_t carry = 0;
     for (int i = 0; i < difference.size_; ++i) {
       carry += SignedDigit(low + i) - other.SignedDigit(low + i);
@@ -78,7 +81,7 @@ class BigFloat {
 
   // Each of these rounds once, to nearest with ties to even. A divisor must be positive, and the
   // number under a root not negative.
-  WARPFOLD_INLINE Outcome Round() const { return Over(BigFloat(1)); }
+  WARPFOLD_INLINE Outcome Round() const { return Over(BigFloat(*arena_, Parts{false, 1, 0})); }
   WARPFOLD_INLINE Outcome Over(const BigFloat& divisor) const {
     return Signed(RoundMagnitude(divisor, false));
   }
@@ -96,8 +99,14 @@ class BigFloat {
   }
 
  private:
-  WARPFOLD_INLINE BigFloat(bool negative, int low, int size)
-      : negative_(negative), low_(low), size_(size) {}
+  WARPFOLD_INLINE BigFloat(Arena& arena, bool negative, int low, int size)
+      : arena_(&arena),
+        digits_(&arena.digits[arena.used]),
+        negative_(negative),
+        low_(low),
+        size_(size) {
+    arena.used += size;
+  }
 
   WARPFOLD_INLINE int high() const { return low_ + size_; }
 
@@ -132,11 +141,7 @@ class BigFloat {
       low_ = 0;
       return;
     }
-    int zeros = 0;
-    while (digits_[zeros] == 0) ++zeros;
-    low_ += zeros;
-    size_ -= zeros;
-    for (int i = 0; zeros > 0 && i < size_; ++i) digits_[i] = digits_[i + zeros];
+    for (; *digits_ == 0; ++digits_, ++low_) --size_;
   }
 
   // The sign of |this| - |other|, for numbers that are not zero.
@@ -158,8 +163,10 @@ class BigFloat {
   // exact comparison with the midpoint between that double and the next.
   WARPFOLD_NOINLINE bool RoundsAbove(uint64_t bits, const BigFloat& divisor, bool root) const {
     const Parts below = Decompose(FromBits(bits));
-    const BigFloat midpoint(Parts{false, 2 * below.mantissa + 1, below.exponent - 1});
+    const int mark = arena_->used;
+    const BigFloat midpoint(*arena_, Parts{false, 2 * below.mantissa + 1, below.exponent - 1});
     const int side = CompareMagnitude(root ? midpoint * midpoint * divisor : midpoint * divisor);
+    arena_->used = mark;
     return side > 0 || (side == 0 && bits % 2 == 1);
   }
 
@@ -175,10 +182,11 @@ class BigFloat {
     return bits;
   }
 
-  bool negative_ = false;
+  Arena* arena_;
+  uint32_t* digits_;
+  bool negative_;
   int low_;  // digits_[i] is worth 2^(32 (low_ + i)).
   int size_;
-  uint32_t digits_[kCapacity];
 };
 
 }  // namespace warpfold::core

@@ -149,6 +149,18 @@ WARPFOLD_INLINE Value Load(DType dtype, const std::byte* data, int64_t index) {
       dtype, [&]<class E>(E) { return Decode<E>(LoadStored<typename E::Stored>(data, index)); });
 }
 
+// For an integer type. A u64 beyond the range of the result comes out negative.
+WARPFOLD_INLINE int64_t LoadInteger(DType dtype, const std::byte* data, int64_t index) {
+  return VisitElement(dtype, [&]<class E>(E) -> int64_t {
+    using Stored = typename E::Stored;
+    if constexpr (std::is_integral_v<Stored>) {
+      return static_cast<int64_t>(LoadStored<Stored>(data, index));
+    } else {
+      return -1;
+    }
+  });
+}
+
 }  // namespace warpfold::core
 
 #endif  // WARPFOLD_KERNELS_CORE_ELEMENT_H_

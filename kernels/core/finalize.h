@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/core/big_float.h"
 #include "kernels/core/layout.h"
 #include "kernels/core/long_sum.h"
 #include "kernels/core/operations.h"
@@ -17,22 +16,8 @@
 
 namespace warpfold::core {
 
-// Reads totals from the words of a state.
-struct StateTotals {
-  using Number = BigFloat;
-
-  const Layout& layout;
-  const Word* state;
-
-  WARPFOLD_INLINE Word Count(Reducer r) const { return state[layout.slot(r).offset]; }
-  WARPFOLD_INLINE Extreme Best(Reducer r) const {
-    return Extreme::Read(state + layout.slot(r).offset);
-  }
-  WARPFOLD_INLINE uint32_t Specials(Reducer r) const { return static_cast<uint32_t>(Count(r)); }
-  WARPFOLD_INLINE Number Sum(Reducer r) const { return {state, layout.slot(r)}; }
-};
-
-// `Totals` has the members of StateTotals.
+// `Totals` has Count(r), Best(r) and Specials(r), and gives sums and counts as its Number, by
+// Sum(r) and Whole(n). totals.h has the kinds.
 template <class Totals>
 class Finalizer {
  public:
@@ -101,17 +86,17 @@ class Finalizer {
 
   WARPFOLD_INLINE Outcome Mean(R sum) const {
     if (n() == 0) return Outcome::Null();
-    return Finite(sum) ? totals_.Sum(sum).Over(Number(n())) : Special(sum);
+    return Finite(sum) ? totals_.Sum(sum).Over(totals_.Whole(n())) : Special(sum);
   }
 
   WARPFOLD_INLINE Outcome Root(R sum, Word divisor) const {
     if (divisor == 0) return Outcome::Null();
-    return Finite(sum) ? totals_.Sum(sum).RootOver(Number(divisor)) : Special(sum);
+    return Finite(sum) ? totals_.Sum(sum).RootOver(totals_.Whole(divisor)) : Special(sum);
   }
 
   // n times the sum of the products of deviations from the means.
   WARPFOLD_INLINE Number Comoment(R products, R x, R y) const {
-    return Number(n()) * totals_.Sum(products) - totals_.Sum(x) * totals_.Sum(y);
+    return totals_.Whole(n()) * totals_.Sum(products) - totals_.Sum(x) * totals_.Sum(y);
   }
 
   // Of `a` with the array that `other` sums. A product is finite only if both factors are.
@@ -120,7 +105,7 @@ class Finalizer {
     if (n() <= ddof) return Outcome::Null();
     if (!Finite(products)) return {kNanBits};
     const Number comoment = Comoment(products, R::kSum, other);
-    const Number divisor = Number(n()) * Number(n() - ddof);
+    const Number divisor = totals_.Whole(n()) * totals_.Whole(n() - ddof);
     return root ? comoment.RootOver(divisor) : comoment.Over(divisor);
   }
 

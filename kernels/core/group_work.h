@@ -7,12 +7,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/core/element.h"
 #include "kernels/core/layout.h"
 #include "kernels/core/output.h"
 #include "kernels/core/portable.h"
 #include "kernels/core/run.h"
 #include "kernels/core/step.h"
 #include "kernels/core/strided.h"
+#include "kernels/core/update.h"
 
 namespace warpfold::core {
 
@@ -89,9 +91,11 @@ struct StripWork {
     return Cut(segment, Greatest(begin, top), Least(step.segments.End(segment), bottom), place);
   }
 
-  // Where in the whole input a strip's element lies.
-  WARPFOLD_INLINE int64_t IndexOf(const Strip& strip, int64_t position) const {
-    return run.origin + strip.first + (position - strip.position) * step.segments.columns;
+  // Reports a strip's first NaN, if FirstNan found one, by its place in the whole input.
+  WARPFOLD_INLINE void NoteNan(const Strip& strip, Extreme first) const {
+    if (first.key != kNanKey) return;
+    const int64_t rows = first.position() - strip.position;
+    output.faults->nan.Note(run.origin + strip.first + rows * step.segments.columns);
   }
 
  private:
@@ -143,6 +147,30 @@ struct ScatterWork {
   int64_t key_limit = 0;
   int64_t columns = 1;
   Cursor start;
+
+  struct Target {
+    int64_t row;    // Which is the element's position.
+    int64_t group;  // Negative if the key is out of range, which has then been noted.
+  };
+
+  WARPFOLD_INLINE Target TargetOf(int64_t index) const {
+    const int64_t offset = start.column + index;
+    const int64_t rows = columns == 1 ? offset : offset / columns;
+    const int64_t key = LoadInteger(key_type, keys, rows);
+    if (key >= 0 && key < key_limit) return {start.row + rows, (key - rows) * columns + offset};
+    faults->key.Note(start.row + rows);
+    return {start.row + rows, -1};
+  }
+
+  // Takes the run's element `index`, whose values are a and b, into R's part of its group's state.
+  template <class R, class Access, class V>
+  WARPFOLD_INLINE void Add(int64_t index, Target target, Words state, V a, V b) const {
+    if constexpr (R::kId == Reducer::kFirstNan) {
+      if (R::Key(a, b) == kNanKey) faults->nan.Note(run.origin + index);
+    } else {
+      AddPair<R, Access>(layout, state, a, b, target.row);
+    }
+  }
 };
 
 // Finalizes the first replica of a table's groups.
@@ -150,6 +178,7 @@ struct TableWork {
   Layout layout;
   Output output;
   Table table;
+  int64_t count = 0;  // The entries in use come first.
   int64_t first_group = 0;
   // If set, the table is the step's interior one, where some slots may have no segment.
   bool interior = false;

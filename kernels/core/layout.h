@@ -89,6 +89,9 @@ struct Layout {
   Options options;
   ReducerSet reducers;
   int words = 0;  // The size of a state.
+  // The extremes come first, and take this many words. Where threads race for a state, as many
+  // arbiter words follow it, for their use.
+  int arbiter_words = 0;
   Slot slots[kReducerCount];
 
   WARPFOLD_INLINE constexpr Slot slot(Reducer reducer) const {

@@ -13,6 +13,7 @@
 #include "kernels/core/error_free.h"
 #include "kernels/core/layout.h"
 #include "kernels/core/portable.h"
+#include "kernels/core/strided.h"
 
 namespace warpfold::core {
 
@@ -37,6 +38,10 @@ constexpr Slot SumSlot(BitRange range) {
 
 // How words change when one thread owns them. The GPU has atomic counterparts.
 struct Exclusive {
+  // An addition may put this many bits more than a digit into a limb, where that saves touching
+  // the next. Each halves the time that carries can wait.
+  static constexpr int kSpareBits = 0;
+
   WARPFOLD_INLINE static void Add(Word* word, Word amount) { *word += amount; }
   WARPFOLD_INLINE static void Or(Word* word, uint32_t bits) { *word |= bits; }
 };
@@ -46,10 +51,10 @@ struct Exclusive {
 template <class Access = Exclusive>
 class LongSum {
  public:
-  WARPFOLD_INLINE LongSum(Word* state, Slot slot) : words_(state + slot.offset), low_(slot.low) {}
+  WARPFOLD_INLINE LongSum(Words state, Slot slot) : words_(state + slot.offset), low_(slot.low) {}
 
   WARPFOLD_INLINE void AddSpecials(uint32_t specials) const {
-    if (specials != 0) Access::Or(words_, specials);
+    if (specials != 0) Access::Or(words_.first, specials);
   }
 
   WARPFOLD_INLINE void Add(Parts parts) const { AddParts(words_ + 1, low_, parts); }
@@ -72,26 +77,33 @@ class LongSum {
 
  private:
   // Out of line: on the GPU this is the rare path of many unrolled loops.
-  WARPFOLD_NOINLINE static void AddParts(Word* limbs, int low, Parts parts) {
+  WARPFOLD_NOINLINE static void AddParts(Words limbs, int low, Parts parts) {
     if (parts.mantissa == 0) return;
     int shift = parts.exponent - low;
     if (shift < 0) {  // Only zeros are shifted out.
       parts.mantissa >>= -shift;
       shift = 0;
     }
-    limbs += shift / kDigitBits;
+    limbs = limbs + shift / kDigitBits;
     shift %= kDigitBits;
     const uint64_t upper = parts.mantissa >> (kDigitBits - shift);
-    const Word digits[] = {parts.mantissa << shift & kDigitMask, upper & kDigitMask,
-                           upper >> kDigitBits};
+    Word digits[] = {parts.mantissa << shift & kDigitMask, upper & kDigitMask, upper >> kDigitBits};
+    if constexpr (Access::kSpareBits > 0) {
+      WARPFOLD_UNROLL
+      for (int i = 2; i > 0; --i) {
+        if (digits[i] >> Access::kSpareBits != 0) continue;
+        digits[i - 1] |= digits[i] << kDigitBits;
+        digits[i] = 0;
+      }
+    }
     WARPFOLD_UNROLL
     for (int i = 0; i < 3; ++i) {
       // A zero digit may lie beyond the last limb.
-      if (digits[i] != 0) Access::Add(limbs + i, parts.negative ? 0 - digits[i] : digits[i]);
+      if (digits[i] != 0) Access::Add(&limbs[i], parts.negative ? 0 - digits[i] : digits[i]);
     }
   }
 
-  Word* words_;
+  Words words_;
   int low_;
 };
 
@@ -102,11 +114,14 @@ WARPFOLD_INLINE Word CarryOf(Word limb) {
 
 // Settles the carries. Every limb but the last is then a digit, and the last holds the sign, so
 // equal sums have equal words.
-WARPFOLD_INLINE void Normalize(Word* state, Slot slot) {
-  Word* const words = state + slot.offset;
-  for (int i = 1; i + 1 < slot.words; ++i) {
-    words[i + 1] += CarryOf(words[i]);
-    words[i] &= kDigitMask;
+WARPFOLD_INLINE void Normalize(Words state, Slot slot) {
+  const Words words = state + slot.offset;
+  Word carry = 0;
+  for (int i = 1; i < slot.words; ++i) {
+    const Word limb = words[i];
+    const Word settled = i + 1 < slot.words ? (limb + carry) & kDigitMask : limb + carry;
+    carry = CarryOf(limb + carry);
+    if (settled != limb) words[i] = settled;
   }
 }
 

@@ -18,7 +18,8 @@ class MemoryBudget {
   class Lease {
    public:
     explicit Lease(MemoryBudget& budget) : budget_(&budget) {}
-    Lease(Lease&& other) noexcept : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
+    Lease(Lease&& other) noexcept
+        : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
     ~Lease() { budget_->used_ -= bytes_; }
 
     int64_t bytes() const { return bytes_; }

@@ -12,7 +12,7 @@ namespace warpfold::core {
 enum class Verdict : uint8_t {
   kValid,
   kNull,
-  kOverflow,  // An integer sum that does not fit its type.
+  kOverflow,   // An integer sum that does not fit its type.
   kUndecided,  // Too close to a rounding boundary for inexact arithmetic. Never a final verdict.
 };
 

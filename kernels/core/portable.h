@@ -75,6 +75,13 @@ WARPFOLD_INLINE constexpr T Greatest(T x, T y) {
   return x < y ? y : x;
 }
 
+// For sizes: these stick at INT64_MAX, which no limit allows.
+inline int64_t SaturatingProduct(int64_t x, int64_t y) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(x, y, &product) ? INT64_MAX : product;
+}
+inline int64_t SaturatingSum(int64_t x, int64_t y) { return x > INT64_MAX - y ? INT64_MAX : x + y; }
+
 // For x >= 0 and y > 0.
 template <class T>
 WARPFOLD_INLINE constexpr T CeilDiv(T x, T y) {

@@ -15,6 +15,7 @@
 #include "kernels/core/layout.h"
 #include "kernels/core/long_sum.h"
 #include "kernels/core/portable.h"
+#include "kernels/core/strided.h"
 #include "kernels/core/value.h"
 
 namespace warpfold::core {
@@ -29,7 +30,7 @@ struct Extreme {
   WARPFOLD_INLINE static Extreme At(int64_t position, Word key) {
     return {key, ~static_cast<Word>(position)};
   }
-  WARPFOLD_INLINE static Extreme Read(const Word* words) { return {words[0], words[1]}; }
+  WARPFOLD_INLINE static Extreme Read(ConstWords words) { return {words[0], words[1]}; }
 
   WARPFOLD_INLINE bool empty() const { return earliness == 0; }
   WARPFOLD_INLINE int64_t position() const { return static_cast<int64_t>(~earliness); }
@@ -39,7 +40,7 @@ struct Extreme {
   WARPFOLD_INLINE void Merge(Extreme other) {
     if (other.Beats(*this)) *this = other;
   }
-  WARPFOLD_INLINE void MergeInto(Word* words) const {
+  WARPFOLD_INLINE void MergeInto(Words words) const {
     if (!Beats(Read(words))) return;
     words[0] = key;
     words[1] = earliness;
@@ -243,12 +244,12 @@ struct ReducerList {
   }
 };
 
+// In the order of their slots: the extremes first.
 using AllReducers =
-    ReducerList<reducer::Count, reducer::Nans, reducer::Infinities, reducer::Nonzeros,
-                reducer::Mismatches, reducer::FirstNan, reducer::Min, reducer::Max,
-                reducer::MaxAbsDiff, reducer::Sum, reducer::SumAbs, reducer::SumSquares,
-                reducer::SumB, reducer::SumSquaresB, reducer::Dot, reducer::SumSquaredDiff,
-                reducer::SumAbsDiff>;
+    ReducerList<reducer::FirstNan, reducer::Min, reducer::Max, reducer::MaxAbsDiff, reducer::Count,
+                reducer::Nans, reducer::Infinities, reducer::Nonzeros, reducer::Mismatches,
+                reducer::Sum, reducer::SumAbs, reducer::SumSquares, reducer::SumB,
+                reducer::SumSquaresB, reducer::Dot, reducer::SumSquaredDiff, reducer::SumAbsDiff>;
 
 // Whether the NaN policy lets R see this pair.
 template <class R, class V>
@@ -267,12 +268,14 @@ constexpr void AssignSlots(Layout& layout) {
   const BitRange a = Info(layout.a).range;
   const BitRange b = Info(layout.b).range;
   layout.words = 0;
+  layout.arbiter_words = 0;
   AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
     Slot slot{.words = R::kKind == Kind::kCounter ? 1 : 2};
     if constexpr (R::kKind == Kind::kSum) slot = SumSlot(R::Term::Range(R::X(a, b), R::Y(a, b)));
     slot.offset = static_cast<int16_t>(layout.words);
     layout.slots[static_cast<int>(R::kId)] = slot;
     layout.words += slot.words;
+    if (R::kKind == Kind::kExtreme) layout.arbiter_words = layout.words;
   });
 }
 

@@ -1,8 +1,8 @@
 // The one form that axes, blocks and offsets all take.
 //
 // The input is a matrix in C order, and a segment is a range of its rows. Each column of a segment
-// belongs to one group. Usually it is that whole group. But where a reduced axis lies outside a kept
-// one, many segments fold into the same groups.
+// belongs to one group. Usually it is that whole group. But where a reduced axis lies outside a
+// kept one, many segments fold into the same groups.
 
 #ifndef WARPFOLD_KERNELS_CORE_SEGMENTS_H_
 #define WARPFOLD_KERNELS_CORE_SEGMENTS_H_

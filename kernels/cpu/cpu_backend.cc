@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "kernels/core/status_macros.h"
+#include "kernels/cpu/group_kernels.h"
 #include "kernels/cpu/scan.h"
 #include "kernels/cpu/thread_pool.h"
 
@@ -19,7 +21,9 @@ static_assert(kShareLength <= kMaxRunLength);
 
 class CpuLane final : public core::Lane {
  public:
-  explicit CpuLane(ThreadPool& pool) : pool_(pool) {}
+  explicit CpuLane(ThreadPool& pool) : pool_(pool), groups_(pool) {}
+
+  core::GroupKernels& groups() override { return groups_; }
 
   absl::StatusOr<core::RunStats> Run(std::span<const core::Task> tasks) override {
     // The tasks, laid end to end, are cut into equal shares.
@@ -50,18 +54,19 @@ class CpuLane final : public core::Lane {
   }
 
   ThreadPool& pool_;
+  CpuGroupKernels groups_;
   std::vector<int64_t> ends_;
   std::mutex merging_;
 };
 
 class CpuBuffer final : public core::Buffer {
  public:
-  explicit CpuBuffer(std::span<const std::byte> data) : bytes_(data.begin(), data.end()) {}
+  explicit CpuBuffer(std::byte* bytes) : bytes_(bytes) {}
 
-  const std::byte* data() const override { return bytes_.data(); }
+  std::byte* data() const override { return bytes_.get(); }
 
  private:
-  std::vector<std::byte> bytes_;
+  std::unique_ptr<std::byte[]> bytes_;
 };
 
 class CpuBackend final : public core::Backend {
@@ -69,7 +74,8 @@ class CpuBackend final : public core::Backend {
   explicit CpuBackend(int threads)
       : info_{.name = "cpu",
               .device = absl::StrFormat("%s, %d thread%s", std::string(InstructionSet()), threads,
-                                        threads == 1 ? "" : "s")},
+                                        threads == 1 ? "" : "s"),
+              .groups = CpuGroupKernels::kTuning},
         pool_(threads - 1) {}
 
   const core::BackendInfo& info() const override { return info_; }
@@ -79,11 +85,17 @@ class CpuBackend final : public core::Backend {
   }
 
   absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
-    try {
-      return std::make_unique<CpuBuffer>(data);
-    } catch (const std::bad_alloc&) {
-      return absl::ResourceExhaustedError(absl::StrFormat("cannot allocate %d bytes", data.size()));
+    WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Buffer> buffer, Allocate(std::ssize(data)));
+    std::ranges::copy(data, buffer->data());
+    return buffer;
+  }
+
+  absl::StatusOr<std::unique_ptr<core::Buffer>> Allocate(int64_t bytes) override {
+    auto* const memory = new (std::nothrow) std::byte[bytes];
+    if (memory == nullptr) {
+      return absl::ResourceExhaustedError(absl::StrFormat("cannot allocate %d bytes", bytes));
     }
+    return std::make_unique<CpuBuffer>(memory);
   }
 
  private:

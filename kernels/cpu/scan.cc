@@ -139,14 +139,14 @@ template <class R>
 HWY_NOINLINE void AddValues(const Block& block, int begin, int end, Word* state) {
   const Layout& layout = block.layout;
   const core::Slot slot = layout.slot(R::kId);
-  core::Accumulator<R, LongSum<>> total{.sink = {state, slot}};
+  core::Accumulator<R, LongSum<>> total{.sink = {{state}, slot}};
   for (int i = begin; i < end; ++i) {
     const core::Value a = core::Load(layout.a, block.run.a, i);
     const core::Value b = core::NeedsB<R>(layout) ? core::Load(layout.b, block.run.b, i) : a;
     total.Add(a, b, block.run.origin + i, layout.options);
   }
   if constexpr (R::kKind == Kind::kCounter) state[slot.offset] += total.count;
-  if constexpr (R::kKind == Kind::kExtreme) total.extreme.MergeInto(state + slot.offset);
+  if constexpr (R::kKind == Kind::kExtreme) total.extreme.MergeInto({state + slot.offset});
   if constexpr (R::kKind == Kind::kSum) total.sink.AddSpecials(total.specials);
 }
 
@@ -190,7 +190,7 @@ HWY_NOINLINE void SearchBlock(const Block& block, Word* state) {
 template <class R, bool kSkip>
 HWY_NOINLINE void SumBlock(const Block& block, Word* state) {
   using Term = typename R::Term;
-  const LongSum<> sum(state, block.layout.slot(R::kId));
+  const LongSum<> sum({state}, block.layout.slot(R::kId));
   const double* const xs = R::X(block.a, block.b);
   const double* const ys = R::Y(block.a, block.b);
   const auto takes_part = [&](int i) {

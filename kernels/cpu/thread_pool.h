@@ -19,6 +19,9 @@ class ThreadPool {
  public:
   explicit ThreadPool(int helpers);
 
+  // With the caller's.
+  int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+
   // Calls body(i) for each i in [0, count), on this thread and on any helpers that are free, and
   // returns when all the calls have.
   void ForEach(size_t count, const std::function<void(size_t)>& body);

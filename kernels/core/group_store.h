@@ -1,0 +1,81 @@
+// The device memory of one grouped reduction: its results, its tables and its offsets.
+
+#ifndef WARPFOLD_KERNELS_CORE_GROUP_STORE_H_
+#define WARPFOLD_KERNELS_CORE_GROUP_STORE_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "kernels/core/backend.h"
+#include "kernels/core/group_kernels.h"
+#include "kernels/core/group_work.h"
+#include "kernels/core/grouping.h"
+#include "kernels/core/memory_budget.h"
+
+namespace warpfold::core {
+
+// With keys, with segments that fold and with a single long segment, any element may belong to any
+// group, so every group has a state: all(). Otherwise only the segments that straddle two steps and
+// the long ones of the current step do.
+class GroupStore {
+ public:
+  // The plan must outlive the store.
+  GroupStore(Backend& backend, MemoryBudget& budget, const GroupedPlan& plan);
+
+  // Leases the memory that the plan is known to need.
+  absl::Status Reserve();
+
+  // Makes room for this many groups, keeping what is there. The first call allocates everything.
+  absl::Status Hold(GroupKernels& kernels, int64_t groups);
+
+  // Frees all but the results.
+  void DropStates();
+
+  bool keeps_all() const { return keeps_all_; }
+  int64_t window() const { return window_; }
+  // 0 if no segment needs one.
+  int64_t interior_slots() const { return interior_slots_; }
+
+  // These need Hold(). Only all() starts as zeros.
+  const Output& output() const { return output_; }
+  const int64_t* offsets() const { return offsets_; }
+  const Table& all() const { return all_; }
+  const Table& straddling(int which) const { return straddling_[which]; }
+  Table Interior(int64_t slots) const;
+
+  static int64_t Bytes(const Table& table);
+
+ private:
+  void SizeSegmentTables();
+  Table NewTable(int64_t groups) const;
+  Table AllTable(int64_t capacity) const;
+  int64_t ResultBytes(int64_t capacity) const;
+  int64_t FixedBytes() const;
+  int64_t TotalBytes(int64_t capacity) const;
+
+  absl::Status AllocateFixed(GroupKernels& kernels);
+  absl::Status Grow(GroupKernels& kernels, int64_t capacity);
+
+  Backend& backend_;
+  const GroupedPlan& plan_;
+  const int64_t window_;
+  bool keeps_all_ = true;
+  int64_t interior_slots_ = 0;
+
+  Output output_;
+  const int64_t* offsets_ = nullptr;
+  Table all_;
+  std::array<Table, 2> straddling_;
+  Table interior_;
+
+  MemoryBudget::Lease lease_;  // Before the buffers, so that it outlasts them.
+  std::unique_ptr<Buffer> fixed_;
+  std::unique_ptr<Buffer> states_;
+  std::unique_ptr<Buffer> results_;
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_GROUP_STORE_H_

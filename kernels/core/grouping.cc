@@ -1,0 +1,189 @@
+#include "kernels/core/grouping.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "kernels/core/status_macros.h"
+
+namespace warpfold::core {
+namespace {
+
+template <class... Arguments>
+absl::Status Invalid(const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {
+  return absl::InvalidArgumentError(absl::StrFormat(format, arguments...));
+}
+
+bool IsOpen(std::span<const int64_t> shape) { return !shape.empty() && shape[0] == kOpenExtent; }
+
+int64_t Product(std::span<const int64_t> extents) {
+  return std::accumulate(extents.begin(), extents.end(), int64_t{1}, SaturatingProduct);
+}
+
+// Names the first offset that is negative, beyond `rows`, or below the one before it.
+absl::Status CheckOffsets(std::span<const int64_t> offsets, int64_t rows) {
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    if (offsets[i] < 0) return Invalid("the offset at position %d is negative: %d", i, offsets[i]);
+    if (offsets[i] > rows) {
+      return Invalid("the offset at position %d is %d, but the input has only %d rows", i,
+                     offsets[i], rows);
+    }
+    if (i > 0 && offsets[i] < offsets[i - 1]) {
+      return Invalid("the offset at position %d is %d, which is less than the %d before it", i,
+                     offsets[i], offsets[i - 1]);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<bool>> ReducedAxes(std::span<const int64_t> axes, int64_t rank) {
+  std::vector<bool> reduced(rank);
+  for (const int64_t axis : axes) {
+    if (axis < -rank || axis >= rank) {
+      return Invalid("there is no axis %d in an input of rank %d", axis, rank);
+    }
+    const int64_t index = axis < 0 ? axis + rank : axis;
+    if (reduced[index]) return Invalid("axis %d is listed twice", index);
+    reduced[index] = true;
+  }
+  return reduced;
+}
+
+struct Axis {
+  int64_t extent;
+  bool reduced;
+};
+
+// Drops axes of extent 1 and joins neighbours of a kind, which moves no element.
+std::vector<Axis> Simplify(std::span<const int64_t> shape, const std::vector<bool>& reduced) {
+  std::vector<Axis> axes;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == 1) continue;
+    if (axes.empty() || axes.back().reduced != reduced[i]) {
+      axes.push_back({shape[i], reduced[i]});
+    } else if (axes.back().extent != kOpenExtent) {
+      axes.back().extent *= shape[i];
+    }
+  }
+  return axes;
+}
+
+}  // namespace
+
+GroupedPlan::GroupedPlan(Plan plan, std::span<const int64_t> shape, Grouping grouping)
+    : plan_(std::move(plan)), shape_(shape.begin(), shape.end()), grouping_(std::move(grouping)) {}
+
+absl::StatusOr<GroupedPlan> GroupedPlan::Make(Query query, std::span<const int64_t> shape,
+                                              Grouping grouping) {
+  if (IsOpen(shape) && Product(shape.subspan(1)) == 0) {
+    return Invalid("shape [%s] has empty rows, so its length cannot be left open",
+                   absl::StrJoin(shape, ", "));
+  }
+  WARPFOLD_ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(query)));
+  GroupedPlan grouped(std::move(plan), shape, std::move(grouping));
+  WARPFOLD_RETURN_IF_ERROR(
+      std::visit([&](const auto& by) { return grouped.Arrange(by); }, grouped.grouping_));
+  return grouped;
+}
+
+absl::Status GroupedPlan::Arrange(const ByAxes& by) {
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<bool> reduced,
+                            ReducedAxes(by.axes, std::ssize(shape_)));
+  for (size_t i = 0; i < shape_.size(); ++i) {
+    if (!reduced[i]) result_shape_.push_back(shape_[i]);
+  }
+  if (IsOpen(shape_)) elements_per_result_row_ = Product(std::span(shape_).subspan(1));
+  if (std::ranges::count(shape_, 0) > 0) {  // Every group is an empty segment.
+    segments_.count = Product(result_shape_);
+    return absl::OkStatus();
+  }
+
+  std::vector<Axis> axes = Simplify(shape_, reduced);
+  const auto take = [&axes] {
+    const int64_t extent = axes.back().extent;
+    axes.pop_back();
+    return extent;
+  };
+  if (axes.size() > 1 && !axes.back().reduced) segments_.columns = take();
+  segments_.rows = (IsOpen(shape_) ? INT64_MAX : Product(shape_)) / segments_.columns;
+  segments_.length = !axes.empty() && axes.back().reduced ? take() : 1;
+  if (segments_.length == kOpenExtent) segments_.length = segments_.rows;
+  segments_.count = CeilDiv(segments_.rows, segments_.length);
+  if (axes.size() > 1) {
+    while (!axes.empty()) segments_.outer_extents[segments_.outer_axes++] = take();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GroupedPlan::Arrange(const ByBlock& by) {
+  if (by.size <= 0) return Invalid("the block size must be positive, but it is %d", by.size);
+  segments_.rows = IsOpen(shape_) ? INT64_MAX : Product(shape_);
+  segments_.length = by.size;
+  segments_.count = CeilDiv(segments_.rows, by.size);
+  segments_.absolute_positions = true;
+  result_shape_ = {IsOpen(shape_) ? kOpenExtent : segments_.count};
+  elements_per_result_row_ = by.size;
+  return absl::OkStatus();
+}
+
+absl::Status GroupedPlan::Arrange(const ByOffsets& by) {
+  if (shape_.empty()) return Invalid("offsets need an input with at least one axis");
+  if (by.offsets.empty()) return Invalid("there are no offsets; n segments need n + 1");
+  segments_.rows = IsOpen(shape_) ? INT64_MAX : shape_[0];
+  WARPFOLD_RETURN_IF_ERROR(CheckOffsets(by.offsets, segments_.rows));
+  segments_.count = std::ssize(by.offsets) - 1;
+  segments_.absolute_positions = true;
+  ArrangeRows(segments_.count, 1);
+  return absl::OkStatus();
+}
+
+absl::Status GroupedPlan::Arrange(const ByKeys& by) {
+  if (IsFloat(by.dtype) || by.dtype == DType::kBool) {
+    return Invalid("keys must be integers, but they are %s", std::string(Info(by.dtype).name));
+  }
+  if (by.rank < 0 || by.rank > std::ssize(shape_) || (by.rank == 0 && IsOpen(shape_))) {
+    return Invalid("keys of rank %d are not shaped like the leading axes of shape [%s]", by.rank,
+                   absl::StrJoin(shape_, ", "));
+  }
+  if (by.groups < 0) return Invalid("groups must not be negative, but it is %d", by.groups);
+  ArrangeRows(by.groups, by.rank);
+  return absl::OkStatus();
+}
+
+// For groupings that put the rows of the first `rank` axes into `groups`, and keep the other axes.
+void GroupedPlan::ArrangeRows(int64_t groups, int rank) {
+  const std::span<const int64_t> trailing = std::span(shape_).subspan(rank);
+  segments_.columns = Product(trailing);
+  result_shape_ = {groups};
+  result_shape_.insert(result_shape_.end(), trailing.begin(), trailing.end());
+}
+
+absl::Status GroupedPlan::Close(int64_t elements) {
+  if (!IsOpen(shape_)) return absl::OkStatus();
+  shape_[0] = elements / Product(std::span(shape_).subspan(1));
+  if (IsOpen(result_shape_)) result_shape_[0] = CeilDiv(elements, elements_per_result_row_);
+  segments_.rows = elements / segments_.columns;
+  if (segments_.length > 0) segments_.count = CeilDiv(segments_.rows, segments_.length);
+  return CheckOffsets(offsets(), segments_.rows);
+}
+
+int64_t GroupedPlan::Groups(int64_t elements) const {
+  if (!IsOpen(result_shape_)) return Product(result_shape_);
+  return SaturatingProduct(CeilDiv(elements, elements_per_result_row_),
+                           Product(std::span(result_shape_).subspan(1)));
+}
+
+std::span<const int64_t> GroupedPlan::offsets() const {
+  const auto* const by = std::get_if<ByOffsets>(&grouping_);
+  return by != nullptr ? by->offsets : std::span<const int64_t>();
+}
+
+Segments GroupedPlan::segments() const {
+  Segments segments = segments_;
+  segments.offsets = offsets().data();
+  return segments;
+}
+
+}  // namespace warpfold::core

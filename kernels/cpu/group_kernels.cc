@@ -1,0 +1,146 @@
+#include "kernels/cpu/group_kernels.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/core/element.h"
+#include "kernels/core/totals.h"
+#include "kernels/core/update.h"
+#include "kernels/cpu/scan.h"
+
+namespace warpfold::cpu {
+namespace {
+
+using core::Word;
+
+// Costs in elements: what repays waking a thread, and what finalizing a group takes.
+constexpr int64_t kShareCost = 1 << 16;
+constexpr int64_t kGroupCost = 128;
+
+void FinalizeGroup(const core::Layout& layout, core::ConstWords state, const core::Output& output,
+                   int64_t group) {
+  const core::QuickTotals quick{{layout, state}};
+  for (int plane = 0; plane < output.op_count; ++plane) {
+    core::Outcome outcome = core::Finalizer(layout, quick)(output.ops[plane]);
+    if (outcome.verdict == core::Verdict::kUndecided) {
+      core::Arena arena;
+      outcome = FinalizeExactly(output.ops[plane], layout, state, arena);
+    }
+    output.Write(plane, group, outcome);
+  }
+}
+
+// Copies `count` elements that lie `step` apart.
+const std::byte* Gather(core::DType dtype, const std::byte* from, int64_t step, int count,
+                        std::byte* to) {
+  core::VisitElement(dtype, [&]<class E>(E) {
+    constexpr int64_t kBytes = sizeof(typename E::Stored);
+    for (int i = 0; i < count; ++i) std::memcpy(to + i * kBytes, from + i * step * kBytes, kBytes);
+  });
+  return to;
+}
+
+void ScanStrip(const core::StripWork& work, const core::Strip& strip, Word* state) {
+  if (strip.count == 0) return;
+  const core::Layout& layout = work.layout;
+  core::Run run = Slice(layout, work.run, strip.first, strip.count);
+  run.origin = strip.position;
+  std::byte a[CpuGroupKernels::kTuning.wide_window * sizeof(double)];
+  std::byte b[sizeof(a)];
+  if (const int64_t step = work.step.segments.columns; step > 1) {
+    run.a = Gather(layout.a, run.a, step, strip.count, a);
+    if (layout.paired) run.b = Gather(layout.b, run.b, step, strip.count, b);
+  }
+  Scan(layout, run, state);
+}
+
+}  // namespace
+
+absl::Status CpuGroupKernels::Zero(void* on_device, int64_t bytes) {
+  Share(bytes, bytes / 16, [&](int64_t begin, int64_t end) {
+    std::memset(static_cast<std::byte*>(on_device) + begin, 0, end - begin);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status CpuGroupKernels::Copy(void* to, const void* from, int64_t bytes) {
+  std::memcpy(to, from, bytes);
+  return absl::OkStatus();
+}
+
+void CpuGroupKernels::Share(int64_t count, int64_t cost,
+                            const std::function<void(int64_t, int64_t)>& body) {
+  if (count == 0) return;
+  const int64_t size = core::CeilDiv(count, std::clamp<int64_t>(cost / kShareCost, 1, count));
+  pool_.ForEach(core::CeilDiv(count, size), [&](size_t part) {
+    const int64_t begin = static_cast<int64_t>(part) * size;
+    body(begin, std::min(begin + size, count));
+  });
+}
+
+absl::Status CpuGroupKernels::Reduce(const core::StripWork& work) {
+  const int64_t shorts = work.short_strips();
+  const int64_t strips = shorts + work.long_strips();
+  Share(strips, work.run.count + strips * kGroupCost, [&](int64_t begin, int64_t end) {
+    std::vector<Word> words;
+    for (int64_t i = begin; i < end; ++i) {
+      const core::Strip strip = i < shorts ? work.ShortStrip(i) : work.LongStrip(i - shorts);
+      if (strip.group >= 0) ReduceStrip(work, strip, words);
+    }
+  });
+  return absl::OkStatus();
+}
+
+void CpuGroupKernels::ReduceStrip(const core::StripWork& work, const core::Strip& strip,
+                                  std::vector<Word>& words) {
+  const core::Layout& layout = work.layout;
+  words.assign(layout.words, 0);
+  ScanStrip(work, strip, words.data());
+  const core::StateView gathered{layout, {words.data()}};
+  if (layout.reducers.Has(core::Reducer::kFirstNan)) {
+    work.NoteNan(strip, gathered.Best(core::Reducer::kFirstNan));
+  }
+  if (strip.whole()) return FinalizeGroup(layout, gathered.state, work.output, strip.group);
+  const std::scoped_lock lock(locks_[strip.group % locks_.size()]);
+  core::MergeState<core::Exclusive>(layout, gathered.state, strip.state);
+}
+
+// Each thread reads all the keys and takes the groups that are its own, so none needs a lock.
+absl::Status CpuGroupKernels::Scatter(const core::ScatterWork& work) {
+  const core::Layout& layout = work.layout;
+  const int64_t parts = std::clamp<int64_t>(work.run.count * 16 / kShareCost, 1, pool_.threads());
+  const int64_t share = core::CeilDiv(work.table.groups, parts);
+  pool_.ForEach(parts, [&](size_t part) {
+    const int64_t first = static_cast<int64_t>(part) * share;
+    for (int64_t i = 0; i < work.run.count; ++i) {
+      const core::ScatterWork::Target target = work.TargetOf(i);
+      if (target.group < first || target.group >= first + share) continue;
+      const core::Value a = core::Load(layout.a, work.run.a, i);
+      const core::Value b = layout.paired ? core::Load(layout.b, work.run.b, i) : a;
+      core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
+        work.Add<R, core::Exclusive>(i, target, work.table[target.group], a, b);
+      });
+    }
+  });
+  return absl::OkStatus();
+}
+
+absl::Status CpuGroupKernels::Carry(const core::Layout& layout, const core::Table& table) {
+  Share(table.entries(), table.entries() * layout.words, [&](int64_t begin, int64_t end) {
+    for (int64_t entry = begin; entry < end; ++entry) Normalize(layout, table[entry]);
+  });
+  return absl::OkStatus();
+}
+
+// kTuning asks for no replicas.
+absl::Status CpuGroupKernels::Finalize(const core::TableWork& work) {
+  Share(work.count, work.count * kGroupCost, [&](int64_t begin, int64_t end) {
+    for (int64_t entry = begin; entry < end; ++entry) {
+      const int64_t group = work.GroupOf(entry);
+      if (group >= 0) FinalizeGroup(work.layout, work.table[entry], work.output, group);
+    }
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace warpfold::cpu

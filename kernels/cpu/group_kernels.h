@@ -1,0 +1,49 @@
+// Grouped work on the CPU. Each call is done when it returns.
+
+#ifndef WARPFOLD_KERNELS_CPU_GROUP_KERNELS_H_
+#define WARPFOLD_KERNELS_CPU_GROUP_KERNELS_H_
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "kernels/core/backend.h"
+#include "kernels/core/group_kernels.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace warpfold::cpu {
+
+class CpuGroupKernels final : public core::GroupKernels {
+ public:
+  // A column of a wide window touches one cache line in each row, and its neighbours reuse them.
+  static constexpr core::GroupTuning kTuning{
+      .staging_bytes = INT64_MAX, .window = 1 << 16, .wide_window = 1024};
+
+  explicit CpuGroupKernels(ThreadPool& pool) : pool_(pool) {}
+
+  absl::StatusOr<const std::byte*> Stage(const std::byte* data, int64_t /*bytes*/) override {
+    return data;
+  }
+  absl::Status Zero(void* on_device, int64_t bytes) override;
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override;
+  absl::Status Reduce(const core::StripWork& work) override;
+  absl::Status Scatter(const core::ScatterWork& work) override;
+  absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
+  absl::Status Finalize(const core::TableWork& work) override;
+  absl::Status Wait() override { return absl::OkStatus(); }
+
+ private:
+  // Calls body(begin, end) for parts of [0, count). `cost` is that of the whole, in elements.
+  void Share(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body);
+  void ReduceStrip(const core::StripWork& work, const core::Strip& strip,
+                   std::vector<core::Word>& words);
+
+  ThreadPool& pool_;
+  std::array<std::mutex, 64> locks_;  // For the states of the groups, by number.
+};
+
+}  // namespace warpfold::cpu
+
+#endif  // WARPFOLD_KERNELS_CPU_GROUP_KERNELS_H_
