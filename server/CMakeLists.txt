@@ -1,5 +1,6 @@
 add_library(warpfold_engine STATIC
-  engine/engine.cc engine/inline_job.cc engine/reduction.cc engine/shape.cc engine/stream_job.cc)
+  engine/engine.cc engine/grouped_run.cc engine/inline_job.cc engine/memory.cc
+  engine/reduction.cc engine/shape.cc engine/stream_job.cc)
 warpfold_target(warpfold_engine)
 target_link_libraries(warpfold_engine
   PUBLIC warpfold_core absl::inlined_vector absl::statusor Threads::Threads

@@ -49,6 +49,7 @@ void Check(const Flags& flags) {
   CheckRange("--device", flags.device, 0, 1023);
   CheckRange("--streams", flags.streams, 1, 256);
   CheckRange("--staging-mib", flags.staging_mib, 1, 1024);
+  CheckRange("--memory-mib", flags.memory_mib, 0, 1 << 30);
   CheckRange("--cpu-threads", flags.cpu_threads, 0, 1024);
   CheckDescriptor("--ready-fd", flags.ready_fd, O_RDONLY);
   CheckDescriptor("--parent-fd", flags.parent_fd, O_WRONLY);
@@ -84,6 +85,10 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->capture_default_str();
   add("--staging-mib", "WARPFOLD_STAGING_MIB", flags.staging_mib, "N",
       "Pinned memory for each stream")
+      ->capture_default_str();
+  add("--memory-mib", "WARPFOLD_MEMORY_MIB", flags.memory_mib, "N",
+      "Memory for the states and results of all grouped requests; 0 is 80% of the GPU's, or half "
+      "of the host's on the CPU back end")
       ->capture_default_str();
   add("--cpu-threads", "WARPFOLD_CPU_THREADS", flags.cpu_threads, "N",
       "The most threads on one batch of the CPU back end; 0 is one for each core")

@@ -17,6 +17,7 @@ struct Flags {
   int device = 0;
   int streams = 8;
   int staging_mib = 8;
+  int memory_mib = 0;
   int cpu_threads = 0;
   log::Level log_level = log::Level::kInfo;
   int ready_fd = -1;

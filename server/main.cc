@@ -48,8 +48,10 @@ absl::Status Serve(const Flags& flags, const StopWatcher& watcher) {
   if (watcher.Check() != Stop::kNotYet) return absl::OkStatus();
   const absl::StatusOr<std::unique_ptr<core::Backend>> backend = NewBackend(flags);
   if (!backend.ok()) return backend.status();
-  const absl::StatusOr<std::unique_ptr<rpc::Server>> server =
-      rpc::Server::Start(**backend, {.listen = flags.listen, .engine = {.lanes = flags.streams}});
+  const absl::StatusOr<std::unique_ptr<rpc::Server>> server = rpc::Server::Start(
+      **backend,
+      {.listen = flags.listen,
+       .engine = {.lanes = flags.streams, .memory_bytes = int64_t{flags.memory_mib} << 20}});
   if (!server.ok()) return server.status();
 
   const core::BackendInfo& info = (*backend)->info();

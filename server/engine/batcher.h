@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_SERVER_ENGINE_BATCHER_H_
 #define WARPFOLD_SERVER_ENGINE_BATCHER_H_
 
+#include <array>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -28,8 +29,9 @@ struct BatchLimits {
 };
 
 // There is no timer: a batch is whatever piled up while the takers were busy. Large items go one
-// at a time, so a backlog of them spreads over the takers. When both kinds wait they take turns,
-// so neither holds up the other. Thread-safe.
+// at a time, so a backlog of them spreads over the takers. So do slow ones, whose cost is unknown,
+// and a taker may decline those. The kinds that wait take turns, so none holds up another.
+// Thread-safe.
 template <typename Item>
 class Batcher {
  public:
@@ -38,19 +40,26 @@ class Batcher {
   void Push(Item item, Load load) {
     {
       const std::lock_guard lock(mutex_);
-      (load.Within(limits_.small) ? small_ : large_).push_back({std::move(item), load});
+      queues_[load.Within(limits_.small) ? kSmall : kLarge].push_back({std::move(item), load});
     }
     ready_.notify_one();
   }
 
-  // Waits for items, and replaces `batch` with them. Returns false once closed and empty.
-  bool Take(std::vector<Item>& batch) {
+  void PushSlow(Item item) {
+    {
+      const std::lock_guard lock(mutex_);
+      queues_[kSlow].push_back({std::move(item), {}});
+    }
+    ready_.notify_all();  // The first to wake may decline it.
+  }
+
+  // Waits for items, and replaces `batch` with them. Returns false once closed and empty. After
+  // Close() no taker declines anything.
+  bool Take(std::vector<Item>& batch, bool slow_too = true) {
     batch.clear();
     std::unique_lock lock(mutex_);
-    ready_.wait(lock, [this] { return closed_ || !small_.empty() || !large_.empty(); });
-    const bool take_small = !small_.empty() && (large_.empty() || !took_small_);
-    took_small_ = take_small;
-    std::deque<Entry>& queue = take_small ? small_ : large_;
+    ready_.wait(lock, [&] { return PassTurn(slow_too || closed_) || closed_; });
+    std::deque<Entry>& queue = queues_[last_];
     if (queue.empty()) return false;
 
     Load total;
@@ -58,13 +67,14 @@ class Batcher {
       total = total + queue.front().load;
       batch.push_back(std::move(queue.front().item));
       queue.pop_front();
-    } while (take_small && !queue.empty() && (total + queue.front().load).Within(limits_.batch));
+    } while (last_ == kSmall && !queue.empty() &&
+             (total + queue.front().load).Within(limits_.batch));
     return true;
   }
 
   int64_t size() const {
     const std::lock_guard lock(mutex_);
-    return std::ssize(small_) + std::ssize(large_);
+    return std::ssize(queues_[kSmall]) + std::ssize(queues_[kLarge]) + std::ssize(queues_[kSlow]);
   }
 
   // Lets the takers go, once they have taken everything.
@@ -82,12 +92,27 @@ class Batcher {
     Load load;
   };
 
+  static constexpr int kSmall = 0;
+  static constexpr int kLarge = 1;
+  static constexpr int kSlow = 2;
+  static constexpr int kKinds = 3;
+
+  // Gives the turn to the next kind that has an item, if any has.
+  bool PassTurn(bool slow_too) {
+    for (int i = 1; i <= kKinds; ++i) {
+      const int kind = (last_ + i) % kKinds;
+      if (queues_[kind].empty() || (kind == kSlow && !slow_too)) continue;
+      last_ = kind;
+      return true;
+    }
+    return false;
+  }
+
   const BatchLimits limits_;
   mutable std::mutex mutex_;
   std::condition_variable ready_;
-  std::deque<Entry> small_;
-  std::deque<Entry> large_;
-  bool took_small_ = false;
+  std::array<std::deque<Entry>, kKinds> queues_;
+  int last_ = kSlow;  // The kind that had the last turn.
   bool closed_ = false;
 };
 

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "server/engine/memory.h"
+
 namespace warpfold::engine {
 namespace {
 
@@ -28,24 +30,33 @@ int64_t CountRequests(std::span<const core::Task> tasks) {
 
 }  // namespace
 
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
+         absl::IsResourceExhausted(status);
+}
+
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
                                                       const Options& options) {
   if (options.lanes < 1) {
     return absl::InvalidArgumentError(
         fmt::format("the engine needs at least 1 lane, not {}", options.lanes));
   }
-  std::unique_ptr<Engine> engine(new Engine(backend.info(), options.limits));
+  std::unique_ptr<Engine> engine(new Engine(backend, options));
   for (int i = 0; i < options.lanes; ++i) {
     absl::StatusOr<std::unique_ptr<core::Lane>> made = backend.NewLane();
     if (!made.ok()) return made.status();
-    engine->threads_.emplace_back(
-        [self = engine.get(), lane = *std::move(made)] { self->Serve(*lane); });
+    const bool runs_steps = i > 0 || options.lanes == 1;
+    engine->threads_.emplace_back([self = engine.get(), lane = *std::move(made), runs_steps] {
+      self->Serve(*lane, runs_steps);
+    });
   }
   return engine;
 }
 
-Engine::Engine(core::BackendInfo backend, const BatchLimits& limits)
-    : backend_(std::move(backend)), batcher_(limits) {}
+Engine::Engine(core::Backend& backend, const Options& options)
+    : backend_(backend),
+      budget_(options.memory_bytes > 0 ? options.memory_bytes : DefaultMemoryBytes(backend.info())),
+      batcher_(options.limits) {}
 
 Engine::~Engine() { batcher_.Close(); }
 
@@ -53,11 +64,15 @@ void Engine::Submit(Work& work) {
   batcher_.Push({.work = &work, .since = Clock::now()}, LoadOf(work.tasks()));
 }
 
-void Engine::Serve(core::Lane& lane) {
+void Engine::Submit(Work& work, Step step) {
+  batcher_.PushSlow({.work = &work, .since = Clock::now(), .step = std::move(step)});
+}
+
+void Engine::Serve(core::Lane& lane, bool runs_steps) {
   std::vector<Queued> batch;
   std::vector<Queued> wanted;
   std::vector<core::Task> tasks;
-  while (batcher_.Take(batch)) {
+  while (batcher_.Take(batch, runs_steps)) {
     wanted.clear();
     tasks.clear();
     for (const Queued& queued : batch) {
@@ -70,9 +85,11 @@ void Engine::Serve(core::Lane& lane) {
       wanted.push_back(queued);
     }
 
-    const int64_t requests = CountRequests(tasks);
+    if (wanted.empty()) continue;
+    const Step& step = wanted.front().step;  // One that has a step is alone.
+    const int64_t requests = step ? 1 : CountRequests(tasks);
     const Clock::time_point start = Clock::now();
-    const absl::Status status = Run(lane, tasks);
+    const absl::Status status = step ? Run(lane, step) : Run(lane, tasks);
     const Clock::duration computing = Clock::now() - start;
     for (const Queued& queued : wanted) {
       queued.work->Done(
@@ -84,10 +101,18 @@ void Engine::Serve(core::Lane& lane) {
 absl::Status Engine::Run(core::Lane& lane, std::span<const core::Task> tasks) const {
   if (tasks.empty()) return absl::OkStatus();
   const absl::Status status = lane.Run(tasks).status();
-  if (status.ok()) return absl::OkStatus();
+  return status.ok() ? status : DeviceFault(status);
+}
+
+absl::Status Engine::Run(core::Lane& lane, const Step& step) const {
+  const absl::Status status = step(lane);
+  return status.ok() || IsRefusal(status) ? status : DeviceFault(status);
+}
+
+absl::Status Engine::DeviceFault(const absl::Status& status) const {
   // The callers did nothing wrong, so another try, or another server, may succeed.
   return {absl::IsResourceExhausted(status) ? status.code() : absl::StatusCode::kUnavailable,
-          fmt::format("the {} back end failed: {}", backend_.name, std::string(status.message()))};
+          fmt::format("the {} back end failed: {}", backend().name, std::string(status.message()))};
 }
 
 }  // namespace warpfold::engine

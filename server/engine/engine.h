@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <thread>
@@ -17,6 +18,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "kernels/core/backend.h"
+#include "kernels/core/memory_budget.h"
 #include "server/engine/batcher.h"
 
 namespace warpfold::engine {
@@ -51,9 +53,16 @@ class Work {
   virtual void Done(const absl::Status& status, const Execution& execution) = 0;
 };
 
+// A part of a grouped request. It has a lane to itself while it runs.
+using Step = std::function<absl::Status(core::Lane&)>;
+
+// Whether a step's error is its request's own fault, and not the device's.
+bool IsRefusal(const absl::Status& status);
+
 struct Options {
   int lanes = 8;
   BatchLimits limits;
+  int64_t memory_bytes = 0;  // For all grouped requests together; 0 is DefaultMemoryBytes().
 };
 
 // Thread-safe.
@@ -69,7 +78,14 @@ class Engine {
   // Never blocks, and never calls Done() itself.
   void Submit(Work& work);
 
-  const core::BackendInfo& backend() const { return backend_; }
+  // The same, but runs the step in place of the work's tasks. Done() gets a refusal as it is. With
+  // two lanes or more, one runs no steps, so they cannot hold up other work however long they take.
+  void Submit(Work& work, Step step);
+
+  const core::BackendInfo& backend() const { return backend_.info(); }
+  core::Backend& device() { return backend_; }
+  core::MemoryBudget& budget() { return budget_; }
+  const core::MemoryBudget& budget() const { return budget_; }
   int lanes() const { return static_cast<int>(threads_.size()); }
 
   // How many submissions wait for a lane.
@@ -81,14 +97,18 @@ class Engine {
   struct Queued {
     Work* work;
     Clock::time_point since;
+    Step step;
   };
 
-  Engine(core::BackendInfo backend, const BatchLimits& limits);
+  Engine(core::Backend& backend, const Options& options);
 
-  void Serve(core::Lane& lane);
+  void Serve(core::Lane& lane, bool runs_steps);
   absl::Status Run(core::Lane& lane, std::span<const core::Task> tasks) const;
+  absl::Status Run(core::Lane& lane, const Step& step) const;
+  absl::Status DeviceFault(const absl::Status& status) const;
 
-  const core::BackendInfo backend_;
+  core::Backend& backend_;
+  core::MemoryBudget budget_;
   Batcher<Queued> batcher_;
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };

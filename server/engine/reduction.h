@@ -14,35 +14,68 @@
 
 namespace warpfold::engine {
 
-// Walks the inputs from first element to last, wherever each comes from. The tasks that it
-// returns have no state yet. Every failure is INVALID_ARGUMENT. Not thread-safe.
+// The next run of elements, wherever each input comes from. The task has no state yet.
+struct Part {
+  core::Task task;
+  const std::byte* keys = nullptr;  // One for each row that the task touches.
+};
+
+// Walks the inputs, and any keys, from first element to last. Every failure is INVALID_ARGUMENT.
+// No call takes time in proportion to the data. Not thread-safe.
 class Reduction {
  public:
   // On the heap, because states point at the plan.
   static absl::StatusOr<std::unique_ptr<Reduction>> Create(Request request);
 
   const core::Plan& plan() const { return plan_; }
+  const Shape& shape() const { return shape_; }
+  const std::optional<Grouping>& grouping() const { return grouping_; }
 
-  // Whether any input comes in chunks.
+  // The number of axes that the keys have, if there are keys.
+  int key_rank() const { return index_shape_->rank(); }
+
+  // The shape of the offsets, if there are offsets.
+  const Shape& offsets_shape() const { return *index_shape_; }
+
+  // Whether any input comes in chunks, keys and offsets included.
   bool streamed() const;
 
-  // The task for the next chunk, with the matching range of any inline input.
-  absl::StatusOr<core::Task> Next(const Chunk& chunk);
+  // The part for the next chunk, with the matching range of any inline input. Streamed offsets are
+  // not its concern.
+  absl::StatusOr<Part> Next(const Chunk& chunk);
 
-  // The task that follows the last chunk: all the data if none is streamed, and otherwise empty.
-  absl::StatusOr<core::Task> Rest();
+  // The part that follows the last chunk: all the data if the chunks led through none of it, and
+  // otherwise empty.
+  absl::StatusOr<Part> Rest();
 
  private:
   Reduction(core::Plan plan, Shape shape, const Request& request);
 
-  core::Task Take(const Chunk& chunk, int64_t count);
+  absl::Status CheckIndex();
+  bool values_streamed() const;
+
+  // With streamed keys: checks a chunk's against its `elements`, and returns how many it stands
+  // for.
+  absl::StatusOr<int64_t> MatchKeys(Bytes keys, int64_t elements);
+
+  Part Take(const Chunk& chunk, int64_t count);
 
   const core::Plan plan_;
-  const Shape shape_;
+  Shape shape_;
   const Input a_;
   const std::optional<Input> b_;
+  const std::optional<Grouping> grouping_;
+  std::optional<Input> keys_;
+  std::optional<Input> offsets_;
+  std::optional<Shape> index_shape_;  // Of the keys or the offsets.
+  int64_t columns_ = 1;               // The elements that share a key.
   int64_t position_ = 0;
+  int64_t keys_seen_ = 0;  // Counted if only the keys are streamed.
+  uint64_t last_key_ = 0;  // The bytes of the last key that was streamed.
 };
+
+// The results of a whole-array reduction. Fails as State::Finalize() does.
+Outcome Finalize(const core::State& state);
 
 }  // namespace warpfold::engine
 

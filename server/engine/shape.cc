@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 namespace warpfold::engine {
 
@@ -45,6 +47,7 @@ absl::Status Shape::Measure(std::string_view name, core::DType dtype) {
   };
   // An empty axis counts as 1 here, so that no product of some of the axes can overflow either.
   int64_t bytes = core::Info(dtype).bytes;
+  row_ = 1;
   for (size_t axis = open() ? 1 : 0; axis < dims_.size(); ++axis) {
     if (dims_[axis] < 0) return refuse("no axis may be negative, except that the first may be -1");
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(dims_[axis], 1), &bytes)) {
@@ -64,6 +67,31 @@ absl::StatusOr<Shape> Shape::Common(const Shape& a, const Shape& b) {
         fmt::format("the inputs' shapes differ: a is {} and b is {}", a.Text(), b.Text()));
   }
   return a.open() ? b : a;
+}
+
+absl::Status Shape::MatchKeys(const Shape& keys, core::DType dtype) {
+  const int first = open() || keys.open() ? 1 : 0;
+  if (keys.rank() < first || keys.rank() > rank() ||
+      !std::equal(keys.dims_.begin() + first, keys.dims_.end(), dims_.begin() + first)) {
+    return absl::InvalidArgumentError(
+        fmt::format("the keys must be shaped like the input's leading axes: the keys are {} and "
+                    "the input is {}",
+                    keys.Text(), Text()));
+  }
+  if (!open() || keys.open()) return absl::OkStatus();
+  dims_[0] = keys.dims_[0];
+  return Measure("the input", dtype);
+}
+
+Shape Shape::Leading(int rank) const {
+  Shape leading = *this;
+  leading.dims_.resize(rank);
+  leading.row_ = rank == 0 ? 1 : leading.Trailing(1);
+  return leading;
+}
+
+int64_t Shape::Trailing(int rank) const {
+  return std::accumulate(dims_.begin() + rank, dims_.end(), int64_t{1}, std::multiplies<>());
 }
 
 std::string Shape::Needs() const {

@@ -4,6 +4,7 @@
 #define WARPFOLD_SERVER_ENGINE_SHAPE_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,14 @@ class Shape {
   // The shape that inputs a and b share. It is open only if both are.
   static absl::StatusOr<Shape> Common(const Shape& a, const Shape& b);
 
+  // Checks that keys of that shape match the leading axes. If only the keys' first axis is known,
+  // it closes this shape's.
+  absl::Status MatchKeys(const Shape& keys, core::DType dtype);
+
+  // The shape of the first `rank` axes, and the number of elements in the others.
+  Shape Leading(int rank) const;
+  int64_t Trailing(int rank) const;
+
   // Whether there is room for `count` elements.
   bool Holds(int64_t count) const { return open() || count <= size(); }
 
@@ -41,14 +50,17 @@ class Shape {
   // The number of elements. The shape must not be open.
   int64_t size() const { return dims_.empty() ? 1 : dims_[0] * row_; }
 
+  std::span<const int64_t> dims() const { return dims_; }
+  int rank() const { return static_cast<int>(dims_.size()); }
+  bool open() const { return !dims_.empty() && dims_[0] == kOpen; }
+  std::string Text() const;
+
  private:
-  static constexpr int64_t kOpen = -1;
+  static constexpr int64_t kOpen = core::kOpenExtent;
 
   Shape() = default;
 
   absl::Status Measure(std::string_view name, core::DType dtype);
-  bool open() const { return !dims_.empty() && dims_[0] == kOpen; }
-  std::string Text() const;
 
   absl::InlinedVector<int64_t, 4> dims_ = {kOpen};
   int64_t row_ = 1;  // The product of every axis but the first; positive if open.

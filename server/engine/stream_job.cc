@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "kernels/core/status_macros.h"
+
 namespace warpfold::engine {
 
 void StreamJob::Start(absl::StatusOr<Request> request) {
@@ -14,13 +16,27 @@ void StreamJob::Start(absl::StatusOr<Request> request) {
   for (int i = 0; i < kWindow; ++i) {
     free_.push_back(&slots_.emplace_back(*this, i, reduction_->plan()));
   }
+  if (reduction_->grouping()) {
+    grouped_ = std::make_unique<GroupedRun>(engine_, *reduction_);
+    if (grouped_->AdmissionReadsData()) {
+      Enqueue(TakeFreeSlot(), [this](core::Lane& /*lane*/) { return grouped_->Admit(); });
+    } else if (const absl::Status status = grouped_->Admit(); !status.ok()) {
+      grouped_.reset();  // It has not touched the device.
+      Stop(status);
+    }
+  }
   Advance(std::move(lock));
 }
 
 void StreamJob::Push(const Chunk& chunk) {
   Lock lock(mutex_);
   if (stopped_) return;
-  Submit(reduction_->Next(chunk));
+  if (grouped_ != nullptr) {
+    Enqueue(*std::exchange(reading_, nullptr),
+            [this, chunk](core::Lane& lane) { return grouped_->Add(lane, chunk); });
+  } else {
+    Submit(reduction_->Next(chunk));
+  }
   Advance(std::move(lock));
 }
 
@@ -28,7 +44,12 @@ void StreamJob::End() {
   Lock lock(mutex_);
   if (stopped_) return;
   stopped_ = true;
-  Submit(reduction_->Rest());  // Even if it is empty, so that a lane's thread finalizes.
+  if (grouped_ != nullptr) {
+    Enqueue(*std::exchange(reading_, nullptr),
+            [this](core::Lane& lane) { return grouped_->Finish(lane); });
+  } else {
+    Submit(reduction_->Rest());  // Even if it is empty, so that a lane's thread finalizes.
+  }
   Advance(std::move(lock));
 }
 
@@ -36,6 +57,13 @@ void StreamJob::Fail(const absl::Status& status) {
   Lock lock(mutex_);
   if (stopped_) return;
   Stop(status);
+  Advance(std::move(lock));
+}
+
+void StreamJob::Written(const absl::Status& status) {
+  Lock lock(mutex_);
+  writing_ = false;
+  status_.Update(status);
   Advance(std::move(lock));
 }
 
@@ -50,16 +78,44 @@ void StreamJob::Release(Slot& slot, const absl::Status& status, const Execution&
     // An earlier chunk, still running, may hold an earlier NaN. Finalize() names the first.
     stopped_ = true;
   }
+  if (!steps_.empty()) {
+    steps_.pop_front();
+    SubmitNextStep();
+  }
   Advance(std::move(lock));
 }
 
-void StreamJob::Submit(const absl::StatusOr<core::Task>& task) {
-  if (!task.ok()) return Stop(task.status());
+void StreamJob::Submit(const absl::StatusOr<Part>& part) {
+  if (!part.ok()) return Stop(part.status());
   Slot& slot = *std::exchange(reading_, nullptr);
-  slot.task = *task;
+  slot.task = part->task;
   slot.task.state = &slot.state;
   ++running_;
   engine_.Submit(slot);
+}
+
+void StreamJob::Enqueue(Slot& slot, Step step) {
+  slot.step = std::move(step);
+  ++running_;
+  steps_.push_back(&slot);
+  if (steps_.size() == 1) engine_.Submit(slot, std::move(slot.step));
+}
+
+void StreamJob::SubmitNextStep() {
+  if (status_.ok() && !steps_.empty()) {
+    return engine_.Submit(*steps_.front(), std::move(steps_.front()->step));
+  }
+  // No step may follow an error.
+  for (; !steps_.empty(); steps_.pop_front()) {
+    --running_;
+    free_.push_back(steps_.front());
+  }
+}
+
+StreamJob::Slot& StreamJob::TakeFreeSlot() {
+  Slot& slot = *free_.back();
+  free_.pop_back();
+  return slot;
 }
 
 void StreamJob::Stop(const absl::Status& status) {
@@ -70,24 +126,55 @@ void StreamJob::Stop(const absl::Status& status) {
 void StreamJob::Advance(Lock lock) {
   if (!stopped_) {
     if (reading_ != nullptr || free_.empty()) return;
-    reading_ = free_.back();
-    free_.pop_back();
+    reading_ = &TakeFreeSlot();
     // Under the lock, or another thread could complete the call and destroy the caller first.
     caller_.Read(reading_->index);
     return;
   }
   if (running_ > 0) return;
+  if (status_.ok() && prepared_ && !writing_) {
+    prepared_ = false;
+    writing_ = true;
+    caller_.Write();
+  }
+  if (grouped_ != nullptr) {
+    if (!status_.ok()) {
+      discarding_ = true;
+      Enqueue(TakeFreeSlot(), [this](core::Lane& /*lane*/) { return Discard(); });
+    } else if (!prepared_) {
+      Enqueue(TakeFreeSlot(), [this](core::Lane& lane) { return ReadPiece(lane); });
+    }
+    return;
+  }
+  if (writing_) return;
   // Only one thread gets here: answers are ignored from now on, and no lane has a slot to release.
   lock.unlock();
   const Execution execution = execution_;
-  caller_.Complete(Finalize(), execution);
+  caller_.Complete(LastPiece(), execution);
 }
 
-Outcome StreamJob::Finalize() {
+absl::Status StreamJob::ReadPiece(core::Lane& lane) {
+  WARPFOLD_ASSIGN_OR_RETURN(std::vector<Result> piece, grouped_->Read(lane, kPieceBytes));
+  if (grouped_->AllRead()) {
+    last_piece_ = std::move(piece);
+    return Discard();
+  }
+  prepared_ = true;
+  return caller_.Prepare(piece);
+}
+
+// Freeing device memory may wait for the device, so it is a step like any other.
+absl::Status StreamJob::Discard() {
+  grouped_.reset();
+  return absl::OkStatus();
+}
+
+Outcome StreamJob::LastPiece() {
   if (!status_.ok()) return status_;
+  if (reduction_->grouping()) return std::move(last_piece_);
   core::State total(reduction_->plan());
   for (const Slot& slot : slots_) total.Merge(slot.state.words());
-  return total.Finalize();
+  return Finalize(total);
 }
 
 }  // namespace warpfold::engine

@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_SERVER_ENGINE_STREAM_JOB_H_
 #define WARPFOLD_SERVER_ENGINE_STREAM_JOB_H_
 
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
+#include "server/engine/grouped_run.h"
 #include "server/engine/reduction.h"
 #include "server/engine/request.h"
 
@@ -19,10 +21,14 @@ namespace warpfold::engine {
 
 // The job pulls chunks into a window of slots. It reads into a free slot while lanes work on the
 // others, and stops reading when none is free, which slows the sender. Each slot has a state of its
-// own, so its chunks need no order and no lock; the states merge at the end. Thread-safe.
+// own, so its chunks need no order and no lock; the states merge at the end.
+//
+// A grouped request fills the same window, but its slots run in order, as steps. Its results then
+// leave in pieces: a lane reads the next one while the caller writes the last. Thread-safe.
 class StreamJob {
  public:
   static constexpr int kWindow = 4;
+  static constexpr int64_t kPieceBytes = 1 << 20;
 
   class Caller {
    public:
@@ -34,7 +40,15 @@ class StreamJob {
     // this call. The chunk's bytes must last until the same slot is asked for again.
     virtual void Read(int slot) = 0;
 
-    // Called once, when no lane holds a chunk, and no Read() follows. One may be unanswered; its
+    // Makes a piece of the results ready to write. Called on a lane's thread, perhaps while the
+    // piece before is being written.
+    virtual absl::Status Prepare(std::span<const Result> piece) = 0;
+
+    // Sends the prepared piece. Answer with Written(), but not from inside this call.
+    virtual void Write() = 0;
+
+    // Called once, with the last piece of the results, when no lane holds a chunk, no piece is
+    // being written and the request's memory is free. No Read() follows. One may be unanswered; its
     // answer is then ignored. It may destroy the job if no answer is on its way.
     virtual void Complete(Outcome outcome, const Execution& execution) = 0;
   };
@@ -47,6 +61,7 @@ class StreamJob {
   void Push(const Chunk& chunk);
   void End();
   void Fail(const absl::Status& status);
+  void Written(const absl::Status& status);
 
  private:
   struct Slot final : Work {
@@ -54,7 +69,7 @@ class StreamJob {
         : job(owner), index(number), state(plan) {}
 
     std::span<const core::Task> tasks() const override { return {&task, task.count > 0 ? 1U : 0U}; }
-    bool Abandoned() const override { return job.caller_.Cancelled(); }
+    bool Abandoned() const override { return !job.discarding_ && job.caller_.Cancelled(); }
     void Done(const absl::Status& status, const Execution& execution) override {
       job.Release(*this, status, execution);
     }
@@ -63,6 +78,7 @@ class StreamJob {
     const int index;
     core::State state;
     core::Task task;
+    Step step;  // While it waits for its turn.
   };
 
   using Lock = std::unique_lock<std::mutex>;
@@ -70,11 +86,18 @@ class StreamJob {
   void Release(Slot& slot, const absl::Status& status, const Execution& execution);
 
   // These need the lock.
-  void Submit(const absl::StatusOr<core::Task>& task);
+  void Submit(const absl::StatusOr<Part>& part);
+  void Enqueue(Slot& slot, Step step);
+  void SubmitNextStep();
+  Slot& TakeFreeSlot();
   void Stop(const absl::Status& status);
   void Advance(Lock lock);
 
-  Outcome Finalize();
+  // Steps.
+  absl::Status ReadPiece(core::Lane& lane);
+  absl::Status Discard();
+
+  Outcome LastPiece();
 
   Engine& engine_;
   Caller& caller_;
@@ -88,6 +111,15 @@ class StreamJob {
   bool stopped_ = false;  // No more chunks are wanted.
   absl::Status status_;
   Execution execution_;
+
+  // For a grouped request.
+  std::deque<Slot*> steps_;  // The first is with the engine.
+  bool writing_ = false;
+  bool discarding_ = false;
+  // Once the job has stopped, steps change these without the lock. Others wait until none runs.
+  std::unique_ptr<GroupedRun> grouped_;
+  bool prepared_ = false;
+  std::vector<Result> last_piece_;
 };
 
 }  // namespace warpfold::engine

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "kernels/core/status_macros.h"
 
 namespace warpfold::rpc {
 namespace {
@@ -112,6 +114,42 @@ absl::StatusOr<core::NanPolicy> DecodeNanPolicy(int number) {
   }
 }
 
+absl::StatusOr<engine::Grouping> DecodeGrouping(const v1::Grouping& message) {
+  switch (message.kind_case()) {
+    case v1::Grouping::kAxes:
+      return core::ByAxes{{message.axes().axes().begin(), message.axes().axes().end()}};
+    case v1::Grouping::kBlock:
+      return core::ByBlock{message.block()};
+    case v1::Grouping::kOffsets: {
+      engine::ByOffsets by;
+      WARPFOLD_ASSIGN_OR_RETURN(by.offsets, DecodeInput("offsets", message.offsets()));
+      return by;
+    }
+    case v1::Grouping::kKeys: {
+      engine::ByKeys by;
+      WARPFOLD_ASSIGN_OR_RETURN(by.keys, DecodeInput("keys", message.keys().keys()));
+      if (message.keys().has_groups()) by.groups = message.keys().groups();
+      return by;
+    }
+    case v1::Grouping::KIND_NOT_SET:
+      break;
+  }
+  return absl::InvalidArgumentError("the grouping is empty: set its axes, block, offsets or keys");
+}
+
+// Lengthens the list by `count` values, which the caller must set.
+template <typename T>
+T* Extend(google::protobuf::RepeatedField<T>& list, size_t count) {
+  list.Reserve(list.size() + static_cast<int>(count));
+  return list.AddNAlreadyReserved(static_cast<int>(count));
+}
+
+template <typename T>
+void CopyBits(std::span<const uint64_t> values, google::protobuf::RepeatedField<T>& list) {
+  static_assert(sizeof(T) == sizeof(uint64_t));
+  std::memcpy(Extend(list, values.size()), values.data(), values.size_bytes());
+}
+
 }  // namespace
 
 absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message) {
@@ -146,35 +184,48 @@ absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message) {
                      .rtol = options.rtol(),
                      .atol = options.atol(),
                      .equal_nan = options.equal_nan()};
+  if (message.has_grouping()) {
+    WARPFOLD_ASSIGN_OR_RETURN(request.grouping, DecodeGrouping(message.grouping()));
+  }
   return request;
 }
 
 engine::Chunk Decode(const v1::Chunk& message) {
-  return {.a = std::as_bytes(View(message.a())), .b = std::as_bytes(View(message.b()))};
+  return {.a = std::as_bytes(View(message.a())),
+          .b = std::as_bytes(View(message.b())),
+          .keys = std::as_bytes(View(message.keys())),
+          .offsets = std::as_bytes(View(message.offsets()))};
 }
 
 v1::Operation Encode(core::Op op) { return Operations().ToWire(op); }
 
-void Encode(std::span<const core::Result> results,
+void Encode(std::span<const engine::Result> results,
             google::protobuf::RepeatedPtrField<v1::Result>& messages) {
-  for (const core::Result& result : results) {
+  for (const engine::Result& result : results) {
     v1::Result& message = *messages.Add();
     message.set_operation(Encode(result.op));
     message.set_dtype(DataTypes().ToWire(result.dtype));
+    message.mutable_shape()->Add(result.shape.begin(), result.shape.end());
+    message.set_first(result.first);
+    const size_t count = result.values.size();
+    if (count == 0) continue;
     switch (result.dtype) {
       case core::DType::kF64:
-        message.add_float_values(std::bit_cast<double>(result.bits));
+        CopyBits(result.values, *message.mutable_float_values());
         break;
       case core::DType::kU64:
-        message.add_uint_values(result.bits);
+        CopyBits(result.values, *message.mutable_uint_values());
         break;
       case core::DType::kBool:
-        message.add_bool_values(result.bits != 0);
+        std::ranges::transform(result.values, Extend(*message.mutable_bool_values(), count),
+                               [](uint64_t bits) { return bits != 0; });
         break;
       default:
-        message.add_int_values(std::bit_cast<int64_t>(result.bits));
+        CopyBits(result.values, *message.mutable_int_values());
     }
-    if (!result.valid) message.add_valid(false);
+    if (!result.HasNull()) continue;
+    std::ranges::transform(result.verdicts, Extend(*message.mutable_valid(), count),
+                           [](core::Verdict verdict) { return verdict != core::Verdict::kNull; });
   }
 }
 

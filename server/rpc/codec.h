@@ -19,7 +19,7 @@ absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message);
 engine::Chunk Decode(const v1::Chunk& message);
 
 v1::Operation Encode(core::Op op);
-void Encode(std::span<const core::Result> results,
+void Encode(std::span<const engine::Result> results,
             google::protobuf::RepeatedPtrField<v1::Result>& messages);
 
 }  // namespace warpfold::rpc

@@ -1,8 +1,8 @@
 // The reducing methods take raw bytes and parse them here. Left to gRPC, a malformed message in a
 // stream looks like its end, which would give a wrong answer where the length is open.
 //
-// No call handles OnCancel. Each always awaits either a read, which a cancellation fails, or a
-// lane, which asks first whether the call is cancelled. So each has one way to finish.
+// No call handles OnCancel. Each always awaits either a read or a write, which a cancellation
+// fails, or a lane, which asks first whether the call is cancelled. So each has one way to finish.
 
 #include "server/rpc/service.h"
 
@@ -171,7 +171,7 @@ class UnaryCall final : private engine::InlineJob::Caller {
   grpc::ByteBuffer& reply_;
   alignas(std::max_align_t) std::array<char, 2048> first_block_;  // Enough for a small call.
   Arena arena_{first_block_.data(), first_block_.size()};
-  engine::InlineJob job_{*this};
+  engine::InlineJob job_{*this, kMaxMessageBytes};
 };
 
 // Parses a message of a stream. Parsing afresh would free the buffers of the chunk that `message`
@@ -227,6 +227,10 @@ class StreamCall final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::
     job_.End();
   }
 
+  void OnWriteDone(bool ok) override {
+    job_.Written(ok ? absl::OkStatus() : absl::CancelledError("the call was cancelled"));
+  }
+
   void OnDone() override { delete this; }
 
   void Refuse(const char* why) { job_.Fail(absl::InvalidArgumentError(why)); }
@@ -236,6 +240,17 @@ class StreamCall final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::
   void Read(int slot) override {
     reading_ = &window_[slot];
     StartRead(&received_);
+  }
+
+  absl::Status Prepare(std::span<const engine::Result> piece) override {
+    v1::ReduceStreamResponse response;
+    Encode(piece, *response.mutable_results());
+    return Serialize(response, prepared_);
+  }
+
+  void Write() override {
+    reply_.Swap(&prepared_);
+    StartWrite(&reply_);
   }
 
   void Complete(engine::Outcome outcome, const engine::Execution& execution) override {
@@ -251,6 +266,7 @@ class StreamCall final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::
   const Host& host_;
   grpc::CallbackServerContext& context_;
   grpc::ByteBuffer received_;
+  grpc::ByteBuffer prepared_;
   grpc::ByteBuffer reply_;
   v1::ReduceStreamRequest header_;  // It holds the data of any inline input.
   std::array<v1::ReduceStreamRequest, engine::StreamJob::kWindow> window_;
@@ -303,6 +319,7 @@ class Service final
     limits.set_max_rank(engine::kMaxRank);
     limits.set_streams(host_.engine.lanes());
     limits.set_pinned_bytes(host_.engine.lanes() * backend.pinned_bytes_per_lane);
+    limits.set_memory_bytes(host_.engine.budget().limit());
 
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(grpc::Status::OK);

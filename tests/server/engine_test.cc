@@ -4,12 +4,16 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
 #include <condition_variable>
+#include <filesystem>
+#include <fstream>
+#include <latch>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -19,6 +23,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "server/engine/batcher.h"
 #include "server/engine/inline_job.h"
+#include "server/engine/memory.h"
 #include "server/engine/stream_job.h"
 #include "tests/server/gated_backend.h"
 
@@ -64,9 +69,57 @@ TEST(BatcherTest, SmallAndLargeItemsTakeTurns) {
               ElementsAre(ElementsAre(2, 3, 4, 5), ElementsAre(0), ElementsAre(6), ElementsAre(1)));
 }
 
+TEST(BatcherTest, SlowItemsGoAloneAndMayBeDeclined) {
+  Batcher<int> batcher(kLimits);
+  batcher.PushSlow(0);
+  batcher.PushSlow(1);
+  std::vector<int> batch;
+  for (const int item : {2, 3}) {
+    batcher.Push(item, kTiny);
+    batcher.Take(batch, /*slow_too=*/false);
+    EXPECT_THAT(batch, ElementsAre(item));
+  }
+  batcher.Push(4, kTiny);
+  for (const int item : {0, 4, 1}) {
+    batcher.Take(batch);
+    EXPECT_THAT(batch, ElementsAre(item));
+  }
+}
+
+TEST(MemoryTest, HostMemoryRespectsTheTightestCgroup) {
+  namespace fs = std::filesystem;
+  const fs::path root = ::testing::TempDir() + "warpfold-cgroups-" + std::to_string(getpid());
+  const auto write = [&](const char* path, const char* text) {
+    fs::create_directories((root / path).parent_path());
+    std::ofstream(root / path) << text;
+  };
+  const int64_t physical = HostMemoryBytes(root);
+  write("proc/self/cgroup", "0::/pod/server\n");
+  write("sys/fs/cgroup/pod/server/memory.max", "max\n");
+  EXPECT_EQ(HostMemoryBytes(root), physical);
+  write("sys/fs/cgroup/pod/memory.max", "5000\n");
+  EXPECT_EQ(HostMemoryBytes(root), 5000);
+  write("sys/fs/cgroup/pod/server/memory.max", "4000\n");
+  EXPECT_EQ(HostMemoryBytes(root), 4000);
+
+  write("proc/self/cgroup", "5:cpu:/other\n4:memory:/outside/the/container\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(HostMemoryBytes(root), physical);
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "3000\n");
+  EXPECT_EQ(HostMemoryBytes(root), 3000);
+  fs::remove_all(root);
+}
+
+TEST(MemoryTest, DefaultIsMostOfAGpuOrHalfOfTheHost) {
+  EXPECT_EQ(DefaultMemoryBytes({.memory_bytes = 1000}), 800);
+  EXPECT_EQ(DefaultMemoryBytes({}), HostMemoryBytes() / 2);
+}
+
 Bytes BytesOf(const std::vector<double>& values) { return std::as_bytes(std::span(values)); }
 
-double SumIn(const Outcome& outcome) { return std::bit_cast<double>(outcome.value().front().bits); }
+double SumIn(const Outcome& outcome) {
+  return std::bit_cast<double>(outcome.value().front().values[0]);
+}
 
 // What both kinds of caller have: a way to cancel, and an outcome to wait for.
 class Call {
@@ -122,10 +175,13 @@ class UnarySum final : public Call, private InlineJob::Caller {
 // Like the real caller it has one buffer for each slot, so a slot reused too soon spoils the sum.
 class StreamedSum final : public Call, private StreamJob::Caller {
  public:
-  explicit StreamedSum(Engine& engine, core::NanPolicy nan = core::NanPolicy::kPropagate)
+  explicit StreamedSum(Engine& engine, core::NanPolicy nan = core::NanPolicy::kPropagate,
+                       const std::optional<Grouping>& grouping = {})
       : job_(engine, *this) {
-    job_.Start(Request{
-        .ops = {core::Op::kSum}, .a = {.source = Source::kStreamed}, .options = {.nan = nan}});
+    job_.Start(Request{.ops = {core::Op::kSum},
+                       .a = {.source = Source::kStreamed},
+                       .options = {.nan = nan},
+                       .grouping = grouping});
   }
 
   void Send(const std::vector<double>& values) {
@@ -144,6 +200,20 @@ class StreamedSum final : public Call, private StreamJob::Caller {
     return slot_ >= 0;
   }
 
+  // Returns once this many pieces have been prepared, with the number that were sent.
+  int AwaitPrepared(int pieces) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return prepared_ >= pieces; });
+    return writes_;
+  }
+
+  int prepared() {
+    const std::lock_guard lock(mutex_);
+    return prepared_;
+  }
+
+  void Written(const absl::Status& status) { job_.Written(status); }
+
  private:
   int AwaitRead() {
     std::unique_lock lock(mutex_);
@@ -158,13 +228,37 @@ class StreamedSum final : public Call, private StreamJob::Caller {
     slot_ = slot;
     changed_.notify_all();
   }
+  absl::Status Prepare(std::span<const Result> /*piece*/) override {
+    const std::lock_guard lock(mutex_);
+    ++prepared_;
+    changed_.notify_all();
+    return absl::OkStatus();
+  }
+  void Write() override {
+    const std::lock_guard lock(mutex_);
+    ++writes_;
+  }
   void Complete(Outcome outcome, const Execution& /*execution*/) override {
     Record(std::move(outcome));
   }
 
   std::array<std::vector<double>, StreamJob::kWindow> buffers_;
   int slot_ = -1;
+  int prepared_ = 0;
+  int writes_ = 0;
   StreamJob job_;
+};
+
+class OneStep final : public Call, private Work {
+ public:
+  OneStep(Engine& engine, Step step) { engine.Submit(*this, std::move(step)); }
+
+ private:
+  std::span<const core::Task> tasks() const override { return {}; }
+  bool Abandoned() const override { return false; }
+  void Done(const absl::Status& status, const Execution& /*execution*/) override {
+    Record(status.ok() ? Outcome(absl::in_place) : Outcome(status));
+  }
 };
 
 class EngineTest : public ::testing::Test {
@@ -266,6 +360,65 @@ TEST_F(EngineTest, CancelledStreamDropsItsQueuedChunks) {
   gate_.Open();
   EXPECT_EQ(stream.Await().status().code(), absl::StatusCode::kCancelled);
   EXPECT_THAT(gate_.records(), SizeIs(1));
+}
+
+TEST_F(EngineTest, StepsLeaveALaneForOtherWork) {
+  Engine& engine = Start(2);
+  std::latch release(1);
+  const Step endless = [&](core::Lane& /*lane*/) {
+    release.wait();
+    return absl::OkStatus();
+  };
+  OneStep first(engine, endless);
+  OneStep second(engine, endless);
+  for (int i = 0; i < 10; ++i) EXPECT_EQ(SumIn(UnarySum(engine, {1}).Await()), 1);
+  release.count_down();
+  EXPECT_TRUE(first.Await().ok());
+  EXPECT_TRUE(second.Await().ok());
+}
+
+TEST_F(EngineTest, StepsTellRefusalsFromFaultsOfTheDevice) {
+  Engine& engine = Start(1);
+  const auto after = [&](const absl::Status& status) {
+    return OneStep(engine, [&](core::Lane& /*lane*/) { return status; }).Await().status();
+  };
+  EXPECT_EQ(after(absl::InvalidArgumentError("bad key")), absl::InvalidArgumentError("bad key"));
+  EXPECT_EQ(after(absl::InternalError("smoke")),
+            absl::UnavailableError("the cpu back end failed: smoke"));
+}
+
+TEST_F(EngineTest, GroupedStreamReadsAheadAndKeepsItsOrder) {
+  Engine& engine = Start(1);
+  gate_.Close();
+  UnarySum holder(engine, {1});
+  gate_.AwaitHeld(1);
+  StreamedSum stream(engine, core::NanPolicy::kPropagate, core::ByBlock{1});
+  for (int i = 0; i < StreamJob::kWindow; ++i) stream.Send({1.0 * i});
+  EXPECT_FALSE(stream.reading());
+
+  gate_.Open();
+  for (int i = StreamJob::kWindow; i < 100; ++i) stream.Send({1.0 * i});
+  stream.End();
+  const Result sums = stream.Await().value().at(0);
+  ASSERT_THAT(sums.values, SizeIs(100));
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(std::bit_cast<double>(sums.values[i]), i);
+}
+
+TEST_F(EngineTest, GroupedStreamPreparesOnePieceAheadAndHoldsNoLane) {
+  Engine& engine = Start(1);
+  StreamedSum stream(engine, core::NanPolicy::kPropagate, core::ByBlock{1});
+  stream.Send(std::vector<double>(5 * StreamJob::kPieceBytes / sizeof(double)));
+  stream.End();
+  for (int writes = 1; writes <= 2; ++writes) {
+    EXPECT_EQ(stream.AwaitPrepared(writes + 1), writes);
+    // Any step that was queued has had its turn after these.
+    for (int i = 0; i < 2; ++i) EXPECT_EQ(SumIn(UnarySum(engine, {1}).Await()), 1);
+    EXPECT_EQ(stream.prepared(), writes + 1);
+    EXPECT_GT(engine.budget().used(), 0);
+    stream.Written(writes == 1 ? absl::OkStatus() : absl::CancelledError());
+  }
+  EXPECT_EQ(stream.Await().status().code(), absl::StatusCode::kCancelled);
+  EXPECT_EQ(engine.budget().used(), 0);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ class GatedBackend::GatedLane final : public core::Lane {
   absl::StatusOr<core::RunStats> Run(std::span<const core::Task> tasks) override {
     return gate_.Pass(*inner_, tasks);
   }
+  core::GroupKernels& groups() override { return inner_->groups(); }
 
  private:
   GatedBackend& gate_;
