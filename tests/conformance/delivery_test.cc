@@ -44,11 +44,6 @@ class Delivery : public ConformanceTest {
                  .size = size});
   }
 
-  template <typename Range>
-  const auto& AnyOf(const Range& range) {
-    return range[Between(random(), 0, std::ssize(range) - 1)];
-  }
-
   // Reduces the first n elements for each n, in a run of its own. The oracle makes one pass.
   void CheckPrefixes(const Sample& sample, const std::set<int64_t>& sizes, const OpSets& sets) {
     const PlacedSample host(backend(), sample);

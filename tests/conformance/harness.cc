@@ -24,17 +24,7 @@ std::string Name(Enum value) {
   return std::string(core::Info(value).name);
 }
 
-std::string Show(const core::Result& result) {
-  std::string value = absl::StrCat(result.bits);
-  if (result.dtype == DType::kI64) value = absl::StrCat(static_cast<int64_t>(result.bits));
-  if (result.dtype == DType::kF64) {
-    value = absl::StrFormat("%a [%016x]", std::bit_cast<double>(result.bits), result.bits);
-  }
-  return absl::StrCat(Name(result.op), " = ", result.valid ? "" : "null, holding ", value, " (",
-                      Name(result.dtype), ")");
-}
-
-std::string Show(const core::Plan& plan) {
+std::string ShowPlan(const core::Plan& plan) {
   const core::Layout& layout = plan.layout;
   const core::Options& options = layout.options;
   std::string text = Name(layout.a) + (layout.paired ? " with " + Name(layout.b) : "") + ":";
@@ -43,16 +33,6 @@ std::string Show(const core::Plan& plan) {
   return text + absl::StrFormat("; nan %s, ddof %d, as_float %d, rtol %a, atol %a, equal_nan %d",
                                 kPolicies.at(static_cast<size_t>(options.nan)), options.ddof,
                                 options.as_float, options.rtol, options.atol, options.equal_nan);
-}
-
-// Says what is wrong, or nothing if the status has this code and its message this word.
-std::string CompareError(const absl::Status& status, absl::StatusCode code,
-                         const std::string& word) {
-  const std::vector<std::string> words =
-      absl::StrSplit(status.message(), absl::ByAnyChar(" .,:;()'`\""));
-  if (status.code() == code && std::ranges::count(words, word) > 0) return "";
-  return absl::StrCat("  expected ", absl::StatusCodeToString(code), " naming ", word, "\n  got ",
-                      status.ToString(), "\n");
 }
 
 std::string Compare(const core::State& state, const Oracle& oracle) {
@@ -80,11 +60,32 @@ std::string Compare(const core::State& state, const Oracle& oracle) {
   return fault;
 }
 
-std::optional<DType> TypeOf(const std::optional<Array>& array) {
-  return array ? std::optional(array->dtype) : std::nullopt;
+}  // namespace
+
+std::string Show(const core::Result& result) {
+  std::string value = absl::StrCat(result.bits);
+  if (result.dtype == DType::kI64) value = absl::StrCat(static_cast<int64_t>(result.bits));
+  if (result.dtype == DType::kF64) {
+    value = absl::StrFormat("%a [%016x]", std::bit_cast<double>(result.bits), result.bits);
+  }
+  return absl::StrCat(Name(result.op), " = ", result.valid ? "" : "null, holding ", value, " (",
+                      Name(result.dtype), ")");
 }
 
-}  // namespace
+std::string CompareError(const absl::Status& status, absl::StatusCode code,
+                         const std::string& word) {
+  const std::vector<std::string> words =
+      absl::StrSplit(status.message(), absl::ByAnyChar(" .,:;()[]'`\""));
+  if (status.code() == code && std::ranges::count(words, word) > 0) return "";
+  return absl::StrCat("  expected ", absl::StatusCodeToString(code), " naming ", word, "\n  got ",
+                      status.ToString(), "\n");
+}
+
+core::Query QueryFor(const Sample& sample, const OpSet& ops, const core::Options& options) {
+  core::Query query{.ops = ops, .a = sample.a.dtype, .options = options};
+  if (sample.b) query.b = sample.b->dtype;
+  return query;
+}
 
 OpSet Describe() {
   return {Op::kCount, Op::kNanCount, Op::kInfCount, Op::kCountNonzero, Op::kMin, Op::kMax,
@@ -146,10 +147,7 @@ core::Task PlacedSample::Task(core::State& state, int64_t begin, int64_t end,
 }
 
 Reduction::Reduction(const Sample& sample, const OpSet& ops, const core::Options& options)
-    : plan(core::MakePlan(
-               {.ops = ops, .a = sample.a.dtype, .b = TypeOf(sample.b), .options = options})
-               .value()),
-      state(plan) {}
+    : plan(core::MakePlan(QueryFor(sample, ops, options)).value()), state(plan) {}
 
 void ConformanceTest::SetUp() {
   BackendTest::SetUp();
@@ -208,7 +206,7 @@ void ConformanceTest::ExpectSameWords(const core::State& state, const core::Stat
 void ConformanceTest::Report(const core::Plan& plan, const std::string& label,
                              const std::string& fault) {
   if (++faults_ > kMostFaultsShown) return;
-  ADD_FAILURE() << label << "\n" << Show(plan) << "\n" << fault;
+  ADD_FAILURE() << label << "\n" << ShowPlan(plan) << "\n" << fault;
 }
 
 }  // namespace warpfold::test

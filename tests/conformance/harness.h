@@ -41,6 +41,14 @@ OpSets MainSets(bool paired);
 // Each operation of that many arrays alone, the usual sets, and everything together.
 OpSets AllSets(bool paired);
 
+core::Query QueryFor(const Sample& sample, const OpSet& ops, const core::Options& options);
+
+std::string Show(const core::Result& result);
+
+// Says what is wrong, or nothing if the status has this code and its message this word.
+std::string CompareError(const absl::Status& status, absl::StatusCode code,
+                         const std::string& word);
+
 // Where a sample's arrays lie. The offsets are in bytes from an aligned address.
 struct Placement {
   core::Memory memory = core::Memory::kHost;
@@ -58,6 +66,8 @@ class PlacedSample {
   // The task for elements [begin, end), with the first of the sample at `origin`.
   core::Task Task(core::State& state, int64_t begin, int64_t end, int64_t origin = 0) const;
 
+  const std::byte* a() const { return a_.data; }
+  const std::byte* b() const { return b_.data; }
   const std::string& label() const { return label_; }
 
  private:
@@ -96,6 +106,11 @@ class ConformanceTest : public BackendTest {
   // Each call draws new data.
   Sample Draw(const Recipe& recipe) { return Generate(recipe, random_()); }
 
+  template <typename Range>
+  const auto& AnyOf(const Range& range) {
+    return range[Between(random(), 0, std::ssize(range) - 1)];
+  }
+
   core::RunStats RunTasks(std::span<const core::Task> tasks);
 
   // Reduces the sample once for each set of operations and each placement.
@@ -109,9 +124,9 @@ class ConformanceTest : public BackendTest {
   void ExpectSameWords(const core::State& state, const core::State& other,
                        const std::string& label);
 
- private:
   void Report(const core::Plan& plan, const std::string& label, const std::string& fault);
 
+ private:
   std::unique_ptr<core::Lane> lane_;
   Random random_{static_cast<uint64_t>(GTEST_FLAG_GET(random_seed))};
   int faults_ = 0;

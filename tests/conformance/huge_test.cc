@@ -1,18 +1,13 @@
 // Billions of elements. They are a short pattern, repeated, so that the oracle only weights it.
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
 #include <memory>
-#include <span>
-#include <system_error>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "tests/conformance/harness.h"
+#include "tests/conformance/repeated.h"
 
 namespace warpfold::test {
 namespace {
@@ -22,58 +17,7 @@ using core::Memory;
 using core::NanPolicy;
 using core::Op;
 
-// A prime, so that a thread meets every element of a pattern whatever its stride.
-constexpr int64_t kPeriod = 1021;
 constexpr int64_t kBeyond32Bits = (int64_t{1} << 32) + 1;
-
-void Require(bool ok, const char* call) {
-  if (!ok) throw std::system_error(errno, std::generic_category(), call);
-}
-
-// A pattern, repeated to at least `size` elements, and then a tail. The repeats are mappings of the
-// same pages, so they take almost no memory.
-class Repeated {
- public:
-  Repeated(const Array& pattern, int64_t size, const Array& tail) {
-    const int64_t element_bytes = core::Info(pattern.dtype).bytes;
-    const int64_t period_bytes = std::ssize(pattern.patterns) * element_bytes;
-    const int64_t periods_per_tile = sysconf(_SC_PAGESIZE);
-    const int64_t tile_bytes = period_bytes * periods_per_tile;
-    const int64_t tiles = (size * element_bytes + tile_bytes - 1) / tile_bytes;
-    repeats_ = tiles * periods_per_tile;
-
-    const size_t total = tiles * tile_bytes + std::ssize(tail.patterns) * element_bytes;
-    void* base = mmap(nullptr, total, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    Require(base != MAP_FAILED, "mmap");
-    bytes_ = {static_cast<std::byte*>(base), total};
-    const int file = memfd_create("pattern", MFD_CLOEXEC);
-    Require(file >= 0 && ftruncate(file, tile_bytes) == 0, "memfd_create");
-    for (int64_t i = 0; i < tiles; ++i) {
-      Require(mmap(&bytes_[i * tile_bytes], tile_bytes, PROT_READ | PROT_WRITE,
-                   MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0) != MAP_FAILED,
-              "mmap");
-    }
-    close(file);
-    for (int64_t i = 0; i < periods_per_tile; ++i) pattern.Store(&bytes_[i * period_bytes]);
-    tail.Store(bytes_.data() + tiles * tile_bytes);
-  }
-  Repeated(const Repeated&) = delete;
-  Repeated& operator=(const Repeated&) = delete;
-  ~Repeated() { munmap(bytes_.data(), bytes_.size()); }
-
-  int64_t repeats() const { return repeats_; }
-  std::span<const std::byte> bytes() const { return bytes_; }
-
- private:
-  int64_t repeats_ = 0;
-  std::span<std::byte> bytes_;
-};
-
-// The value with all mantissa bits set in [2^exponent, 2^(exponent + 1)).
-uint64_t AllOnes(const Format& format, int exponent) {
-  return format.Encode(false, ~uint64_t{0}, exponent - 63);
-}
 
 // The GPU keeps an accumulator for each run of 16 binades. One of them ends with this binade.
 constexpr int kRunTop = 3;
@@ -84,7 +28,7 @@ Sample OneRun(DType dtype) {
   const Format format(dtype);
   Sample sample{"all ones in one run of binades", {dtype}};
   for (int i = 0; i < kPeriod; ++i) {
-    sample.a.patterns.push_back(AllOnes(format, i % 50 == 7 ? kRunTop - 15 : kRunTop));
+    sample.a.patterns.push_back(format.AllOnes(i % 50 == 7 ? kRunTop - 15 : kRunTop));
   }
   return sample;
 }
@@ -97,7 +41,7 @@ Sample EveryRun(DType dtype) {
   Sample sample{"all ones in every run of binades", {dtype}};
   for (int i = 0; i < kPeriod; ++i) {
     const int top = 16 * (i / 3 % (reach / 8)) - reach + 16 + kRunTop;
-    const uint64_t x = i % 3 == 2 ? 1 : AllOnes(format, i % 3 == 0 ? top : top - 15);
+    const uint64_t x = i % 3 == 2 ? 1 : format.AllOnes(i % 3 == 0 ? top : top - 15);
     sample.a.patterns.push_back(format.Negate(x));
   }
   return sample;

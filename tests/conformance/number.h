@@ -49,6 +49,9 @@ class Format {
   uint64_t Encode(const Number& number) const;
   uint64_t Encode(double value) const;
 
+  // The value with all mantissa bits set in [2^exponent, 2^(exponent + 1)).
+  uint64_t AllOnes(int exponent) const { return Encode(false, ~uint64_t{0}, exponent - 63); }
+
   // Returns the pattern itself if the type has no negative values.
   uint64_t Negate(uint64_t pattern) const;
 

@@ -18,6 +18,12 @@ using core::Op;
 
 bool IsOneOf(Op op, std::initializer_list<Op> ops) { return std::ranges::count(ops, op) > 0; }
 
+// The integer that below + 1/2 rounds to, after a nudge to that side.
+double Nearest(int64_t below, int side) {
+  const bool up = side > 0 || (side == 0 && below % 2 == 1);
+  return static_cast<double>(below + (up ? 1 : 0));
+}
+
 // Positive elements, in units of 2^unit, whose sum (or sum of squares) is `total`.
 std::vector<uint64_t> Split(mpz_class total, bool squares, const Format& format, int unit) {
   std::vector<uint64_t> patterns;
@@ -76,9 +82,54 @@ Tie GenerateTie(const TieRecipe& recipe, uint64_t seed) {
   } else if (core::Info(op).arrays == 2) {
     sample.b = {dtype, std::vector<uint64_t>(size)};
   }
-  const bool up = side > 0 || (side == 0 && below % 2 == 1);
-  const double expected = std::ldexp(static_cast<double>(below + (up ? 1 : 0)), gap + unit * power);
+  const double expected = std::ldexp(Nearest(below, side), gap + unit * power);
   return {std::move(sample), negative ? -expected : expected};
+}
+
+Tie GenerateShortTie(const TieRecipe& recipe, uint64_t seed) {
+  const auto [op, dtype, size, side] = recipe;
+  const Format format(dtype);
+  Random random(seed);
+  // In [least, most], with at most `bits` significant bits out of `width`.
+  const auto draw = [&](int64_t least, int64_t most, int width, int bits) {
+    const int spare = std::max(width - bits, 0);
+    return Between(random, (least >> spare) + 1, most >> spare) << spare;
+  };
+  constexpr int64_t kRootOf2To53 = 94906265;  // Rounded down.
+
+  // The tie is (below + 1/2) × scale.
+  int64_t below = 0;
+  double scale = 0;
+  std::vector<double> values;
+  const int unit = static_cast<int>(Between(random, -60, 60));
+  if (op == Op::kL2) {
+    // (2n²)² + (2n)² + 1 = (2n² + 1)².
+    const int64_t n = draw(int64_t{1} << 26, kRootOf2To53, 27, (format.precision() + 1) / 2);
+    below = n * n;
+    scale = std::ldexp(2, unit);
+    values = {2 * static_cast<double>(below), 2 * static_cast<double>(n), side + 1.0};
+    values.resize(size);
+  } else if (op == Op::kVar) {
+    // Two values have the variance ((x - y) / 2)², and this x² is odd, with 54 bits.
+    const int64_t x = Between(random, kRootOf2To53 + 1, (int64_t{1} << 27) - 1) | 1;
+    below = x * x / 2;
+    scale = std::ldexp(0.5, 2 * unit);
+    values = {static_cast<double>(x),
+              std::ldexp(-side, static_cast<int>(Between(random, -200, -30)))};
+  } else {
+    below = draw(int64_t{1} << 52, (int64_t{1} << 53) - 1, 53, format.precision());
+    scale = std::ldexp(op == Op::kSum ? static_cast<double>(size) : 1, unit - 1);
+    const int depth = static_cast<int>(Between(random, 1, format.precision() - 1));
+    const double half = (1 + std::ldexp(side, -depth)) / 2;
+    values = {static_cast<double>(below), op == Op::kStd ? -half : half};
+  }
+
+  Sample sample{.recipe = absl::StrCat("short tie, side ", side, ", seed ", seed), .a = {dtype}};
+  for (int64_t i = 0; i < size; ++i) {
+    sample.a.patterns.push_back(format.Encode(std::ldexp(values[i % values.size()], unit)));
+  }
+  std::shuffle(sample.a.patterns.begin(), sample.a.patterns.end(), random);
+  return {std::move(sample), Nearest(below, side) * scale};
 }
 
 }  // namespace warpfold::test

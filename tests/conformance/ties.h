@@ -25,6 +25,10 @@ struct Tie {
 
 Tie GenerateTie(const TieRecipe& recipe, uint64_t seed);
 
+// The same in two or three distinct values, for sum, mean, std and l2 of f32 or f64, and var of
+// f64. The size is a power of two, from 4 on.
+Tie GenerateShortTie(const TieRecipe& recipe, uint64_t seed);
+
 }  // namespace warpfold::test
 
 #endif  // WARPFOLD_TESTS_CONFORMANCE_TIES_H_
