@@ -12,8 +12,8 @@ warpfold_test(engine_test
   LIBRARIES warpfold_engine warpfold_gated_backend warpfold_backends)
 
 warpfold_test(server_test
-  SOURCES listening_test.cc program_test.cc refusals_test.cc results_test.cc scheduling_test.cc
-          service_fixture.cc
+  SOURCES grouped_limits_test.cc grouped_test.cc listening_test.cc program_test.cc refusals_test.cc
+          results_test.cc scheduling_test.cc service_fixture.cc
   LIBRARIES warpfold_test_server warpfold_test_backends warpfold_proto warpfold_health_proto)
 add_dependencies(server_test warpfold-server)
 # The tests' own code needs no speed, and it builds sooner unoptimized.

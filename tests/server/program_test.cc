@@ -123,13 +123,14 @@ TEST_F(ProgramTest, AnnouncesItsAddressesAndStopsOnSigterm) {
 
 TEST_F(ProgramTest, FlagsOverrideVariables) {
   Spawn({"--ready-fd", "1", "--log-level", "off"},
-        {"WARPFOLD_STREAMS=3", "WARPFOLD_LOG_LEVEL=info"});
+        {"WARPFOLD_STREAMS=3", "WARPFOLD_MEMORY_MIB=4096", "WARPFOLD_LOG_LEVEL=info"});
   ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
   {  // An idle connection would hold up the drain until its client next polls.
     grpc::ClientContext context;
     v1::GetServerInfoResponse info;
     EXPECT_TRUE(Caller(folder_.address()).stub().GetServerInfo(&context, {}, &info).ok());
     EXPECT_EQ(info.limits().streams(), 3);
+    EXPECT_EQ(info.limits().memory_bytes(), int64_t{4} << 30);
   }
   Signal(SIGINT);
   EXPECT_EQ(AwaitExit(), 0);
@@ -188,7 +189,8 @@ TEST_F(ProgramTest, AutoFallsBackAndSaysWhy) {
 TEST_F(ProgramTest, BadUsageExitsWithTwo) {
   const Strings mistakes = {"--bogus",         "--streams=0",    "--streams=many",
                             "--backend=tpu",   "--listen=50051", "--log-level=loud",
-                            "--staging-mib=0", "--ready-fd=0",   "--parent-fd=999"};
+                            "--staging-mib=0", "--ready-fd=0",   "--parent-fd=999",
+                            "--memory-mib=-1"};
   for (const std::string& mistake : mistakes) {
     Spawn({mistake});
     EXPECT_EQ(AwaitExit(), 2) << mistake;

@@ -28,6 +28,18 @@ v1::ReduceStreamRequest Chunk(const std::string& a, const std::string& b) {
   return part;
 }
 
+v1::ReduceStreamRequest KeysChunk(const std::string& keys, const std::string& a) {
+  v1::ReduceStreamRequest part = Chunk(a);
+  part.mutable_chunk()->set_keys(keys);
+  return part;
+}
+
+v1::ReduceStreamRequest OffsetsChunk(const std::string& offsets) {
+  v1::ReduceStreamRequest part;
+  part.mutable_chunk()->set_offsets(offsets);
+  return part;
+}
+
 v1::ReduceStreamRequest SumHeader() {
   return Header(Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_F64 streamed {} }"));
 }
@@ -133,11 +145,13 @@ void ServiceTest::TearDown() {
   if (caller_ == nullptr) return;
   gate_->Open();
   EXPECT_EQ(caller_->Reduce(SumOf({1, 2, 3})).value(), 6);
+  EXPECT_EQ(budget().used(), 0);
 }
 
-void ServiceTest::Start(int lanes) {
+void ServiceTest::Start(int lanes, int64_t memory_bytes) {
   caller_.reset();
-  server_ = std::make_unique<TestServer>(*gate_, rpc::ServerOptions{.engine = {.lanes = lanes}});
+  server_ = std::make_unique<TestServer>(
+      *gate_, rpc::ServerOptions{.engine = {.lanes = lanes, .memory_bytes = memory_bytes}});
   caller_ = std::make_unique<Caller>(server_->address());
 }
 

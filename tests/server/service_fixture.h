@@ -33,6 +33,8 @@ inline v1::ReduceRequest Request(const std::string& text) { return Parse<v1::Red
 v1::ReduceRequest SumOf(const std::vector<double>& values);
 v1::ReduceStreamRequest Header(const v1::ReduceRequest& request);
 v1::ReduceStreamRequest Chunk(const std::string& a, const std::string& b = "");
+v1::ReduceStreamRequest KeysChunk(const std::string& keys, const std::string& a = "");
+v1::ReduceStreamRequest OffsetsChunk(const std::string& offsets);
 
 // The header of a sum of any number of f64.
 v1::ReduceStreamRequest SumHeader();
@@ -78,18 +80,20 @@ class Caller {
   std::unique_ptr<v1::ReductionService::Stub> stub_;
 };
 
-// Serves the back end under test, behind a gate. After each test, the server must still serve.
+// Serves the back end under test, behind a gate. After each test, the server must still serve,
+// and hold no memory for any request.
 class ServiceTest : public BackendTest {
  protected:
   void SetUp() override;
   void TearDown() override;
 
   // Replaces the server.
-  void Start(int lanes);
+  void Start(int lanes, int64_t memory_bytes = 0);
 
   GatedBackend& gate() { return *gate_; }
   TestServer& server() { return *server_; }
   const Caller& caller() const { return *caller_; }
+  const core::MemoryBudget& budget() const { return server_->server().engine().budget(); }
 
  private:
   std::unique_ptr<GatedBackend> gate_;
