@@ -34,9 +34,16 @@ if(WARPFOLD_HAS_CUDA)
     cuda/cuda_lane.cc
     cuda/device.cc
     cuda/generic_scan.cu
+    cuda/group_kernels.cc
     cuda/handles.cc
+    cuda/memory_pool.cc
+    cuda/redo.cu
     cuda/schedule.cc
     cuda/staging.cc
+    cuda/strips_any.cu
+    cuda/strips_f32.cu
+    cuda/strips_f64.cu
+    cuda/tables.cu
     cuda/tuned_bf16.cu
     cuda/tuned_f16.cu
     cuda/tuned_f32.cu

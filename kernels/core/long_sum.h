@@ -66,16 +66,21 @@ class LongSum {
   template <int kScale>
   WARPFOLD_INLINE void AddProduct(double x, double y) const {
     static_assert(kScale == 1 || kScale == -2);
-    const Parts left = Decompose(x);
-    const Parts right = Decompose(y);
-    const __uint128_t product = static_cast<__uint128_t>(left.mantissa) * right.mantissa;
-    const bool negative = (left.negative != right.negative) != (kScale < 0);
-    const int exponent = left.exponent + right.exponent + (kScale == 1 ? 0 : 1);
-    Add(Parts{negative, static_cast<uint64_t>(product), exponent});
-    Add(Parts{negative, static_cast<uint64_t>(product >> 64), exponent + 64});
+    AddScaledProduct(words_ + 1, low_, kScale < 0 ? -x : x, y, kScale == 1 ? 0 : 1);
   }
 
  private:
+  WARPFOLD_NOINLINE static void AddScaledProduct(Words limbs, int low, double x, double y,
+                                                 int shift) {
+    const Parts left = Decompose(x);
+    const Parts right = Decompose(y);
+    const __uint128_t product = static_cast<__uint128_t>(left.mantissa) * right.mantissa;
+    const bool negative = left.negative != right.negative;
+    const int exponent = left.exponent + right.exponent + shift;
+    AddParts(limbs, low, {negative, static_cast<uint64_t>(product), exponent});
+    AddParts(limbs, low, {negative, static_cast<uint64_t>(product >> 64), exponent + 64});
+  }
+
   // Out of line: on the GPU this is the rare path of many unrolled loops.
   WARPFOLD_NOINLINE static void AddParts(Words limbs, int low, Parts parts) {
     if (parts.mantissa == 0) return;

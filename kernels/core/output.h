@@ -15,7 +15,7 @@ namespace warpfold::core {
 // The least position that any thread has noted. All zeros means none.
 class Earliest {
  public:
-  bool found() const { return complement_ != 0; }
+  WARPFOLD_INLINE bool found() const { return complement_ != 0; }
   int64_t position() const { return static_cast<int64_t>(~complement_); }
 
   WARPFOLD_INLINE void Note(int64_t position) {

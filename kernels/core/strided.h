@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_KERNELS_CORE_STRIDED_H_
 #define WARPFOLD_KERNELS_CORE_STRIDED_H_
 
+#include <concepts>
 #include <cstdint>
 
 #include "kernels/core/layout.h"
@@ -17,8 +18,12 @@ struct Strided {
 
   WARPFOLD_INLINE T& operator[](int i) const { return first[i * stride]; }
   WARPFOLD_INLINE Strided operator+(int i) const { return {first + i * stride, stride}; }
-  // NOLINTNEXTLINE(google-explicit-constructor): as a pointer converts to a pointer to const.
-  WARPFOLD_INLINE operator Strided<const T>() const { return {first, stride}; }
+
+  // As a pointer converts to a pointer to const.
+  template <std::same_as<const T> Const>
+  WARPFOLD_INLINE operator Strided<Const>() const {  // NOLINT(google-explicit-constructor)
+    return {first, stride};
+  }
 };
 
 using Words = Strided<Word>;

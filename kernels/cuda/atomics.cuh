@@ -7,6 +7,7 @@
 
 #include "kernels/core/layout.h"
 #include "kernels/core/reducers.h"
+#include "kernels/core/strided.h"
 
 namespace warpfold::cuda {
 
@@ -17,8 +18,10 @@ __device__ __forceinline__ AtomicWord* Atomic(core::Word* word) {
   return reinterpret_cast<AtomicWord*>(word);
 }
 
-// Access policies for core::LongSum.
+// Access policies for core::LongSum and core/update.h.
 struct GlobalAccess {
+  static constexpr int kSpareBits = 0;
+
   __device__ static void Add(core::Word* word, core::Word amount) {
     __builtin_assume(__isGlobal(word));
     atomicAdd(Atomic(word), amount);
@@ -26,8 +29,39 @@ struct GlobalAccess {
   __device__ static void Or(core::Word* word, uint32_t bits) {
     atomicOr(reinterpret_cast<uint32_t*>(word), bits);
   }
+
+  // An extreme has two words, which older GPUs cannot swap at once, so a writer takes a lock:
+  // arbiter[1]. Few ever want it, because arbiter[0] tells the rest that a greater key is coming.
+  __device__ __noinline__ static void Offer(core::Extreme candidate, core::Words words,
+                                            core::Words arbiter) {
+    const core::Strided<volatile core::Word> best{words.first, words.stride};
+    const volatile core::Word& greatest_key = arbiter[0];
+    if (candidate.empty() || greatest_key > candidate.key) return;
+    if (greatest_key < candidate.key) atomicMax(Atomic(&arbiter[0]), candidate.key);
+    // The key is written last and read first. So a position read is never older than the key read,
+    // and if it is newer, it belongs to a candidate that is better still.
+    const auto wins = [&] {
+      const core::Word key = best[0];
+      if (key != candidate.key) return key < candidate.key;
+      __threadfence();
+      return candidate.earliness > best[1];
+    };
+    while (greatest_key <= candidate.key && wins()) {
+      if (atomicCAS(Atomic(&arbiter[1]), 0, 1) != 0) continue;
+      __threadfence();
+      if (wins()) {
+        best[1] = candidate.earliness;
+        __threadfence();
+        best[0] = candidate.key;
+      }
+      __threadfence();
+      atomicExch(Atomic(&arbiter[1]), 0);
+      return;
+    }
+  }
 };
 
+// For counters and sums only.
 struct SharedAccess : GlobalAccess {
   // Shared memory adds 32 bits natively, but 64 only in a compare-and-swap loop. Whoever wraps the
   // low half carries into the high one, so the word is right once all have finished.
@@ -40,35 +74,6 @@ struct SharedAccess : GlobalAccess {
     if (high != 0) atomicAdd(halves + 1, high);
   }
 };
-
-// Merges a candidate into an extreme in global memory. An extreme has two words, which older GPUs
-// cannot swap at once, so the writer takes a lock: arbiter[1]. Few ever want it, because arbiter[0]
-// tells the rest that a greater key is on its way.
-__device__ inline void PublishExtreme(core::Extreme candidate, core::Word* words,
-                                      core::Word* arbiter) {
-  if (candidate.empty() || atomicMax(Atomic(arbiter), candidate.key) > candidate.key) return;
-  volatile core::Word* const best = words;
-  // The key is written last and read first. So a position read is never older than the key read,
-  // and if it is newer, it belongs to a candidate that is better still.
-  const auto wins = [&] {
-    const core::Word key = best[0];
-    __threadfence();
-    return candidate.Beats({key, best[1]});
-  };
-  const volatile core::Word* const greatest_key = arbiter;
-  while (*greatest_key == candidate.key && wins()) {
-    if (atomicCAS(Atomic(arbiter + 1), 0, 1) != 0) continue;
-    __threadfence();
-    if (wins()) {
-      best[1] = candidate.earliness;
-      __threadfence();
-      best[0] = candidate.key;
-    }
-    __threadfence();
-    atomicExch(Atomic(arbiter + 1), 0);
-    return;
-  }
-}
 
 }  // namespace warpfold::cuda
 

@@ -30,7 +30,7 @@ __device__ __forceinline__ uint32_t ShiftedExponent(float x) {
 // Adds each lane's x, a multiple of 2^unit that is below 2^(unit + 54), to the warp's total.
 __device__ inline void DrainLanes(double x, int unit, const WarpTotal& total) {
   if (__all_sync(kAllLanes, x == 0)) return;
-  const int64_t units = WarpSum(static_cast<int64_t>(x * core::PowerOfTwo(-unit)));
+  const int64_t units = TeamSum(static_cast<int64_t>(x * core::PowerOfTwo(-unit)));
   if (LaneId() == 0) {
     total.sum().Add(core::Parts{units < 0, static_cast<uint64_t>(llabs(units)), unit});
   }

@@ -7,29 +7,22 @@
 #include "kernels/cuda/cuda_lane.h"
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/handles.h"
+#include "kernels/cuda/memory_pool.h"
 #include "kernels/cuda/staging.h"
 
 namespace warpfold::cuda {
 namespace {
 
-class CudaBuffer final : public core::Buffer {
- public:
-  explicit CudaBuffer(DeviceMemory memory) : memory_(std::move(memory)) {}
-
-  const std::byte* data() const override { return memory_.get(); }
-
- private:
-  DeviceMemory memory_;
-};
-
 class CudaBackend final : public core::Backend {
  public:
-  CudaBackend(Device device, int64_t staging_bytes)
+  CudaBackend(Device device, std::unique_ptr<MemoryPool> pool, int64_t staging_bytes)
       : device_(std::move(device)),
+        pool_(std::move(pool)),
         info_{.name = "cuda",
               .device = device_.name,
               .memory_bytes = device_.memory_bytes,
-              .pinned_bytes_per_lane = staging_bytes} {}
+              .pinned_bytes_per_lane = staging_bytes,
+              .groups = CudaGroupKernels::Tuning(staging_bytes)} {}
 
   const core::BackendInfo& info() const override { return info_; }
 
@@ -40,18 +33,23 @@ class CudaBackend final : public core::Backend {
   }
 
   absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
-    WARPFOLD_RETURN_IF_ERROR(device_.Select());
-    WARPFOLD_ASSIGN_OR_RETURN(DeviceMemory memory, AllocateDevice(data.size()));
+    WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Buffer> buffer, Allocate(std::ssize(data)));
     // A plain cudaMemcpy may return before the data has landed, and lanes do not wait for it.
-    WARPFOLD_RETURN_IF_ERROR(Check(cudaMemcpyAsync(memory.get(), data.data(), data.size(),
+    WARPFOLD_RETURN_IF_ERROR(Check(cudaMemcpyAsync(buffer->data(), data.data(), data.size(),
                                                    cudaMemcpyHostToDevice, cudaStreamPerThread),
                                    "copy to the GPU"));
     WARPFOLD_RETURN_IF_ERROR(Check(cudaStreamSynchronize(cudaStreamPerThread), "copy to the GPU"));
-    return std::make_unique<CudaBuffer>(std::move(memory));
+    return buffer;
+  }
+
+  absl::StatusOr<std::unique_ptr<core::Buffer>> Allocate(int64_t bytes) override {
+    WARPFOLD_RETURN_IF_ERROR(device_.Select());
+    return pool_->Allocate(bytes);
   }
 
  private:
   Device device_;
+  std::unique_ptr<MemoryPool> pool_;
   core::BackendInfo info_;
 };
 
@@ -64,7 +62,8 @@ absl::StatusOr<std::unique_ptr<core::Backend>> NewBackend(const BackendOptions& 
                         options.staging_bytes));
   }
   WARPFOLD_ASSIGN_OR_RETURN(Device device, Device::Open(options.device));
-  return std::make_unique<CudaBackend>(std::move(device), options.staging_bytes);
+  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<MemoryPool> pool, MemoryPool::Create(device));
+  return std::make_unique<CudaBackend>(std::move(device), std::move(pool), options.staging_bytes);
 }
 
 }  // namespace warpfold::cuda

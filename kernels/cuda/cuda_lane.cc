@@ -11,7 +11,7 @@ namespace warpfold::cuda {
 namespace {
 
 int64_t StateBytes(const core::Layout& layout) {
-  return (layout.words + kArbiterWords) * int64_t{sizeof(core::Word)};
+  return (layout.words + layout.arbiter_words) * int64_t{sizeof(core::Word)};
 }
 
 // The most room that a piece takes besides its data, with the padding of its four places.
@@ -33,6 +33,11 @@ absl::StatusOr<core::RunStats> CudaLane::Run(std::span<const core::Task> tasks) 
   nvtxRangePop();
   WARPFOLD_RETURN_IF_ERROR(status);
   return stats_;
+}
+
+core::GroupKernels& CudaLane::groups() {
+  device_.Select().IgnoreError();  // If this fails, so does the next call.
+  return groups_;
 }
 
 absl::Status CudaLane::RunRounds(std::span<const core::Task> tasks) {
@@ -78,7 +83,7 @@ absl::Status CudaLane::FinishRound() {
     const core::Layout& layout = piece.state->plan().layout;
     auto* const words = reinterpret_cast<core::Word*>(staging_.PlaceZeros(StateBytes(layout)));
     piece.words = reinterpret_cast<const core::Word*>(staging_.OnHost(words));
-    schedule_.Add({layout, layout.reducers, piece.run, words, words + layout.words});
+    schedule_.Add({layout, layout.reducers, piece.run, words});
   }
   const std::span<const Job> generic = schedule_.generic();
   WARPFOLD_ASSIGN_OR_RETURN(
@@ -99,11 +104,12 @@ absl::Status CudaLane::FinishRound() {
 absl::Status CudaLane::Launch(const Job* generic_jobs) {
   for (const auto& [kernel, blocks, job] : schedule_.tuned()) {
     ++stats_.launches;
-    WARPFOLD_RETURN_IF_ERROR(staging_.Launch(kernel->function, blocks, kernel->shared_bytes, job));
+    WARPFOLD_RETURN_IF_ERROR(staging_.Launch(
+        kernel->function, {.blocks = blocks, .shared_bytes = kernel->shared_bytes}, job));
   }
   if (schedule_.generic().empty()) return absl::OkStatus();
   ++stats_.launches;
-  return staging_.Launch(GenericScan(), schedule_.generic_blocks(), 0, generic_jobs,
+  return staging_.Launch(GenericScan(), {.blocks = schedule_.generic_blocks()}, generic_jobs,
                          static_cast<int>(schedule_.generic().size()));
 }
 

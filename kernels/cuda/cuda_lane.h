@@ -10,6 +10,7 @@
 
 #include "kernels/core/backend.h"
 #include "kernels/cuda/device.h"
+#include "kernels/cuda/group_kernels.h"
 #include "kernels/cuda/schedule.h"
 #include "kernels/cuda/staging.h"
 
@@ -20,9 +21,13 @@ namespace warpfold::cuda {
 class CudaLane final : public core::Lane {
  public:
   CudaLane(const Device& device, Staging staging)
-      : device_(device), staging_(std::move(staging)), schedule_(device) {}
+      : device_(device),
+        staging_(std::move(staging)),
+        schedule_(device),
+        groups_(device, staging_) {}
 
   absl::StatusOr<core::RunStats> Run(std::span<const core::Task> tasks) override;
+  core::GroupKernels& groups() override;
 
  private:
   // A task, or the part of one, that is in this round.
@@ -40,6 +45,7 @@ class CudaLane final : public core::Lane {
   const Device& device_;
   Staging staging_;
   Schedule schedule_;
+  CudaGroupKernels groups_;
   std::vector<Piece> pieces_;
   int64_t promised_ = 0;  // The room that the pieces' states and jobs will take.
   core::RunStats stats_;

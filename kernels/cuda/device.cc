@@ -29,11 +29,13 @@ absl::Status CheckExists(int index) {
   return absl::OkStatus();
 }
 
+absl::Status AllowSharedBytes(const void* kernel, int bytes) {
+  return Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+               "reserve shared memory");
+}
+
 absl::StatusOr<ReadyKernel> Prepare(const TunedKernel& kernel, int multiprocessors) {
-  WARPFOLD_RETURN_IF_ERROR(
-      Check(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                 kernel.shared_bytes),
-            "reserve shared memory"));
+  WARPFOLD_RETURN_IF_ERROR(AllowSharedBytes(kernel.function, kernel.shared_bytes));
   int blocks = 0;
   WARPFOLD_RETURN_IF_ERROR(Check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
                                      &blocks, kernel.function, kBlockSize, kernel.shared_bytes),
@@ -65,6 +67,11 @@ absl::StatusOr<Device> Device::Open(int index) {
       WARPFOLD_ASSIGN_OR_RETURN(device.tuned.emplace_back(),
                                 Prepare(kernel, device.multiprocessors));
     }
+  }
+  for (const void* kernel :
+       {TypedStripKernel<DType::kF32>(), TypedStripKernel<DType::kF64>(), AnyStripKernel()}) {
+    WARPFOLD_RETURN_IF_ERROR(
+        AllowSharedBytes(kernel, StripPlan::For(core::AllReducers::kSet).shared_bytes()));
   }
   return device;
 }

@@ -18,7 +18,7 @@ namespace {
 template <class R>
 __device__ __forceinline__ auto NewAccumulator(const Job& job, core::Word* shared) {
   if constexpr (R::kKind == core::Kind::kSum) {
-    using Sink = Expansion<R::Term::kMultiplies>;
+    using Sink = WarpExpansion<R::Term::kMultiplies>;
     return core::Accumulator<R, Sink>{Sink(WarpTotal(shared, job.layout.slot(R::kId)))};
   } else {
     return core::Accumulator<R>{};
@@ -29,15 +29,16 @@ template <class R>
 __device__ __noinline__ void ScanShare(const Job& job, int64_t begin, int64_t end,
                                        core::Word* shared) {
   const core::Options options = job.layout.options;
-  const int64_t origin = job.run.origin;
   auto gathered = NewAccumulator<R>(job, shared);
   if (R::kId == core::Reducer::kCount && options.nan != core::NanPolicy::kSkip) {
     gathered.count = LaneId() == 0 ? end - begin : 0;
   } else {
-    ForEachPair<R>(job.layout, job.run, begin + LaneId(), end, kWarpSize,
-                   [&](core::Value a, core::Value b, int64_t index) {
-                     gathered.Add(a, b, origin + index, options);
-                   });
+    const Stride mine{begin + LaneId(), kWarpSize,
+                      Turns(static_cast<int>(end - begin), LaneId(), kWarpSize)};
+    const int64_t origin = job.run.origin + mine.first;
+    AnyReader::ForEach<R>(job.layout, job.run, mine, [&](core::Value a, core::Value b, int turn) {
+      gathered.Add(a, b, origin + turn * kWarpSize, options);
+    });
   }
   Publish(gathered, job);
 }

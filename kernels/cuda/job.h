@@ -17,17 +17,12 @@ inline constexpr int kBlockSize = kWarpSize * kWarpsPerBlock;
 // A warp takes at most this many elements in a launch, so the carries of its sums can wait.
 inline constexpr int64_t kMaxWarpShare = int64_t{1} << 24;
 
-// Counters and extremes come first in a state, and lie within this many words.
-inline constexpr int kArbiterWords = 16;
-
 // Every pointer is to device memory.
 struct Job {
   core::Layout layout;
   core::ReducerSet reducers;  // Those of the layout that this job is to compute.
   core::Run run;
-  core::Word* state = nullptr;
-  // kArbiterWords zeros. The two at an extreme's offset settle races for that extreme.
-  core::Word* arbiters = nullptr;
+  core::Word* state = nullptr;  // With its arbiter words.
 
   // For the generic kernel: the job takes the warps from `first_warp` on, `share` elements each.
   int64_t first_warp = 0;

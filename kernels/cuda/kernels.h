@@ -8,12 +8,52 @@
 
 #include "kernels/core/dtype.h"
 #include "kernels/core/layout.h"
+#include "kernels/core/reducers.h"
+#include "kernels/cuda/job.h"
 
 namespace warpfold::cuda {
 
 // Runs any jobs, whatever their types and reducers, in one launch. Its parameters are
 // (const Job* jobs, int count), with the jobs in order of `first_warp`.
 const void* GenericScan();
+
+// Reduces the strips of a step. Its parameters are (core::StripWork, StripPlan). There is one for
+// inputs that are all f32, one for f64, and one for any types.
+template <core::DType kType>
+const void* TypedStripKernel();
+const void* AnyStripKernel();
+
+struct StripPlan {
+  static constexpr StripPlan For(core::ReducerSet reducers) {
+    StripPlan plan;
+    core::AllReducers::ForEach(reducers, [&]<class R>(R) {
+      plan.offsets[static_cast<int>(R::kId)] = plan.words;
+      plan.words += R::kKind == core::Kind::kCounter ? 1 : R::kKind == core::Kind::kExtreme ? 2 : 4;
+    });
+    return plan;
+  }
+
+  // For each block.
+  constexpr int shared_bytes() const { return words * kBlockSize * int{sizeof(core::Word)}; }
+
+  // How many strips a warp takes, and how many warps take short ones.
+  int short_batch = 0;
+  int long_batch = 0;
+  int64_t short_warps = 0;
+  // A warp keeps the totals of its whole strips in `words` words each; see strip_totals.cuh.
+  int words = 0;
+  uint8_t offsets[core::kReducerCount] = {};
+};
+
+// The kernels for tables, each with its parameter.
+const void* ScatterKernel();   // core::ScatterWork
+const void* CarryKernel();     // core::Layout, core::Table
+const void* FoldKernel();      // core::Layout, core::Table
+const void* FinalizeKernel();  // core::TableWork
+
+// These two redo the results that were left undecided. A block is one warp.
+const void* RedoStripsKernel();  // core::StripWork
+const void* RedoTableKernel();   // core::TableWork
 
 // A tuned kernel's run starts at a multiple of kVectorBytes, and has a multiple of kTunedGranule
 // elements.

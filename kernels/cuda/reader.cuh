@@ -1,4 +1,7 @@
-// Reads elements whose type is known only at run time.
+// The loops in which a lane reads its share of a run, several loads at a time.
+//
+// A reader has ForEach<R>(layout, run, stride, visit). It calls visit(a, b, turn) for each turn of
+// the stride, with the elements that reducer R needs.
 
 #ifndef WARPFOLD_KERNELS_CUDA_READER_CUH_
 #define WARPFOLD_KERNELS_CUDA_READER_CUH_
@@ -12,10 +15,54 @@
 
 namespace warpfold::cuda {
 
-// Fetching is apart from decoding, so that several loads can be in flight at once.
-class Reader {
+// The indices first, first + step, and so on.
+struct Stride {
+  int64_t first;
+  int64_t step;
+  int turns;
+};
+
+// How many of `count` elements fall to a lane, when a power of two of them take turns.
+__device__ __forceinline__ int Turns(int count, int lane, int lanes) {
+  return (count - lane + lanes - 1) >> (__ffs(lanes) - 1);
+}
+
+// For types that are known only at run time.
+class AnyReader {
  public:
-  __device__ Reader(core::DType dtype, const std::byte* data)
+  template <class R, class Visitor>
+  __device__ __forceinline__ static void ForEach(const core::Layout& layout, const core::Run& run,
+                                                 Stride stride, Visitor visit) {
+    constexpr int kInFlight = 4;
+    const bool needs_b = core::NeedsB<R>(layout);
+    const AnyReader a(layout.a, run.a);
+    const AnyReader b(layout.b, run.b);
+    int64_t index = stride.first;
+    for (int turn = 0; turn < stride.turns;) {
+      uint64_t a_bits[kInFlight] = {};
+      uint64_t b_bits[kInFlight] = {};
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i, index += stride.step) {
+        if (turn + i >= stride.turns) break;
+        a_bits[i] = a.Fetch(index);
+        if (needs_b) b_bits[i] = b.Fetch(index);
+      }
+      // The body is long, so the loop stays rolled and the registers move up instead.
+#pragma unroll 1
+      for (int i = 0; i < kInFlight && turn < stride.turns; ++i, ++turn) {
+        const core::Value x = a.Decode(a_bits[0]);
+        visit(x, needs_b ? b.Decode(b_bits[0]) : x, turn);
+#pragma unroll
+        for (int j = 1; j < kInFlight; ++j) {
+          a_bits[j - 1] = a_bits[j];
+          b_bits[j - 1] = b_bits[j];
+        }
+      }
+    }
+  }
+
+ private:
+  __device__ AnyReader(core::DType dtype, const std::byte* data)
       : data_(data), dtype_(dtype), bytes_(core::SizeOf(dtype)) {}
 
   __device__ __forceinline__ uint64_t Fetch(int64_t index) const {
@@ -31,44 +78,60 @@ class Reader {
     });
   }
 
- private:
   const std::byte* data_;
   core::DType dtype_;
   int bytes_;
 };
 
-// Calls visit(a, b, index) for the indices begin, begin + step, ... below `end` of a run, with the
-// elements that reducer R needs.
-template <class R, class Visitor>
-__device__ __forceinline__ void ForEachPair(const core::Layout& layout, const core::Run& run,
-                                            int64_t begin, int64_t end, int64_t step,
-                                            Visitor visit) {
-  constexpr int kInFlight = 4;
-  const bool needs_b = core::NeedsB<R>(layout);
-  const Reader a(layout.a, run.a);
-  const Reader b(layout.b, run.b);
-  for (int64_t index = begin; index < end;) {
-    uint64_t a_bits[kInFlight] = {};
-    uint64_t b_bits[kInFlight] = {};
+// For arrays that both have the type kType, which is f32 or f64.
+template <core::DType kType>
+struct TypedReader {
+  using Float = typename core::Element<kType>::Stored;
+
+  template <class R, class Visitor>
+  __device__ __forceinline__ static void ForEach(const core::Layout& layout, const core::Run& run,
+                                                 Stride stride, Visitor visit) {
+    constexpr bool kReadsB = R::kReads != core::Reads::kA;
+    constexpr int kInFlight = kReadsB ? 4 : 8;
+    const Float* a = reinterpret_cast<const Float*>(run.a) + stride.first;
+    const bool needs_b = core::NeedsB<R>(layout);
+    const Float* b = needs_b ? reinterpret_cast<const Float*>(run.b) + stride.first : a;
+    // Whether the unrolled loop sees all that matters.
+    const bool unrolls = kReadsB || !needs_b;
+    for (int turn = 0; turn < stride.turns; turn += kInFlight) {
+      const int left = stride.turns - turn;
+      Float xs[kInFlight];
+      Float ys[kInFlight];
+      Float probe = 0;  // Becomes NaN if an element is not finite.
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      if (index + i * step >= end) break;
-      a_bits[i] = a.Fetch(index + i * step);
-      if (needs_b) b_bits[i] = b.Fetch(index + i * step);
-    }
-    // The body is long, so the loop stays rolled and the registers move up instead.
-#pragma unroll 1
-    for (int i = 0; i < kInFlight && index < end; ++i, index += step) {
-      const core::Value x = a.Decode(a_bits[0]);
-      visit(x, needs_b ? b.Decode(b_bits[0]) : x, index);
-#pragma unroll
-      for (int j = 1; j < kInFlight; ++j) {
-        a_bits[j - 1] = a_bits[j];
-        b_bits[j - 1] = b_bits[j];
+      for (int i = 0; i < kInFlight; ++i) {
+        xs[i] = i < left ? __ldg(a + i * stride.step) : 0;
+        ys[i] = kReadsB && i < left ? __ldg(b + i * stride.step) : xs[i];
       }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        probe = fma(xs[i], Float{0}, probe);
+        if (kReadsB) probe = fma(ys[i], Float{0}, probe);
+      }
+      if (unrolls && probe == 0) {
+        using Real = core::Real<Float, true>;
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          // Zeros add nothing to a sum, so it can take the padding too.
+          if (R::kKind == core::Kind::kSum || i < left) visit(Real{xs[i]}, Real{ys[i]}, turn + i);
+        }
+      } else {
+        using Real = core::Real<Float>;
+#pragma unroll 1
+        for (int i = 0; i < core::Least(left, kInFlight); ++i) {
+          visit(Real{__ldg(a + i * stride.step)}, Real{__ldg(b + i * stride.step)}, turn + i);
+        }
+      }
+      a += kInFlight * stride.step;
+      b += kInFlight * stride.step;
     }
   }
-}
+};
 
 }  // namespace warpfold::cuda
 

@@ -13,6 +13,12 @@
 
 namespace warpfold::cuda {
 
+struct Grid {
+  int64_t blocks = 0;
+  int threads = kBlockSize;
+  int shared_bytes = 0;
+};
+
 // Things are placed one after another in the pinned buffer, and reach the same offsets of the
 // mirror in as few copies as may be. Not thread-safe.
 class Staging {
@@ -40,11 +46,11 @@ class Staging {
   absl::Status Send();
   // Queues a kernel. The arguments must have exactly the types of its parameters.
   template <class... Arguments>
-  absl::Status Launch(const void* kernel, int blocks, int shared_bytes, Arguments... arguments) {
+  absl::Status Launch(const void* kernel, Grid grid, Arguments... arguments) {
     void* addresses[] = {&arguments...};
-    return Check(
-        cudaLaunchKernel(kernel, dim3(blocks), dim3(kBlockSize), addresses, shared_bytes, stream()),
-        "launch a kernel");
+    return Check(cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads), addresses,
+                                  grid.shared_bytes, stream()),
+                 "launch a kernel");
   }
   // Queues the copy of a part of the mirror back to the pinned buffer.
   absl::Status Fetch(const std::byte* on_device, int64_t bytes);

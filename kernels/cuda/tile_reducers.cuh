@@ -85,7 +85,7 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
   __device__ void MakeRoom() {}
 
   __device__ __forceinline__ void Finish(const Job& job) {
-    const core::Extreme best = WarpBest(core::Extreme::At(number_, key_));
+    const core::Extreme best = TeamBest(core::Extreme::At(number_, key_));
     if (best.key == 0) return;  // No float that matters has this key.
     Tile tile;
     tile.Load(job.run, best.position());
@@ -127,7 +127,7 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
 template <class R, class Tile>
 class TileReducer<R, Tile, core::Kind::kSum> {
   using Sink = std::conditional_t<std::is_same_v<typename Tile::Float, double>,
-                                  Expansion<R::Term::kMultiplies>,
+                                  WarpExpansion<R::Term::kMultiplies>,
                                   std::conditional_t<R::Term::kMultiplies, ProductBins, SumBins>>;
   static constexpr core::BitRange kRange = core::Info(Tile::kType).range;
   static constexpr core::Slot kSlot = core::SumSlot(R::Term::Range(kRange, kRange));

@@ -8,6 +8,7 @@
 #include "kernels/core/accumulator.h"
 #include "kernels/core/long_sum.h"
 #include "kernels/core/reducers.h"
+#include "kernels/core/update.h"
 #include "kernels/cuda/atomics.cuh"
 #include "kernels/cuda/job.h"
 
@@ -22,17 +23,21 @@ __device__ __forceinline__ int64_t WarpInGrid() {
 }
 __device__ __forceinline__ int64_t WarpsInGrid() { return int64_t{gridDim.x} * kWarpsPerBlock; }
 
-// Each of these gives every lane the warp's result.
-template <class Integer>
-__device__ __forceinline__ Integer WarpSum(Integer x) {
-#pragma unroll
-  for (int step = kWarpSize / 2; step > 0; step /= 2) x += __shfl_xor_sync(kAllLanes, x, step);
+// A team is an aligned run of `lanes` lanes, a power of two. Each of these gives every lane its
+// team's result.
+template <class T>
+__device__ __forceinline__ T TeamSum(T x, int lanes = kWarpSize) {
+  for (int step = lanes / 2; step > 0; step /= 2) x += __shfl_xor_sync(kAllLanes, x, step);
   return x;
 }
 
-__device__ __forceinline__ core::Extreme WarpBest(core::Extreme x) {
-#pragma unroll
-  for (int step = kWarpSize / 2; step > 0; step /= 2) {
+__device__ __forceinline__ uint32_t TeamOr(uint32_t x, int lanes) {
+  for (int step = lanes / 2; step > 0; step /= 2) x |= __shfl_xor_sync(kAllLanes, x, step);
+  return x;
+}
+
+__device__ __forceinline__ core::Extreme TeamBest(core::Extreme x, int lanes = kWarpSize) {
+  for (int step = lanes / 2; step > 0; step /= 2) {
     x.Merge(
         {__shfl_xor_sync(kAllLanes, x.key, step), __shfl_xor_sync(kAllLanes, x.earliness, step)});
   }
@@ -50,7 +55,7 @@ class WarpTotal {
     __syncwarp();
   }
 
-  __device__ core::LongSum<SharedAccess> sum() const { return {words_, slot_}; }
+  __device__ core::LongSum<SharedAccess> sum() const { return {{words_}, slot_}; }
 
   // Adds the total to the words of a slot in global memory. One step of carrying on the way keeps
   // each amount below 2^33.
@@ -78,18 +83,15 @@ class WarpTotal {
 // it into its total(), a WarpTotal.
 template <class R, class Sink>
 __device__ __forceinline__ void Publish(core::Accumulator<R, Sink>& gathered, const Job& job) {
-  const int offset = job.layout.slot(R::kId).offset;
-  if constexpr (R::kKind == core::Kind::kCounter) {
-    const core::Word count = WarpSum(gathered.count);
-    if (LaneId() == 0 && count != 0) GlobalAccess::Add(job.state + offset, count);
-  } else if constexpr (R::kKind == core::Kind::kExtreme) {
-    const core::Extreme best = WarpBest(gathered.extreme);
-    if (LaneId() == 0) PublishExtreme(best, job.state + offset, job.arbiters + offset);
-    __syncwarp();
-  } else {
+  if constexpr (R::kKind == core::Kind::kSum) {
     gathered.sink.Drain();
     gathered.sink.total().sum().AddSpecials(gathered.specials);
-    gathered.sink.total().Publish(job.state + offset);
+    gathered.sink.total().Publish(job.state + job.layout.slot(R::kId).offset);
+  } else {
+    if constexpr (R::kKind == core::Kind::kCounter) gathered.count = TeamSum(gathered.count);
+    if constexpr (R::kKind == core::Kind::kExtreme) gathered.extreme = TeamBest(gathered.extreme);
+    if (LaneId() == 0) core::Deposit<GlobalAccess>(gathered, job.layout, {job.state});
+    __syncwarp();
   }
 }
 

@@ -1,0 +1,97 @@
+// Finalizes exactly the few results that double-double arithmetic could not decide. The numbers
+// are long, so a warp takes one group at a time, with its arena in shared memory.
+
+#include <cstdint>
+
+#include "kernels/core/element.h"
+#include "kernels/core/group_work.h"
+#include "kernels/core/totals.h"
+#include "kernels/core/update.h"
+#include "kernels/cuda/atomics.cuh"
+#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/warp.cuh"
+
+namespace warpfold::cuda {
+namespace {
+
+constexpr int kMaxStateWords = [] {
+  core::Layout widest{.paired = true, .reducers = core::AllReducers::kSet};
+  core::AssignSlots(widest);
+  return widest.words;
+}();
+
+// Calls redo(i) with the whole warp, for each i in [0, count) whose group has an undecided result.
+// group_of(i) is negative where there is no group.
+template <class GroupOf, class Redo>
+__device__ __forceinline__ void ForEachUndecided(const core::Output& output, int64_t count,
+                                                 GroupOf group_of, Redo redo) {
+  if (!output.faults->undecided.found()) return;
+  for (int64_t first = int64_t{blockIdx.x} * kWarpSize; first < count;
+       first += int64_t{gridDim.x} * kWarpSize) {
+    const int64_t group = first + LaneId() < count ? group_of(first + LaneId()) : -1;
+    bool undecided = false;
+    for (int plane = 0; group >= 0 && plane < output.op_count; ++plane) {
+      undecided |= output.verdict(plane, group) == core::Verdict::kUndecided;
+    }
+    for (uint32_t left = __ballot_sync(kAllLanes, undecided); left != 0; left &= left - 1) {
+      redo(first + __ffs(static_cast<int>(left)) - 1);
+    }
+  }
+}
+
+__device__ void Decide(const core::Layout& layout, core::ConstWords state,
+                       const core::Output& output, int64_t group) {
+  __shared__ core::Arena arena;
+  __syncwarp();
+  for (int plane = 0; LaneId() == 0 && plane < output.op_count; ++plane) {
+    if (output.verdict(plane, group) != core::Verdict::kUndecided) continue;
+    output.Write(plane, group, FinalizeExactly(output.ops[plane], layout, state, arena));
+  }
+  __syncwarp();
+}
+
+// Reads the strip again, into a state. Only results from counts and sums are ever undecided.
+__device__ void RedoStrip(const core::StripWork& work, const core::Strip& strip) {
+  __shared__ core::Word state[kMaxStateWords];
+  const core::Layout& layout = work.layout;
+  for (int i = LaneId(); i < layout.words; i += kWarpSize) state[i] = 0;
+  __syncwarp();
+  for (int row = LaneId(); row < strip.count; row += kWarpSize) {
+    const int64_t index = strip.first + row * work.step.segments.columns;
+    const core::Value a = core::Load(layout.a, work.run.a, index);
+    const core::Value b = layout.paired ? core::Load(layout.b, work.run.b, index) : a;
+    core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
+      if constexpr (R::kKind != core::Kind::kExtreme) {
+        core::AddPair<R, SharedAccess>(layout, {state}, a, b, 0);
+      }
+    });
+  }
+  Decide(layout, {state}, work.output, strip.group);
+}
+
+__global__ void __launch_bounds__(kWarpSize)
+    RedoStrips(const __grid_constant__ core::StripWork work) {
+  ForEachUndecided(
+      work.output, work.short_strips(),
+      [&](int64_t index) {
+        const core::Strip strip = work.ShortStrip(index);
+        return strip.whole() ? strip.group : -1;
+      },
+      [&](int64_t index) { RedoStrip(work, work.ShortStrip(index)); });
+}
+
+__global__ void __launch_bounds__(kWarpSize)
+    RedoTable(const __grid_constant__ core::TableWork work) {
+  ForEachUndecided(
+      work.output, work.count, [&](int64_t entry) { return work.GroupOf(entry); },
+      [&](int64_t entry) {
+        Decide(work.layout, work.table[entry], work.output, work.GroupOf(entry));
+      });
+}
+
+}  // namespace
+
+const void* RedoStripsKernel() { return reinterpret_cast<const void*>(&RedoStrips); }
+const void* RedoTableKernel() { return reinterpret_cast<const void*>(&RedoTable); }
+
+}  // namespace warpfold::cuda
