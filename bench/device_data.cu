@@ -70,6 +70,21 @@ cudaError_t CubSumOf(const std::byte* data, int64_t bytes, std::byte* scratch, s
                                 reinterpret_cast<T*>(result), static_cast<int>(bytes / sizeof(T)));
 }
 
+__global__ void FillKeysKernel(int32_t* keys, int64_t count, int32_t groups) {
+  const int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (i < count) keys[i] = static_cast<int32_t>(Hash(Hash(~i)) % groups);
+}
+
+template <class T>
+__global__ void RacyScatterAddKernel(const std::byte* values, const int32_t* keys, int64_t count,
+                                     std::byte* totals) {
+  const int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (i < count)
+    atomicAdd(reinterpret_cast<T*>(totals) + keys[i], reinterpret_cast<const T*>(values)[i]);
+}
+
+unsigned BlocksFor(int64_t count) { return core::CeilDiv<int64_t>(count, kThreads); }
+
 cudaError_t Wait(cudaError_t launch) {
   return launch != cudaSuccess ? launch : cudaStreamSynchronize(nullptr);
 }
@@ -86,6 +101,20 @@ cudaError_t CubSum(const std::byte* data, DType dtype, int64_t bytes, std::byte*
                    std::byte* result) {
   return Wait(dtype == DType::kF64 ? CubSumOf<double>(data, bytes, scratch, result)
                                    : CubSumOf<float>(data, bytes, scratch, result));
+}
+
+cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups) {
+  FillKeysKernel<<<BlocksFor(count), kThreads>>>(keys, count, groups);
+  return Wait(cudaGetLastError());
+}
+
+cudaError_t RacyScatterAdd(const std::byte* values, DType dtype, const int32_t* keys, int64_t count,
+                           int32_t groups, std::byte* totals) {
+  cudaMemsetAsync(totals, 0, int64_t{groups} * core::Info(dtype).bytes);
+  const auto kernel =
+      dtype == DType::kF64 ? RacyScatterAddKernel<double> : RacyScatterAddKernel<float>;
+  kernel<<<BlocksFor(count), kThreads>>>(values, keys, count, totals);
+  return Wait(cudaGetLastError());
 }
 
 }  // namespace warpfold::bench

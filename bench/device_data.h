@@ -30,6 +30,13 @@ inline constexpr size_t kCubScratchBytes = size_t{1} << 20;
 cudaError_t CubSum(const std::byte* data, core::DType dtype, int64_t bytes, std::byte* scratch,
                    std::byte* result);
 
+// Keys drawn evenly from [0, groups).
+cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups);
+
+// Clears `totals`, and adds each f32 or f64 value to its key's total with atomicAdd.
+cudaError_t RacyScatterAdd(const std::byte* values, core::DType dtype, const int32_t* keys,
+                           int64_t count, int32_t groups, std::byte* totals);
+
 }  // namespace warpfold::bench
 
 #endif  // WARPFOLD_BENCH_DEVICE_DATA_H_

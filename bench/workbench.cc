@@ -22,10 +22,26 @@ Workbench::Workbench()
 void Workbench::Generate(core::DType dtype, Spread spread, int64_t bytes) {
   dtype_ = dtype;
   bytes_ = bytes;
-  OrDie(cuda::Check(Fill(on_device_.get(), dtype, bytes / Info(dtype).bytes, spread, ++seed_),
-                    "make random data"));
-  OrDie(cuda::Check(cudaMemcpy(on_host_.get(), on_device_.get(), bytes, cudaMemcpyDeviceToHost),
-                    "copy the data to the host"));
+  OrDie(cuda::Check(Fill(on_device_.get(), dtype, count(), spread, ++seed_), "make random data"));
+  CopyToHost(0, bytes);
+}
+
+void Workbench::GenerateKeys(int32_t groups) {
+  groups_ = groups;
+  OrDie(cuda::Check(FillKeys(keys(), count(), groups), "make random keys"));
+  CopyToHost(kKeysOffset, count() * int64_t{sizeof(int32_t)});
+}
+
+void Workbench::CopyToHost(int64_t offset, int64_t bytes) {
+  OrDie(cuda::Check(
+      cudaMemcpy(on_host_.get() + offset, on_device_.get() + offset, bytes, cudaMemcpyDeviceToHost),
+      "copy the data to the host"));
+}
+
+void Workbench::RunScatterBaseline() const {
+  std::byte* const totals = on_device_.get() + kKeysOffset + kGiB;
+  OrDie(cuda::Check(RacyScatterAdd(on_device_.get(), dtype_, keys(), count(), groups_, totals),
+                    "run the racy scatter-add"));
 }
 
 void Workbench::RunBaseline() const {

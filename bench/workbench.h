@@ -25,6 +25,7 @@ struct Side {
 class Workbench {
  public:
   static constexpr int64_t kCapacity = 4 * kGiB;
+  static constexpr int64_t kKeysOffset = 2 * kGiB;
 
   Workbench();
 
@@ -34,11 +35,21 @@ class Workbench {
   // CUB's inexact sum of that data.
   void RunBaseline() const;
 
+  // Gives each of that data's values an i32 key, on both sides, from kKeysOffset on.
+  void GenerateKeys(int32_t groups);
+
+  // The racy scatter-add of the data by those keys.
+  void RunScatterBaseline() const;
+
   const Side& gpu() const { return gpu_; }
   // The CPU back end shares no loop or accumulator with the GPU's, so it checks the results.
   const Side& cpu() const { return cpu_; }
 
  private:
+  int64_t count() const { return bytes_ / Info(dtype_).bytes; }
+  int32_t* keys() const { return reinterpret_cast<int32_t*>(on_device_.get() + kKeysOffset); }
+  void CopyToHost(int64_t offset, int64_t bytes);
+
   Side gpu_;
   Side cpu_;
   cuda::DeviceMemory on_device_;
@@ -47,6 +58,7 @@ class Workbench {
   cuda::PinnedMemory baseline_result_;
   core::DType dtype_ = core::DType::kF32;
   int64_t bytes_ = 0;
+  int32_t groups_ = 0;
   uint64_t seed_ = 0;
 };
 
