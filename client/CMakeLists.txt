@@ -4,6 +4,9 @@ add_library(warpfold_client STATIC
   src/call.cc
   src/chunker.cc
   src/client.cc
+  src/grouping.cc
+  src/inputs.cc
+  src/joiner.cc
   src/methods.cc
   src/names.cc
   src/request.cc
@@ -19,12 +22,13 @@ target_link_libraries(warpfold_client
   PUBLIC absl::status absl::statusor Threads::Threads
   PRIVATE warpfold_proto absl::inlined_vector absl::strings fmt::fmt)
 
-# The file readers. They are not part of the public API.
+# The file readers and writers. They are not part of the public API.
 add_library(warpfold_formats STATIC
   formats/array_file.cc
   formats/file.cc
   formats/file_source.cc
   formats/npy.cc
+  formats/output_file.cc
   formats/safetensors.cc
   formats/transpose.cc)
 warpfold_target(warpfold_formats)
@@ -32,7 +36,12 @@ target_link_libraries(warpfold_formats
   PUBLIC warpfold_client
   PRIVATE absl::strings fmt::fmt nlohmann_json::nlohmann_json)
 
-add_library(warpfold_commands STATIC cli/commands.cc cli/output.cc cli/private_server.cc)
+add_library(warpfold_commands STATIC
+  cli/commands.cc
+  cli/grid.cc
+  cli/output.cc
+  cli/private_server.cc
+  cli/result_file.cc)
 warpfold_target(warpfold_commands)
 target_link_libraries(warpfold_commands PUBLIC warpfold_formats fmt::fmt PRIVATE absl::strings)
 

@@ -1,3 +1,5 @@
-add_executable(quickstart quickstart.cc)
-warpfold_target(quickstart)
-target_link_libraries(quickstart PRIVATE warpfold::client)
+foreach(example assembly quickstart)
+  add_executable(${example} ${example}.cc)
+  warpfold_target(${example})
+  target_link_libraries(${example} PRIVATE warpfold::client)
+endforeach()

@@ -4,7 +4,6 @@
 #include <charconv>
 #include <chrono>
 #include <condition_variable>
-#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
@@ -16,7 +15,9 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/output.h"
 #include "client/cli/private_server.h"
+#include "client/cli/result_file.h"
 #include "client/formats/array_file.h"
+#include "client/formats/file_source.h"
 #include "client/src/status.h"
 #include "warpfold/client.h"
 
@@ -39,6 +40,14 @@ std::vector<std::string> SplitList(const std::string& text) {
   std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
   for (std::string& item : items) absl::StripAsciiWhitespace(&item);
   return items;
+}
+
+absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view flag, const std::string& text) {
+  std::vector<int64_t> numbers;
+  for (const std::string& item : SplitList(text)) {
+    WARPFOLD_TRY_ASSIGN(numbers.emplace_back(), ParseNumber<int64_t>(flag, item));
+  }
+  return numbers;
 }
 
 // An operation named twice counts once, since it is a key of the JSON output.
@@ -75,12 +84,50 @@ absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const ReduceFla
   WARPFOLD_TRY_ASSIGN(const DType dtype, ParseDType(*flags.dtype));
   formats::RawLayout raw = {.dtype = dtype};
   if (flags.shape) {
-    raw.shape.clear();
-    for (const std::string& extent : SplitList(*flags.shape)) {
-      WARPFOLD_TRY_ASSIGN(raw.shape.emplace_back(), ParseNumber<int64_t>("--shape", extent));
-    }
+    WARPFOLD_TRY_ASSIGN(raw.shape, ParseIntegers("--shape", *flags.shape));
   }
   return raw;
+}
+
+absl::Status CheckOneGrouping(const ReduceFlags& flags) {
+  std::vector<std::string_view> given;
+  if (flags.axis) given.emplace_back("--axis");
+  if (flags.block) given.emplace_back("--block");
+  if (flags.offsets) given.emplace_back("--offsets");
+  if (flags.keys) given.emplace_back("--keys");
+  if (given.size() > 1)
+    return Invalid("{} and {} exclude each other: give one grouping", given[0], given[1]);
+  if (flags.groups && !flags.keys)
+    return Invalid("--groups counts the groups of keys, so it needs --keys");
+  return absl::OkStatus();
+}
+
+// The arrays, then the offsets or the keys.
+std::vector<std::string> InputNames(const ReduceFlags& flags) {
+  std::vector<std::string> names = flags.inputs;
+  if (flags.offsets) names.push_back(*flags.offsets);
+  if (flags.keys) names.push_back(*flags.keys);
+  return names;
+}
+
+// `last` is the last of those inputs. Keys that must be read twice may be put in its place.
+absl::StatusOr<Grouping> MakeGrouping(const ReduceFlags& flags, std::unique_ptr<Source>& last) {
+  if (flags.axis) {
+    WARPFOLD_TRY_ASSIGN(std::vector<int64_t> axes, ParseIntegers("--axis", *flags.axis));
+    return ByAxes{std::move(axes)};
+  }
+  if (flags.block) {
+    WARPFOLD_TRY_ASSIGN(const int64_t size, ParseNumber<int64_t>("--block", *flags.block));
+    return ByBlock{size};
+  }
+  if (flags.offsets) return ByOffsets{*last};
+  if (!flags.keys) return Grouping();
+  if (flags.groups) {
+    WARPFOLD_TRY_ASSIGN(const int64_t groups, ParseNumber<int64_t>("--groups", *flags.groups));
+    return ByKeys{*last, groups};
+  }
+  WARPFOLD_TRY_ASSIGN(last, formats::MakeRewindable(std::move(last)));
+  return ByKeys{*last};
 }
 
 absl::StatusOr<CallOptions> ParseCallOptions(const CommonFlags& common) {
@@ -168,9 +215,8 @@ class Target {
   CallOptions options_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::string> RunReduce(const CommonFlags& common, const ReduceFlags& flags) {
+// The server and the watchdog are gone when it returns, since output may wait long for its reader.
+absl::StatusOr<Reply> Compute(const CommonFlags& common, const ReduceFlags& flags) {
   WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
   const std::jthread watchdog = StartWatchdog(call);
   WARPFOLD_TRY_ASSIGN(std::vector<Op> ops, ParseOps(flags.ops));
@@ -187,38 +233,56 @@ absl::StatusOr<std::string> RunReduce(const CommonFlags& common, const ReduceFla
   if (flags.inputs.empty() || flags.inputs.size() > 2) {
     return Invalid("reduce takes one or two arrays, not {}", flags.inputs.size());
   }
+  WARPFOLD_TRY(CheckOneGrouping(flags));
+  if (flags.output) WARPFOLD_TRY(CheckResultFile(*flags.output, ops));
 
-  WARPFOLD_TRY_ASSIGN(const auto sources, formats::OpenInputs(flags.inputs, raw));
-  Request request = {.ops = std::move(ops), .a = *sources[0], .options = options};
-  if (sources.size() == 2) request.b = *sources[1];
+  WARPFOLD_TRY_ASSIGN(auto sources, formats::OpenInputs(InputNames(flags), raw));
+  WARPFOLD_TRY_ASSIGN(Grouping grouping, MakeGrouping(flags, sources.back()));
+  Request request = {
+      .ops = std::move(ops), .a = *sources[0], .grouping = std::move(grouping), .options = options};
+  if (flags.inputs.size() == 2) request.b = *sources[1];
   WARPFOLD_TRY(Validate(request));
 
   WARPFOLD_TRY_ASSIGN(const Target target,
                       shared ? Target::Shared(common, call) : Target::Private(flags.backend, call));
-  const absl::StatusOr<Reply> reply = target.client().Reduce(request, target.options());
+  absl::StatusOr<Reply> reply = target.client().Reduce(request, target.options());
   WARPFOLD_TRY(target.Explain(reply.status()));
-  return FormatReply(*reply, StyleOf(common));
+  return reply;
 }
 
-absl::StatusOr<std::string> RunInfo(const CommonFlags& common) {
+}  // namespace
+
+absl::Status RunReduce(const CommonFlags& common, const ReduceFlags& flags) {
+  WARPFOLD_TRY_ASSIGN(const Reply reply, Compute(common, flags));
+  if (flags.output) WARPFOLD_TRY(WriteResultFile(*flags.output, reply.results));
+  if (flags.output && !common.json) return absl::OkStatus();
+  Printer printer(Print);
+  const bool abbreviated = PrintReply(reply, StyleOf(common), TerminalWidth(), printer);
+  WARPFOLD_TRY(printer.Flush());
+  if (abbreviated)
+    PrintMessage("some values are left out; for all, use -o FILE.npy, --json or a pipe");
+  return absl::OkStatus();
+}
+
+absl::Status RunInfo(const CommonFlags& common) {
   WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
   const std::jthread watchdog = StartWatchdog(call);
   WARPFOLD_TRY_ASSIGN(const Target target, Target::Shared(common, call));
   const absl::StatusOr<ServerInfo> info = target.client().GetServerInfo(target.options());
   WARPFOLD_TRY(target.Explain(info.status()));
-  return FormatInfo(*info, StyleOf(common));
+  return Print(FormatInfo(*info, StyleOf(common)));
 }
 
-absl::StatusOr<std::string> RunHealth(const CommonFlags& common) {
+absl::Status RunHealth(const CommonFlags& common) {
   WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
   const std::jthread watchdog = StartWatchdog(call);
   WARPFOLD_TRY_ASSIGN(const Target target, Target::Shared(common, call));
   WARPFOLD_TRY(target.Explain(target.client().CheckHealth(target.options())));
-  return FormatHealthy(StyleOf(common));
+  return Print(FormatHealthy(StyleOf(common)));
 }
 
 int ReportError(const absl::Status& error) {
-  std::fprintf(stderr, "warpfold: %s\n", Printable(std::string(error.message())).c_str());
+  PrintMessage(std::string(error.message()));
   return IsInputFault(error) ? 2 : 3;
 }
 

@@ -1,4 +1,4 @@
-// The subcommands. Each takes its arguments as they were typed, and returns what to print.
+// The subcommands. Each takes its arguments as they were typed, and prints its results.
 
 #ifndef WARPFOLD_CLIENT_CLI_COMMANDS_H_
 #define WARPFOLD_CLIENT_CLI_COMMANDS_H_
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 
 namespace warpfold::cli {
 
@@ -29,12 +29,18 @@ struct ReduceFlags {
   bool equal_nan = false;
   std::optional<std::string> dtype;
   std::optional<std::string> shape;
+  std::optional<std::string> axis;
+  std::optional<std::string> block;
+  std::optional<std::string> offsets;
+  std::optional<std::string> keys;
+  std::optional<std::string> groups;
+  std::optional<std::string> output;
   std::string backend;
 };
 
-absl::StatusOr<std::string> RunReduce(const CommonFlags& common, const ReduceFlags& flags);
-absl::StatusOr<std::string> RunInfo(const CommonFlags& common);
-absl::StatusOr<std::string> RunHealth(const CommonFlags& common);
+absl::Status RunReduce(const CommonFlags& common, const ReduceFlags& flags);
+absl::Status RunInfo(const CommonFlags& common);
+absl::Status RunHealth(const CommonFlags& common);
 
 // Prints `error` and returns the exit status: 2 if the fault lies in the usage or the input, and 3
 // if it lies with the server.

@@ -3,12 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
+#include <csignal>
 #include <exception>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -28,6 +26,8 @@ constexpr const char* kReduceExamples = R"(
 Examples:
   warpfold reduce sum,std,argmax model.safetensors:fc.weight
   warpfold reduce sse,mismatches a.npy b.npy --rtol 1e-5
+  warpfold reduce mean,std table.npy --axis 0
+  warpfold reduce sum forces.npy --keys elements.npy -o nodal.npy
   zcat samples.bin.gz | warpfold reduce mean - --dtype f32)";
 
 // Wraps the names of the operations on one array, or of those on two.
@@ -66,6 +66,17 @@ void AddReduceFlags(CLI::App& app, ReduceFlags& flags) {
          "B", [&flags](const std::string& b) { flags.inputs.push_back(b); },
          "A second array of the same shape")
       ->type_name("");
+  AddOptional(app, "--axis", flags.axis, "Reduce these axes; negative ones count from the end")
+      ->type_name("N[,N...]");
+  AddOptional(app, "--block", flags.block, "Reduce each run of N elements")->type_name("N");
+  AddOptional(app, "--offsets", flags.offsets, "Reduce the rows between each offset and the next")
+      ->type_name("IN");
+  AddOptional(app, "--keys", flags.keys, "Reduce the rows that share an integer key")
+      ->type_name("IN");
+  AddOptional(app, "--groups", flags.groups, "Keys are below N (default: the largest key + 1)")
+      ->type_name("N");
+  AddOptional(app, "-o,--output", flags.output, "Save one operation's result")
+      ->type_name("OUT.npy");
   app.add_option("--nan", flags.nan, "propagate (the default), skip or error")->type_name("POLICY");
   app.add_option("--ddof", flags.ddof, "var, std and cov divide by n - N (default 0)")
       ->type_name("N");
@@ -97,7 +108,7 @@ std::vector<std::string> ReversedArguments(int argc, char** argv) {
   return arguments;
 }
 
-absl::StatusOr<std::string> Run(int argc, char** argv) {
+absl::Status Run(int argc, char** argv) {
   CommonFlags common;
   ReduceFlags reduce_flags;
   CLI::App app("Exact array reductions: every result is the true value, rounded once.", "warpfold");
@@ -113,9 +124,9 @@ absl::StatusOr<std::string> Run(int argc, char** argv) {
   try {
     app.parse(ReversedArguments(argc, argv));
   } catch (const CLI::CallForHelp&) {
-    return app.help();
+    return Print(app.help());
   } catch (const CLI::CallForVersion&) {
-    return app.version() + "\n";
+    return Print(app.version() + "\n");
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
     if (!chosen.empty()) {
@@ -134,12 +145,6 @@ absl::StatusOr<std::string> Run(int argc, char** argv) {
   return Invalid("give a command: reduce, info or health (see warpfold --help)");
 }
 
-absl::Status Print(const absl::StatusOr<std::string>& output) {
-  WARPFOLD_TRY(output.status());
-  if (std::fputs(output->c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return absl::OkStatus();
-  return Invalid("cannot write to standard output: {}", std::generic_category().message(errno));
-}
-
 // If a standard descriptor is closed, the next file or pipe would take its number.
 void ReserveStandardDescriptors() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
@@ -153,9 +158,11 @@ void ReserveStandardDescriptors() {
 int main(int argc, char** argv) {
   namespace cli = warpfold::cli;
   cli::ReserveStandardDescriptors();
+  // A write past the limit on file size then fails like any other, and is cleaned up.
+  std::signal(SIGXFSZ, SIG_IGN);
   absl::Status status;
   try {
-    status = cli::Print(cli::Run(argc, argv));
+    status = cli::Run(argc, argv);
   } catch (const std::exception& error) {
     status = absl::InternalError(error.what());
   }

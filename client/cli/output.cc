@@ -1,8 +1,13 @@
 #include "client/cli/output.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <cstdio>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -10,6 +15,9 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "client/cli/grid.h"
+#include "client/formats/file.h"
+#include "fmt/compile.h"
 #include "fmt/core.h"
 
 namespace warpfold::cli {
@@ -61,29 +69,53 @@ std::string Table(const Fields& fields) {
   return table;
 }
 
-std::string FormatValue(const Value& value, Style style) {
-  return std::visit(
-      [style]<typename T>(T held) -> std::string {
-        if constexpr (std::is_same_v<T, std::monostate>) {
-          return "null";
-        } else if constexpr (std::is_same_v<T, double>) {
-          return std::isfinite(held) ? FormatFloat(held) : FormatText(FormatFloat(held), style);
-        } else {
-          return fmt::format("{}", held);
-        }
-      },
-      value);
+// Room for any double or 64-bit integer.
+using Digits = std::array<char, 32>;
+
+template <typename T>
+std::string_view FormatNumber(T number, Digits& digits) {
+  return {digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), number)};
 }
 
-// The values from `index` on, as lists nested like `shape`.
-std::string FormatValues(const Result& result, std::span<const int64_t> shape, size_t& index,
-                         Style style) {
-  if (shape.empty()) return FormatValue(result.value(index++), style);
-  std::string list = "[";
-  for (int64_t i = 0; i < shape[0]; ++i) {
-    list.append(i > 0 ? ", " : "").append(FormatValues(result, shape.subspan(1), index, style));
+void AppendFloat(std::string& text, double value) {
+  if (!std::isfinite(value)) {
+    text += std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
+    return;
   }
-  return list + "]";
+  Digits digits;
+  const std::string_view number = FormatNumber(value, digits);
+  text += number;
+  if (std::ranges::none_of(number, [](char c) { return c == '.' || c == 'e'; })) text += ".0";
+}
+
+// Prints the values from `index` on, as JSON lists nested like `shape`. `text` is scratch space.
+void PrintLists(const Result& result, std::span<const int64_t> shape, size_t& index,
+                std::string& text, Printer& printer) {
+  if (shape.empty()) {
+    text.clear();
+    AppendValue(text, result.value(index++), Style::kJson);
+    printer.Append(text);
+    return;
+  }
+  printer.Append("[");
+  for (int64_t i = 0; i < shape[0] && printer.ok(); ++i) {
+    if (i > 0) printer.Append(", ");
+    PrintLists(result, shape.subspan(1), index, text, printer);
+  }
+  printer.Append("]");
+}
+
+void PrintJson(const Reply& reply, Printer& printer) {
+  printer.Append(R"({"backend": )" + FormatText(reply.execution.backend, Style::kJson) +
+                 R"(, "results": {)");
+  std::string text;
+  for (const Result& result : reply.results) {
+    if (&result != reply.results.data()) printer.Append(", ");
+    printer.Append(FormatText(Name(result.op()), Style::kJson) + ": ");
+    size_t index = 0;
+    PrintLists(result, result.shape(), index, text, printer);
+  }
+  printer.Append("}}\n");
 }
 
 }  // namespace
@@ -100,22 +132,72 @@ std::string Printable(std::string_view text) {
 }
 
 std::string FormatFloat(double value) {
-  if (std::isnan(value)) return "NaN";
-  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
-  const std::string text = fmt::format("{}", value);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+  std::string text;
+  AppendFloat(text, value);
+  return text;
 }
 
-std::string FormatReply(const Reply& reply, Style style) {
+void AppendValue(std::string& text, const Value& value, Style style) {
+  std::visit(
+      [&]<typename T>(T held) {
+        if constexpr (std::is_same_v<T, std::monostate>) {
+          text += "null";
+        } else if constexpr (std::is_same_v<T, double>) {
+          const bool quoted = style == Style::kJson && !std::isfinite(held);
+          if (quoted) text += '"';
+          AppendFloat(text, held);
+          if (quoted) text += '"';
+        } else {
+          Digits digits;
+          text += FormatNumber(held, digits);
+        }
+      },
+      value);
+}
+
+absl::Status Print(std::string_view text) {
+  return formats::WriteAll(STDOUT_FILENO, std::as_bytes(std::span(text)),
+                           "write to standard output");
+}
+
+void PrintMessage(std::string_view text) {
+  std::fprintf(stderr, "warpfold: %s\n", Printable(text).c_str());
+}
+
+std::optional<size_t> TerminalWidth() {
+  constexpr size_t kUsualWidth = 80;
+  if (isatty(STDOUT_FILENO) != 1) return std::nullopt;
+  winsize size = {};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col
+                                                                         : kUsualWidth;
+}
+
+void Printer::Append(std::string_view text) {
+  constexpr size_t kPieceBytes = 64 << 10;
+  pending_ += text;
+  if (pending_.size() >= kPieceBytes) Flush().IgnoreError();
+}
+
+absl::Status Printer::Flush() {
+  if (ok()) status_ = sink_(pending_);
+  pending_.clear();
+  return status_;
+}
+
+bool PrintReply(const Reply& reply, Style style, std::optional<size_t> terminal_width,
+                Printer& printer) {
+  if (style == Style::kJson) {
+    PrintJson(reply, printer);
+    return false;
+  }
+  if (!reply.results.front().shape().empty())
+    return PrintGrids(reply.results, terminal_width, printer);
   Fields results;
   for (const Result& result : reply.results) {
-    size_t index = 0;
-    results.emplace_back(Name(result.op()), FormatValues(result, result.shape(), index, style));
+    AppendValue(results.emplace_back(Name(result.op()), "").second, result.value(), style);
   }
-  if (style == Style::kTable) return Table(results);
-  return JsonObject({{"backend", FormatText(reply.execution.backend, style)},
-                     {"results", JsonObject(results)}}) +
-         "\n";
+  printer.Append(Table(results));
+  return false;
 }
 
 std::string FormatInfo(const ServerInfo& info, Style style) {
@@ -132,7 +214,8 @@ std::string FormatInfo(const ServerInfo& info, Style style) {
                          {"max_batch_requests", std::to_string(info.limits.max_batch_requests)},
                          {"max_rank", std::to_string(info.limits.max_rank)},
                          {"streams", std::to_string(info.limits.streams)},
-                         {"pinned_bytes", std::to_string(info.limits.pinned_bytes)}};
+                         {"pinned_bytes", std::to_string(info.limits.pinned_bytes)},
+                         {"memory_bytes", std::to_string(info.limits.memory_bytes)}};
   if (style == Style::kJson) {
     fields.emplace_back("limits", JsonObject(limits));
     fields.emplace_back("operations", "[" + op_list + "]");

@@ -70,6 +70,10 @@ extern const Format kNpy;
 // .safetensors. Its header may have up to 32 MiB.
 extern const Format kSafetensors;
 
+// What comes before the data in a .npy file of a little-endian array in C order. Fails for a type
+// that NumPy lacks, or for more than kMaxRank axes.
+absl::StatusOr<std::string> MakeNpyHeader(DType dtype, const Shape& shape);
+
 }  // namespace warpfold::formats
 
 #endif  // WARPFOLD_CLIENT_FORMATS_CATALOG_H_

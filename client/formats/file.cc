@@ -18,22 +18,39 @@ namespace {
 using internal::Invalid;
 
 constexpr int64_t kCopyBytes = 256 << 10;
+constexpr std::string_view kSpooling = "copy the pipe to a temporary file";
 
-// Whatever keeps a file from being read is the caller's input, so it is all one code.
+absl::StatusOr<Descriptor> MakeNamelessFile() {
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = std::string(folder != nullptr && *folder != 0 ? folder : "/tmp");
+  const std::string action = "make a temporary file in " + path;
+  path += "/warpfold-XXXXXX";
+  Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
+  if (fd.get() < 0) return Failed(action);
+  unlink(path.c_str());
+  return fd;
+}
+
+}  // namespace
+
+// Whatever keeps a file from being read or written is the caller's input, so it is all one code.
 absl::Status Failed(std::string_view action) {
   return Invalid("cannot {}: {}", action, std::generic_category().message(errno));
 }
 
-absl::Status WriteAll(int fd, std::span<const std::byte> bytes) {
+absl::Status WriteAll(int fd, std::span<const std::byte> bytes, std::string_view action) {
   while (!bytes.empty()) {
     const ssize_t written = write(fd, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return Failed("copy the pipe to a temporary file");
+    if (written < 0 && errno == EAGAIN) {  // Whoever made the pipe left it non-blocking.
+      pollfd writable = {.fd = fd, .events = POLLOUT};
+      poll(&writable, 1, -1);
+    } else if (written < 0 && errno != EINTR) {
+      return Failed(action);
+    }
     bytes = bytes.subspan(std::max<ssize_t>(written, 0));
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 bool IsStandardInput(const std::string& path) { return path == "-" || path == "/dev/stdin"; }
 
@@ -50,6 +67,21 @@ absl::StatusOr<std::shared_ptr<File>> File::Open(const std::string& path) {
     file->start_ = std::clamp<int64_t>(lseek(file->fd_.get(), 0, SEEK_CUR), 0, info.st_size);
     file->size_ = info.st_size - file->start_;
   }
+  return file;
+}
+
+absl::StatusOr<std::shared_ptr<File>> File::CopyOf(Source& source) {
+  WARPFOLD_TRY_ASSIGN(Descriptor fd, MakeNamelessFile());
+  std::shared_ptr<File> file(new File(std::move(fd)));
+  std::vector<std::byte> buffer(kCopyBytes);
+  int64_t size = 0;
+  while (true) {
+    WARPFOLD_TRY_ASSIGN(const size_t count, source.Read(buffer));
+    if (count == 0) break;
+    WARPFOLD_TRY(WriteAll(file->fd_.get(), std::span(buffer).first(count), kSpooling));
+    size += static_cast<int64_t>(count);
+  }
+  file->size_ = size;
   return file;
 }
 
@@ -134,19 +166,12 @@ absl::Status File::CheckSize(int64_t expected) {
 }
 
 absl::Status File::Spool(int64_t limit) {
-  const char* folder = std::getenv("TMPDIR");
-  std::string path = std::string(folder != nullptr && *folder != 0 ? folder : "/tmp");
-  const std::string action = "make a temporary file in " + path;
-  path += "/warpfold-XXXXXX";
-  Descriptor spool(mkostemp(path.data(), O_CLOEXEC));
-  if (spool.get() < 0) return Failed(action);
-  unlink(path.c_str());
-
+  WARPFOLD_TRY_ASSIGN(Descriptor spool, MakeNamelessFile());
   std::vector<std::byte> buffer;
   for (int64_t offset = 0; offset < limit; offset += kCopyBytes) {
     buffer.resize(std::min(limit - offset, kCopyBytes));
     WARPFOLD_TRY_ASSIGN(const size_t count, ReadAt(offset, buffer));
-    WARPFOLD_TRY(WriteAll(spool.get(), std::span(buffer).first(count)));
+    WARPFOLD_TRY(WriteAll(spool.get(), std::span(buffer).first(count), kSpooling));
     if (count < buffer.size()) break;
   }
   WARPFOLD_TRY(CheckSize(limit));

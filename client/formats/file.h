@@ -11,10 +11,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "warpfold/array.h"
 
 namespace warpfold::formats {
 
@@ -37,6 +39,12 @@ class Descriptor {
   int fd_;
 };
 
+// "cannot ACTION", with the reason that errno gives.
+absl::Status Failed(std::string_view action);
+
+// Its error is that of Failed(action).
+absl::Status WriteAll(int fd, std::span<const std::byte> bytes, std::string_view action);
+
 // Whether `path` is "-" or "/dev/stdin".
 bool IsStandardInput(const std::string& path);
 
@@ -44,6 +52,9 @@ bool IsStandardInput(const std::string& path);
 class File {
  public:
   static absl::StatusOr<std::shared_ptr<File>> Open(const std::string& path);
+
+  // A temporary file with no name, which holds the rest of `source`.
+  static absl::StatusOr<std::shared_ptr<File>> CopyOf(Source& source);
 
   // Absent for a pipe, which can be read only once, from front to back.
   std::optional<int64_t> size() const { return size_; }

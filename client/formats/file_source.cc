@@ -134,4 +134,11 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
   return source;
 }
 
+absl::StatusOr<std::unique_ptr<Source>> MakeRewindable(std::unique_ptr<Source> source) {
+  if (source->Rewind()) return source;
+  WARPFOLD_TRY_ASSIGN(std::shared_ptr<File> copy, File::CopyOf(*source));
+  return MakeFileSource(std::move(copy), {.dtype = source->dtype(), .shape = source->shape()},
+                        std::nullopt, "a pipe's temporary copy");
+}
+
 }  // namespace warpfold::formats

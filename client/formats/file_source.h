@@ -25,6 +25,9 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
                                                        std::optional<int64_t> file_size,
                                                        std::string label);
 
+// `source`, which must be unread, if it can Rewind; and otherwise a copy in a temporary file.
+absl::StatusOr<std::unique_ptr<Source>> MakeRewindable(std::unique_ptr<Source> source);
+
 }  // namespace warpfold::formats
 
 #endif  // WARPFOLD_CLIENT_FORMATS_FILE_SOURCE_H_

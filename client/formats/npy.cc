@@ -1,11 +1,13 @@
 // A .npy file is a magic string, a version, the header's length, the header (the text of a Python
 // dictionary), and the data.
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "client/formats/catalog.h"
 #include "client/src/status.h"
 
@@ -87,22 +89,23 @@ class LiteralReader {
   std::string_view rest_;
 };
 
+constexpr auto kSupported =
+    std::to_array<std::pair<std::string_view, DType>>({{"b1", DType::kBool},
+                                                       {"?", DType::kBool},
+                                                       {"i1", DType::kI8},
+                                                       {"i2", DType::kI16},
+                                                       {"i4", DType::kI32},
+                                                       {"i8", DType::kI64},
+                                                       {"u1", DType::kU8},
+                                                       {"u2", DType::kU16},
+                                                       {"u4", DType::kU32},
+                                                       {"u8", DType::kU64},
+                                                       {"f2", DType::kF16},
+                                                       {"f4", DType::kF32},
+                                                       {"f8", DType::kF64}});
+
 // `code` is a type string such as "f4", without its byte order.
 absl::StatusOr<DType> ParseTypeCode(std::string_view code) {
-  constexpr auto kSupported =
-      std::to_array<std::pair<std::string_view, DType>>({{"b1", DType::kBool},
-                                                         {"?", DType::kBool},
-                                                         {"i1", DType::kI8},
-                                                         {"i2", DType::kI16},
-                                                         {"i4", DType::kI32},
-                                                         {"i8", DType::kI64},
-                                                         {"u1", DType::kU8},
-                                                         {"u2", DType::kU16},
-                                                         {"u4", DType::kU32},
-                                                         {"u8", DType::kU64},
-                                                         {"f2", DType::kF16},
-                                                         {"f4", DType::kF32},
-                                                         {"f8", DType::kF64}});
   constexpr auto kRefused = std::to_array<std::pair<std::string_view, std::string_view>>(
       {{"O", "pickled Python objects"},
        {"c", "complex numbers"},
@@ -202,5 +205,23 @@ absl::StatusOr<Catalog> Parse(std::span<const std::byte> bytes) {
 
 const Format kNpy = {
     .extension = ".npy", .matches = Matches, .header_size = HeaderSize, .parse = Parse};
+
+absl::StatusOr<std::string> MakeNpyHeader(DType dtype, const Shape& shape) {
+  const auto* known =
+      std::ranges::find(kSupported, dtype, &std::pair<std::string_view, DType>::second);
+  if (known == kSupported.end() || shape.size() > kMaxRank) {
+    return Invalid("a .npy file cannot hold shape {} of {}", ToString(shape), Name(dtype));
+  }
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 SizeOf(dtype) == 1 ? '|' : '<', known->first,
+                                 absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "");
+  // Version 1.0 has a length of two bytes. The data starts at a multiple of 64, after a newline.
+  constexpr size_t kAlignment = 64;
+  const size_t unpadded = kMagic.size() + 4 + text.size() + 1;
+  text.append((kAlignment - unpadded % kAlignment) % kAlignment, ' ').push_back('\n');
+  const std::string version_and_length = {1, 0, static_cast<char>(text.size() & 0xff),
+                                          static_cast<char>(text.size() >> 8)};
+  return std::string(kMagic) + version_and_length + text;
+}
 
 }  // namespace warpfold::formats

@@ -108,7 +108,7 @@ Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
 }
 
 Task<absl::Status> Call::Stream(const char* method, grpc::ByteBuffer& header, Chunker& chunker,
-                                std::vector<grpc::ByteBuffer>& responses) {
+                                StreamDecoder& decoder) {
   const int64_t sent_before = progress_.sent_bytes;
   absl::Status status;
   {
@@ -126,9 +126,12 @@ Task<absl::Status> Call::Stream(const char* method, grpc::ByteBuffer& header, Ch
     // The server must not take a broken input for a whole one.
     if (!status.ok()) context.get()->TryCancel();
     while (open) {
-      stream->Read(&responses.emplace_back(), &event);
+      grpc::ByteBuffer response;
+      stream->Read(&response, &event);
       open = co_await event;
-      if (!open) responses.pop_back();
+      if (!open || !status.ok()) continue;
+      status = decoder.Add(response);
+      if (!status.ok()) context.get()->TryCancel();
     }
     grpc::Status final_status;
     stream->Finish(&final_status, &event);
@@ -143,10 +146,10 @@ Task<absl::Status> Call::Stream(const char* method, grpc::ByteBuffer& header, Ch
 // Fails only if an input does. If the stream breaks, its own status says why.
 Task<absl::Status> Call::SendChunks(RawStream& stream, Chunker& chunker) {
   Event event;
-  absl::StatusOr<Chunker::Chunk> chunk = chunker.Next();
-  while (chunk.ok() && chunk->bytes > 0) {
-    const int64_t bytes = chunk->bytes;
-    const grpc::ByteBuffer message = EncodeChunk(chunk->slices, lender_);
+  absl::StatusOr<Chunk> chunk = chunker.Next();
+  while (chunk.ok() && chunk->bytes() > 0) {
+    const int64_t bytes = chunk->bytes();
+    const grpc::ByteBuffer message = EncodeChunk(*chunk, lender_);
     stream.Write(message, &event);
     chunk = chunker.Next();  // While the last one is on its way.
     const bool written = co_await event;

@@ -8,7 +8,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "client/src/chunker.h"
@@ -44,9 +43,10 @@ class Call {
   Task<absl::Status> Unary(const char* method, grpc::ByteBuffer& request,
                            grpc::ByteBuffer& response);
 
-  // One attempt at a streaming method: `header`, which it consumes, then every chunk.
+  // One attempt at a streaming method: `header`, which it consumes, then every chunk. The responses
+  // go to `decoder`.
   Task<absl::Status> Stream(const char* method, grpc::ByteBuffer& header, Chunker& chunker,
-                            std::vector<grpc::ByteBuffer>& responses);
+                            StreamDecoder& decoder);
 
   // Repeats `attempt` by the connection's policy. `rewind` says whether it can be repeated.
   Task<absl::Status> WithRetries(const std::function<Task<absl::Status>()>& attempt,

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "client/src/call.h"
-#include "client/src/inputs.h"
 #include "client/src/methods.h"
 #include "client/src/scheduler.h"
 #include "client/src/status.h"
@@ -101,6 +100,17 @@ absl::StatusOr<double> Client::Sum(Input array, const CallOptions& options) cons
   return reply.Get<double>(Op::kSum);
 }
 
+absl::StatusOr<std::vector<double>> Client::Sums(Input array, Grouping grouping,
+                                                 const CallOptions& options) const {
+  const Request request = {.ops = {Op::kSum},
+                           .a = std::move(array),
+                           .grouping = std::move(grouping),
+                           .options = {.as_float = true}};
+  WARPFOLD_TRY_ASSIGN(Reply reply, Reduce(request, options));
+  if (reply.results[0].dtype() != DType::kF64) return internal::Malformed("its sums are not f64");
+  return std::move(reply.results[0]).TakeValues<double>();
+}
+
 absl::StatusOr<Reply> Client::Reduce(const Request& request, const CallOptions& options) const {
   return impl_->Run(options, [&](Call& call) { return internal::Reduce(call, request); });
 }
@@ -112,7 +122,7 @@ BatchReply Client::ReduceBatch(std::span<const Request> requests,
 
 void Client::ReduceAsync(Request request, CallOptions options,
                          std::function<void(absl::StatusOr<Reply>)> done) const {
-  const bool may_block = internal::HasSource(request);
+  const bool may_block = internal::MayBlock(request);
   impl_->Start(
       std::move(options), may_block,
       [request = std::move(request)](Call& call) { return internal::Reduce(call, request); },
@@ -127,7 +137,7 @@ std::future<absl::StatusOr<Reply>> Client::ReduceAsync(Request request, CallOpti
 
 void Client::ReduceBatchAsync(std::vector<Request> requests, CallOptions options,
                               std::function<void(BatchReply)> done) const {
-  const bool may_block = std::ranges::any_of(requests, internal::HasSource);
+  const bool may_block = std::ranges::any_of(requests, internal::MayBlock);
   impl_->Start(
       std::move(options), may_block,
       [requests = std::move(requests)](Call& call) {

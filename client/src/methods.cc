@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/src/chunker.h"
+#include "client/src/grouping.h"
 #include "client/src/inputs.h"
 #include "client/src/status.h"
 #include "client/src/wire.h"
@@ -18,12 +19,21 @@ constexpr const char* kReduceStream = "/warpfold.v1.ReductionService/ReduceStrea
 constexpr const char* kGetServerInfo = "/warpfold.v1.ReductionService/GetServerInfo";
 constexpr const char* kHealthCheck = "/grpc.health.v1.Health/Check";
 
+// The most that the results of one ReduceBatch call may take. The rest of the message is for
+// errors.
+constexpr int64_t kMaxBatchResultBytes = kMessageLimit / 2;
+
 bool IsSmall(std::optional<int64_t> data_bytes) { return data_bytes && *data_bytes <= kChunkBytes; }
 
-// Whether a request should be started at all.
-absl::Status Admit(const Call& call, const Request& request) {
+bool FitsOneMessage(const Request& request, const Shape& result_shape) {
+  return IsSmall(DataBytes(request)) && IsSmall(ResultBytes(request.ops, result_shape));
+}
+
+// The shape of a request's results, if it should be started at all.
+absl::StatusOr<Shape> Admit(const Call& call, const Request& request) {
   WARPFOLD_TRY(Validate(request));
-  return call.Interruption();
+  WARPFOLD_TRY(call.Interruption());
+  return ResultShape(request, [&call] { return call.Interruption(); });
 }
 
 // Calls a unary method, with retries. The request is `encoded`, or an empty message if that is
@@ -41,32 +51,34 @@ Task<absl::Status> CallUnary(Call& call, const char* method, const EncodedReques
   co_return co_await std::move(attempts);
 }
 
-Task<absl::StatusOr<Reply>> ReduceUnary(Call& call, const Request& request) {
-  const absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(request);
+Task<absl::StatusOr<Reply>> ReduceUnary(Call& call, const Request& request,
+                                        const Shape& result_shape) {
+  const absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(request, result_shape);
   if (!loaded.ok()) co_return loaded.status();
   grpc::ByteBuffer response;
   const absl::Status status = co_await CallUnary(call, kReduce, &loaded->encoded(), response);
   if (!status.ok()) co_return status;
   call.ReportSent(loaded->encoded().data_bytes());
-  co_return CheckAnswers(DecodeReply(response), request.ops);
+  co_return CheckAnswers(DecodeReply(response), request.ops, result_shape);
 }
 
-Task<absl::StatusOr<Reply>> ReduceStreamed(Call& call, const Request& request) {
-  const EncodedRequest encoded(request, EncodedRequest::Data::kStreamed);
+Task<absl::StatusOr<Reply>> ReduceStreamed(Call& call, const Request& request,
+                                           const Shape& result_shape) {
+  const EncodedRequest encoded(request, result_shape, EncodedRequest::Data::kStreamed);
   Chunker chunker(request, call.lender());
   grpc::ByteBuffer header;
-  std::vector<grpc::ByteBuffer> responses;
+  StreamDecoder decoder;
   const std::function attempt = [&] {
     MessageBuilder message(call.lender());
     encoded.AppendToStream(message);
     header = std::move(message).Finish();
-    responses.clear();
-    return call.Stream(kReduceStream, header, chunker, responses);
+    decoder = StreamDecoder();
+    return call.Stream(kReduceStream, header, chunker, decoder);
   };
   Task<absl::Status> attempts = call.WithRetries(attempt, [&] { return chunker.Rewind(); });
   const absl::Status status = co_await std::move(attempts);
   if (!status.ok()) co_return status;
-  co_return CheckAnswers(DecodeStreamReply(responses), request.ops);
+  co_return CheckAnswers(std::move(decoder).Finish(), request.ops, result_shape);
 }
 
 // The small requests that share one ReduceBatch message.
@@ -74,15 +86,27 @@ class Pack {
  public:
   bool empty() const { return items_.empty(); }
 
-  bool HasRoomFor(const LoadedRequest& request) const {
+  // A request that fits one message.
+  struct Item {
+    int64_t result_bytes() const { return ResultBytes(ops, result_shape).value_or(0); }
+
+    LoadedRequest request;
+    std::span<const Op> ops;
+    Shape result_shape;
+    // Where Send() will write the outcome.
+    absl::StatusOr<Reply>* reply;
+  };
+
+  bool HasRoomFor(const Item& item) const {
     return items_.size() < kMaxBatchRequests &&
-           bytes_ + request.encoded().field_size() < kMessageLimit;
+           bytes_ + item.request.encoded().field_size() < kMessageLimit &&
+           result_bytes_ + item.result_bytes() <= kMaxBatchResultBytes;
   }
 
-  // Send() will write the outcome to `reply`.
-  void Add(LoadedRequest request, std::span<const Op> ops, absl::StatusOr<Reply>& reply) {
-    bytes_ += request.encoded().field_size();
-    items_.push_back({std::move(request), ops, &reply});
+  void Add(Item item) {
+    bytes_ += item.request.encoded().field_size();
+    result_bytes_ += item.result_bytes();
+    items_.push_back(std::move(item));
   }
 
   // Gives every request its outcome, and leaves the pack empty.
@@ -92,16 +116,11 @@ class Pack {
     for (const Item& item : items_) *item.reply = status;
     items_.clear();
     bytes_ = 0;
+    result_bytes_ = 0;
     co_return status;
   }
 
  private:
-  struct Item {
-    LoadedRequest request;
-    std::span<const Op> ops;
-    absl::StatusOr<Reply>* reply;
-  };
-
   // Keeps only the requests that are still without an outcome. Fails if there are any.
   Task<absl::Status> Attempt(Call& call) {
     MessageBuilder message(call.lender());
@@ -123,7 +142,8 @@ class Pack {
         again.push_back(std::move(items_[i]));
       } else {
         settled_bytes += items_[i].request.encoded().data_bytes();
-        *items_[i].reply = CheckAnswers(std::move(replies[i]), items_[i].ops);
+        *items_[i].reply =
+            CheckAnswers(std::move(replies[i]), items_[i].ops, items_[i].result_shape);
       }
     }
     items_ = std::move(again);
@@ -133,6 +153,7 @@ class Pack {
 
   std::vector<Item> items_;
   size_t bytes_ = 0;
+  int64_t result_bytes_ = 0;
 };
 
 std::optional<int64_t> TotalBytes(std::span<const Request> requests) {
@@ -146,12 +167,18 @@ std::optional<int64_t> TotalBytes(std::span<const Request> requests) {
 
 }  // namespace
 
+bool MayBlock(const Request& request) {
+  if (HasSource(request)) return true;
+  const Input* keys = KeysToScan(request);
+  return keys != nullptr && !IsSmall(std::ssize(keys->view()->bytes()));
+}
+
 Task<absl::StatusOr<Reply>> Reduce(Call& call, const Request& request) {
-  if (const absl::Status status = Admit(call, request); !status.ok()) co_return status;
-  const std::optional<int64_t> bytes = DataBytes(request);
-  call.SetTotalBytes(bytes);
-  if (IsSmall(bytes)) co_return co_await ReduceUnary(call, request);
-  co_return co_await ReduceStreamed(call, request);
+  const absl::StatusOr<Shape> shape = Admit(call, request);
+  if (!shape.ok()) co_return shape.status();
+  call.SetTotalBytes(DataBytes(request));
+  if (FitsOneMessage(request, *shape)) co_return co_await ReduceUnary(call, request, *shape);
+  co_return co_await ReduceStreamed(call, request, *shape);
 }
 
 Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests) {
@@ -160,21 +187,23 @@ Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests) {
   Pack pack;
   for (size_t i = 0; i < requests.size(); ++i) {
     const Request& request = requests[i];
-    if (const absl::Status status = Admit(call, request); !status.ok()) {
-      replies[i] = status;
+    absl::StatusOr<Shape> shape = Admit(call, request);
+    if (!shape.ok()) {
+      replies[i] = shape.status();
       continue;
     }
-    if (!IsSmall(DataBytes(request))) {
-      replies[i] = co_await ReduceStreamed(call, request);
+    if (!FitsOneMessage(request, *shape)) {
+      replies[i] = co_await ReduceStreamed(call, request, *shape);
       continue;
     }
-    absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(request);
+    absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(request, *shape);
     if (!loaded.ok()) {
       replies[i] = loaded.status();
       continue;
     }
-    if (!pack.empty() && !pack.HasRoomFor(*loaded)) (co_await pack.Send(call)).IgnoreError();
-    pack.Add(*std::move(loaded), request.ops, replies[i]);
+    Pack::Item item = {*std::move(loaded), request.ops, *std::move(shape), &replies[i]};
+    if (!pack.empty() && !pack.HasRoomFor(item)) (co_await pack.Send(call)).IgnoreError();
+    pack.Add(std::move(item));
   }
   if (!pack.empty()) (co_await pack.Send(call)).IgnoreError();
   co_return replies;

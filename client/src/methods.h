@@ -12,6 +12,9 @@
 
 namespace warpfold::internal {
 
+// Whether a task for `request` may keep its thread from others for long.
+bool MayBlock(const Request& request);
+
 Task<absl::StatusOr<Reply>> Reduce(Call& call, const Request& request);
 Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests);
 Task<absl::StatusOr<ServerInfo>> GetServerInfo(Call& call);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/src/grouping.h"
 #include "client/src/inputs.h"
 #include "client/src/names.h"
 #include "client/src/status.h"
@@ -71,9 +72,6 @@ absl::Status ValidateInput(const Input& input) {
 }
 
 absl::Status ValidatePair(const Input& a, const Input& b) {
-  if (a.source() != nullptr && a.source() == b.source()) {
-    return Invalid("one Source cannot be both inputs");
-  }
   const Shape& left = ShapeOf(a);
   const Shape& right = ShapeOf(b);
   const int unknown = HasUnknownLength(a) || HasUnknownLength(b) ? 1 : 0;
@@ -119,8 +117,16 @@ absl::Status Validate(const Request& request) {
   if (options.ddof < 0) return Invalid("ddof must be 0 or more, not {}", options.ddof);
   if (!(options.rtol >= 0)) return Invalid("rtol must be 0 or more, not {}", options.rtol);
   if (!(options.atol >= 0)) return Invalid("atol must be 0 or more, not {}", options.atol);
-  for (const Input* input : internal::InputsOf(request)) WARPFOLD_TRY(ValidateInput(*input));
-  return request.b ? ValidatePair(request.a, *request.b) : absl::OkStatus();
+  const internal::Inputs inputs = internal::InputsOf(request);
+  for (const Input* input : inputs) {
+    WARPFOLD_TRY(ValidateInput(*input));
+    if (input->source() != nullptr &&
+        std::ranges::count(inputs, input->source(), &Input::source) > 1) {
+      return Invalid("one Source cannot be both inputs");
+    }
+  }
+  if (request.b) WARPFOLD_TRY(ValidatePair(request.a, *request.b));
+  return internal::ValidateGrouping(request);
 }
 
 }  // namespace warpfold

@@ -26,6 +26,11 @@ Value Result::value(size_t index) const {
       values_);
 }
 
+ArrayView Result::view() const {
+  const auto bytes = [](const auto& held) { return std::as_bytes(std::span(held)); };
+  return {dtype(), shape_, std::visit(bytes, values_)};
+}
+
 absl::Status Result::WhyNot(DType wanted, size_t index) const {
   if (index >= size()) {
     return absl::OutOfRangeError(fmt::format("{} has no value at index {}", Name(op_), index));

@@ -17,10 +17,6 @@ namespace {
 
 using google::protobuf::io::CodedOutputStream;
 
-constexpr std::array kInputFields = {int{v1::ReduceRequest::kAFieldNumber},
-                                     int{v1::ReduceRequest::kBFieldNumber}};
-constexpr std::array kChunkFields = {int{v1::Chunk::kAFieldNumber}, int{v1::Chunk::kBFieldNumber}};
-
 // Below this size, a slice of its own costs more than a copy.
 constexpr size_t kMinBorrowedBytes = 2048;
 
@@ -45,11 +41,14 @@ std::string EncodeSettings(const Request& request) {
   options.set_rtol(request.options.rtol);
   options.set_atol(request.options.atol);
   options.set_equal_nan(request.options.equal_nan);
+  if (const auto* by = std::get_if<ByAxes>(&request.grouping)) {
+    message.mutable_grouping()->mutable_axes()->mutable_axes()->Add(by->axes.begin(),
+                                                                    by->axes.end());
+  }
+  if (const auto* by = std::get_if<ByBlock>(&request.grouping)) {
+    message.mutable_grouping()->set_block(by->size);
+  }
   return message.SerializeAsString();
-}
-
-absl::Status Malformed(std::string_view what) {
-  return absl::InternalError(fmt::format("the server's reply is malformed: {}", what));
 }
 
 absl::Status Parse(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {
@@ -59,45 +58,20 @@ absl::Status Parse(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& mess
                                                   : Malformed("it does not parse");
 }
 
-template <typename T, typename Repeated>
-std::vector<T> ToVector(const Repeated& repeated) {
-  return {repeated.begin(), repeated.end()};
-}
-
-absl::StatusOr<Result::Storage> DecodeValues(const v1::Result& result) {
-  switch (result.dtype()) {
-    case v1::DATA_TYPE_F64:
-      return ToVector<double>(result.float_values());
-    case v1::DATA_TYPE_I64:
-      return ToVector<int64_t>(result.int_values());
-    case v1::DATA_TYPE_U64:
-      return ToVector<uint64_t>(result.uint_values());
-    case v1::DATA_TYPE_BOOL:
-      return ToVector<uint8_t>(result.bool_values());
-    default:
-      return Malformed("a result has an unknown type");
-  }
+Execution DecodeExecution(const v1::Execution& execution) {
+  return {.backend = execution.backend(),
+          .instance = execution.instance(),
+          .batch_size = execution.batch_size(),
+          .queue_seconds = execution.queue_seconds(),
+          .compute_seconds = execution.compute_seconds()};
 }
 
 absl::StatusOr<Reply> DecodeResults(const google::protobuf::RepeatedPtrField<v1::Result>& results,
                                     const v1::Execution& execution) {
-  Reply reply = {.execution = {.backend = execution.backend(),
-                               .instance = execution.instance(),
-                               .batch_size = execution.batch_size(),
-                               .queue_seconds = execution.queue_seconds(),
-                               .compute_seconds = execution.compute_seconds()}};
-  reply.results.reserve(results.size());
-  for (const v1::Result& encoded : results) {
-    WARPFOLD_TRY_ASSIGN(Result::Storage values, DecodeValues(encoded));
-    const Result& result = reply.results.emplace_back(
-        static_cast<Op>(encoded.operation()), ToVector<int64_t>(encoded.shape()), std::move(values),
-        ToVector<bool>(encoded.valid()));
-    const int64_t count = ByteSize(DType::kU8, result.shape()).value_or(-1);
-    if (std::cmp_not_equal(result.size(), count) ||
-        (encoded.valid_size() != 0 && encoded.valid_size() != count)) {
-      return Malformed("a result does not fill its shape");
-    }
-  }
+  Joiner joiner;
+  for (const v1::Result& result : results) WARPFOLD_TRY(joiner.Add(result));
+  Reply reply = {.execution = DecodeExecution(execution)};
+  WARPFOLD_TRY_ASSIGN(reply.results, std::move(joiner).Finish());
   return reply;
 }
 
@@ -140,27 +114,50 @@ grpc::ByteBuffer MessageBuilder::Finish() && {
   return {slices.data(), slices.size()};
 }
 
-EncodedRequest::EncodedRequest(const Request& request, Data data)
+void EncodedRequest::EncodedInput::Nest(int number, const std::string& before) {
+  std::string outer = before;
+  AppendFieldHeader(outer, number, description.size() + data.size());
+  description.insert(0, outer);
+}
+
+EncodedRequest::EncodedInput EncodedRequest::EncodeInput(const Input& input, Data data) {
+  v1::Input message;
+  message.set_dtype(static_cast<v1::DataType>(TypeOf(input)));
+  message.mutable_shape()->mutable_dims()->Add(ShapeOf(input).begin(), ShapeOf(input).end());
+  if (data == Data::kStreamed) message.mutable_streamed();
+  EncodedInput encoded = {.description = message.SerializeAsString()};
+  if (data == Data::kInline) {
+    encoded.data = input.view()->bytes();
+    AppendFieldHeader(encoded.description, v1::Input::kDataFieldNumber, encoded.data.size());
+  }
+  return encoded;
+}
+
+EncodedRequest::EncodedRequest(const Request& request, const Shape& result_shape, Data data)
     : settings_(EncodeSettings(request)) {
-  for (const Input* input : InputsOf(request)) {
-    v1::Input message;
-    message.set_dtype(static_cast<v1::DataType>(TypeOf(*input)));
-    message.mutable_shape()->mutable_dims()->Add(ShapeOf(*input).begin(), ShapeOf(*input).end());
-    if (data == Data::kStreamed) message.mutable_streamed();
-    EncodedInput& encoded = inputs_.emplace_back();
-    encoded.description = message.SerializeAsString();
-    if (data == Data::kInline) {
-      encoded.data = input->view()->bytes();
-      AppendFieldHeader(encoded.description, v1::Input::kDataFieldNumber, encoded.data.size());
-    }
+  const auto add = [&](const Input& input) -> EncodedInput& {
+    return inputs_.emplace_back(EncodeInput(input, data));
+  };
+  add(request.a).Nest(v1::ReduceRequest::kAFieldNumber);
+  if (request.b) add(*request.b).Nest(v1::ReduceRequest::kBFieldNumber);
+  if (const Input* offsets = OffsetsOf(request)) {
+    EncodedInput& encoded = add(*offsets);
+    encoded.Nest(v1::Grouping::kOffsetsFieldNumber);
+    encoded.Nest(v1::ReduceRequest::kGroupingFieldNumber);
+  }
+  if (const Input* keys = KeysOf(request)) {
+    v1::Grouping::Keys groups;
+    groups.set_groups(result_shape[0]);
+    EncodedInput& encoded = add(*keys);
+    encoded.Nest(v1::Grouping::Keys::kKeysFieldNumber, groups.SerializeAsString());
+    encoded.Nest(v1::Grouping::kKeysFieldNumber);
+    encoded.Nest(v1::ReduceRequest::kGroupingFieldNumber);
   }
 }
 
 size_t EncodedRequest::size() const {
   size_t size = settings_.size();
-  for (const EncodedInput& input : inputs_) {
-    size += FieldSize(input.description.size() + input.data.size());
-  }
+  for (const EncodedInput& input : inputs_) size += input.description.size() + input.data.size();
   return size;
 }
 
@@ -174,10 +171,9 @@ int64_t EncodedRequest::data_bytes() const {
 
 void EncodedRequest::AppendTo(MessageBuilder& message) const {
   message.Append(settings_);
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    message.BeginField(kInputFields[i], inputs_[i].description.size() + inputs_[i].data.size());
-    message.Append(inputs_[i].description);
-    message.AppendBorrowed(inputs_[i].data);
+  for (const EncodedInput& input : inputs_) {
+    message.Append(input.description);
+    message.AppendBorrowed(input.data);
   }
 }
 
@@ -191,14 +187,21 @@ void EncodedRequest::AppendToStream(MessageBuilder& message) const {
   AppendTo(message);
 }
 
-grpc::ByteBuffer EncodeChunk(std::span<const grpc::Slice> slices, Lender& lender) {
+grpc::ByteBuffer EncodeChunk(const Chunk& chunk, Lender& lender) {
+  const auto fields = std::to_array<std::pair<int, const grpc::Slice*>>(
+      {{v1::Chunk::kAFieldNumber, &chunk.a},
+       {v1::Chunk::kBFieldNumber, &chunk.b},
+       {v1::Chunk::kKeysFieldNumber, &chunk.keys},
+       {v1::Chunk::kOffsetsFieldNumber, &chunk.offsets}});
   size_t size = 0;
-  for (const grpc::Slice& slice : slices) size += FieldSize(slice.size());
+  for (const auto& [number, slice] : fields)
+    size += slice->size() > 0 ? FieldSize(slice->size()) : 0;
   MessageBuilder message(lender);
   message.BeginField(v1::ReduceStreamRequest::kChunkFieldNumber, size);
-  for (size_t i = 0; i < slices.size(); ++i) {
-    message.BeginField(kChunkFields[i], slices[i].size());
-    message.AppendSlice(slices[i]);
+  for (const auto& [number, slice] : fields) {
+    if (slice->size() == 0) continue;
+    message.BeginField(number, slice->size());
+    message.AppendSlice(*slice);
   }
   return std::move(message).Finish();
 }
@@ -228,14 +231,18 @@ absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t re
   return replies;
 }
 
-absl::StatusOr<Reply> DecodeStreamReply(std::span<grpc::ByteBuffer> messages) {
-  v1::ReduceStreamResponse joined;
-  for (grpc::ByteBuffer& message : messages) {
-    v1::ReduceStreamResponse response;
-    WARPFOLD_TRY(Parse(message, response));
-    joined.MergeFrom(response);
-  }
-  return DecodeResults(joined.results(), joined.execution());
+absl::Status StreamDecoder::Add(grpc::ByteBuffer& message) {
+  v1::ReduceStreamResponse response;
+  WARPFOLD_TRY(Parse(message, response));
+  for (const v1::Result& piece : response.results()) WARPFOLD_TRY(joiner_.Add(piece));
+  if (response.has_execution()) execution_ = DecodeExecution(response.execution());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Reply> StreamDecoder::Finish() && {
+  Reply reply = {.execution = std::move(execution_)};
+  WARPFOLD_TRY_ASSIGN(reply.results, std::move(joiner_).Finish());
+  return reply;
 }
 
 absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
@@ -251,7 +258,8 @@ absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
                                 .max_batch_requests = limits.max_batch_requests(),
                                 .max_rank = limits.max_rank(),
                                 .streams = limits.streams(),
-                                .pinned_bytes = limits.pinned_bytes()}};
+                                .pinned_bytes = limits.pinned_bytes(),
+                                .memory_bytes = limits.memory_bytes()}};
   for (const Op op : AllOps()) {
     if (std::ranges::count(response.operations(), static_cast<int>(op)) > 0) info.ops.push_back(op);
   }
@@ -277,9 +285,30 @@ absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message) {
   return serving;
 }
 
-absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, std::span<const Op> ops) {
-  if (reply.ok() && !std::ranges::equal(reply->results, ops, {}, &Result::op)) {
+std::optional<int64_t> ResultBytes(std::span<const Op> ops, const Shape& shape) {
+  constexpr int64_t kValueBytes = 9;  // With its validity.
+  constexpr int64_t kExtentBytes = 10;
+  constexpr int64_t kOtherBytes = 32;
+  const int64_t count = ByteSize(DType::kU8, shape).value_or(-1);
+  if (count < 0 || std::cmp_greater(count, kMessageLimit)) return std::nullopt;
+  return std::ssize(ops) * (count * kValueBytes + std::ssize(shape) * kExtentBytes + kOtherBytes);
+}
+
+absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, std::span<const Op> ops,
+                                   const Shape& shape) {
+  if (!reply.ok()) return reply;
+  if (!std::ranges::equal(reply->results, ops, {}, &Result::op)) {
     return Malformed("its results are not those asked for");
+  }
+  const auto suits = [](int64_t got, int64_t extent) {
+    return got == extent || extent == kUnknownLength;
+  };
+  for (const Result& result : reply->results) {
+    if (!std::ranges::equal(result.shape(), shape, suits) ||
+        result.shape() != reply->results[0].shape()) {
+      return Malformed(
+          fmt::format("a result has shape {}, not {}", ToString(result.shape()), ToString(shape)));
+    }
   }
   return reply;
 }

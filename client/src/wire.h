@@ -9,19 +9,21 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
+#include "client/src/joiner.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/slice.h"
 #include "warpfold/client.h"
 
 namespace warpfold::internal {
 
-// The most data in a unary call, and in a chunk of a stream.
+// The most data in a unary call, each way, and in a chunk of a stream.
 inline constexpr int64_t kChunkBytes = 1 << 20;
 // Every message is smaller than this, gRPC's default limit.
 inline constexpr size_t kMessageLimit = 4 << 20;
@@ -66,8 +68,9 @@ class EncodedRequest {
  public:
   enum class Data : uint8_t { kInline, kStreamed };
 
-  // `request` is valid, and for kInline its inputs are views.
-  EncodedRequest(const Request& request, Data data);
+  // `request` is valid, and for kInline its inputs are views. Keys get their number of groups from
+  // `result_shape`.
+  EncodedRequest(const Request& request, const Shape& result_shape, Data data);
 
   // Its size as a field of another message.
   size_t field_size() const;
@@ -81,29 +84,59 @@ class EncodedRequest {
 
  private:
   struct EncodedInput {
-    std::string description;  // Every field but the data, which follows it.
+    // Makes it the content of field `number`, and puts the encoded fields `before` in front.
+    void Nest(int number, const std::string& before = "");
+
+    std::string description;  // A whole field of the request up to the data, which ends it.
     std::span<const std::byte> data;
   };
 
+  static EncodedInput EncodeInput(const Input& input, Data data);
   size_t size() const;
 
   std::string settings_;  // Every field but the inputs.
   absl::InlinedVector<EncodedInput, 2> inputs_;
 };
 
-// A ReduceStreamRequest with the next bytes of `a` and, if there are two slices, of `b`.
-grpc::ByteBuffer EncodeChunk(std::span<const grpc::Slice> slices, Lender& lender);
+// The fields of a Chunk message.
+struct Chunk {
+  int64_t bytes() const {
+    return static_cast<int64_t>(a.size() + b.size() + keys.size() + offsets.size());
+  }
+
+  grpc::Slice a;
+  grpc::Slice b;
+  grpc::Slice keys;
+  grpc::Slice offsets;
+};
+
+// A ReduceStreamRequest that holds `chunk`.
+grpc::ByteBuffer EncodeChunk(const Chunk& chunk, Lender& lender);
+
+// Builds a reply from the responses of a stream as they come. It fails as the decoders below do.
+class StreamDecoder {
+ public:
+  absl::Status Add(grpc::ByteBuffer& message);
+  absl::StatusOr<Reply> Finish() &&;
+
+ private:
+  Joiner joiner_;
+  Execution execution_;
+};
 
 // Each of these consumes `message`, and fails with INTERNAL if it breaks the wire API's rules.
 absl::StatusOr<Reply> DecodeReply(grpc::ByteBuffer& message);
 absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t requests);
-absl::StatusOr<Reply> DecodeStreamReply(std::span<grpc::ByteBuffer> messages);
 absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message);
 // Whether a grpc.health.v1.HealthCheckResponse says SERVING.
 absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message);
 
-// Passes `reply` on, unless it lacks a result for each of `ops`, in order.
-absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, std::span<const Op> ops);
+// No less than the size of the results of `ops` in a message; absent if it is unknown or huge.
+std::optional<int64_t> ResultBytes(std::span<const Op> ops, const Shape& shape);
+
+// Passes `reply` on, unless it lacks a result of that shape for each of `ops`, in order.
+absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, std::span<const Op> ops,
+                                   const Shape& shape);
 
 }  // namespace warpfold::internal
 

@@ -13,7 +13,7 @@ target_link_libraries(warpfold_fake_server
   PRIVATE warpfold_proto)
 
 warpfold_test(client_test
-  SOURCES client_test.cc faults_test.cc
+  SOURCES client_test.cc faults_test.cc groups_test.cc
   LIBRARIES warpfold_client warpfold_fake_server warpfold_test_server warpfold_proto)
 
 warpfold_test(formats_test
@@ -21,14 +21,14 @@ warpfold_test(formats_test
   LIBRARIES warpfold_formats warpfold_test_files)
 
 warpfold_test(cli_test
-  SOURCES cases_test.cc cli_test.cc shell.cc
+  SOURCES cases_test.cc cli_test.cc output_test.cc shell.cc
   LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
             nlohmann_json::nlohmann_json)
 target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(cli_test warpfold warpfold-server)
 if(WARPFOLD_EXAMPLES)
   target_compile_definitions(cli_test PRIVATE WARPFOLD_EXAMPLES)
-  add_dependencies(cli_test quickstart)
+  add_dependencies(cli_test assembly quickstart)
 endif()
 
 # The tests' own code needs no speed, and it builds sooner unoptimized.

@@ -1,7 +1,7 @@
 // Runs cases.json through the command, on a private server, and compares every bit.
 //
-// A case has arrays `a` and perhaps `b`, `ops`, `options` (each a flag), and either `expect` or
-// `error`: the words that the message must hold.
+// A case has arrays `a` and perhaps `b`, `keys` or `offsets`; `ops`, `options` (each a flag), and
+// either `expect` or `error`: the words that the message must hold.
 
 #include <gtest/gtest.h>
 
@@ -92,9 +92,14 @@ void RunCase(const json& item) {
   for (const char* role : {"a", "b"}) {
     if (item.contains(role)) command += " " + shell.Write(role, FileOf(item[role]));
   }
+  for (const std::string role : {"keys", "offsets"}) {
+    if (item.contains(role)) command += " --" + role + " " + shell.Write(role, FileOf(item[role]));
+  }
   const json options = item.value("options", json::object());
   for (const auto& option : options.items()) {
-    command += " --" + option.key() + (option.value() == true ? "" : "=" + option.value().dump());
+    std::string value = option.value().dump();
+    if (option.value().is_array()) value = value.substr(1, value.size() - 2);
+    command += " --" + option.key() + (option.value() == true ? "" : "=" + value);
   }
   const Shell::Outcome outcome = shell.Run(command);
 
@@ -113,7 +118,7 @@ void RunCase(const json& item) {
 }
 
 class CasesTest : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(, CasesTest, testing::Values("whole", "pair"),
+INSTANTIATE_TEST_SUITE_P(, CasesTest, testing::Values("whole", "pair", "groups"),
                          [](const auto& named) { return named.param; });
 
 TEST_P(CasesTest, GiveTheExpectedBits) {

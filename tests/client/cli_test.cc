@@ -10,6 +10,7 @@
 #include <array>
 #include <cmath>
 #include <csignal>
+#include <regex>
 
 #include "client/cli/output.h"
 #include "tests/client/fake_server.h"
@@ -34,13 +35,6 @@ TEST(OutputTest, TextCannotControlTheTerminal) {
   EXPECT_EQ(cli::Printable("\xc2\x9b \x9b \xc0\x9b \xe2\x80"),
             R"(\xc2\x9b \x9b \xc0\x9b \xe2\x80)");
   EXPECT_EQ(cli::Printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
-}
-
-TEST(OutputTest, ArraysAreNestedLists) {
-  const Result sums(Op::kSum, {2, 2}, std::vector<double>{1, NAN, 3, 4}, {true, true, false, true});
-  EXPECT_EQ(cli::FormatReply({{sums}, {.backend = "\""}}, cli::Style::kJson),
-            R"({"backend": "\"", "results": {"sum": [[1.0, "NaN"], [null, 4.0]]}})"
-            "\n");
 }
 
 class CliTest : public testing::Test {
@@ -127,6 +121,19 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum a.npy --timeout 0", "--timeout"},
       {"reduce sum a.npy --backend tpu", "tpu"},
       {"reduce sum a.npy --backend cpu --server unix:$PWD/none", "--backend"},
+      {"reduce sum a.npy --axis 1", "axis 1 is out of range for shape [3]"},
+      {"reduce sum a.npy --axis x", "--axis takes whole numbers"},
+      {"reduce sum a.npy --block -1", "not -1"},
+      {"reduce sum a.npy --axis 0 --keys a.npy", "--axis and --keys exclude each other"},
+      {"reduce sum a.npy --block 1 --offsets a.npy", "--block and --offsets exclude each other"},
+      {"reduce sum a.npy --groups 2", "needs --keys"},
+      {"reduce sum a.npy --keys a.npy", "keys must be integers, not f32"},
+      {"reduce sum a.npy --offsets gone.npy", "gone.npy: cannot open"},
+      {"reduce sum - --keys - < <(cat a.npy)", "only one of the inputs"},
+      {"reduce sum,max a.npy -o out.npy", "takes one operation"},
+      {"reduce sum a.npy -o out.csv", "ends in .npy"},
+      {"reduce sum a.npy -o gone/out.npy", "gone/out.npy: cannot write it: No such file"},
+      {"reduce sum a.npy -o folder.npy $(mkdir folder.npy)", "not a regular file"},
       {"reduce dot - - < <(cat a.npy)", "only one of the inputs"},
       {"reduce sum $'\\e[2J'", R"(\x1b[2J: cannot open)"}};
   for (const auto& [arguments, words] : cases) {
@@ -138,6 +145,67 @@ TEST_F(CliTest, FaultsThatShowLaterExitWith2Too) {
   EXPECT_TRUE(Exits(2, "head -c -1 a.npy | warpfold reduce sum -", "input: it is truncated"));
   EXPECT_TRUE(Exits(2, "cat b.bin | warpfold reduce sum - --dtype f32", "not a multiple"));
   EXPECT_TRUE(Exits(2, "warpfold reduce sum a.npy > /dev/full", "cannot write"));
+}
+
+TEST_F(CliTest, GroupsByAxesAndBlocks) {
+  shell_.Write("t.npy", Npy(NpyHeader("<i2", {2, 2}), Packed<int16_t>({1, 2, 3, 40})));
+  for (const std::string flag : {"--axis -1", "--axis=-1", "--axis 1", "--block 2"}) {
+    EXPECT_EQ(Output("warpfold reduce sum " + flag + " t.npy"),
+              "group  sum\n0        3\n1       43\n");
+  }
+  EXPECT_EQ(Output("warpfold reduce sum t.npy --axis -1,-2"), "sum  46\n");
+}
+
+TEST_F(CliTest, ReadsKeysAndOffsetsFromPipes) {
+  shell_.Write("k.npy", Npy(NpyHeader(">i2", {3}), Swapped(Packed<int16_t>({1, 0, 1}), 2)));
+  const std::string sums = "group  sum\n0      2.0\n1      4.0\n";
+  EXPECT_EQ(Output("cat k.npy | warpfold reduce sum a.npy --keys -"), sums);
+  EXPECT_EQ(Output("cat a.npy | warpfold reduce sum - --keys <(cat k.npy) --groups 2"), sums);
+  EXPECT_EQ(Output(R"(printf '\1\0\1' | warpfold reduce sum a.npy --keys - --dtype u8)"), sums);
+  EXPECT_EQ(Output(R"(printf '\0\2' | warpfold reduce sum a.npy --offsets - --dtype u8)"),
+            "group  sum\n0      3.0\n");
+  EXPECT_EQ(Output("zeros() { head -c 3000000 /dev/zero; }\n"
+                   "warpfold reduce count <(zeros) --keys <(zeros) --dtype u8"),
+            "group    count\n0      3000000\n");
+  EXPECT_TRUE(Exits(2, "head -c -1 k.npy | warpfold reduce sum a.npy --keys -", "truncated"));
+}
+
+TEST_F(CliTest, SavesNpyFilesWithNullsFilled) {
+  // What -o saves, which must have this header.
+  const auto saved = [this](const std::string& arguments, const std::string& descr,
+                            const std::string& shape) {
+    EXPECT_EQ(Output("warpfold reduce " + arguments + " -o out.npy"), "");
+    std::string header =
+        "{'descr': '" + descr + "', 'fortran_order': False, 'shape': " + shape + ", }";
+    header.resize(117, ' ');
+    const std::string file = shell_.Read("out.npy");
+    EXPECT_EQ(file.substr(0, 128), std::string("\x93NUMPY\1\0\x76\0", 10) + header + "\n");
+    return file.substr(128);
+  };
+  shell_.Write("k.npy", Npy(NpyHeader("<i2", {3}), Packed<int16_t>({2, 0, 2})));
+  EXPECT_EQ(saved("max a.npy --keys k.npy", "<f8", "(3,)"), Packed<double>({2, NAN, 3}));
+  EXPECT_EQ(saved("argmax a.npy --keys k.npy", "<i8", "(3,)"), Packed<int64_t>({1, -1, 2}));
+  EXPECT_EQ(saved("any a.npy --keys k.npy", "|b1", "(3,)"), Packed<uint8_t>({1, 0, 1}));
+  EXPECT_EQ(saved("min b.bin --dtype u16", "<u8", "()"), Packed<uint64_t>({1}));
+  EXPECT_EQ(saved("sum b.bin --dtype i16 --shape 1,3,1 --axis 0", "<i8", "(3, 1)"),
+            Packed<int64_t>({1, 2, 5}));
+
+  EXPECT_TRUE(Exits(0, "warpfold reduce max b.bin --dtype i16 --keys k.npy -o out.npy",
+                    "warning: max is null for 1 of 3 values, which are written as 0"));
+  EXPECT_EQ(shell_.Read("out.npy").substr(128), Packed<int64_t>({2, 0, 5}));
+  EXPECT_EQ(Output("warpfold reduce sum a.npy -o out.npy --json --backend cpu"),
+            "{\"backend\": \"cpu\", \"results\": {\"sum\": 6.0}}\n");
+}
+
+TEST_F(CliTest, ReplacesAFileWholeOrNotAtAll) {
+  Output(
+      "mkdir saved; printf old > saved/x.npy; chmod 640 saved/x.npy; ln -s saved/x.npy link.npy");
+  const std::string command = "warpfold reduce sum a.npy --keys b.bin --dtype i16 -o link.npy";
+  EXPECT_TRUE(Exits(2, command + " --groups 5", "position 2"));
+  EXPECT_TRUE(Exits(2, "ulimit -f 1; " + command + " --groups 999", "link.npy: cannot write it"));
+  EXPECT_EQ(Output("ls -A saved; cat saved/x.npy"), "x.npy\nold");
+  EXPECT_EQ(Output("umask 077; " + command + "; ls -A saved; stat -c '%a %s' saved/x.npy"),
+            "x.npy\n640 176\n");
 }
 
 TEST_F(CliTest, TalksToAGivenServer) {
@@ -250,6 +318,15 @@ TEST_F(CliTest, TheQuickstartRuns) {
   const TestServer server;
   EXPECT_EQ(Output("quickstart " + server.address()),
             "sum 3.75\nsquared error 16.25, worst at 3\n");
+}
+
+TEST_F(CliTest, TheAssemblyKeepsEveryBit) {
+  const TestServer server;
+  const std::string output = Output("assembly " + server.address());
+  EXPECT_TRUE(std::regex_search(
+      output,
+      std::regex(R"(component [1-9].* N\n.* of 46875:\n  warpfold   0\n  a \+= loop  [1-9])")))
+      << output;
 }
 #endif
 

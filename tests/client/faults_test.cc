@@ -76,7 +76,7 @@ TEST(TransportTest, SplitsABatchByCountAndBySize) {
 TEST(TransportTest, MessagesPointAtTheCallersMemory) {
   internal::Lender lender;
   internal::MessageBuilder builder(lender);
-  internal::EncodedRequest({.ops = {Op::kSum}, .a = Ones(kMiB)},
+  internal::EncodedRequest({.ops = {Op::kSum}, .a = Ones(kMiB)}, {},
                            internal::EncodedRequest::Data::kInline)
       .AppendTo(builder);
   grpc::ByteBuffer message = std::move(builder).Finish();

@@ -70,6 +70,8 @@ struct ServerInfo {
     int64_t max_rank = 0;
     int64_t streams = 0;
     int64_t pinned_bytes = 0;
+    // What the states and results of all grouped requests may take together.
+    int64_t memory_bytes = 0;
   };
 
   std::string version;
@@ -105,7 +107,12 @@ class Client {
   // The exact sum, rounded once to a double, whatever the element type.
   absl::StatusOr<double> Sum(Input array, const CallOptions& options = {}) const;
 
-  // Runs one request: in one message if its data is at most 1 MiB, and otherwise as a stream.
+  // The same for each group, in the result's C order. Sums(values, ByKeys{keys}) is a scatter-add.
+  absl::StatusOr<std::vector<double>> Sums(Input array, Grouping grouping,
+                                           const CallOptions& options = {}) const;
+
+  // Runs one request: in one message if its data and its results are each at most 1 MiB, and
+  // otherwise as a stream.
   absl::StatusOr<Reply> Reduce(const Request& request, const CallOptions& options = {}) const;
 
   // Runs any number of independent requests. Small ones share messages, large ones are streamed,
@@ -115,7 +122,7 @@ class Client {
   // These return at once. The inputs' data must stay alive until `done` is called or the future is
   // ready. `done` is called exactly once, on a thread of this Client. It may start other calls, but
   // it must not block, since all calls on arrays in memory share that thread. A call that reads a
-  // Source has a thread to itself.
+  // Source, or scans over 1 MiB of keys for their largest, has a thread to itself.
   void ReduceAsync(Request request, CallOptions options,
                    std::function<void(absl::StatusOr<Reply>)> done) const;
   std::future<absl::StatusOr<Reply>> ReduceAsync(Request request, CallOptions options = {}) const;

@@ -107,15 +107,49 @@ class Input {
   std::variant<ArrayView, Source*> data_;
 };
 
+// Reduces these axes. Negative ones count from the end. A result has the other axes, and positions
+// count in C order over the reduced ones.
+struct ByAxes {
+  std::vector<int64_t> axes;
+};
+
+// Runs of `size` elements in C order; the last may be short. A result has one axis, and positions
+// count in C order over the input.
+struct ByBlock {
+  int64_t size = 0;
+};
+
+// Segment i is the rows from offsets[i] up to offsets[i + 1] of axis 0. A result's shape is
+// (segments, the input's other axes), and positions are rows of the input.
+struct ByOffsets {
+  // Integers of any type that never decrease. They need not cover every row.
+  Input offsets;
+};
+
+// Each key names the group of one row of the input. A result's shape is (groups, the input's axes
+// after the keys'), and positions count in C order over the keys.
+struct ByKeys {
+  // Integers of any type in [0, groups), shaped like the input's leading axes.
+  Input keys;
+  // If absent, the largest key plus one. To find it the call reads the keys twice, so a Source must
+  // be able to Rewind.
+  std::optional<int64_t> groups = std::nullopt;
+};
+
+// Which elements go together. By default the whole array is one group.
+using Grouping = std::variant<std::monostate, ByAxes, ByBlock, ByOffsets, ByKeys>;
+
 // Build it with designated initializers, since later versions add fields:
 //
 //   Request{.ops = {Op::kMean, Op::kStd}, .a = values, .options = {.ddof = 1}}
+//   Request{.ops = {Op::kMax}, .a = ArrayView(values, {100, 8}), .grouping = ByAxes{{-1}}}
 struct Request {
   // At least one. They share the work, so ask for them together.
   std::vector<Op> ops;
   Input a;
   // For the two-array operations. It has the shape of `a`.
   std::optional<Input> b;
+  Grouping grouping;
   Options options;
 };
 

@@ -60,6 +60,16 @@ class Result {
     return held != nullptr ? std::span<const T>(*held) : std::span<const T>();
   }
 
+  // The same values, moved out.
+  template <typename T>
+  std::vector<T> TakeValues() && {
+    auto* held = std::get_if<std::vector<T>>(&values_);
+    return held != nullptr ? std::move(*held) : std::vector<T>();
+  }
+
+  // The same values with their type and shape: to save, or as the input of another request.
+  ArrayView view() const;
+
  private:
   absl::Status WhyNot(DType wanted, size_t index) const;
 
