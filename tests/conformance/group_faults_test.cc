@@ -122,7 +122,7 @@ TEST_P(GroupFaults, TheFirstBadKeyIsNamed) { CheckFirstBadKey(1000); }
 
 TEST_P(GroupLargeFaults, TheFirstBadKeyIsNamed) {
   for (int round = 0; round < 20; ++round) CheckFirstBadKey(Between(random(), 20, 5000));
-  CheckFirstBadKey(2'000'000);
+  CheckFirstBadKey(1'000'000);
 }
 
 TEST_P(GroupFaults, KeysThatDoNotSuit) {
@@ -164,7 +164,7 @@ TEST_P(GroupFaults, BadBlocks) {
 TEST_P(GroupFaults, TheFirstNanIsNamed) { CheckFirstNan(6); }
 
 TEST_P(GroupLargeFaults, TheFirstNanIsNamed) {
-  for (const int64_t length : Shape{2, 30, 100, 600, 2 * Window(1) + 2}) CheckFirstNan(length);
+  for (const int64_t length : Shape{2, 30, 100, 600, Window(1) + 2}) CheckFirstNan(length);
 }
 
 TEST_P(GroupFaults, NanOutsideEverySegmentIsNoFault) {

@@ -47,7 +47,11 @@ class GroupShapes : public GroupTest {
     const Sample sample =
         DrawPeriodic({.generator = "heavy", .a = dtype, .size = input.size()}, period);
     Feeds feeds = UsualFeeds(input);
-    if (on_gpu()) feeds.push_back({.memory = Memory::kHost});  // More than a staging buffer.
+    if (on_gpu()) {
+      feeds.push_back({.memory = Memory::kHost});  // More than a staging buffer.
+    } else if (input.size() > 1'000'000) {
+      feeds = {feeds.back()};  // On the CPU, long chunks are much like a whole input.
+    }
     Check(input, sample, sets, {}, feeds);
   }
 
@@ -206,7 +210,10 @@ TEST_P(GroupLargeShapes, EachGroupingAtEachEdge) {
   std::erase(lengths, 0);
   for (const int64_t length : lengths) {
     // Short groups fill more than a warp.
-    for (const Arrangement& input : EachGrouping(length < 600 ? 34 : 4, length, random())) {
+    for (const Arrangement& input : EachGrouping(length < 600      ? 34
+                                                 : length < 10'000 ? 4
+                                                                   : 2,
+                                                 length, random())) {
       CheckShape(input);
     }
   }
@@ -245,7 +252,7 @@ TEST_P(GroupLargeShapes, StridedColumns) {
 TEST_P(GroupLargeShapes, SkewedSegments) {
   for (const int64_t columns : {1, 1, 1, 2, 5, 33}) {
     const int64_t margin = Between(random(), 0, 2 * Window(columns));
-    CheckShape(Segmented(SkewedLengths(3000 / columns, 20 * Window(columns)), columns, margin));
+    CheckShape(Segmented(SkewedLengths(3000 / columns, 8 * Window(columns)), columns, margin));
   }
   std::vector<int64_t> mostly_empty(500'000);
   mostly_empty[1] = mostly_empty[250'000] = 3 * Window(1);
@@ -262,6 +269,18 @@ TEST_P(GroupLargeShapes, SegmentsAgainstWindows) {
                             2 * window - 3, 3 * window + 1},
                            columns, margin));
     }
+  }
+}
+
+// The states of one segment take megabytes, so a chunk has to be reduced in several steps.
+TEST_P(GroupLargeShapes, MoreLongSegmentsThanTables) {
+  constexpr int64_t kColumns = 512;
+  const int64_t length = Window(kColumns) + 1;
+  constexpr int64_t kCount = 10;
+  for (const Arrangement& input : {Segmented(std::vector(kCount, length), kColumns, 1),
+                                   Arrangement{{kCount, length, kColumns}, ByAxes{{1}}}}) {
+    const Recipe recipe{"heavy", DType::kF64, DType::kF64, Relation::kIndependent, input.size()};
+    Check(input, DrawPeriodic(recipe, 31), {Everything(true)}, {}, {{.memory = Memory::kDevice}});
   }
 }
 

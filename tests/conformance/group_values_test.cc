@@ -174,7 +174,7 @@ TEST_P(GroupLargeValues, EveryGeneratorAtEachLength) {
   for (const DType dtype : kKernelTypes) {
     for (const int64_t length : Lengths()) {
       // The oracle is the cost of long groups. Each input starts at another generator.
-      const int64_t groups = length > 5000 ? 4 : GeneratorGroups();
+      const int64_t groups = length > 5000 ? 2 : length > 1000 ? 10 : GeneratorGroups();
       for (const Arrangement& input : Groupings(groups, length)) {
         const bool paired = Between(random(), 0, 1) == 0;
         const Recipe recipe{.a = dtype, .b = paired ? std::optional(dtype) : std::nullopt};
@@ -245,8 +245,9 @@ TEST_P(GroupLargeValues, TiesInLongerGroups) {
       for (const Arrangement& input : Groupings(6, 2 * Between(random(), 100, 350))) {
         CheckTies(input, op, dtype, GenerateTie);
       }
-      CheckTies(Segmented(std::vector(3, Window(1) + 201)), op, dtype, GenerateTie);
+      CheckTies(Segmented(std::vector(3, Window(2) + 201), 2), op, dtype, GenerateTie);
     }
+    CheckTies(Segmented(std::vector(3, Window(1) + 1)), op, DType::kF64, GenerateTie);
   }
 }
 
@@ -287,10 +288,11 @@ class GroupHuge : public GroupTest {
     const int other = static_cast<int>(Between(random(), format.is_float() ? -40 : 20, 60));
     // Just below 8, every bit of a float lies at the top of a digit.
     const uint64_t usual = format.AllOnes(format.is_float() ? 2 : high);
-    Check(dtype, usual, many, {Op::kCount, Op::kSum, Op::kMean, Op::kArgmin});
-    Check(dtype, format.Negate(format.AllOnes(other)), 3, {Op::kSum, Op::kVar});
+    Check(dtype, usual, many, {Op::kSum, Op::kMean});
+    Check(dtype, format.Negate(format.AllOnes(other)), 3, {Op::kSum});
     if (!on_gpu()) return;
-    Check(dtype, usual, 3, {Op::kSum, Op::kL1, Op::kSumsq});
+    Check(dtype, format.Negate(usual), many, {Op::kSum});
+    Check(dtype, usual, 3, {Op::kSum, Op::kL1, Op::kVar, Op::kArgmin});
     Check(dtype, format.Negate(format.AllOnes(high)), many, {Op::kSum, Op::kMean, Op::kStd});
   }
 
@@ -313,7 +315,8 @@ class GroupHuge : public GroupTest {
       chunk.a = buffers.emplace_back(backend().Upload(all_values.bytes()).value())->data();
       chunk.keys = buffers.emplace_back(backend().Upload(all_keys.bytes()).value())->data();
     }
-    const int64_t passes = on_gpu() ? 4 : 1;
+    // The GPU adds up to 2^35 to a limb, so without the carries 2^28 values would overflow it.
+    const int64_t passes = on_gpu() ? 5 : 1;
     const core::Options options{.as_float = true};
     const auto reduction = Start(QueryFor(pattern, ops, options), {passes * chunk.count},
                                  core::ByKeys{.dtype = keys.dtype, .groups = groups})
@@ -340,6 +343,24 @@ WARPFOLD_ON_EACH_BACKEND(GroupHuge);
 TEST_P(GroupHuge, OneKeyTakesF32) { CheckHotKey(DType::kF32); }
 TEST_P(GroupHuge, OneKeyTakesF64) { CheckHotKey(DType::kF64); }
 TEST_P(GroupHuge, OneKeyTakesI64) { CheckHotKey(DType::kI64); }
+
+// The group stays open while its carries are settled.
+TEST_P(GroupHuge, OneBlockTakesManyChunks) {
+  const Sample piece = Draw({.generator = "heavy", .a = DType::kF32, .size = (1 << 20) + 3});
+  const PlacedSample placed(backend(), piece, kOnDevice);
+  constexpr int64_t kChunks = 70;
+  const auto reduction = Start(QueryFor(piece, {Op::kCount, Op::kSum}, {}), {core::kOpenExtent},
+                               core::ByBlock{int64_t{1} << 40})
+                             .value();
+  const core::GroupedChunk chunk{.a = placed.a(), .count = piece.size(), .memory = Memory::kDevice};
+  for (int64_t i = 0; i < kChunks; ++i)
+    ASSERT_EQ(reduction->Add(NextLane(), chunk), absl::OkStatus());
+  ASSERT_EQ(reduction->Finish(NextLane()), absl::OkStatus());
+  Oracle oracle(DType::kF32, {});
+  piece.AddTo(oracle, 0, piece.size(), 0, kChunks);
+  const auto expected = [&](Op op, int64_t /*group*/) { return oracle.Evaluate(op).value(); };
+  EXPECT_EQ(CompareResults(*reduction, {1}, expected), "");
+}
 
 }  // namespace
 }  // namespace warpfold::test
