@@ -90,6 +90,10 @@ class Backend {
 
   virtual const BackendInfo& info() const = 0;
 
+  // The bytes of the device's memory that are in use, by any process; 0 on the CPU. Fails only if
+  // the device is lost to this process for good, as after a sticky CUDA error.
+  virtual absl::StatusOr<int64_t> Probe() = 0;
+
   // These fail with RESOURCE_EXHAUSTED if the memory cannot be had.
   virtual absl::StatusOr<std::unique_ptr<Lane>> NewLane() = 0;
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Upload(std::span<const std::byte> data) = 0;

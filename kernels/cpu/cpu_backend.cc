@@ -80,6 +80,8 @@ class CpuBackend final : public core::Backend {
 
   const core::BackendInfo& info() const override { return info_; }
 
+  absl::StatusOr<int64_t> Probe() override { return 0; }
+
   absl::StatusOr<std::unique_ptr<core::Lane>> NewLane() override {
     return std::make_unique<CpuLane>(pool_);
   }

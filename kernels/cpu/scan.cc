@@ -183,7 +183,8 @@ HWY_NOINLINE void SearchBlock(const Block& block, Word* state) {
     best = core::Greatest(best, keys[i]);
   }
   // The keys of 64-bit integers are not those of their doubles, so the winner is loaded again.
-  const int winner = static_cast<int>(std::find(keys, keys + block.size(), best) - keys);
+  int winner = 0;
+  while (winner + 1 < block.size() && keys[winner] != best) ++winner;
   AddValues<R>(block, winner, winner + 1, state);
 }
 

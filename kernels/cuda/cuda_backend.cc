@@ -26,6 +26,16 @@ class CudaBackend final : public core::Backend {
 
   const core::BackendInfo& info() const override { return info_; }
 
+  absl::StatusOr<int64_t> Probe() override {
+    WARPFOLD_RETURN_IF_ERROR(device_.Select());
+    // This stream is idle, so the wait returns at once: with the context's error, if it has one.
+    WARPFOLD_RETURN_IF_ERROR(Check(cudaStreamSynchronize(cudaStreamPerThread), "reach the GPU"));
+    size_t free = 0;
+    size_t total = 0;
+    WARPFOLD_RETURN_IF_ERROR(Check(cudaMemGetInfo(&free, &total), "reach the GPU"));
+    return static_cast<int64_t>(total - free);
+  }
+
   absl::StatusOr<std::unique_ptr<core::Lane>> NewLane() override {
     WARPFOLD_RETURN_IF_ERROR(device_.Select());
     WARPFOLD_ASSIGN_OR_RETURN(Staging staging, Staging::Create(info_.pinned_bytes_per_lane));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "kernels/core/status_macros.h"
 #include "kernels/cuda/kernels.h"
@@ -10,13 +9,8 @@
 namespace warpfold::cuda {
 namespace {
 
-int64_t Knob(const char* name, int64_t value) {
-  const char* text = getenv(name);
-  return text ? atoll(text) : value;
-}
-
 // Enough elements to repay locating a warp's strips, and few enough to balance the warps.
-const int64_t kElementsPerWarp = Knob("EPW", 16384);
+constexpr int64_t kElementsPerWarp = 16384;
 
 const void* StripKernelFor(const core::Layout& layout) {
   if (layout.a != layout.b) return AnyStripKernel();
@@ -30,7 +24,7 @@ core::GroupTuning CudaGroupKernels::Tuning(int64_t staging_bytes) {
   return {.staging_bytes = staging_bytes - 4 * Staging::kAlignment,
           .window = 4096,
           .wide_window = 512,
-          .spread = Knob("SPREAD", 1 << 15),
+          .spread = 1 << 17,
           .planar = true};
 }
 

@@ -47,7 +47,7 @@ class Staging {
   // Queues a kernel. The arguments must have exactly the types of its parameters.
   template <class... Arguments>
   absl::Status Launch(const void* kernel, Grid grid, Arguments... arguments) {
-    void* addresses[] = {&arguments...};
+    void* addresses[] = {static_cast<void*>(&arguments)...};
     return Check(cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads), addresses,
                                   grid.shared_bytes, stream()),
                  "launch a kernel");

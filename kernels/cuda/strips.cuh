@@ -129,12 +129,8 @@ __device__ __forceinline__ void ReduceRound(const core::StripWork& work, const A
   if (lane == 0 && mine.strip != nullptr) Deliver(gathered, work, mine);
 }
 
-#ifndef STRIP_BLOCKS
-#define STRIP_BLOCKS 6
-#endif
-
 template <class Reader>
-__global__ void __launch_bounds__(kBlockSize, STRIP_BLOCKS)
+__global__ void __launch_bounds__(kBlockSize, 6)
     StripKernel(const __grid_constant__ core::StripWork work,
                 const __grid_constant__ StripPlan plan) {
   __shared__ alignas(core::Strip) std::byte strip_bytes[kBlockSize * sizeof(core::Strip)];

@@ -46,6 +46,7 @@ class GatedBackend final : public core::Backend {
   absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
     return inner_.Upload(data);
   }
+  absl::StatusOr<int64_t> Probe() override { return inner_.Probe(); }
   absl::StatusOr<std::unique_ptr<core::Buffer>> Allocate(int64_t bytes) override {
     return inner_.Allocate(bytes);
   }
