@@ -7,3 +7,9 @@ if(WARPFOLD_HAS_CUDA)
   warpfold_target(kernel_bench)
   target_link_libraries(kernel_bench PRIVATE warpfold_backends warpfold_measure CUDA::cudart_static)
 endif()
+
+add_executable(service_bench service_baseline.cc service_bench.cc service_process.cc)
+warpfold_target(service_bench)
+target_link_libraries(service_bench
+  PRIVATE warpfold_client warpfold_measure warpfold_proto absl::strings fmt::fmt)
+add_dependencies(service_bench warpfold-server)
