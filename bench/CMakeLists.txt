@@ -14,3 +14,9 @@ if(WARPFOLD_HAS_CUDA)
     target_link_libraries(${name} PRIVATE warpfold_workbench)
   endforeach()
 endif()
+
+add_executable(service_bench service_baseline.cc service_bench.cc service_process.cc)
+warpfold_target(service_bench)
+target_link_libraries(service_bench
+  PRIVATE warpfold_client warpfold_measure warpfold_proto absl::strings fmt::fmt)
+add_dependencies(service_bench warpfold-server)
