@@ -1,19 +1,32 @@
-"""Runs clang-tidy on C++ and CUDA files, several at once."""
+"""Runs clang-tidy on C++ and CUDA files, several at once, unless its verdict is already known."""
 
 import argparse
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tidy_cache import Cache, Verdict
+
+TOOL = "clang-tidy-19"
 CUDA_SUFFIXES = (".cu", ".cuh")
 # The commands are GCC's, and its warnings are the build's business.
 QUIET = ["-Wno-unknown-warning-option", "-Wno-error"]
 # Exploring paths to the default depth would double the time of the whole run.
 SHALLOW = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
+# With -H, clang prints each header that it reads, after a dot for each level of nesting.
+HEADER_LINE = re.compile(r"^\.+ (.*)\n", re.MULTILINE)
+
+
+def tool_version() -> str:
+    text = subprocess.run([TOOL, "--version"], capture_output=True, text=True, check=True).stdout
+    return "".join(line for line in text.splitlines() if "Host CPU" not in line)
 
 
 class Tidy:
@@ -25,18 +38,23 @@ class Tidy:
         # clang includes this header, which CUDA 13 no longer has.
         (scratch / "texture_fetch_functions.h").touch()
         self.scratch = scratch
-        self.built = {Path(entry["file"]).resolve() for entry in host}
+        self.flags: dict[Path, list[str]] = {}
+        for entry in host:
+            words = [word for word in shlex.split(entry["command"]) if word != "-Werror"]
+            self.flags.setdefault(Path(entry["file"]).resolve(), []).extend(words)
         nvcc = shutil.which("nvcc") if len(host) < len(entries) else None
         self.toolkit = Path(nvcc).resolve().parents[1] if nvcc else None
+        self.version = tool_version()
+        self.cache = Cache({"root": Path.cwd(), "build": build.resolve(), "scratch": scratch})
 
     def can_read(self, file: Path) -> bool:
         """With no CUDA in the build, the files that it leaves out may need the toolkit."""
-        if self.toolkit or file.resolve() in self.built:
+        if self.toolkit or file.resolve() in self.flags:
             return True
         return file.suffix == ".h" and "cuda" not in file.parts
 
     def command(self, file: Path) -> list[str]:
-        command = ["clang-tidy-19", "--quiet", str(file)]
+        command = [TOOL, "--quiet", str(file), "--extra-arg=-H"]
         command += [f"--extra-arg={flag}" for flag in QUIET + SHALLOW]
         if file.parts[0] in ("tests", "bench"):
             command.append("--checks=-clang-analyzer-*")
@@ -51,14 +69,36 @@ class Tidy:
             f"-isystem{self.toolkit}/include/cccl",
         ]
 
+    def key(self, file: Path) -> str:
+        flags = self.flags.get(file.resolve(), [])
+        if file.suffix == ".h":  # clang borrows the flags of a source that it chooses.
+            flags = [word for words in self.flags.values() for word in words]
+        settings = [folder / ".clang-tidy" for folder in file.parents]
+        texts = [path.read_text(encoding="utf-8") for path in (file, *settings) if path.is_file()]
+        return self.cache.key([self.version, *self.command(file), *flags, *texts])
+
+    def verdict(self, file: Path) -> Verdict:
+        started = time.time()
+        key = self.key(file)
+        if known := self.cache.find(key):
+            return known
+        print(f"checking {file}", flush=True)
+        run = subprocess.run(self.command(file), capture_output=True, text=True, check=False)
+        verdict = Verdict(run.returncode == 0, run.stdout + HEADER_LINE.sub("", run.stderr))
+        # A crash or a missing header may have a cause outside the files that were read.
+        if verdict.passed or (run.returncode == 1 and "clang-diagnostic-error" not in run.stdout):
+            headers = {Path(name).resolve() for name in HEADER_LINE.findall(run.stderr)}
+            self.cache.store(key, verdict, {file.resolve(), *headers}, started)
+        return verdict
+
     def check(self, file: Path) -> bool:
         if not self.can_read(file):
             print(f"{file}: skipped, since this build has no CUDA", flush=True)
             return True
-        run = subprocess.run(self.command(file), capture_output=True, text=True, check=False)
-        if run.returncode != 0:
-            print(f"{file}:\n{run.stdout}{run.stderr}", flush=True)
-        return run.returncode == 0
+        verdict = self.verdict(file)
+        if not verdict.passed:
+            print(f"{file}:\n{verdict.output}", flush=True)
+        return verdict.passed
 
 
 def main() -> int:
