@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace warpfold::formats {
 namespace {
@@ -17,8 +18,8 @@ bool OrderMatters(const Shape& shape) {
          std::ranges::count_if(shape, [](int64_t extent) { return extent > 1; }) > 1;
 }
 
-Transposer::Transposer(const Shape& shape, size_t element_size, size_t band_bytes)
-    : extents_(shape),
+Transposer::Transposer(Shape shape, size_t element_size, size_t band_bytes)
+    : extents_(std::move(shape)),
       element_size_(element_size),
       band_elements_(static_cast<int64_t>(std::max<size_t>(band_bytes / element_size, 1))) {
   std::erase(extents_, 1);

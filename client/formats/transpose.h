@@ -20,7 +20,7 @@ bool OrderMatters(const Shape& shape);
 class Transposer {
  public:
   // OrderMatters(shape) holds, and ByteSize accepts the shape.
-  Transposer(const Shape& shape, size_t element_size, size_t band_bytes);
+  Transposer(Shape shape, size_t element_size, size_t band_bytes);
 
   // Replaces `band` with the output from element `position` on, which is 0 or the end of an earlier
   // band. `input` is the whole array.

@@ -23,7 +23,7 @@ int64_t CountRequests(std::span<const core::Task> tasks) {
   plans.reserve(tasks.size());
   for (const core::Task& task : tasks) plans.push_back(&task.state->plan());
   std::ranges::sort(plans);
-  return std::unique(plans.begin(), plans.end()) - plans.begin();
+  return std::ranges::unique(plans).begin() - plans.begin();
 }
 
 }  // namespace

@@ -21,9 +21,8 @@ constexpr size_t kMaxPathBytes = sizeof(sockaddr_un::sun_path) - 1;
 // Whether all of `text` is a number that fits `value`.
 template <typename T>
 bool ParseNumber(std::string_view text, int base, T& value) {
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
-  return error == std::errc() && stop == end;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  return error == std::errc() && stop == text.data() + text.size();
 }
 
 // The errno of a connection to the socket; 0 if it is accepted.

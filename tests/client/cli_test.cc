@@ -129,8 +129,9 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum a.npy --backend cpu --server unix:$PWD/none", "--backend"},
       {"reduce dot - - < <(cat a.npy)", "only one of the inputs"},
       {"reduce sum $'\\e[2J'", R"(\x1b[2J: cannot open)"}};
+  const std::string prefix = warpfold + " ";
   for (const auto& [arguments, words] : cases) {
-    EXPECT_TRUE(Exits(2, warpfold + " " + arguments, words)) << arguments;
+    EXPECT_TRUE(Exits(2, prefix + arguments, words)) << arguments;
   }
 }
 

@@ -254,6 +254,7 @@ TEST(RetryTest, TheBackoffEndsAtADeadlineOrAStopRequest) {
 TEST(RetryTest, ResendsOnlyTheUnavailableRequestsOfABatch) {
   FakeServer server({.on_batch_request = FailFirst(2)});
   std::vector<Request> requests;
+  requests.reserve(5);
   for (int size = 0; size < 5; ++size) requests.push_back({{Op::kSum}, Ones(size)});
   const BatchReply replies = ClientOf(server).ReduceBatch(requests);
   for (int i = 0; i < 5; ++i) EXPECT_EQ(replies[i].value().Get<double>(Op::kSum).value(), i);

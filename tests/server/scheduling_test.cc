@@ -43,7 +43,7 @@ WARPFOLD_ON_EACH_BACKEND(SchedulingTest);
 
 TEST_P(SchedulingTest, SmallRequestsShareOneLaunchAndBadOnesFailAlone) {
   constexpr int kGood = 12;
-  const std::future<Reply> first = OccupyTheOnlyLane();
+  std::future<Reply> first = OccupyTheOnlyLane();
   // These two are found out only by running, so they are in the batch.
   v1::ReduceRequest with_nan = SumOf({1, 2, NAN});
   with_nan.mutable_options()->set_nan_policy(v1::NAN_POLICY_ERROR);
@@ -56,6 +56,7 @@ TEST_P(SchedulingTest, SmallRequestsShareOneLaunchAndBadOnesFailAlone) {
   server().AwaitQueued(kGood + 2);
   gate().Open();
 
+  EXPECT_EQ(first.get().value(), 1);
   for (int i = 0; i < kGood; ++i) {
     const Reply reply = good[i].get();
     EXPECT_EQ(reply.value(), (100 + i) * 0.5);
@@ -81,7 +82,7 @@ TEST_P(SchedulingTest, ReceivingOverlapsComputingWithinTheWindow) {
 }
 
 TEST_P(SchedulingTest, SmallCallPassesABacklogOfChunks) {
-  const std::future<Reply> first = OccupyTheOnlyLane();
+  std::future<Reply> first = OccupyTheOnlyLane();
   Parts parts = {SumHeader()};
   parts.resize(1 + kWindow, ChunkOf(1));
   std::future<Reply> stream =
@@ -92,6 +93,7 @@ TEST_P(SchedulingTest, SmallCallPassesABacklogOfChunks) {
   server().AwaitQueued(kWindow + 2);
   gate().Open();
 
+  EXPECT_EQ(first.get().value(), 1);
   EXPECT_EQ(small.get().value() + other.get().value(), 3);
   EXPECT_EQ(stream.get().value(), kWindow * kChunkElements);
   EXPECT_EQ(gate().records().at(2).tasks, 2);  // After the first call and just one chunk.
