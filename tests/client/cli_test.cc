@@ -136,8 +136,9 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum a.npy -o folder.npy $(mkdir folder.npy)", "not a regular file"},
       {"reduce dot - - < <(cat a.npy)", "only one of the inputs"},
       {"reduce sum $'\\e[2J'", R"(\x1b[2J: cannot open)"}};
+  const std::string prefix = warpfold + " ";
   for (const auto& [arguments, words] : cases) {
-    EXPECT_TRUE(Exits(2, warpfold + " " + arguments, words)) << arguments;
+    EXPECT_TRUE(Exits(2, prefix + arguments, words)) << arguments;
   }
 }
 
