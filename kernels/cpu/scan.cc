@@ -1,7 +1,8 @@
 // The input is widened to doubles a block at a time, and each reducer then makes a pass over the
 // block while it is in the L1 cache. Highway compiles this file once for each instruction set. The
 // passes are plain loops over the shared reducers, which the compiler vectorizes; the exact sum of
-// a column of doubles is explicit SIMD.
+// a column of doubles is explicit SIMD. The loops are kept short and free of branches, since GCC
+// gives up on one that both selects and reduces.
 
 #include "kernels/cpu/scan.h"
 
@@ -126,12 +127,15 @@ struct TermWriter {
   }
 };
 
+// All ones if `keep`, and otherwise zero.
+HWY_INLINE Word MaskOf(bool keep) { return keep ? ~Word{0} : 0; }
+
 // Whether x is finite, and its terms neither overflow nor lose bits in doubles.
 template <class Term>
-HWY_INLINE bool IsTame(double x) {
+HWY_INLINE Word TameMask(double x) {
   const double size = std::fabs(x);
-  if constexpr (!Term::kMultiplies) return size < core::kSummableBound;
-  return size < 0x1p479 && (size >= 0x1p-480 || size == 0);
+  if constexpr (!Term::kMultiplies) return MaskOf(size < core::kSummableBound);
+  return MaskOf(size < 0x1p479) & (MaskOf(size >= 0x1p-480) | MaskOf(size == 0));
 }
 
 // Takes the elements [begin, end) of a block one at a time, in the form that holds any of them.
@@ -156,75 +160,91 @@ constexpr core::Options kPolicy{.nan =
                                     kSkip ? core::NanPolicy::kSkip : core::NanPolicy::kPropagate};
 
 template <class R, bool kSkip>
+HWY_INLINE Word PartMask(double a, double b) {
+  return MaskOf(core::TakesPart<R>(Double{a}, Double{0}, kPolicy<kSkip>)) &
+         MaskOf(core::TakesPart<R>(Double{b}, Double{0}, kPolicy<kSkip>));
+}
+
+template <class R, bool kSkip>
 HWY_NOINLINE void CountBlock(const Block& block, Word* state) {
   const core::Options options = block.layout.options;
   Word count = 0;
   for (int i = 0; i < block.size(); ++i) {
-    const Double a{block.a[i]};
-    const Double b{block.b[i]};
-    const bool passes = R::Test(a, b, options);
-    count += core::TakesPart<R>(a, b, kPolicy<kSkip>) && passes ? 1 : 0;
+    const Word passes = MaskOf(R::Test(Double{block.a[i]}, Double{block.b[i]}, options));
+    count -= passes & PartMask<R, kSkip>(block.a[i], block.b[i]);
   }
   state[block.layout.slot(R::kId).offset] += count;
 }
 
+// The first index of the greatest key.
+HWY_NOINLINE int FindGreatest(const int64_t* keys, int size) {
+  int64_t best = INT64_MIN;
+  for (int i = 0; i < size; ++i) best = std::max(best, keys[i]);
+  int64_t first = kBlock;
+  for (int64_t i = 0; i < size; ++i) first = std::min(first, i + (keys[i] == best ? 0 : kBlock));
+  return static_cast<int>(first);
+}
+
 template <class R, bool kSkip>
 HWY_NOINLINE void SearchBlock(const Block& block, Word* state) {
-  // Under `skip`, an element that takes part has a key above 0.
+  // Signed, because AVX2 has no unsigned comparison. Under `skip`, an element that takes part has a
+  // key above the least.
   alignas(64) int64_t keys[kBlock];
-  int64_t best = INT64_MIN;
-  for (int i = 0; i < block.size(); ++i) {
-    const Double a{block.a[i]};
-    const Double b{block.b[i]};
-    const Word key = R::Key(a, b);
-    // Signed, because AVX2 has no unsigned comparison.
+  const int size = block.size();
+  for (int i = 0; i < size; ++i) {
+    const Word key = R::Key(Double{block.a[i]}, Double{block.b[i]});
     keys[i] =
-        static_cast<int64_t>((core::TakesPart<R>(a, b, kPolicy<kSkip>) ? key : 0) ^ core::kSignBit);
-    best = core::Greatest(best, keys[i]);
+        static_cast<int64_t>((key & PartMask<R, kSkip>(block.a[i], block.b[i])) ^ core::kSignBit);
   }
   // The keys of 64-bit integers are not those of their doubles, so the winner is loaded again.
-  int winner = 0;
-  while (winner + 1 < block.size() && keys[winner] != best) ++winner;
+  const int winner = FindGreatest(keys, size);
   AddValues<R>(block, winner, winner + 1, state);
+}
+
+// Writes the pieces of each row's term, and returns how many columns they take.
+template <class Term>
+HWY_NOINLINE int WriteTerms(const double* HWY_RESTRICT xs, const double* HWY_RESTRICT ys, int rows,
+                            Column* HWY_RESTRICT columns) {
+  int pieces = 0;
+  for (int row = 0; row < rows; ++row) {
+    TermWriter writer{columns, row};
+    Term::AddTo(Double{xs[row]}, Double{ys[row]}, writer);
+    pieces = writer.pieces;
+  }
+  return pieces;
 }
 
 template <class R, bool kSkip>
 HWY_NOINLINE void SumBlock(const Block& block, Word* state) {
   using Term = typename R::Term;
+  constexpr bool kTwoOperands = R::kReads == core::Reads::kBoth;
   const LongSum<> sum({state}, block.layout.slot(R::kId));
+  const int size = block.size();
   const double* const xs = R::X(block.a, block.b);
   const double* const ys = R::Y(block.a, block.b);
-  const auto takes_part = [&](int i) {
-    return core::TakesPart<R>(Double{block.a[i]}, Double{block.b[i]}, kPolicy<kSkip>);
-  };
-  const auto tame = [&](int i) {
-    const bool y_tame = IsTame<Term>(ys[i]);
-    return IsTame<Term>(xs[i]) && y_tame;
-  };
+  const auto tame = [&](int i) { return TameMask<Term>(xs[i]) & TameMask<Term>(ys[i]); };
+  const auto wanted = [&](int i) { return PartMask<R, kSkip>(block.a[i], block.b[i]); };
+
+  // The operands, with zeros for those that are skipped or wild.
+  Column x;
+  Column y;
+  Word wild = 0;
+  for (int i = 0; i < size; ++i) {
+    const Word keep = wanted(i) & tame(i);
+    wild |= wanted(i) ^ keep;
+    x.x[i] = core::FromBits(core::ToBits(xs[i]) & keep);
+    if (kTwoOperands) y.x[i] = core::FromBits(core::ToBits(ys[i]) & keep);
+  }
+  const int padded = core::CeilDiv(size, kPadding) * kPadding;
+  for (int i = size; i < padded; ++i) x.x[i] = y.x[i] = 0;
 
   Column columns[TermWriter::kMaxPieces];
-  const auto write = [&](int row, double x, double y) {
-    TermWriter writer{columns, row};
-    Term::AddTo(Double{x}, Double{y}, writer);
-    return writer.pieces;
-  };
-  const int pieces = write(0, 0, 0);
-  int64_t wild = 0;
-  for (int i = 0; i < block.size(); ++i) {
-    const bool wanted = takes_part(i);
-    const bool easy = tame(i);
-    const double x = xs[i];
-    const double y = ys[i];
-    wild += wanted && !easy ? 1 : 0;
-    write(i, wanted && easy ? x : 0, wanted && easy ? y : 0);
-  }
-  const int padded = core::CeilDiv(block.size(), kPadding) * kPadding;
-  for (int i = block.size(); i < padded; ++i) write(i, 0, 0);
+  const int pieces = WriteTerms<Term>(x.x, kTwoOperands ? y.x : x.x, padded, columns);
   for (int piece = 0; piece < pieces; ++piece) AddColumn(columns[piece].x, padded, sum);
 
   uint32_t specials = 0;
-  for (int i = 0; wild > 0 && i < block.size(); ++i) {
-    if (takes_part(i) && !tame(i)) R::Add(Double{block.a[i]}, Double{block.b[i]}, sum, specials);
+  for (int i = 0; wild != 0 && i < size; ++i) {
+    if ((wanted(i) & ~tame(i)) != 0) R::Add(Double{block.a[i]}, Double{block.b[i]}, sum, specials);
   }
   sum.AddSpecials(specials);
 }

@@ -133,7 +133,7 @@ template <class Reader>
 __global__ void __launch_bounds__(kBlockSize, 6)
     StripKernel(const __grid_constant__ core::StripWork work,
                 const __grid_constant__ StripPlan plan) {
-  __shared__ alignas(core::Strip) std::byte strip_bytes[kBlockSize * sizeof(core::Strip)];
+  alignas(core::Strip) __shared__ std::byte strip_bytes[kBlockSize * sizeof(core::Strip)];
   __shared__ uint8_t queues[kWarpsPerBlock][kWarpSize];
   extern __shared__ core::Word block_words[];
   core::Strip* const strips =
