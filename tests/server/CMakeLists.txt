@@ -1,3 +1,8 @@
+find_package(OpenSSL REQUIRED)
+add_library(warpfold_test_certificates STATIC certificates.cc)
+warpfold_target(warpfold_test_certificates)
+target_link_libraries(warpfold_test_certificates PRIVATE OpenSSL::Crypto)
+
 add_library(warpfold_gated_backend STATIC gated_backend.cc)
 warpfold_target(warpfold_gated_backend)
 target_link_libraries(warpfold_gated_backend PUBLIC warpfold_core)
