@@ -6,16 +6,28 @@ target_link_libraries(warpfold_engine
   PUBLIC warpfold_core absl::inlined_vector absl::statusor Threads::Threads
   PRIVATE fmt::fmt)
 
-add_library(warpfold_rpc STATIC log.cc rpc/address.cc rpc/codec.cc rpc/server.cc rpc/service.cc)
+add_library(warpfold_rpc STATIC
+  log.cc rpc/address.cc rpc/calls.cc rpc/codec.cc rpc/metrics.cc rpc/metrics_port.cc
+  rpc/security.cc rpc/server.cc rpc/service.cc rpc/stream_call.cc rpc/transport.cc rpc/wire.cc)
 warpfold_target(warpfold_rpc)
 target_compile_definitions(warpfold_rpc PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpfold_rpc
   PUBLIC warpfold_engine
-  PRIVATE warpfold_proto warpfold_health_proto gRPC::grpc++_reflection absl::strings fmt::fmt
-          spdlog::spdlog)
+  PRIVATE warpfold_proto warpfold_health_proto gRPC::grpc gRPC::grpc++_reflection absl::strings
+          fmt::fmt httplib::httplib OpenSSL::Crypto prometheus-cpp::core spdlog::spdlog)
+if(TARGET absl::log_sink_registry)
+  target_compile_definitions(warpfold_rpc PRIVATE WARPFOLD_ABSEIL_LOG)
+  target_link_libraries(warpfold_rpc
+    PRIVATE absl::log_globals absl::log_initialize absl::log_sink absl::log_sink_registry)
+endif()
 
-add_executable(warpfold-server flags.cc lifetime.cc main.cc)
+add_library(warpfold_program STATIC flags.cc lifetime.cc program.cc)
+warpfold_target(warpfold_program)
+target_compile_definitions(warpfold_program PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(warpfold_program
+  PUBLIC warpfold_rpc
+  PRIVATE CLI11::CLI11 absl::strings fmt::fmt)
+
+add_executable(warpfold-server main.cc)
 warpfold_target(warpfold-server)
-target_compile_definitions(warpfold-server PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(warpfold-server
-  PRIVATE warpfold_rpc warpfold_backends CLI11::CLI11 absl::strings fmt::fmt)
+target_link_libraries(warpfold-server PRIVATE warpfold_program warpfold_backends)

@@ -4,9 +4,19 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <fstream>
+#include <functional>
 #include <optional>
+#include <stdexcept>
+#include <system_error>
+#include <utility>
+#include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "server/rpc/address.h"
 #include "server/version.h"
@@ -14,8 +24,203 @@
 namespace warpfold::server {
 namespace {
 
+using std::chrono::milliseconds;
+
 constexpr int kExitUsage = 2;
 constexpr const char* kDefaultAddress = "127.0.0.1:50051";
+constexpr int kMany = 1 << 30;
+constexpr double kMostSeconds = 7 * 24 * 60 * 60;
+constexpr size_t kMaxFileBytes = 1 << 20;
+
+// What is wrong with a flag's value.
+struct BadValue : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <typename T>
+T InRange(T value, T least, T most) {
+  if (value >= least && value <= most) return value;
+  throw BadValue(fmt::format("{} is not from {} to {}", value, least, most));
+}
+
+int64_t ParseInteger(const std::string& text, int64_t least, int64_t most) {
+  int64_t value = 0;
+  if (!absl::SimpleAtoi(text, &value)) throw BadValue(text + " is not an integer");
+  return InRange(value, least, most);
+}
+
+int ParseDescriptor(const std::string& text, int wrong_mode) {
+  const auto fd = static_cast<int>(ParseInteger(text, 0, kMany));
+  const int mode = fcntl(fd, F_GETFL);
+  if (mode >= 0 && (mode & O_ACCMODE) != wrong_mode) return fd;
+  throw BadValue(fmt::format("descriptor {} is not open for {}", fd,
+                             wrong_mode == O_RDONLY ? "writing" : "reading"));
+}
+
+// An empty file is an error, or a missing secret would turn a check off. Errors leave the path out,
+// in case it is a secret that was given in its place.
+std::string ReadFile(const std::string& path) {
+  std::string text(kMaxFileBytes + 1, '\0');
+  std::ifstream file(path, std::ios::binary);
+  if (!file.is_open() || file.read(text.data(), std::ssize(text)).bad()) {
+    throw BadValue("cannot read the file: " + std::generic_category().message(errno));
+  }
+  text.resize(file.gcount());
+  if (text.empty()) throw BadValue("the file is empty");
+  if (text.size() > kMaxFileBytes) throw BadValue("the file is larger than 1 MiB");
+  return text;
+}
+
+// Gives each flag its variable: --some-flag has WARPFOLD_SOME_FLAG, which counts unless it is
+// empty. CLI11's own validators would not do: from version 2.4 it ignores a variable that fails
+// one.
+class Table {
+ public:
+  explicit Table(CLI::App& app) : app_(app) {}
+
+  // The flags that follow go under this heading.
+  void Section(const char* heading) { section_ = heading; }
+
+  // `set` throws BadValue.
+  CLI::Option* Add(const std::string& flag, const char* type, const char* help,
+                   std::function<void(const std::string&)> set) {
+    std::string variable = "WARPFOLD_" + absl::AsciiStrToUpper(flag.substr(2));
+    std::ranges::replace(variable, '-', '_');
+    const auto checked = [flag, set = std::move(set)](const std::string& text) {
+      try {
+        set(text);
+      } catch (const BadValue& error) {
+        throw CLI::ValidationError(flag, error.what());
+      }
+    };
+    return app_.add_option_function<std::string>(flag, checked, help)
+        ->envname(variable)
+        ->type_name(type)
+        ->group(section_);
+  }
+
+  // The flag counts in units of 2^shift.
+  template <typename T>
+  void Integer(const char* flag, T& value, int64_t least, int64_t most, const char* help,
+               int shift = 0) {
+    Add(flag, "N", help, [=, &value](const std::string& text) {
+      value = static_cast<T>(ParseInteger(text, least, most) << shift);
+    })->default_str(std::to_string(value >> shift));
+  }
+
+  void Mebibytes(const char* flag, int64_t& bytes, int64_t least, const char* help) {
+    Integer(flag, bytes, least, kMany, help, 20);
+  }
+
+  void Seconds(const char* flag, milliseconds& time, const char* help) {
+    Add(flag, "S", help, [&time](const std::string& text) {
+      double seconds = 0;
+      if (!absl::SimpleAtod(text, &seconds)) throw BadValue(text + " is not a number");
+      time = std::chrono::ceil<milliseconds>(
+          std::chrono::duration<double>(InRange(seconds, 0.0, kMostSeconds)));
+    })->default_str(std::to_string(time.count() / 1000));
+  }
+
+  void File(const char* flag, std::string& contents, const char* help) {
+    Add(flag, "FILE", help, [&contents](const std::string& path) { contents = ReadFile(path); });
+  }
+
+ private:
+  CLI::App& app_;
+  std::string section_ = "Options";
+};
+
+void AddDevice(Table& table, Flags& flags) {
+  table.Section("Device");
+  table
+      .Add("--backend", "auto|cuda|cpu",
+           "cuda fails without a usable GPU; auto falls back to the CPU",
+           [&flags](const std::string& name) {
+             if (name != "auto" && name != "cuda" && name != "cpu") {
+               throw BadValue(name + " is not auto, cuda or cpu");
+             }
+             flags.backend = name;
+           })
+      ->default_str(flags.backend);
+  table.Integer("--device", flags.device, 0, 1023, "Which GPU");
+  table.Integer("--streams", flags.server.engine.lanes, 1, 256, "How many batches run at once");
+  table.Integer("--staging-mib", flags.staging_mib, 1, 1024, "Pinned memory for each stream");
+  table.Mebibytes("--memory-mib", flags.server.engine.memory_bytes, 0,
+                  "Memory for the states and results of all grouped requests; 0 is 80% of the "
+                  "GPU's, or half of the host's on the CPU back end");
+  table.Integer("--cpu-threads", flags.cpu_threads, 0, 1024,
+                "The most threads on one batch of the CPU back end; 0 is one for each core");
+}
+
+void AddLimits(Table& table, rpc::Limits& limits) {
+  table.Section("Limits");
+  table.Integer("--max-calls", limits.max_calls, 1, kMany,
+                "Reducing calls open at once, streaming or not");
+  table.Integer("--max-queued-requests", limits.max_queued_requests, 1, kMany,
+                "Calls and chunks that wait for a stream");
+  // With less, no stream could start with the largest header.
+  table.Mebibytes("--max-in-flight-mib", limits.max_bytes_in_flight, 11,
+                  "Messages that all calls hold together");
+  table.Integer("--max-batch-requests", limits.max_batch_requests, 1, 1 << 14,
+                "Requests in one ReduceBatch call");
+  table.Integer("--max-rank", limits.request.max_rank, 1, engine::kMaxRank, "Axes of an input");
+  table.Integer("--max-groups", limits.request.max_groups, 1, INT64_MAX, "Groups of one request");
+  table.Seconds("--idle-seconds", limits.idle,
+                "How long a call may wait for its caller, or a connection have no call; 0 is for "
+                "ever, and the default with --parent-fd");
+  table.Integer("--max-calls-per-connection", limits.max_calls_per_connection, 1, kMany,
+                "A client holds back any more until one ends");
+  table.Mebibytes("--transport-mib", limits.transport_bytes, 16, "gRPC's own buffers");
+}
+
+void AddSecurity(Table& table, rpc::Security& security) {
+  table.Section("Security");
+  table.Add("--token-file", "FILE",
+            "Bearer tokens, one a line; every call but a health check needs one",
+            [&security](const std::string& path) {
+              absl::StatusOr<std::vector<std::string>> tokens = rpc::ParseTokens(ReadFile(path));
+              if (!tokens.ok()) throw BadValue(std::string(tokens.status().message()));
+              security.tokens = *std::move(tokens);
+            });
+  table.File("--tls-cert", security.tls_cert, "The server's certificate chain, in PEM");
+  table.File("--tls-key", security.tls_key, "Its private key, in PEM");
+  table.File("--tls-client-ca", security.tls_client_ca,
+             "Require client certificates from these authorities, in PEM");
+}
+
+void AddProcess(Table& table, Flags& flags) {
+  table.Section("Process");
+  table.Add("--metrics-listen", "HOST:PORT", "Serve /metrics and /healthz over plain HTTP",
+            [&flags](const std::string& address) {
+              if (!rpc::SplitHostPort(address)) throw BadValue(address + " is not HOST:PORT");
+              flags.server.metrics_listen = address;
+            });
+  table
+      .Add("--log-level", "LEVEL", "debug, info, warn, error or off",
+           [&flags](const std::string& name) {
+             const std::optional<log::Level> level = log::ParseLevel(name);
+             if (!level) throw BadValue(name + " is not debug, info, warn, error or off");
+             flags.log_level = *level;
+           })
+      ->default_str("info");
+  table
+      .Add("--log-format", "text|json", "json is one object a line",
+           [&flags](const std::string& name) {
+             if (name != "text" && name != "json") throw BadValue(name + " is not text or json");
+             flags.log_format = name == "json" ? log::Format::kJson : log::Format::kText;
+           })
+      ->default_str("text");
+  table.Seconds("--drain-seconds", flags.drain, "How long running calls have to end after SIGTERM");
+  table.Add(
+      "--ready-fd", "N",
+      "Once serving, write the bound addresses to this descriptor, one a line, and close it",
+      [&flags](const std::string& text) { flags.ready_fd = ParseDescriptor(text, O_RDONLY); });
+  table.Add(
+      "--parent-fd", "N",
+      "Stop at once at this descriptor's end-of-file. On exit, remove the folder of each Unix "
+      "socket if it is empty",
+      [&flags](const std::string& text) { flags.parent_fd = ParseDescriptor(text, O_WRONLY); });
+}
 
 // Only the variable is split at commas, so that a path given as a flag may hold one.
 std::vector<std::string> DefaultAddresses() {
@@ -24,40 +229,17 @@ std::vector<std::string> DefaultAddresses() {
   return absl::StrSplit(list, ',');
 }
 
-void CheckRange(const char* flag, int value, int least, int most) {
-  if (value >= least && value <= most) return;
-  throw CLI::ValidationError(flag, fmt::format("{} is not from {} to {}", value, least, most));
-}
-
-void CheckDescriptor(const char* flag, int fd, int wrong_mode) {
-  if (fd == -1) return;
-  const int mode = fcntl(fd, F_GETFL);
-  if (mode >= 0 && (mode & O_ACCMODE) != wrong_mode) return;
-  throw CLI::ValidationError(flag, fmt::format("descriptor {} is not open for {}", fd,
-                                               wrong_mode == O_RDONLY ? "writing" : "reading"));
-}
-
-// CLI11's own validators would not do: from version 2.4 it ignores a variable that fails one.
-void Check(const Flags& flags) {
-  for (const std::string& address : flags.listen) {
+// Fills in and checks what no single value decides.
+void Finish(const CLI::App& app, Flags& flags) {
+  if (app.count("--listen") == 0) flags.server.listen = DefaultAddresses();
+  for (const std::string& address : flags.server.listen) {
     const absl::Status status = rpc::CheckAddress(address);
     if (!status.ok()) throw CLI::ValidationError("--listen", std::string(status.message()));
   }
-  if (flags.backend != "auto" && flags.backend != "cuda" && flags.backend != "cpu") {
-    throw CLI::ValidationError("--backend", flags.backend + " is not auto, cuda or cpu");
-  }
-  CheckRange("--device", flags.device, 0, 1023);
-  CheckRange("--streams", flags.streams, 1, 256);
-  CheckRange("--staging-mib", flags.staging_mib, 1, 1024);
-  CheckRange("--memory-mib", flags.memory_mib, 0, 1 << 30);
-  CheckRange("--cpu-threads", flags.cpu_threads, 0, 1024);
-  CheckDescriptor("--ready-fd", flags.ready_fd, O_RDONLY);
-  CheckDescriptor("--parent-fd", flags.parent_fd, O_WRONLY);
-}
-
-log::Level ParseLogLevel(const std::string& name) {
-  if (const std::optional<log::Level> level = log::ParseLevel(name)) return *level;
-  throw CLI::ValidationError("--log-level", name + " is not debug, info, warn, error or off");
+  const absl::Status tls = rpc::CheckTls(flags.server.security);
+  if (!tls.ok()) throw CLI::ValidationError(std::string(tls.message()));
+  // A private server has one caller, which may be reading a slow pipe.
+  if (flags.parent_fd >= 0 && app.count("--idle-seconds") == 0) flags.server.limits.idle = {};
 }
 
 }  // namespace
@@ -65,47 +247,21 @@ log::Level ParseLogLevel(const std::string& name) {
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   CLI::App app("Serves exact array reductions over gRPC.", "warpfold-server");
   app.set_version_flag("--version", fmt::format("warpfold-server {}", kVersion));
-  const auto add = [&app](const char* flag, const char* variable, auto& value, const char* type,
-                          const char* help) {
-    return app.add_option(flag, value, help)->envname(variable)->type_name(type);
-  };
-
   Flags flags;
-  std::string log_level = "info";
-  app.add_option("--listen", flags.listen,
+  app.add_option("--listen", flags.server.listen,
                  "HOST:PORT or unix:PATH; port 0 picks a free one. Repeat it for more addresses, "
                  "or list them with commas in WARPFOLD_LISTEN")
       ->type_name("ADDR")
       ->default_str(kDefaultAddress);
-  add("--backend", "WARPFOLD_BACKEND", flags.backend, "auto|cuda|cpu",
-      "cuda fails without a usable GPU; auto falls back to the CPU")
-      ->capture_default_str();
-  add("--device", "WARPFOLD_DEVICE", flags.device, "N", "Which GPU")->capture_default_str();
-  add("--streams", "WARPFOLD_STREAMS", flags.streams, "N", "How many batches run at once")
-      ->capture_default_str();
-  add("--staging-mib", "WARPFOLD_STAGING_MIB", flags.staging_mib, "N",
-      "Pinned memory for each stream")
-      ->capture_default_str();
-  add("--memory-mib", "WARPFOLD_MEMORY_MIB", flags.memory_mib, "N",
-      "Memory for the states and results of all grouped requests; 0 is 80% of the GPU's, or half "
-      "of the host's on the CPU back end")
-      ->capture_default_str();
-  add("--cpu-threads", "WARPFOLD_CPU_THREADS", flags.cpu_threads, "N",
-      "The most threads on one batch of the CPU back end; 0 is one for each core")
-      ->capture_default_str();
-  add("--log-level", "WARPFOLD_LOG_LEVEL", log_level, "LEVEL", "debug, info, warn, error or off")
-      ->capture_default_str();
-  add("--ready-fd", "WARPFOLD_READY_FD", flags.ready_fd, "N",
-      "Once serving, write the bound addresses to this descriptor, one a line, and close it");
-  add("--parent-fd", "WARPFOLD_PARENT_FD", flags.parent_fd, "N",
-      "Stop at once at this descriptor's end-of-file. On exit, remove the folder of each Unix "
-      "socket if it is empty");
+  Table table(app);
+  AddDevice(table, flags);
+  AddLimits(table, flags.server.limits);
+  AddSecurity(table, flags.server.security);
+  AddProcess(table, flags);
 
   try {
     app.parse(argc, argv);
-    if (flags.listen.empty()) flags.listen = DefaultAddresses();
-    flags.log_level = ParseLogLevel(log_level);
-    Check(flags);
+    Finish(app, flags);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kExitUsage;
   }

@@ -3,23 +3,24 @@
 #ifndef WARPFOLD_SERVER_FLAGS_H_
 #define WARPFOLD_SERVER_FLAGS_H_
 
+#include <chrono>
 #include <string>
 #include <variant>
-#include <vector>
 
 #include "server/log.h"
+#include "server/rpc/server.h"
 
 namespace warpfold::server {
 
 struct Flags {
-  std::vector<std::string> listen;
+  rpc::ServerOptions server;  // With the contents of the token and TLS files.
   std::string backend = "auto";
   int device = 0;
-  int streams = 8;
   int staging_mib = 8;
-  int memory_mib = 0;
   int cpu_threads = 0;
+  std::chrono::milliseconds drain = std::chrono::seconds(10);
   log::Level log_level = log::Level::kInfo;
+  log::Format log_format = log::Format::kText;
   int ready_fd = -1;
   int parent_fd = -1;
 };

@@ -1,6 +1,7 @@
 #include "server/lifetime.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -10,7 +11,9 @@
 #include <filesystem>
 #include <optional>
 #include <string_view>
+#include <thread>
 
+#include "server/log.h"
 #include "server/rpc/address.h"
 
 namespace warpfold::server {
@@ -25,7 +28,7 @@ bool AtEnd(int fd) {
 
 }  // namespace
 
-StopWatcher::StopWatcher(int parent_fd) : parent_fd_(parent_fd) {
+StopWatcher::StopWatcher(int parent_fd) : parent_fd_(parent_fd), loss_fd_(eventfd(0, EFD_CLOEXEC)) {
   std::signal(SIGPIPE, SIG_IGN);  // The parent may be gone when we write to it.
   sigset_t signals;
   sigemptyset(&signals);
@@ -37,18 +40,33 @@ StopWatcher::StopWatcher(int parent_fd) : parent_fd_(parent_fd) {
   if (signal_fd_ >= 0) pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-StopWatcher::~StopWatcher() { close(signal_fd_); }
+StopWatcher::~StopWatcher() {
+  close(signal_fd_);
+  close(loss_fd_);
+}
+
+void StopWatcher::ReportDeviceLost() const { eventfd_write(loss_fd_, 1); }
 
 Stop StopWatcher::Poll(int timeout_ms) const {
   // poll() skips a negative descriptor. The signal is left unread, so it stays pending.
-  std::array<pollfd, 2> watched = {
-      {{.fd = parent_fd_, .events = POLLIN}, {.fd = signal_fd_, .events = POLLIN}}};
+  std::array<pollfd, 3> watched = {{{.fd = parent_fd_, .events = POLLIN},
+                                    {.fd = signal_fd_, .events = POLLIN},
+                                    {.fd = loss_fd_, .events = POLLIN}}};
   do {
     if (poll(watched.data(), watched.size(), timeout_ms) <= 0) continue;
+    if (watched[2].revents != 0) return Stop::kDeviceLost;
     if (watched[0].revents != 0 && AtEnd(parent_fd_)) return Stop::kParentGone;
     if (watched[1].revents != 0) return Stop::kSignal;
   } while (timeout_ms < 0);
   return Stop::kNotYet;
+}
+
+void ExitAfter(std::chrono::milliseconds time, int status) {
+  std::thread([time, status] {
+    std::this_thread::sleep_for(time);
+    log::Write(log::Level::kError, "exiting with work that has not stopped");
+    _exit(status);
+  }).detach();
 }
 
 void AnnounceReady(int fd, std::span<const std::string> addresses) {

@@ -3,13 +3,14 @@
 #ifndef WARPFOLD_SERVER_LIFETIME_H_
 #define WARPFOLD_SERVER_LIFETIME_H_
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
 
 namespace warpfold::server {
 
-enum class Stop : uint8_t { kNotYet, kSignal, kParentGone };
+enum class Stop : uint8_t { kNotYet, kSignal, kParentGone, kDeviceLost };
 
 // Watches for SIGTERM and SIGINT, and for end-of-file on a parent's descriptor. Make it before any
 // thread starts: it blocks the signals, so that one which comes during start-up is kept.
@@ -25,12 +26,19 @@ class StopWatcher {
   Stop Check() const { return Poll(0); }
   Stop Wait() const { return Poll(-1); }
 
+  // From any thread.
+  void ReportDeviceLost() const;
+
  private:
   Stop Poll(int timeout_ms) const;
 
   int parent_fd_;
   int signal_fd_;
+  int loss_fd_;
 };
+
+// Ends the process with this status if it still runs by then, as it would with a hung device.
+void ExitAfter(std::chrono::milliseconds time, int status);
 
 // Writes the addresses to the descriptor, one a line, and closes it.
 void AnnounceReady(int fd, std::span<const std::string> addresses);

@@ -5,19 +5,25 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 
 namespace warpfold::log {
 
 enum class Level : uint8_t { kDebug, kInfo, kWarn, kError, kOff };
 
+enum class Format : uint8_t { kText, kJson };
+
 // From "debug", "info", "warn", "error" or "off".
 std::optional<Level> ParseLevel(std::string_view name);
 
-// Sets the least level that is written; until then it is kInfo. It also takes over gRPC's own log,
-// where gRPC has a hook for that. Call it before any thread starts.
-void Configure(Level least);
+// Sets the least level that is written, which until then is kInfo, and the secrets that never are.
+// It also takes over the logs of gRPC and Protobuf. Call it before any thread starts.
+void Configure(Level least, Format format = Format::kText,
+               std::span<const std::string> secrets = {});
 
+// Writes one line, whatever the message holds: a byte that is not printable ASCII becomes \xNN.
 // Thread-safe.
 void Write(Level level, std::string_view message);
 

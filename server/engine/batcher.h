@@ -4,6 +4,7 @@
 #define WARPFOLD_SERVER_ENGINE_BATCHER_H_
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -41,6 +42,7 @@ class Batcher {
     {
       const std::lock_guard lock(mutex_);
       queues_[load.Within(limits_.small) ? kSmall : kLarge].push_back({std::move(item), load});
+      ++size_;
     }
     ready_.notify_one();
   }
@@ -49,6 +51,7 @@ class Batcher {
     {
       const std::lock_guard lock(mutex_);
       queues_[kSlow].push_back({std::move(item), {}});
+      ++size_;
     }
     ready_.notify_all();  // The first to wake may decline it.
   }
@@ -69,13 +72,11 @@ class Batcher {
       queue.pop_front();
     } while (last_ == kSmall && !queue.empty() &&
              (total + queue.front().load).Within(limits_.batch));
+    size_ -= std::ssize(batch);
     return true;
   }
 
-  int64_t size() const {
-    const std::lock_guard lock(mutex_);
-    return std::ssize(queues_[kSmall]) + std::ssize(queues_[kLarge]) + std::ssize(queues_[kSlow]);
-  }
+  int64_t size() const { return size_; }
 
   // Lets the takers go, once they have taken everything.
   void Close() {
@@ -109,10 +110,11 @@ class Batcher {
   }
 
   const BatchLimits limits_;
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::condition_variable ready_;
   std::array<std::deque<Entry>, kKinds> queues_;
-  int last_ = kSlow;  // The kind that had the last turn.
+  std::atomic<int64_t> size_ = 0;  // Every new call reads it, so it needs no lock.
+  int last_ = kSlow;               // The kind that had the last turn.
   bool closed_ = false;
 };
 

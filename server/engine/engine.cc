@@ -89,7 +89,9 @@ void Engine::Serve(core::Lane& lane, bool runs_steps) {
     const Step& step = wanted.front().step;  // One that has a step is alone.
     const int64_t requests = step ? 1 : CountRequests(tasks);
     const Clock::time_point start = Clock::now();
-    const absl::Status status = step ? Run(lane, step) : Run(lane, tasks);
+    ++busy_;
+    const absl::Status status = step ? Run(lane, step) : Run(lane, tasks, requests);
+    --busy_;
     const Clock::duration computing = Clock::now() - start;
     for (const Queued& queued : wanted) {
       queued.work->Done(
@@ -98,21 +100,43 @@ void Engine::Serve(core::Lane& lane, bool runs_steps) {
   }
 }
 
-absl::Status Engine::Run(core::Lane& lane, std::span<const core::Task> tasks) const {
-  if (tasks.empty()) return absl::OkStatus();
+absl::Status Engine::Run(core::Lane& lane, std::span<const core::Task> tasks, int64_t requests) {
+  if (lost_ || tasks.empty()) return health();
   const absl::Status status = lane.Run(tasks).status();
-  return status.ok() ? status : DeviceFault(status);
+  return status.ok() ? health() : DeviceFault(status, requests);
 }
 
-absl::Status Engine::Run(core::Lane& lane, const Step& step) const {
+// A step runs even on a lost device, because it may be the one that frees its request's memory.
+absl::Status Engine::Run(core::Lane& lane, const Step& step) {
   const absl::Status status = step(lane);
-  return status.ok() || IsRefusal(status) ? status : DeviceFault(status);
+  if (lost_) return loss_;
+  return status.ok() || IsRefusal(status) ? status : DeviceFault(status, 1);
 }
 
-absl::Status Engine::DeviceFault(const absl::Status& status) const {
-  // The callers did nothing wrong, so another try, or another server, may succeed.
-  return {absl::IsResourceExhausted(status) ? status.code() : absl::StatusCode::kUnavailable,
+absl::Status Engine::DeviceFault(const absl::Status& status, int64_t requests) {
+  Probe();
+  if (lost_) return loss_;
+  // The callers did nothing wrong, so another try, or another server, may succeed. That holds too
+  // for requests that ran out of memory together.
+  const bool too_large = absl::IsResourceExhausted(status) && requests == 1;
+  return {too_large ? status.code() : absl::StatusCode::kUnavailable,
           fmt::format("the {} back end failed: {}", backend().name, std::string(status.message()))};
+}
+
+void Engine::Probe() {
+  if (lost_) return;
+  const absl::StatusOr<int64_t> in_use = backend_.Probe();
+  if (in_use.ok()) {
+    device_bytes_in_use_ = *in_use;
+    return;
+  }
+  std::call_once(losing_, [&] {
+    loss_ =
+        absl::UnavailableError(fmt::format("the {} back end has lost its device: {}",
+                                           backend().name, std::string(in_use.status().message())));
+    lost_ = true;
+    if (on_loss_) on_loss_(loss_);
+  });
 }
 
 }  // namespace warpfold::engine

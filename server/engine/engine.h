@@ -7,12 +7,15 @@
 #define WARPFOLD_SERVER_ENGINE_ENGINE_H_
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -49,7 +52,7 @@ class Work {
 
   // Called once for each submission, on a lane's thread, when the device is done with the tasks.
   // It may destroy the work, or submit it again. A fault of the device is UNAVAILABLE, or
-  // RESOURCE_EXHAUSTED if it ran out of memory.
+  // RESOURCE_EXHAUSTED if this work alone ran it out of memory.
   virtual void Done(const absl::Status& status, const Execution& execution) = 0;
 };
 
@@ -91,6 +94,22 @@ class Engine {
   // How many submissions wait for a lane.
   int64_t queued() const { return batcher_.size(); }
 
+  // How many lanes are running work.
+  int busy() const { return busy_; }
+
+  // Asks whether the device is lost for good. The engine does so itself after each fault.
+  void Probe();
+
+  // As of the last probe.
+  int64_t device_bytes_in_use() const { return device_bytes_in_use_; }
+
+  // OK until a probe fails. From then on it is UNAVAILABLE, and all work ends with it.
+  absl::Status health() const { return lost_ ? loss_ : absl::OkStatus(); }
+
+  // Has `notify` called once, with health(), by the thread whose probe fails. Set it before any
+  // work or probe.
+  void OnLoss(std::function<void(const absl::Status&)> notify) { on_loss_ = std::move(notify); }
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -103,13 +122,19 @@ class Engine {
   Engine(core::Backend& backend, const Options& options);
 
   void Serve(core::Lane& lane, bool runs_steps);
-  absl::Status Run(core::Lane& lane, std::span<const core::Task> tasks) const;
-  absl::Status Run(core::Lane& lane, const Step& step) const;
-  absl::Status DeviceFault(const absl::Status& status) const;
+  absl::Status Run(core::Lane& lane, std::span<const core::Task> tasks, int64_t requests);
+  absl::Status Run(core::Lane& lane, const Step& step);
+  absl::Status DeviceFault(const absl::Status& status, int64_t requests);
 
   core::Backend& backend_;
   core::MemoryBudget budget_;
   Batcher<Queued> batcher_;
+  std::atomic<int> busy_ = 0;
+  std::atomic<int64_t> device_bytes_in_use_ = 0;
+  std::function<void(const absl::Status&)> on_loss_;
+  std::once_flag losing_;
+  absl::Status loss_;  // Written once, before `lost_`.
+  std::atomic<bool> lost_ = false;
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "kernels/core/element.h"
@@ -24,6 +25,12 @@ int64_t GroupsFor(const Input& keys) {
   return groups;
 }
 
+// The budget and the device know of no flags.
+absl::Status NameMemoryFlag(const absl::Status& status) {
+  if (!absl::IsResourceExhausted(status)) return status;
+  return absl::ResourceExhaustedError(std::string(status.message()) + " (--memory-mib)");
+}
+
 }  // namespace
 
 GroupedRun::GroupedRun(Engine& engine, Reduction& reduction)
@@ -31,7 +38,7 @@ GroupedRun::GroupedRun(Engine& engine, Reduction& reduction)
 
 bool GroupedRun::AdmissionReadsData() const {
   if (const auto* by = Grouped<ByOffsets>()) return by->offsets.source == Source::kInline;
-  if (const auto* by = Grouped<ByKeys>()) return !by->groups;
+  if (const auto* by = Grouped<ByKeys>()) return !by->groups || reduction_.keys_have_empty_rows();
   return false;
 }
 
@@ -40,9 +47,11 @@ absl::Status GroupedRun::Admit() {
   if (const auto* by = Grouped<core::ByBlock>()) return Begin(*by);
   if (const auto* by = Grouped<ByKeys>()) {
     const Input& keys = by->keys;
-    return Begin(core::ByKeys{.dtype = keys.dtype,
-                              .rank = reduction_.key_rank(),
-                              .groups = by->groups ? *by->groups : GroupsFor(keys)});
+    WARPFOLD_RETURN_IF_ERROR(
+        Begin(core::ByKeys{.dtype = keys.dtype,
+                           .rank = reduction_.key_rank(),
+                           .groups = by->groups ? *by->groups : GroupsFor(keys)}));
+    return CheckKeysOfEmptyRows(keys.data);
   }
   const Input& offsets = Grouped<ByOffsets>()->offsets;
   const Shape& shape = reduction_.offsets_shape();
@@ -53,8 +62,8 @@ absl::Status GroupedRun::Admit() {
 }
 
 absl::Status GroupedRun::ReserveOffsets(int64_t count) {
-  return offsets_lease_.Resize(
-      std::max(offsets_lease_.bytes(), core::SaturatingProduct(count, sizeof(int64_t))));
+  return NameMemoryFlag(offsets_lease_.Resize(
+      std::max(offsets_lease_.bytes(), core::SaturatingProduct(count, sizeof(int64_t)))));
 }
 
 absl::Status GroupedRun::AddOffsets(Bytes data) {
@@ -101,8 +110,34 @@ absl::StatusOr<core::GroupedPlan> GroupedRun::MakePlan(core::Grouping grouping) 
 
 absl::Status GroupedRun::Begin(core::Grouping grouping) {
   WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
-  WARPFOLD_ASSIGN_OR_RETURN(
-      core_, core::GroupedReduction::Create(engine_.device(), engine_.budget(), std::move(plan)));
+  auto made = core::GroupedReduction::Create(engine_.device(), engine_.budget(), std::move(plan));
+  if (!made.ok()) return NameMemoryFlag(made.status());
+  core_ = *std::move(made);
+  return CheckGroups(0);
+}
+
+absl::Status GroupedRun::CheckGroups(int64_t elements) const {
+  const int64_t groups = core_->plan().Groups(elements);
+  const int64_t limit = reduction_.limits().max_groups;
+  if (groups <= limit) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      fmt::format("the request has {} groups; the limit is {} (--max-groups)", groups, limit));
+}
+
+// The kernels check each key as they use it, and never use one whose row is empty.
+absl::Status GroupedRun::CheckKeysOfEmptyRows(Bytes keys) {
+  if (!reduction_.keys_have_empty_rows()) return absl::OkStatus();
+  const core::ByKeys& by = *core_->plan().keys();
+  const int64_t count = std::ssize(keys) / core::Info(by.dtype).bytes;
+  for (int64_t i = 0; i < count; ++i, ++keys_checked_) {
+    const int64_t key = core::LoadInteger(by.dtype, keys.data(), i);
+    if (key >= 0 && key < by.groups) continue;
+    return absl::InvalidArgumentError(
+        fmt::format("the key at position {} is {}, which is outside [0, {})", keys_checked_,
+                    core::IsUnsigned(by.dtype) ? std::to_string(static_cast<uint64_t>(key))
+                                               : std::to_string(key),
+                    by.groups));
+  }
   return absl::OkStatus();
 }
 
@@ -113,13 +148,14 @@ absl::Status GroupedRun::Add(core::Lane& lane, const Chunk& chunk) {
     return absl::InvalidArgumentError(
         "streamed offsets must come first, in chunks that hold nothing else");
   }
+  WARPFOLD_RETURN_IF_ERROR(CheckKeysOfEmptyRows(chunk.keys));
   return part.task.count > 0 ? Take(lane, part) : absl::OkStatus();
 }
 
 absl::Status GroupedRun::Finish(core::Lane& lane) {
   WARPFOLD_ASSIGN_OR_RETURN(const Part part, reduction_.Rest());
   WARPFOLD_RETURN_IF_ERROR(Take(lane, part));
-  return core_->Finish(lane);
+  return NameMemoryFlag(core_->Finish(lane));
 }
 
 absl::Status GroupedRun::Take(core::Lane& lane, const Part& part) {
@@ -127,7 +163,9 @@ absl::Status GroupedRun::Take(core::Lane& lane, const Part& part) {
   const core::Task& task = part.task;
   if (task.count == 0) return absl::OkStatus();
   elements_ += task.count;
-  return core_->Add(lane, {.a = task.a, .b = task.b, .keys = part.keys, .count = task.count});
+  WARPFOLD_RETURN_IF_ERROR(CheckGroups(elements_));
+  return NameMemoryFlag(
+      core_->Add(lane, {.a = task.a, .b = task.b, .keys = part.keys, .count = task.count}));
 }
 
 int64_t GroupedRun::ValueBytes() const {

@@ -56,6 +56,8 @@ class GroupedRun {
   absl::Status EndOffsets();
   absl::StatusOr<core::GroupedPlan> MakePlan(core::Grouping grouping) const;
   absl::Status Begin(core::Grouping grouping);
+  absl::Status CheckGroups(int64_t elements) const;
+  absl::Status CheckKeysOfEmptyRows(Bytes keys);
   absl::Status Take(core::Lane& lane, const Part& part);
 
   Engine& engine_;
@@ -64,6 +66,7 @@ class GroupedRun {
   std::vector<int64_t> offsets_;                  // Until they end, and move into the plan.
   std::unique_ptr<core::GroupedReduction> core_;  // Null until then.
   int64_t elements_ = 0;
+  int64_t keys_checked_ = 0;
   size_t op_ = 0;  // Where Read() goes on.
   int64_t first_ = 0;
 };

@@ -17,9 +17,9 @@ bool IsStreamed(const std::optional<Input>& input) {
 }
 
 absl::StatusOr<Shape> ShapeOf(const Request& request) {
-  absl::StatusOr<Shape> a = Shape::Of("input a", request.a);
+  absl::StatusOr<Shape> a = Shape::Of("input a", request.a, request.limits.max_rank);
   if (!a.ok() || !request.b) return a;
-  absl::StatusOr<Shape> b = Shape::Of("input b", *request.b);
+  absl::StatusOr<Shape> b = Shape::Of("input b", *request.b, request.limits.max_rank);
   if (!b.ok()) return b;
   return Shape::Common(*a, *b);
 }
@@ -38,12 +38,12 @@ const std::byte* Locate(const Input& input, Bytes part, int64_t position) {
   return input.data.data() + position * core::Info(input.dtype).bytes;
 }
 
-absl::StatusOr<Shape> ShapeOfIntegers(std::string_view name, const Input& input) {
+absl::StatusOr<Shape> ShapeOfIntegers(std::string_view name, const Input& input, int max_rank) {
   if (core::IsFloat(input.dtype) || input.dtype == core::DType::kBool) {
     return absl::InvalidArgumentError(
         fmt::format("{} must hold integers, not {}", name, core::Info(input.dtype).name));
   }
-  return Shape::Of(name, input);
+  return Shape::Of(name, input, max_rank);
 }
 
 }  // namespace
@@ -66,13 +66,15 @@ Reduction::Reduction(core::Plan plan, Shape shape, const Request& request)
       shape_(std::move(shape)),
       a_(request.a),
       b_(request.b),
-      grouping_(request.grouping) {}
+      grouping_(request.grouping),
+      limits_(request.limits) {}
 
 absl::Status Reduction::CheckIndex() {
   if (!grouping_) return absl::OkStatus();
   if (const auto* by = std::get_if<ByOffsets>(&*grouping_)) {
     offsets_ = by->offsets;
-    WARPFOLD_ASSIGN_OR_RETURN(index_shape_, ShapeOfIntegers("input offsets", by->offsets));
+    WARPFOLD_ASSIGN_OR_RETURN(index_shape_,
+                              ShapeOfIntegers("input offsets", by->offsets, limits_.max_rank));
     if (index_shape_->rank() != 1) {
       return absl::InvalidArgumentError(fmt::format(
           "the offsets must have one axis, but their shape is {}", index_shape_->Text()));
@@ -80,7 +82,8 @@ absl::Status Reduction::CheckIndex() {
   }
   if (const auto* by = std::get_if<ByKeys>(&*grouping_)) {
     keys_ = by->keys;
-    WARPFOLD_ASSIGN_OR_RETURN(const Shape keys, ShapeOfIntegers("input keys", by->keys));
+    WARPFOLD_ASSIGN_OR_RETURN(const Shape keys,
+                              ShapeOfIntegers("input keys", by->keys, limits_.max_rank));
     WARPFOLD_RETURN_IF_ERROR(shape_.MatchKeys(keys, a_.dtype));
     if (IsStreamed(keys_) && !by->groups) {
       return absl::InvalidArgumentError("streamed keys need `groups` in the header");

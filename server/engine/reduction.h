@@ -30,9 +30,13 @@ class Reduction {
   const core::Plan& plan() const { return plan_; }
   const Shape& shape() const { return shape_; }
   const std::optional<Grouping>& grouping() const { return grouping_; }
+  const RequestLimits& limits() const { return limits_; }
 
   // The number of axes that the keys have, if there are keys.
   int key_rank() const { return index_shape_->rank(); }
+
+  // Whether there are keys, and their rows hold no elements.
+  bool keys_have_empty_rows() const { return columns_ == 0; }
 
   // The shape of the offsets, if there are offsets.
   const Shape& offsets_shape() const { return *index_shape_; }
@@ -65,6 +69,7 @@ class Reduction {
   const Input a_;
   const std::optional<Input> b_;
   const std::optional<Grouping> grouping_;
+  const RequestLimits limits_;
   std::optional<Input> keys_;
   std::optional<Input> offsets_;
   std::optional<Shape> index_shape_;  // Of the keys or the offsets.

@@ -46,12 +46,21 @@ struct ByKeys {
 
 using Grouping = std::variant<core::ByAxes, core::ByBlock, ByOffsets, ByKeys>;
 
+// The most axes that the kernels can take.
+inline constexpr int kMaxRank = 32;
+
+struct RequestLimits {
+  int max_rank = kMaxRank;
+  int64_t max_groups = int64_t{1} << 32;
+};
+
 struct Request {
   std::vector<core::Op> ops;
   Input a;
   std::optional<Input> b;
   core::Options options;
   std::optional<Grouping> grouping;
+  RequestLimits limits;
 };
 
 // The next elements of the streamed inputs.

@@ -19,12 +19,12 @@ absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, 
   return std::ssize(data) / type.bytes;
 }
 
-absl::StatusOr<Shape> Shape::Of(std::string_view name, const Input& input) {
+absl::StatusOr<Shape> Shape::Of(std::string_view name, const Input& input, int max_rank) {
   Shape shape;
   if (input.shape) {
-    if (input.shape->size() > kMaxRank) {
-      return absl::InvalidArgumentError(
-          fmt::format("{} has {} axes; the limit is {}", name, input.shape->size(), kMaxRank));
+    if (std::ssize(*input.shape) > max_rank) {
+      return absl::InvalidArgumentError(fmt::format("{} has {} axes; the limit is {} (--max-rank)",
+                                                    name, input.shape->size(), max_rank));
     }
     shape.dims_.assign(input.shape->begin(), input.shape->end());
     if (absl::Status status = shape.Measure(name, input.dtype); !status.ok()) return status;

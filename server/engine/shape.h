@@ -15,8 +15,6 @@
 
 namespace warpfold::engine {
 
-inline constexpr int kMaxRank = 32;
-
 // The number of elements in `data`, which must be whole. `name` says whose data it is.
 absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, Bytes data);
 
@@ -25,7 +23,7 @@ absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, 
 class Shape {
  public:
   // Checks the input's shape against its data, if that is inline.
-  static absl::StatusOr<Shape> Of(std::string_view name, const Input& input);
+  static absl::StatusOr<Shape> Of(std::string_view name, const Input& input, int max_rank);
 
   // The shape that inputs a and b share. It is open only if both are.
   static absl::StatusOr<Shape> Common(const Shape& a, const Shape& b);

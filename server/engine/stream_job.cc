@@ -12,6 +12,7 @@ void StreamJob::Start(absl::StatusOr<Request> request) {
   if (!reduction.ok()) return Fail(reduction.status());
 
   Lock lock(mutex_);
+  if (stopped_) return;
   reduction_ = *std::move(reduction);
   for (int i = 0; i < kWindow; ++i) {
     free_.push_back(&slots_.emplace_back(*this, i, reduction_->plan()));
@@ -56,6 +57,13 @@ void StreamJob::End() {
 void StreamJob::Fail(const absl::Status& status) {
   Lock lock(mutex_);
   if (stopped_) return;
+  Stop(status);
+  Advance(std::move(lock));
+}
+
+void StreamJob::Abort(const absl::Status& status) {
+  Lock lock(mutex_);
+  if (completed_) return;
   Stop(status);
   Advance(std::move(lock));
 }
@@ -126,6 +134,10 @@ void StreamJob::Stop(const absl::Status& status) {
 void StreamJob::Advance(Lock lock) {
   if (!stopped_) {
     if (reading_ != nullptr || free_.empty()) return;
+    if (running_ == width_) {
+      if (!caller_.Widen()) return;
+      ++width_;
+    }
     reading_ = &TakeFreeSlot();
     // Under the lock, or another thread could complete the call and destroy the caller first.
     caller_.Read(reading_->index);
@@ -148,6 +160,7 @@ void StreamJob::Advance(Lock lock) {
   }
   if (writing_) return;
   // Only one thread gets here: answers are ignored from now on, and no lane has a slot to release.
+  completed_ = true;
   lock.unlock();
   const Execution execution = execution_;
   caller_.Complete(LastPiece(), execution);

@@ -40,6 +40,10 @@ class StreamJob {
     // this call. The chunk's bytes must last until the same slot is asked for again.
     virtual void Read(int slot) = 0;
 
+    // Whether there is memory for one more slot than those used so far. The first is not asked for.
+    // Without it, the job waits for a slot that it has used before.
+    virtual bool Widen() { return true; }
+
     // Makes a piece of the results ready to write. Called on a lane's thread, perhaps while the
     // piece before is being written.
     virtual absl::Status Prepare(std::span<const Result> piece) = 0;
@@ -62,6 +66,10 @@ class StreamJob {
   void End();
   void Fail(const absl::Status& status);
   void Written(const absl::Status& status);
+
+  // Ends the job with this error at any point, even before Start(), unless it has ended. Its memory
+  // returns without a wait for any Read() or Write().
+  void Abort(const absl::Status& status);
 
  private:
   struct Slot final : Work {
@@ -108,6 +116,8 @@ class StreamJob {
   std::vector<Slot*> free_;  // A stack, so that a slow sender reuses one warm buffer.
   Slot* reading_ = nullptr;
   int running_ = 0;
+  int width_ = 1;  // How many slots may be in use at once.
+  bool completed_ = false;
   bool stopped_ = false;  // No more chunks are wanted.
   absl::Status status_;
   Execution execution_;

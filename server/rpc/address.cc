@@ -1,6 +1,8 @@
 #include "server/rpc/address.h"
 
+#include <arpa/inet.h>
 #include <fmt/core.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -49,11 +51,7 @@ absl::Status CheckAddress(const std::string& address) {
     return absl::InvalidArgumentError(fmt::format("the path in {} has {} bytes; it needs 1 to {}",
                                                   address, path->size(), kMaxPathBytes));
   }
-  const size_t colon = address.rfind(':');
-  uint16_t port = 0;
-  if (colon != std::string::npos && colon > 0 && ParseNumber(address.substr(colon + 1), 10, port)) {
-    return absl::OkStatus();
-  }
+  if (SplitHostPort(address)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       fmt::format("'{}' is neither HOST:PORT, with a port up to 65535, nor unix:PATH", address));
 }
@@ -69,6 +67,34 @@ std::optional<std::string> SocketPath(const std::string& address) {
     if (escaped) i += 2;
   }
   return path;
+}
+
+std::optional<HostPort> SplitHostPort(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  uint16_t port = 0;
+  if (address.starts_with(kUnixScheme) || colon == std::string::npos || colon == 0 ||
+      !ParseNumber(address.substr(colon + 1), 10, port)) {
+    return std::nullopt;
+  }
+  const bool bracketed = address.front() == '[' && address[colon - 1] == ']';
+  return HostPort{.host = bracketed ? address.substr(1, colon - 2) : address.substr(0, colon),
+                  .port = port};
+}
+
+std::string WithPort(const std::string& address, int port) {
+  return fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
+}
+
+bool IsLocal(const std::string& address) {
+  const std::optional<HostPort> tcp = SplitHostPort(address);
+  if (!tcp) return SocketPath(address).has_value();
+  in_addr v4 = {};
+  if (inet_pton(AF_INET, tcp->host.c_str(), &v4) == 1) {
+    return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  in6_addr v6 = {};
+  if (inet_pton(AF_INET6, tcp->host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
+  return tcp->host == "localhost";
 }
 
 absl::Status RemoveStaleSocket(const std::string& path) {

@@ -10,11 +10,28 @@
 
 namespace warpfold::rpc {
 
+inline constexpr const char* kPortUnavailable =
+    "the port is taken or reserved, or the host is not local";
+
 // INVALID_ARGUMENT unless it is HOST:PORT, or unix:PATH with a path that fits a socket address.
 absl::Status CheckAddress(const std::string& address);
 
 // The path in unix:PATH, with its percent escapes decoded as gRPC decodes them. Nothing for TCP.
 std::optional<std::string> SocketPath(const std::string& address);
+
+struct HostPort {
+  std::string host;  // Without the brackets of an IPv6 address.
+  int port = 0;
+};
+
+// Nothing unless it is HOST:PORT.
+std::optional<HostPort> SplitHostPort(const std::string& address);
+
+// HOST:PORT with another port.
+std::string WithPort(const std::string& address, int port);
+
+// Whether only this machine can reach it: a Unix socket, a loopback address, or localhost.
+bool IsLocal(const std::string& address);
 
 // Removes a socket that no server listens on. Fails if anything else is at the path.
 absl::Status RemoveStaleSocket(const std::string& path);

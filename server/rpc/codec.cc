@@ -152,13 +152,14 @@ void CopyBits(std::span<const uint64_t> values, google::protobuf::RepeatedField<
 
 }  // namespace
 
-absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message) {
+absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message,
+                                       const engine::RequestLimits& limits) {
   if (message.operations_size() > kMaxOperations) {
     return absl::ResourceExhaustedError(
         fmt::format("the request has {} operations; the limit is {}", message.operations_size(),
                     kMaxOperations));
   }
-  engine::Request request;
+  engine::Request request = {.limits = limits};
   request.ops.reserve(message.operations_size());
   for (const int number : message.operations()) {
     const std::optional<core::Op> op = Operations().FromWire(number);

@@ -15,7 +15,8 @@ namespace warpfold::rpc {
 inline constexpr int kMaxOperations = 128;
 
 // The results are views of the messages. Shapes, lengths and options are the engine's to check.
-absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message);
+absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message,
+                                       const engine::RequestLimits& limits = {});
 engine::Chunk Decode(const v1::Chunk& message);
 
 v1::Operation Encode(core::Op op);

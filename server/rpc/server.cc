@@ -1,44 +1,41 @@
 #include "server/rpc/server.h"
 
 #include <fmt/core.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpc/grpc.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
-#include <mutex>
+#include <algorithm>
+#include <condition_variable>
 #include <optional>
-#include <tuple>
 #include <utility>
 
-#include "grpc/health/v1/health.pb.h"
+#include "kernels/core/status_macros.h"
+#include "server/log.h"
 #include "server/rpc/address.h"
+#include "server/rpc/calls.h"
+#include "server/rpc/metrics_port.h"
 #include "server/rpc/service.h"
+#include "server/rpc/transport.h"
 
 namespace warpfold::rpc {
 namespace {
 
-void EnableStandardServices() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    // Links the health protocol's descriptors in, so that reflection can describe that service.
-    std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
-  });
-}
+using std::chrono::milliseconds;
 
-void Configure(grpc::ServerBuilder& builder) {
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
-  // Otherwise a second server would quietly take a share of this one's connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // A chunk should arrive in one frame and few reads, with no wait for the window to open.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxMessageBytes);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMaxMessageBytes);
-  builder.AddChannelArgument(GRPC_ARG_TCP_READ_CHUNK_SIZE, 1 << 20);
-  builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, kMaxMessageBytes);
+constexpr milliseconds kProbePeriod(1000);
+
+// After the last call, how long clients have to take what is on its way and hang up.
+constexpr milliseconds kLinger(250);
+
+// False if it is told to stop first.
+bool Sleep(const std::stop_token& stop, milliseconds time) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  return !std::condition_variable_any().wait_for(lock, stop, time,
+                                                 [&] { return stop.stop_requested(); });
 }
 
 absl::Status CannotListen(const std::string& address, const std::string& why) {
@@ -61,13 +58,30 @@ absl::Status Prepare(const std::vector<std::string>& addresses) {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(core::Backend& backend,
                                                       const ServerOptions& options) {
-  absl::StatusOr<std::unique_ptr<engine::Engine>> engine =
-      engine::Engine::Start(backend, options.engine);
-  if (!engine.ok()) return engine.status();
+  WARPFOLD_ASSIGN_OR_RETURN(auto engine, engine::Engine::Start(backend, options.engine));
+  return Start(std::move(engine), options);
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::unique_ptr<engine::Engine> engine,
+                                                      const ServerOptions& options) {
+  WARPFOLD_RETURN_IF_ERROR(CheckTls(options.security));
+  engine->Probe();
+  WARPFOLD_RETURN_IF_ERROR(engine->health());
+
   std::unique_ptr<Server> server(new Server());
-  server->engine_ = *std::move(engine);
-  server->service_ = NewService(*server->engine_);
-  if (absl::Status status = server->Listen(options.listen); !status.ok()) return status;
+  Server* const self = server.get();
+  self->engine_ = std::move(engine);
+  self->calls_ = std::make_unique<Calls>(*self->engine_, options.limits, options.security);
+  self->service_ = NewService(*self->engine_, options.limits);
+  self->engine_->OnLoss([self, notify = options.on_device_lost](const absl::Status& loss) {
+    log::Write(log::Level::kError, std::string(loss.message()));
+    self->StopServing(loss);
+    self->calls_->CutAll(loss);
+    if (notify) notify();
+  });
+  WARPFOLD_RETURN_IF_ERROR(self->Listen(options.listen, options.security));
+  WARPFOLD_RETURN_IF_ERROR(self->OpenMetricsPort(options.metrics_listen));
+  self->watcher_ = std::jthread([self](const std::stop_token& stop) { self->Watch(stop); });
   return server;
 }
 
@@ -75,41 +89,84 @@ Server::Server() = default;
 
 Server::~Server() { Shutdown({}); }
 
-absl::Status Server::Listen(const std::vector<std::string>& addresses) {
-  if (absl::Status status = Prepare(addresses); !status.ok()) return status;
+Usage Server::usage() const { return calls_->usage(); }
+
+absl::Status Server::OpenMetricsPort(const std::string& address) {
+  if (address.empty()) return absl::OkStatus();
+  const auto serving = [this] { return !calls_->closed(); };
+  auto port = MetricsPort::Open(
+      address, {.metrics = [this, serving] { return calls_->metrics().Render(usage(), serving()); },
+                .serving = serving});
+  if (!port.ok())
+    return CannotListen(address + " for metrics", std::string(port.status().message()));
+  metrics_port_ = *std::move(port);
+  metrics_address_ = metrics_port_->address();
+  return absl::OkStatus();
+}
+
+absl::Status Server::Listen(const std::vector<std::string>& addresses, const Security& security) {
+  WARPFOLD_RETURN_IF_ERROR(Prepare(addresses));
   EnableStandardServices();
   grpc::ServerBuilder builder;
-  Configure(builder);
+  Configure(builder, *calls_, security);
   builder.RegisterService(service_.get());
   std::vector<int> ports(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
-    builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports[i]);
+    builder.AddListeningPort(addresses[i], NewCredentials(security), &ports[i]);
   }
+  const std::lock_guard lock(starting_);
   server_ = builder.BuildAndStart();
 
   for (size_t i = 0; i < addresses.size(); ++i) {
     const std::string& address = addresses[i];
     const bool is_socket = SocketPath(address).has_value();
     if (server_ == nullptr && ports[i] == 0) {
-      return CannotListen(address, is_socket
-                                       ? "its folder is missing or not writable"
-                                       : "the port is taken or reserved, or the host is not local");
+      return CannotListen(address,
+                          is_socket ? "its folder is missing or not writable" : kPortUnavailable);
     }
-    addresses_.push_back(
-        is_socket ? address
-                  : fmt::format("{}:{}", address.substr(0, address.rfind(':')), ports[i]));
+    addresses_.push_back(is_socket ? address : WithPort(address, ports[i]));
   }
   if (server_ == nullptr) return absl::InternalError("gRPC could not start the server");
   server_->GetHealthCheckService()->SetServingStatus(kServiceName, true);
   return absl::OkStatus();
 }
 
-void Server::Shutdown(std::chrono::milliseconds grace) {
-  if (engine_ == nullptr) return;
-  if (server_ != nullptr) {
-    server_->GetHealthCheckService()->Shutdown();
-    server_->Shutdown(std::chrono::system_clock::now() + grace);
+// Finds idle calls, and a device that is lost while no call uses it.
+void Server::Watch(const std::stop_token& stop) {
+  const milliseconds idle = calls_->limits().idle;
+  const milliseconds period =
+      idle.count() > 0 ? std::clamp(idle / 4, milliseconds(10), kProbePeriod) : kProbePeriod;
+  while (Sleep(stop, period)) {
+    calls_->CutIdle();
+    engine_->Probe();
   }
+}
+
+void Server::StopServing(const absl::Status& why) {
+  calls_->Close(why);
+  const std::lock_guard lock(starting_);
+  server_->GetHealthCheckService()->Shutdown();
+}
+
+// gRPC's shutdown tells clients to go elsewhere, but then waits until each has hung up, which an
+// idle one does late and a health watcher never. So a second thread waits for the calls alone.
+void Server::Drain(milliseconds grace) {
+  StopServing(absl::UnavailableError("the server is stopping"));
+  const milliseconds linger = std::min(grace, kLinger);
+  const std::jthread closer([&](const std::stop_token& stop) {
+    calls_->AwaitNone(Call::Clock::now() + grace);
+    calls_->CutAll(
+        absl::UnavailableError("the server stopped before the call ended (--drain-seconds)"));
+    if (Sleep(stop, linger)) grpc_server_cancel_all_calls(server_->c_server());
+  });
+  server_->Shutdown(std::chrono::system_clock::now() + grace + 2 * linger);
+}
+
+void Server::Shutdown(milliseconds grace) {
+  if (engine_ == nullptr) return;
+  if (server_ != nullptr) Drain(grace);
+  watcher_ = {};
+  metrics_port_.reset();
   engine_.reset();  // First, since a lane's thread may still be on its way out of gRPC.
   server_.reset();
   for (const std::string& address : addresses_) {

@@ -4,13 +4,20 @@
 #define WARPFOLD_SERVER_RPC_SERVER_H_
 
 #include <chrono>
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <stop_token>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/core/backend.h"
 #include "server/engine/engine.h"
+#include "server/rpc/limits.h"
+#include "server/rpc/metrics.h"
+#include "server/rpc/security.h"
 
 namespace grpc {
 class Server;
@@ -19,10 +26,19 @@ class Service;
 
 namespace warpfold::rpc {
 
+class Calls;
+class MetricsPort;
+
 struct ServerOptions {
   // Each is HOST:PORT or unix:PATH. Port 0 picks a free one.
   std::vector<std::string> listen = {"127.0.0.1:0"};
   engine::Options engine;
+  Limits limits;
+  Security security;
+  std::string metrics_listen;  // HOST:PORT for /metrics and /healthz, or empty for none.
+  // Called once, on any thread, if the device is lost for good. By then the server reports
+  // NOT_SERVING, and has failed its calls with UNAVAILABLE. It must not block.
+  std::function<void()> on_device_lost;
 };
 
 // The reduction service, with the standard health and reflection services beside it.
@@ -33,12 +49,21 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> Start(core::Backend& backend,
                                                        const ServerOptions& options);
 
+  // The same with an engine that has had no work yet, in place of `options.engine`.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(std::unique_ptr<engine::Engine> engine,
+                                                       const ServerOptions& options);
+
   // Shuts down with no grace.
   ~Server();
 
   // Where it listens, in the order asked, with the ports that it picked.
   const std::vector<std::string>& addresses() const { return addresses_; }
   const std::string& address() const { return addresses_.front(); }
+
+  // Empty if it serves no metrics.
+  const std::string& metrics_address() const { return metrics_address_; }
+
+  Usage usage() const;
 
   // Not after Shutdown().
   const engine::Engine& engine() const { return *engine_; }
@@ -50,12 +75,21 @@ class Server {
  private:
   Server();
 
-  absl::Status Listen(const std::vector<std::string>& addresses);
+  absl::Status OpenMetricsPort(const std::string& address);
+  absl::Status Listen(const std::vector<std::string>& addresses, const Security& security);
+  void Watch(const std::stop_token& stop);
+  void StopServing(const absl::Status& why);
+  void Drain(std::chrono::milliseconds grace);
 
   std::unique_ptr<engine::Engine> engine_;
+  std::unique_ptr<Calls> calls_;
   std::unique_ptr<grpc::Service> service_;
+  std::mutex starting_;  // Held while calls may arrive but `server_` is not yet set.
   std::unique_ptr<grpc::Server> server_;
   std::vector<std::string> addresses_;
+  std::unique_ptr<MetricsPort> metrics_port_;
+  std::string metrics_address_;
+  std::jthread watcher_;
 };
 
 }  // namespace warpfold::rpc

@@ -1,26 +1,24 @@
-// The reducing methods take raw bytes and parse them here. Left to gRPC, a malformed message in a
-// stream looks like its end, which would give a wrong answer where the length is open.
-//
-// No call handles OnCancel. Each always awaits either a read or a write, which a cancellation
-// fails, or a lane, which asks first whether the call is cancelled. So each has one way to finish.
+// The service's methods, and its unary calls. Those do not handle OnCancel: a lane asks whether the
+// call is cancelled before it runs, so each has one way to finish.
 
 #include "server/rpc/service.h"
 
 #include <fmt/format.h>
 #include <google/protobuf/arena.h>
-#include <grpcpp/support/proto_buffer_reader.h>
 
 #include <array>
 #include <random>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "kernels/core/status_macros.h"
 #include "server/engine/inline_job.h"
-#include "server/engine/stream_job.h"
-#include "server/log.h"
+#include "server/rpc/calls.h"
 #include "server/rpc/codec.h"
+#include "server/rpc/host.h"
+#include "server/rpc/stream_call.h"
+#include "server/rpc/wire.h"
 #include "server/version.h"
 #include "warpfold/v1/reduction.grpc.pb.h"
 
@@ -28,73 +26,26 @@ namespace warpfold::rpc {
 namespace {
 
 using google::protobuf::Arena;
-using google::protobuf::Message;
-
-// What every call shares.
-struct Host {
-  engine::Engine& engine;
-  std::string instance;
-
-  void Describe(const engine::Execution& execution, v1::Execution& message) const {
-    message.set_backend(engine.backend().name);
-    message.set_instance(instance);
-    message.set_batch_size(execution.batch_size);
-    message.set_queue_seconds(execution.queued.count());
-    message.set_compute_seconds(execution.computing.count());
-  }
-};
 
 std::string NewInstanceName() {
   std::random_device entropy;
   return fmt::format("{:016x}", std::uniform_int_distribution<uint64_t>()(entropy));
 }
 
-// The status that ends a call. Faults of the server's own are logged.
-grpc::Status Conclude(const absl::Status& status) {
-  if (status.ok()) return grpc::Status::OK;
-  const std::string message(status.message());
-  log::Write(absl::IsUnavailable(status) ? log::Level::kError : log::Level::kDebug, message);
-  return {static_cast<grpc::StatusCode>(status.code()), message};
-}
-
-// Merges the bytes into `message`. Copying a ByteBuffer only counts references.
-absl::Status Merge(grpc::ByteBuffer bytes, Message& message) {
-  grpc::ProtoBufferReader reader(&bytes);
-  if (reader.status().ok() &&
-      message.MergeFromBoundedZeroCopyStream(&reader, static_cast<int>(bytes.Length()))) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(
-      fmt::format("the message is not a valid {}", std::string(message.GetTypeName())));
-}
-
-absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {
-  const size_t size = message.ByteSizeLong();
-  if (size > kMaxMessageBytes) {
-    return absl::ResourceExhaustedError(
-        fmt::format("the reply needs {} bytes; the limit is {}. Ask for less in each call", size,
-                    kMaxMessageBytes));
-  }
-  grpc_slice raw = grpc_slice_malloc(size);
-  std::ignore = message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(raw));
-  const grpc::Slice slice(raw, grpc::Slice::STEAL_REF);
-  grpc::ByteBuffer(&slice, 1).Swap(&bytes);
-  return absl::OkStatus();
-}
-
 // How Reduce and ReduceBatch differ.
 
-absl::Status AddRequests(const v1::ReduceRequest& request, engine::InlineJob& job) {
-  job.Add(Decode(request));
+absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits,
+                         v1::ReduceRequest& request, engine::InlineJob& job) {
+  WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
+  job.Add(Decode(request, limits.request));
   return absl::OkStatus();
 }
 
-absl::Status AddRequests(const v1::ReduceBatchRequest& batch, engine::InlineJob& job) {
-  if (batch.requests_size() > kMaxBatchRequests) {
-    return absl::ResourceExhaustedError(fmt::format("the batch has {} requests; the limit is {}",
-                                                    batch.requests_size(), kMaxBatchRequests));
-  }
-  for (const v1::ReduceRequest& request : batch.requests()) job.Add(Decode(request));
+absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits,
+                         v1::ReduceBatchRequest& batch, engine::InlineJob& job) {
+  WARPFOLD_RETURN_IF_ERROR(MergeBatch(bytes, limits.max_batch_requests, batch));
+  for (const v1::ReduceRequest& request : batch.requests())
+    job.Add(Decode(request, limits.request));
   return absl::OkStatus();
 }
 
@@ -120,20 +71,20 @@ absl::Status AddOutcomes(std::span<const engine::Outcome> outcomes,
 
 // A call of Reduce or ReduceBatch. It deletes itself when it finishes. It uses gRPC's default
 // reactor, the only kind whose end costs no hop to another thread.
-template <typename Request, typename Response>
+template <Method kMethod, typename Request, typename Response>
 class UnaryCall final : private engine::InlineJob::Caller {
  public:
-  static grpc::ServerUnaryReactor* Start(const Host& host, grpc::CallbackServerContext& context,
+  static grpc::ServerUnaryReactor* Start(const Host& host, Call& call,
                                          const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) {
-    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-    (new UnaryCall(host, context, *reactor, reply))->Accept(request);
+    grpc::ServerUnaryReactor* reactor = call.DefaultReactor();
+    (new UnaryCall(host, call, *reactor, reply))->Accept(request);
     return reactor;
   }
 
  private:
-  UnaryCall(const Host& host, grpc::CallbackServerContext& context,
-            grpc::ServerUnaryReactor& reactor, grpc::ByteBuffer& reply)
-      : host_(host), context_(context), reactor_(reactor), reply_(reply) {}
+  UnaryCall(const Host& host, Call& call, grpc::ServerUnaryReactor& reactor,
+            grpc::ByteBuffer& reply)
+      : host_(host), call_(call), reactor_(reactor), reply_(reply) {}
 
   template <typename T>
   T& NewMessage() {
@@ -141,137 +92,38 @@ class UnaryCall final : private engine::InlineJob::Caller {
   }
 
   void Accept(const grpc::ByteBuffer& bytes) {
-    auto& request = NewMessage<Request>();
-    absl::Status status = Merge(bytes, request);
-    if (status.ok()) status = AddRequests(request, job_);
-    if (!status.ok()) return Finish(status);
+    const auto size = static_cast<int64_t>(bytes.Length());
+    absl::Status status = call_.Admit(kMethod, size);
+    call_.CountReceived(size);
+    if (status.ok()) status = AddRequests(bytes, host_.limits, NewMessage<Request>(), job_);
+    if (!status.ok()) return Finish(status, {});
     job_.Start(host_.engine);
   }
 
-  bool Cancelled() const override { return context_.IsCancelled(); }
+  bool Cancelled() const override { return call_.IsCancelled(); }
 
   void Complete(absl::StatusOr<std::vector<engine::Outcome>> outcomes,
                 const engine::Execution& execution) override {
     auto& response = NewMessage<Response>();
     const absl::Status status =
         outcomes.ok() ? AddOutcomes(*outcomes, response) : outcomes.status();
-    if (!status.ok()) return Finish(status);
+    if (!status.ok()) return Finish(status, execution);
     host_.Describe(execution, *response.mutable_execution());
-    Finish(Serialize(response, reply_));
+    Finish(Serialize(response, reply_), execution);
   }
 
-  void Finish(const absl::Status& status) {
-    reactor_.Finish(Conclude(status));
+  void Finish(const absl::Status& status, const engine::Execution& execution) {
+    reactor_.Finish(call_.Conclude(status, execution, static_cast<int64_t>(reply_.Length())));
     delete this;
   }
 
   const Host& host_;
-  grpc::CallbackServerContext& context_;
+  Call& call_;
   grpc::ServerUnaryReactor& reactor_;
   grpc::ByteBuffer& reply_;
   alignas(std::max_align_t) std::array<char, 2048> first_block_;  // Enough for a small call.
   Arena arena_{first_block_.data(), first_block_.size()};
   engine::InlineJob job_{*this, kMaxMessageBytes};
-};
-
-// Parses a message of a stream. Parsing afresh would free the buffers of the chunk that `message`
-// held before, so if the bytes begin with a chunk, it merges into that one, emptied.
-absl::Status ParsePart(grpc::ByteBuffer& bytes, v1::ReduceStreamRequest& message) {
-  constexpr uint8_t kChunkTag = v1::ReduceStreamRequest::kChunkFieldNumber << 3 | 2;
-  const void* start = nullptr;
-  int size = 0;
-  grpc::ProtoBufferReader reader(&bytes);
-  const bool is_chunk =
-      reader.Next(&start, &size) && size > 0 && *static_cast<const uint8_t*>(start) == kChunkTag;
-
-  std::unique_ptr<v1::Chunk> old(message.release_chunk());
-  message.Clear();
-  if (is_chunk && old != nullptr) {
-    old->Clear();
-    message.set_allocated_chunk(old.release());
-  }
-  return Merge(bytes, message);
-}
-
-// A call of ReduceStream.
-class StreamCall final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>,
-                         private engine::StreamJob::Caller {
- public:
-  StreamCall(const Host& host, grpc::CallbackServerContext& context)
-      : host_(host), context_(context), job_(host.engine, *this) {
-    StartRead(&received_);
-  }
-
- private:
-  void OnReadDone(bool ok) override {
-    if (!ok) return OnEnd();
-    v1::ReduceStreamRequest& message = *reading_;
-    const absl::Status parsed = ParsePart(received_, message);
-    received_.Clear();
-    if (!parsed.ok()) return job_.Fail(parsed);
-
-    if (&message == &header_) {
-      if (!message.has_header()) return Refuse("the stream's first message must be a header");
-      job_.Start(Decode(message.header()));
-    } else if (message.has_chunk()) {
-      job_.Push(Decode(message.chunk()));
-    } else {
-      Refuse(message.has_header() ? "the stream has a second header"
-                                  : "a message of the stream has neither a header nor a chunk");
-    }
-  }
-
-  void OnEnd() {
-    if (Cancelled()) return job_.Fail(absl::CancelledError("the call was cancelled"));
-    if (reading_ == &header_) return Refuse("the stream ended before its header");
-    job_.End();
-  }
-
-  void OnWriteDone(bool ok) override {
-    job_.Written(ok ? absl::OkStatus() : absl::CancelledError("the call was cancelled"));
-  }
-
-  void OnDone() override { delete this; }
-
-  void Refuse(const char* why) { job_.Fail(absl::InvalidArgumentError(why)); }
-
-  bool Cancelled() const override { return context_.IsCancelled(); }
-
-  void Read(int slot) override {
-    reading_ = &window_[slot];
-    StartRead(&received_);
-  }
-
-  absl::Status Prepare(std::span<const engine::Result> piece) override {
-    v1::ReduceStreamResponse response;
-    Encode(piece, *response.mutable_results());
-    return Serialize(response, prepared_);
-  }
-
-  void Write() override {
-    reply_.Swap(&prepared_);
-    StartWrite(&reply_);
-  }
-
-  void Complete(engine::Outcome outcome, const engine::Execution& execution) override {
-    if (!outcome.ok()) return Finish(Conclude(outcome.status()));
-    v1::ReduceStreamResponse response;
-    Encode(*outcome, *response.mutable_results());
-    host_.Describe(execution, *response.mutable_execution());
-    const absl::Status status = Serialize(response, reply_);
-    if (!status.ok()) return Finish(Conclude(status));
-    StartWriteAndFinish(&reply_, {}, grpc::Status::OK);
-  }
-
-  const Host& host_;
-  grpc::CallbackServerContext& context_;
-  grpc::ByteBuffer received_;
-  grpc::ByteBuffer prepared_;
-  grpc::ByteBuffer reply_;
-  v1::ReduceStreamRequest header_;  // It holds the data of any inline input.
-  std::array<v1::ReduceStreamRequest, engine::StreamJob::kWindow> window_;
-  v1::ReduceStreamRequest* reading_ = &header_;
-  engine::StreamJob job_;
 };
 
 using Generated = v1::ReductionService;
@@ -281,30 +133,40 @@ class Service final
           Generated::WithRawCallbackMethod_ReduceStream<
               Generated::WithCallbackMethod_GetServerInfo<Generated::Service>>>> {
  public:
-  explicit Service(engine::Engine& engine) : host_{engine, NewInstanceName()} {}
+  Service(engine::Engine& engine, const Limits& limits)
+      : host_{engine, limits, NewInstanceName()} {}
 
   grpc::ServerUnaryReactor* Reduce(grpc::CallbackServerContext* context,
                                    const grpc::ByteBuffer* request,
                                    grpc::ByteBuffer* reply) override {
-    return UnaryCall<v1::ReduceRequest, v1::ReduceResponse>::Start(host_, *context, *request,
-                                                                   *reply);
+    return UnaryCall<Method::kReduce, v1::ReduceRequest, v1::ReduceResponse>::Start(
+        host_, Call::Of(context), *request, *reply);
   }
 
   grpc::ServerUnaryReactor* ReduceBatch(grpc::CallbackServerContext* context,
                                         const grpc::ByteBuffer* request,
                                         grpc::ByteBuffer* reply) override {
-    return UnaryCall<v1::ReduceBatchRequest, v1::ReduceBatchResponse>::Start(host_, *context,
-                                                                             *request, *reply);
+    return UnaryCall<Method::kReduceBatch, v1::ReduceBatchRequest, v1::ReduceBatchResponse>::Start(
+        host_, Call::Of(context), *request, *reply);
   }
 
-  grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* ReduceStream(
-      grpc::CallbackServerContext* context) override {
-    return new StreamCall(host_, *context);
+  StreamReactor* ReduceStream(grpc::CallbackServerContext* context) override {
+    return StartStreamCall(host_, Call::Of(context));
   }
 
   grpc::ServerUnaryReactor* GetServerInfo(grpc::CallbackServerContext* context,
                                           const v1::GetServerInfoRequest* /*request*/,
                                           v1::GetServerInfoResponse* info) override {
+    Call& call = Call::Of(context);
+    const absl::Status status = call.Admit(Method::kGetServerInfo, 0);
+    if (status.ok()) Describe(info);
+    grpc::ServerUnaryReactor* reactor = call.DefaultReactor();
+    reactor->Finish(call.Conclude(status));
+    return reactor;
+  }
+
+ private:
+  void Describe(v1::GetServerInfoResponse* info) const {
     const core::BackendInfo& backend = host_.engine.backend();
     info->set_version(kVersion);
     info->set_instance(host_.instance);
@@ -315,25 +177,25 @@ class Service final
 
     v1::Limits& limits = *info->mutable_limits();
     limits.set_max_message_bytes(kMaxMessageBytes);
-    limits.set_max_batch_requests(kMaxBatchRequests);
-    limits.set_max_rank(engine::kMaxRank);
+    limits.set_max_batch_requests(host_.limits.max_batch_requests);
+    limits.set_max_rank(host_.limits.request.max_rank);
     limits.set_streams(host_.engine.lanes());
     limits.set_pinned_bytes(host_.engine.lanes() * backend.pinned_bytes_per_lane);
     limits.set_memory_bytes(host_.engine.budget().limit());
-
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    reactor->Finish(grpc::Status::OK);
-    return reactor;
+    limits.set_max_queued_requests(host_.limits.max_queued_requests);
+    limits.set_max_calls(host_.limits.max_calls);
+    limits.set_max_bytes_in_flight(host_.limits.max_bytes_in_flight);
+    limits.set_max_groups(host_.limits.request.max_groups);
+    limits.set_idle_seconds(std::chrono::duration<double>(host_.limits.idle).count());
   }
 
- private:
   const Host host_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewService(engine::Engine& engine) {
-  return std::make_unique<Service>(engine);
+std::unique_ptr<grpc::Service> NewService(engine::Engine& engine, const Limits& limits) {
+  return std::make_unique<Service>(engine, limits);
 }
 
 }  // namespace warpfold::rpc

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "server/engine/engine.h"
+#include "server/rpc/limits.h"
 
 namespace grpc {
 class Service;
@@ -15,12 +16,9 @@ namespace warpfold::rpc {
 
 inline constexpr const char* kServiceName = "warpfold.v1.ReductionService";
 
-// gRPC's default, in both directions, so that a stock client works.
-inline constexpr int kMaxMessageBytes = 4 << 20;
-inline constexpr int kMaxBatchRequests = 4096;
-
-// warpfold.v1.ReductionService. None of its handlers blocks. The engine must outlive every call.
-std::unique_ptr<grpc::Service> NewService(engine::Engine& engine);
+// warpfold.v1.ReductionService. None of its handlers blocks. The engine must outlive every call,
+// and the server must get its contexts from Calls::NewAllocator().
+std::unique_ptr<grpc::Service> NewService(engine::Engine& engine, const Limits& limits);
 
 }  // namespace warpfold::rpc
 

@@ -1,4 +1,3 @@
-find_package(OpenSSL REQUIRED)
 add_library(warpfold_test_certificates STATIC certificates.cc)
 warpfold_target(warpfold_test_certificates)
 target_link_libraries(warpfold_test_certificates PRIVATE OpenSSL::Crypto)

@@ -15,7 +15,8 @@
 namespace warpfold::test {
 
 // By default it listens on a free port of 127.0.0.1. It throws, which fails the test, if it cannot
-// start. To hold, watch or break its work, give it a GatedBackend.
+// start. To hold, watch or break its work, give it a GatedBackend. For tokens and TLS, set
+// `options.security`; certificates.h makes the PEM text.
 class TestServer {
  public:
   // On a CPU back end of its own.

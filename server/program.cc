@@ -1,0 +1,132 @@
+#include "server/program.h"
+
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "kernels/core/status_macros.h"
+#include "server/lifetime.h"
+#include "server/log.h"
+#include "server/rpc/server.h"
+#include "server/version.h"
+
+namespace warpfold::server {
+namespace {
+
+using log::Level;
+using std::chrono::milliseconds;
+
+// For the statuses of failed calls to reach their callers.
+constexpr milliseconds kGraceAfterLoss(1000);
+// From the end of the drain to the exit.
+constexpr milliseconds kTimeToStop(5000);
+
+// By default glibc hands a freed chunk's pages back to the kernel, and the next chunk faults them
+// all in again.
+void KeepFreedPages() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
+struct Device {
+  std::unique_ptr<core::Backend> backend;
+  std::unique_ptr<engine::Engine> engine;
+};
+
+absl::StatusOr<Device> Open(const BackendFactory& factory, const Flags& flags) {
+  Device device;
+  WARPFOLD_ASSIGN_OR_RETURN(device.backend, factory(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(device.engine,
+                            engine::Engine::Start(*device.backend, flags.server.engine));
+  return device;
+}
+
+absl::StatusOr<Device> Choose(const Backends& backends, const Flags& flags) {
+  if (flags.backend != "cpu") {
+    absl::StatusOr<Device> gpu = Open(backends.gpu, flags);
+    if (gpu.ok() || flags.backend == "cuda") return gpu;
+    log::Write(Level::kInfo,
+               fmt::format("falling back to the CPU: {}", std::string(gpu.status().message())));
+  }
+  return Open(backends.cpu, flags);
+}
+
+void Announce(const rpc::Server& server, const Flags& flags) {
+  const core::BackendInfo& info = server.engine().backend();
+  log::Write(Level::kInfo, fmt::format("version {}, {} back end ({}), {} streams", kVersion,
+                                       info.name, info.device, server.engine().lanes()));
+  std::vector<std::string> lines = server.addresses();
+  for (const std::string& address : lines) {
+    log::Write(Level::kInfo, fmt::format("listening on {}", address));
+    const std::string warning = rpc::ExposureWarning(address, flags.server.security);
+    if (!warning.empty()) log::Write(Level::kWarn, warning);
+  }
+  if (const std::string& address = server.metrics_address(); !address.empty()) {
+    log::Write(Level::kInfo, fmt::format("serving /metrics and /healthz on {}", address));
+    lines.push_back("metrics " + address);
+  }
+  if (flags.ready_fd >= 0) AnnounceReady(flags.ready_fd, lines);
+}
+
+int ExitStatus(Stop stop) { return stop == Stop::kDeviceLost ? EXIT_FAILURE : EXIT_SUCCESS; }
+
+void ShutDown(rpc::Server& server, Stop stop, milliseconds drain) {
+  milliseconds grace(0);
+  std::string why = "the parent is gone";
+  if (stop == Stop::kSignal) {
+    grace = drain;
+    why =
+        fmt::format("running calls have {} s to end", std::chrono::duration<double>(drain).count());
+  } else if (stop == Stop::kDeviceLost) {
+    grace = kGraceAfterLoss;
+    why = "only a new process can use the device again";
+  }
+  log::Write(Level::kInfo, "stopping: " + why);
+  ExitAfter(grace + kTimeToStop, ExitStatus(stop));
+  server.Shutdown(grace);
+}
+
+// Fails if it cannot start.
+absl::Status Serve(const Backends& backends, const Flags& flags, const StopWatcher& watcher) {
+  if (watcher.Check() != Stop::kNotYet) return absl::OkStatus();
+  WARPFOLD_ASSIGN_OR_RETURN(Device device, Choose(backends, flags));
+  rpc::ServerOptions options = flags.server;
+  options.on_device_lost = [&watcher] { watcher.ReportDeviceLost(); };
+  WARPFOLD_ASSIGN_OR_RETURN(const auto server,
+                            rpc::Server::Start(std::move(device.engine), options));
+  Announce(*server, flags);
+  ShutDown(*server, watcher.Wait(), flags.drain);
+  return absl::OkStatus();
+}
+
+int Run(const Backends& backends, const Flags& flags) {
+  const StopWatcher watcher(flags.parent_fd);
+  KeepFreedPages();
+  log::Configure(flags.log_level, flags.log_format, flags.server.security.tokens);
+
+  const absl::Status status = Serve(backends, flags, watcher);
+  if (flags.parent_fd >= 0) RemoveSocketFolders(flags.server.listen);
+  // A parent that leaves may take the socket's folder with it, which is no failure of ours.
+  const Stop stop = watcher.Check();
+  if (status.ok() || stop == Stop::kParentGone) return ExitStatus(stop);
+  log::Write(Level::kError, fmt::format("cannot start: {}", std::string(status.message())));
+  return EXIT_FAILURE;
+}
+
+}  // namespace
+
+int Main(int argc, char** argv, const Backends& backends) {
+  const auto parsed = ParseFlags(argc, argv);
+  const auto* flags = std::get_if<Flags>(&parsed);
+  return flags != nullptr ? Run(backends, *flags) : *std::get_if<int>(&parsed);
+}
+
+}  // namespace warpfold::server

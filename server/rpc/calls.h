@@ -1,0 +1,132 @@
+// The open calls of a server: which may start, what they hold, and how the server cuts them short.
+
+#ifndef WARPFOLD_SERVER_RPC_CALLS_H_
+#define WARPFOLD_SERVER_RPC_CALLS_H_
+
+#include <grpcpp/server_context.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/status.h"
+#include "server/engine/engine.h"
+#include "server/rpc/limits.h"
+#include "server/rpc/metrics.h"
+#include "server/rpc/security.h"
+
+namespace warpfold::rpc {
+
+class Calls;
+
+// The quarters of the bytes in flight that may be taken once a claim is met. So streams that read
+// ahead leave room for new streams, and streams, stalled or not, leave room for unary calls.
+enum class Share : uint8_t { kReadAhead = 2, kStream = 3, kUnary = 4 };
+
+// gRPC's context of a call, with what the server keeps beside it. gRPC destroys it once the reply
+// is written or the call is cancelled, and whatever it still holds then returns. Thread-safe.
+class Call final : public grpc::CallbackServerContext {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // For a server whose context allocator is Calls::NewAllocator().
+  static Call& Of(grpc::CallbackServerContext* context) { return static_cast<Call&>(*context); }
+
+  explicit Call(Calls& calls) : calls_(calls) {}
+  ~Call() override;
+
+  // Call once, first. Checks the token and the limits, and claims `bytes`. Conclude() must follow,
+  // whatever it returns.
+  absl::Status Admit(Method method, int64_t bytes);
+
+  // Claims more bytes in flight.
+  absl::Status Claim(int64_t bytes, Share share);
+
+  void CountReceived(int64_t bytes);
+  void CountSent(int64_t bytes);
+
+  // Between these two the call waits for its caller, and is cut if that takes too long.
+  void StartWaiting() { waiting_since_ = Clock::now(); }
+  void StopWaiting() { waiting_since_ = kNever; }
+
+  // Counts the call, returns its claims, and gives the status to finish with. Call it before the
+  // last reply is sent, so that a caller's next call never competes with its last.
+  grpc::Status Conclude(const absl::Status& status, const engine::Execution& execution = {},
+                        int64_t reply_bytes = 0);
+
+ private:
+  friend class Calls;
+
+  static constexpr Clock::time_point kNever = Clock::time_point::max();
+
+  // These need the lock of `calls_`.
+  absl::Status CheckLoad() const;
+  absl::Status Take(int64_t bytes, Share share);
+  void Hold(const Usage& usage);
+
+  Calls& calls_;
+  Method method_ = Method::kReduce;
+  Clock::time_point start_ = kNever;  // Until Admit().
+  std::atomic<Clock::time_point> waiting_since_ = kNever;
+
+  // Under the lock of `calls_`.
+  std::list<Call*>::iterator place_;
+  Usage held_;
+  Clock::time_point concluded_at_ = kNever;
+  absl::StatusCode cut_ = absl::StatusCode::kOk;
+};
+
+// Thread-safe. It must outlive the gRPC server.
+class Calls {
+ public:
+  Calls(const engine::Engine& engine, const Limits& limits, const Security& security)
+      : engine_(engine), limits_(limits), tokens_(security.tokens), metrics_(engine) {}
+
+  std::unique_ptr<grpc::ContextAllocator> NewAllocator();
+
+  const Limits& limits() const { return limits_; }
+  const Metrics& metrics() const { return metrics_; }
+  Usage usage() const;
+
+  // UNAUTHENTICATED if the call lacks a token that it needs.
+  absl::Status Authenticate(const grpc::ServerContextBase& context) const;
+
+  // Refuses new calls from now on, with the first status that it is given.
+  void Close(const absl::Status& status);
+  bool closed() const;
+
+  // Returns once no call is open, or at the deadline.
+  void AwaitNone(Call::Clock::time_point deadline);
+
+  // These end calls at once, whatever they wait for, and tell their callers why.
+  void CutAll(const absl::Status& status);
+  void CutIdle();
+
+ private:
+  friend class Call;
+
+  void Cut(const absl::Status& status, const std::function<bool(const Call&)>& chosen);
+
+  const engine::Engine& engine_;
+  const Limits limits_;
+  const Tokens tokens_;
+  Metrics metrics_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable emptied_;
+  std::list<Call*> open_;
+  Usage usage_;
+  absl::Status closed_;
+};
+
+// Cancels a call. Unlike TryCancel(), it sends the caller a status.
+void CancelWith(grpc_call* call, const absl::Status& status);
+
+}  // namespace warpfold::rpc
+
+#endif  // WARPFOLD_SERVER_RPC_CALLS_H_

@@ -1,0 +1,90 @@
+#include "server/rpc/wire.h"
+
+#include <fmt/core.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <memory>
+#include <string>
+#include <tuple>
+
+#include "server/rpc/limits.h"
+
+namespace warpfold::rpc {
+namespace {
+
+using google::protobuf::Message;
+
+constexpr uint8_t TagOfMessage(int field) { return field << 3 | 2; }
+
+// Up to the first fault, which parsing will find too.
+int CountRequests(grpc::ByteBuffer& bytes) {
+  grpc::ProtoBufferReader reader(&bytes);
+  google::protobuf::io::CodedInputStream input(&reader);
+  int count = 0;
+  for (uint32_t tag = input.ReadTag(); tag != 0; tag = input.ReadTag()) {
+    if (!google::protobuf::internal::WireFormatLite::SkipField(&input, tag)) break;
+    if (tag == TagOfMessage(v1::ReduceBatchRequest::kRequestsFieldNumber)) ++count;
+  }
+  return count;
+}
+
+size_t Capacity(const v1::Chunk& chunk) {
+  return chunk.a().capacity() + chunk.b().capacity() + chunk.keys().capacity() +
+         chunk.offsets().capacity();
+}
+
+}  // namespace
+
+absl::Status Merge(grpc::ByteBuffer bytes, Message& message) {
+  grpc::ProtoBufferReader reader(&bytes);
+  if (reader.status().ok() &&
+      message.MergeFromBoundedZeroCopyStream(&reader, static_cast<int>(bytes.Length()))) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      fmt::format("the message is not a valid {}", std::string(message.GetTypeName())));
+}
+
+absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatchRequest& batch) {
+  const int count = CountRequests(bytes);
+  if (count <= max_requests) return Merge(bytes, batch);
+  return absl::ResourceExhaustedError(fmt::format(
+      "the batch has {} requests; the limit is {} (--max-batch-requests)", count, max_requests));
+}
+
+// Parsing afresh would free the buffers of the chunk that `message`
+// held before, so if the bytes begin with a chunk, it merges into that one, emptied.
+absl::Status ParsePart(grpc::ByteBuffer& bytes, v1::ReduceStreamRequest& message) {
+  constexpr uint8_t kChunkTag = TagOfMessage(v1::ReduceStreamRequest::kChunkFieldNumber);
+  const void* start = nullptr;
+  int size = 0;
+  grpc::ProtoBufferReader reader(&bytes);
+  const bool is_chunk =
+      reader.Next(&start, &size) && size > 0 && *static_cast<const uint8_t*>(start) == kChunkTag;
+
+  std::unique_ptr<v1::Chunk> old(message.release_chunk());
+  message.Clear();
+  if (is_chunk && old != nullptr && Capacity(*old) <= kMaxMessageBytes) {
+    old->Clear();
+    message.set_allocated_chunk(old.release());
+  }
+  return Merge(bytes, message);
+}
+
+absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {
+  const size_t size = message.ByteSizeLong();
+  if (size > kMaxMessageBytes) {
+    return absl::ResourceExhaustedError(
+        fmt::format("the reply needs {} bytes; the limit is {}. Ask for less in each call", size,
+                    kMaxMessageBytes));
+  }
+  grpc_slice raw = grpc_slice_malloc(size);
+  std::ignore = message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(raw));
+  const grpc::Slice slice(raw, grpc::Slice::STEAL_REF);
+  grpc::ByteBuffer(&slice, 1).Swap(&bytes);
+  return absl::OkStatus();
+}
+
+}  // namespace warpfold::rpc
