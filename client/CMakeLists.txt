@@ -12,6 +12,7 @@ add_library(warpfold_client STATIC
   src/request.cc
   src/result.cc
   src/scheduler.cc
+  src/security.cc
   src/wire.cc)
 add_library(warpfold::client ALIAS warpfold_client)
 warpfold_target(warpfold_client)
@@ -38,6 +39,7 @@ target_link_libraries(warpfold_formats
 
 add_library(warpfold_commands STATIC
   cli/commands.cc
+  cli/credentials.cc
   cli/grid.cc
   cli/output.cc
   cli/private_server.cc

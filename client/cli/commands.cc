@@ -157,10 +157,7 @@ std::jthread StartWatchdog(const CallOptions& call) {
 }
 
 std::optional<std::string> GivenAddress(const CommonFlags& common) {
-  if (common.server) return common.server;
-  const char* address = std::getenv("WARPFOLD_SERVER");
-  if (address == nullptr || *address == 0) return std::nullopt;
-  return address;
+  return FlagOrVariable(common.server, "WARPFOLD_SERVER");
 }
 
 Style StyleOf(const CommonFlags& common) { return common.json ? Style::kJson : Style::kTable; }
@@ -176,7 +173,8 @@ class Target {
   // Uses the given address, or else the default one.
   static absl::StatusOr<Target> Shared(const CommonFlags& common, CallOptions options) {
     const std::string address = GivenAddress(common).value_or(std::string(kDefaultAddress));
-    WARPFOLD_TRY_ASSIGN(Client client, Client::Connect(address));
+    WARPFOLD_TRY_ASSIGN(const ClientOptions credentials, ReadCredentials(common.credentials));
+    WARPFOLD_TRY_ASSIGN(Client client, Client::Connect(address, credentials));
     return Target("server at " + address, nullptr, std::move(client), std::move(options));
   }
 

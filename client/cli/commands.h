@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/credentials.h"
 
 namespace warpfold::cli {
 
@@ -16,6 +17,7 @@ struct CommonFlags {
   std::optional<std::string> server;
   std::optional<std::string> timeout;
   bool json = false;
+  CredentialFlags credentials;
 };
 
 struct ReduceFlags {
@@ -43,7 +45,7 @@ absl::Status RunInfo(const CommonFlags& common);
 absl::Status RunHealth(const CommonFlags& common);
 
 // Prints `error` and returns the exit status: 2 if the fault lies in the usage or the input, and 3
-// if it lies with the server.
+// if it lies with the server, or the server refuses the caller.
 int ReportError(const absl::Status& error);
 
 }  // namespace warpfold::cli

@@ -48,11 +48,36 @@ CLI::Option* AddOptional(CLI::App& app, const std::string& name, std::optional<s
       name, [&value](const std::string& text) { value = text; }, help);
 }
 
+void AddCredentialFlags(CLI::App& app, CredentialFlags& flags) {
+  const std::string group = "Credentials (or set WARPFOLD_CLIENT_TOKEN_FILE, and so on)";
+  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+    AddOptional(app, name, value, help)->type_name(type)->group(group);
+  };
+  add("--token-file", flags.token_file, "FILE", "Send the first token in this file");
+  app.add_flag("--tls", flags.tls, "Use TLS; each flag --tls-* implies it")->group(group);
+  add("--tls-ca", flags.tls_ca, "FILE", "Trust these authorities in place of the system's");
+  add("--tls-cert", flags.tls_cert, "FILE", "This client's certificate, for mutual TLS");
+  add("--tls-key", flags.tls_key, "FILE", "That certificate's key");
+  add("--tls-server-name", flags.tls_server_name, "NAME", "Expect this name, not the address's");
+  app.add_flag("--allow-cleartext-token", flags.allow_cleartext_token,
+               "Send the token without TLS, even beyond loopback")
+      ->group(group);
+  // Left unknown, this likely guess would have its value printed in the complaint.
+  app.add_option_function<std::string>(
+         "--token",
+         [](const std::string&) {
+           throw CLI::ValidationError("--token", "other users can see arguments; use --token-file");
+         })
+      ->group("")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
 void AddCommonFlags(CLI::App& app, CommonFlags& flags) {
   AddOptional(app, "--server", flags.server, "HOST:PORT or unix:PATH (or set WARPFOLD_SERVER)")
       ->type_name("ADDR");
   AddOptional(app, "--timeout", flags.timeout, "Give up after this long")->type_name("SECONDS");
   app.add_flag("--json", flags.json, "Print JSON");
+  AddCredentialFlags(app, flags.credentials);
 }
 
 void AddReduceFlags(CLI::App& app, ReduceFlags& flags) {

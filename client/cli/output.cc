@@ -215,7 +215,12 @@ std::string FormatInfo(const ServerInfo& info, Style style) {
                          {"max_rank", std::to_string(info.limits.max_rank)},
                          {"streams", std::to_string(info.limits.streams)},
                          {"pinned_bytes", std::to_string(info.limits.pinned_bytes)},
-                         {"memory_bytes", std::to_string(info.limits.memory_bytes)}};
+                         {"memory_bytes", std::to_string(info.limits.memory_bytes)},
+                         {"max_queued_requests", std::to_string(info.limits.max_queued_requests)},
+                         {"max_calls", std::to_string(info.limits.max_calls)},
+                         {"max_bytes_in_flight", std::to_string(info.limits.max_bytes_in_flight)},
+                         {"max_groups", std::to_string(info.limits.max_groups)},
+                         {"idle_seconds", FormatFloat(info.limits.idle_seconds)}};
   if (style == Style::kJson) {
     fields.emplace_back("limits", JsonObject(limits));
     fields.emplace_back("operations", "[" + op_list + "]");

@@ -7,7 +7,8 @@
 
 namespace warpfold::internal {
 
-// Whether `address` is a Unix socket or a loopback address, which no proxy can reach for us.
+// Whether `address` is a Unix socket, or lists only loopback addresses. No proxy can reach those
+// for us, and what is sent to them stays on this machine.
 bool IsLocalAddress(std::string_view address);
 
 }  // namespace warpfold::internal

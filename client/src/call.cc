@@ -7,6 +7,7 @@
 
 #include "client/src/address.h"
 #include "client/src/retry.h"
+#include "client/src/security.h"
 #include "grpcpp/alarm.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/create_channel.h"
@@ -16,7 +17,9 @@
 namespace warpfold::internal {
 namespace {
 
-std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address, const RetryPolicy& retry) {
+std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
+                                           const ClientOptions& options) {
+  const RetryPolicy& retry = options.retry;
   grpc::ChannelArguments arguments;
   // gRPC's throughput scales with connections, and by default equal channels share one.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -35,19 +38,30 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address, const Ret
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * 60 * 1000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20 * 1000);
   if (IsLocalAddress(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  if (!options.tls) {
+    return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  }
+  const TlsOptions& tls = *options.tls;
+  if (!tls.server_name.empty()) arguments.SetSslTargetNameOverride(tls.server_name);
+  const grpc::SslCredentialsOptions pem = {
+      .pem_root_certs = tls.ca, .pem_private_key = tls.key, .pem_cert_chain = tls.cert};
+  return grpc::CreateCustomChannel(address, grpc::SslCredentials(pem), arguments);
 }
 
-absl::Status FromGrpc(const grpc::Status& status) {
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+absl::Status FromGrpc(const grpc::Status& status, const ClientOptions& options) {
+  if (status.ok()) return absl::OkStatus();
+  return {static_cast<absl::StatusCode>(status.error_code()),
+          ExplainFailure(status.error_message(), options)};
 }
 
-// A ClientContext that follows a deadline and a stop token.
+// A ClientContext that follows a deadline and a stop token, and carries any bearer token.
 class Context {
  public:
-  Context(std::chrono::system_clock::time_point deadline, const std::stop_token& stop)
+  Context(std::chrono::system_clock::time_point deadline, const std::stop_token& stop,
+          const std::string& token)
       : on_stop_(stop, Cancel{&context_}) {
     context_.set_deadline(deadline);
+    if (!token.empty()) context_.AddMetadata("authorization", "Bearer " + token);
   }
 
   grpc::ClientContext* get() { return &context_; }
@@ -64,8 +78,8 @@ class Context {
 
 }  // namespace
 
-Connection::Connection(const std::string& address, const ClientOptions& options)
-    : stub(MakeChannel(address, options.retry)), retry(options.retry) {}
+Connection::Connection(const std::string& address, const ClientOptions& client_options)
+    : stub(MakeChannel(address, client_options)), options(client_options) {}
 
 Call::Call(Connection& connection, grpc::CompletionQueue& queue, const CallOptions& options,
            Clock::time_point start)
@@ -96,7 +110,7 @@ Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
   grpc::Status status;
   {
     const std::string name = method;
-    Context context(deadline_, options_->stop);
+    Context context(deadline_, options_->stop, connection_->options.token);
     const auto rpc = connection_->stub.PrepareUnaryCall(context.get(), name, request, queue_);
     Event finished;
     rpc->StartCall();
@@ -104,7 +118,7 @@ Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
     co_await finished;
   }
   request.Clear();
-  co_return co_await Reclaim(FromGrpc(status));
+  co_return co_await Reclaim(FromGrpc(status, connection_->options));
 }
 
 Task<absl::Status> Call::Stream(const char* method, grpc::ByteBuffer& header, Chunker& chunker,
@@ -113,7 +127,7 @@ Task<absl::Status> Call::Stream(const char* method, grpc::ByteBuffer& header, Ch
   absl::Status status;
   {
     const std::string name = method;
-    Context context(deadline_, options_->stop);
+    Context context(deadline_, options_->stop, connection_->options.token);
     const auto stream = connection_->stub.PrepareCall(context.get(), name, queue_);
     Event event;
     stream->StartCall(&event);
@@ -136,7 +150,7 @@ Task<absl::Status> Call::Stream(const char* method, grpc::ByteBuffer& header, Ch
     grpc::Status final_status;
     stream->Finish(&final_status, &event);
     co_await event;
-    status.Update(FromGrpc(final_status));
+    status.Update(FromGrpc(final_status, connection_->options));
   }
   header.Clear();
   if (!status.ok()) progress_.sent_bytes = sent_before;
@@ -165,7 +179,7 @@ Task<absl::Status> Call::SendChunks(RawStream& stream, Chunker& chunker) {
 Task<absl::Status> Call::WithRetries(const std::function<Task<absl::Status>()>& attempt,
                                      const std::function<bool()>& rewind) {
   return Retry(
-      connection_->retry, attempt, [rewind] { return !rewind || rewind(); },
+      connection_->options.retry, attempt, [rewind] { return !rewind || rewind(); },
       [this](std::chrono::nanoseconds duration) { return Sleep(duration); });
 }
 

@@ -21,10 +21,10 @@ namespace warpfold::internal {
 
 // What the calls of one Client share.
 struct Connection {
-  Connection(const std::string& address, const ClientOptions& options);
+  Connection(const std::string& address, const ClientOptions& client_options);
 
   grpc::GenericStub stub;
-  RetryPolicy retry;
+  ClientOptions options;
 };
 
 // Arguments passed by reference must outlive the task that takes them.

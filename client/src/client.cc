@@ -6,6 +6,7 @@
 #include "client/src/call.h"
 #include "client/src/methods.h"
 #include "client/src/scheduler.h"
+#include "client/src/security.h"
 #include "client/src/status.h"
 
 namespace warpfold {
@@ -76,6 +77,7 @@ absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOpt
   if (retry.max_attempts < 1 || std::min(retry.initial_backoff, retry.max_backoff).count() < 0) {
     return internal::Invalid("a retry policy needs at least one attempt, and no negative backoff");
   }
+  WARPFOLD_TRY(internal::CheckSecurity(address, options));
   return Client(std::make_unique<Impl>(std::string(address), options));
 }
 

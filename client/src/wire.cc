@@ -259,7 +259,12 @@ absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
                                 .max_rank = limits.max_rank(),
                                 .streams = limits.streams(),
                                 .pinned_bytes = limits.pinned_bytes(),
-                                .memory_bytes = limits.memory_bytes()}};
+                                .memory_bytes = limits.memory_bytes(),
+                                .max_queued_requests = limits.max_queued_requests(),
+                                .max_calls = limits.max_calls(),
+                                .max_bytes_in_flight = limits.max_bytes_in_flight(),
+                                .max_groups = limits.max_groups(),
+                                .idle_seconds = limits.idle_seconds()}};
   for (const Op op : AllOps()) {
     if (std::ranges::count(response.operations(), static_cast<int>(op)) > 0) info.ops.push_back(op);
   }

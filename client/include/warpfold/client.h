@@ -38,8 +38,27 @@ struct RetryPolicy {
   std::chrono::milliseconds max_backoff{5000};
 };
 
+// Certificates and keys are PEM text. The server's certificate is always checked.
+struct TlsOptions {
+  // The authorities to trust. If empty, the system's.
+  std::string ca;
+  // For mutual TLS: this client's certificate chain, and its key, which is not encrypted.
+  std::string cert;
+  std::string key;
+  // The name that the server's certificate must have. If empty, the address's host.
+  std::string server_name;
+};
+
 struct ClientOptions {
   RetryPolicy retry;
+  // If absent, the connection is in clear text. A failed handshake is UNAVAILABLE.
+  std::optional<TlsOptions> tls;
+  // A bearer token for every call, or empty. A server that refuses it gives UNAUTHENTICATED. No
+  // status shows it.
+  std::string token;
+  // Without TLS, Connect refuses a token unless the address is loopback or a Unix socket. Set this
+  // where something else encrypts the connection, such as a service mesh.
+  bool allow_cleartext_token = false;
 };
 
 // How much of a call's data has been sent. A retry takes back what it must send again.
@@ -72,6 +91,14 @@ struct ServerInfo {
     int64_t pinned_bytes = 0;
     // What the states and results of all grouped requests may take together.
     int64_t memory_bytes = 0;
+    // Beyond these three the server is full for now, and a new call is UNAVAILABLE.
+    int64_t max_queued_requests = 0;
+    int64_t max_calls = 0;
+    int64_t max_bytes_in_flight = 0;
+    // The most values of one operation's result.
+    int64_t max_groups = 0;
+    // How long a stream may wait for its caller; 0 if there is no limit.
+    double idle_seconds = 0;
   };
 
   std::string version;

@@ -1,0 +1,90 @@
+#include "client/cli/credentials.h"
+
+#include <cstdlib>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "client/formats/catalog.h"
+#include "client/formats/file.h"
+#include "client/formats/file_source.h"
+#include "client/src/status.h"
+
+namespace warpfold::cli {
+namespace {
+
+using internal::Invalid;
+
+constexpr size_t kMaxFileBytes = 1 << 20;
+
+absl::StatusOr<std::string> ReadWhole(const std::string& path) {
+  WARPFOLD_TRY_ASSIGN(const std::shared_ptr<formats::File> file, formats::File::Open(path));
+  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> bytes, file->Peek(kMaxFileBytes + 1));
+  if (bytes.empty()) return Invalid("it is empty");
+  if (bytes.size() > kMaxFileBytes) return Invalid("it has over {} bytes", kMaxFileBytes);
+  return std::string(formats::AsText(bytes));
+}
+
+// Empty only if no file is named. An error names the setting and not the path, which may be the
+// secret itself, given by mistake.
+absl::StatusOr<std::string> ReadSetting(const std::optional<std::string>& flag, const char* name,
+                                        const char* variable) {
+  const std::optional<std::string> path = FlagOrVariable(flag, variable);
+  if (!path) return "";
+  absl::StatusOr<std::string> text = ReadWhole(*path);
+  WARPFOLD_TRY(
+      formats::Labelled(fmt::format("the file of {}", flag ? name : variable), text.status()));
+  return text;
+}
+
+absl::StatusOr<bool> ReadSwitch(bool flag, const char* variable) {
+  const std::optional<std::string> text = FlagOrVariable(std::nullopt, variable);
+  if (flag || !text) return flag;
+  if (bool value = false; absl::SimpleAtob(*text, &value)) return value;
+  return Invalid("{} takes 1 or 0, not '{}'", variable, *text);
+}
+
+absl::StatusOr<std::string> FirstToken(const std::string& text) {
+  const auto rest = absl::StripLeadingAsciiWhitespace(text);
+  if (rest.empty()) return Invalid("the token file holds no token");
+  return std::string(absl::StripTrailingAsciiWhitespace(rest.substr(0, rest.find('\n'))));
+}
+
+}  // namespace
+
+std::optional<std::string> FlagOrVariable(const std::optional<std::string>& flag,
+                                          const char* variable) {
+  if (flag) return flag;
+  const char* value = std::getenv(variable);
+  if (value == nullptr || *value == 0) return std::nullopt;
+  return value;
+}
+
+absl::StatusOr<ClientOptions> ReadCredentials(const CredentialFlags& flags) {
+  ClientOptions options;
+  WARPFOLD_TRY_ASSIGN(const std::string tokens,
+                      ReadSetting(flags.token_file, "--token-file", "WARPFOLD_CLIENT_TOKEN_FILE"));
+  if (!tokens.empty()) {
+    WARPFOLD_TRY_ASSIGN(options.token, FirstToken(tokens));
+  }
+  WARPFOLD_TRY_ASSIGN(
+      options.allow_cleartext_token,
+      ReadSwitch(flags.allow_cleartext_token, "WARPFOLD_CLIENT_ALLOW_CLEARTEXT_TOKEN"));
+
+  TlsOptions tls;
+  WARPFOLD_TRY_ASSIGN(tls.ca, ReadSetting(flags.tls_ca, "--tls-ca", "WARPFOLD_CLIENT_TLS_CA"));
+  WARPFOLD_TRY_ASSIGN(tls.cert,
+                      ReadSetting(flags.tls_cert, "--tls-cert", "WARPFOLD_CLIENT_TLS_CERT"));
+  WARPFOLD_TRY_ASSIGN(tls.key, ReadSetting(flags.tls_key, "--tls-key", "WARPFOLD_CLIENT_TLS_KEY"));
+  const std::optional<std::string> name =
+      FlagOrVariable(flags.tls_server_name, "WARPFOLD_CLIENT_TLS_SERVER_NAME");
+  tls.server_name = name.value_or("");
+  WARPFOLD_TRY_ASSIGN(const bool asked, ReadSwitch(flags.tls, "WARPFOLD_CLIENT_TLS"));
+  if (asked || name || !tls.ca.empty() || !tls.cert.empty() || !tls.key.empty()) {
+    options.tls = std::move(tls);
+  }
+  return options;
+}
+
+}  // namespace warpfold::cli
