@@ -6,6 +6,7 @@ set_property(CACHE WARPFOLD_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(WARPFOLD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_LIBFUZZER "Link the fuzz targets with libFuzzer, as the asan preset does" OFF)
 option(WARPFOLD_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)

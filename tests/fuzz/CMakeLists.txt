@@ -1,0 +1,20 @@
+# With libFuzzer each target is a fuzzer. In any other build it replays inputs, as a test.
+function(warpfold_fuzz_target name)
+  add_executable(fuzz_${name} ${name}.cc)
+  warpfold_target(fuzz_${name})
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN} warpfold_fuzz_driver)
+  if(NOT WARPFOLD_LIBFUZZER)
+    add_test(NAME Fuzz.${name} COMMAND fuzz_${name})
+    set_tests_properties(Fuzz.${name} PROPERTIES TIMEOUT 900)
+  endif()
+endfunction()
+
+add_library(warpfold_fuzz_driver OBJECT driver.cc)
+warpfold_target(warpfold_fuzz_driver)
+if(WARPFOLD_LIBFUZZER)
+  target_compile_definitions(warpfold_fuzz_driver PRIVATE WARPFOLD_LIBFUZZER)
+  target_link_options(warpfold_fuzz_driver INTERFACE -fsanitize=fuzzer)
+endif()
+
+warpfold_fuzz_target(files warpfold_formats warpfold_test_files)
+warpfold_fuzz_target(requests warpfold_rpc warpfold_proto warpfold_cpu)
