@@ -11,14 +11,20 @@ warpfold_target(warpfold_test_server)
 target_link_libraries(warpfold_test_server
   PUBLIC warpfold_rpc warpfold_gated_backend warpfold_backends)
 
+add_executable(faulty_server faulty_server.cc)
+warpfold_target(faulty_server)
+target_link_libraries(faulty_server PRIVATE warpfold_program warpfold_gated_backend warpfold_cpu)
+
 warpfold_test(engine_test
   SOURCES engine_test.cc
   LIBRARIES warpfold_engine warpfold_gated_backend warpfold_backends)
 
 warpfold_test(server_test
-  SOURCES grouped_limits_test.cc grouped_test.cc listening_test.cc program_test.cc refusals_test.cc
-          results_test.cc scheduling_test.cc service_fixture.cc
-  LIBRARIES warpfold_test_server warpfold_test_backends warpfold_proto warpfold_health_proto)
-add_dependencies(server_test warpfold-server)
+  SOURCES faults_test.cc grouped_limits_test.cc grouped_test.cc limits_test.cc listening_test.cc
+          metrics_test.cc program_test.cc refusals_test.cc relay.cc results_test.cc
+          scheduling_test.cc scrape.cc security_test.cc service_fixture.cc
+  LIBRARIES warpfold_test_server warpfold_test_backends warpfold_test_certificates warpfold_proto
+            warpfold_health_proto httplib::httplib)
+add_dependencies(server_test faulty_server warpfold-server)
 # The tests' own code needs no speed, and it builds sooner unoptimized.
 target_compile_options(server_test PRIVATE -O0)

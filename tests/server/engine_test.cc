@@ -213,6 +213,7 @@ class StreamedSum final : public Call, private StreamJob::Caller {
   }
 
   void Written(const absl::Status& status) { job_.Written(status); }
+  void Abort(const absl::Status& status) { job_.Abort(status); }
 
  private:
   int AwaitRead() {
@@ -360,6 +361,38 @@ TEST_F(EngineTest, CancelledStreamDropsItsQueuedChunks) {
   gate_.Open();
   EXPECT_EQ(stream.Await().status().code(), absl::StatusCode::kCancelled);
   EXPECT_THAT(gate_.records(), SizeIs(1));
+}
+
+TEST_F(EngineTest, AbortEndsAStreamOnceItsLanesAreDone) {
+  Engine& engine = Start(2);
+  StreamedSum stream(engine);
+  gate_.Close();
+  stream.Send({1, 2});
+  gate_.AwaitHeld(1);
+  stream.Abort(absl::AbortedError("first"));
+  gate_.Open();
+  EXPECT_EQ(stream.Await().status(), absl::AbortedError("first"));
+  stream.Abort(absl::AbortedError("second"));
+  EXPECT_EQ(stream.Await().status(), absl::AbortedError("first"));
+}
+
+TEST_F(EngineTest, LostDeviceIsReportedOnceAndRunsNoMore) {
+  Engine& engine = Start(2);
+  std::atomic<int> reports = 0;
+  engine.OnLoss([&](const absl::Status& /*loss*/) { ++reports; });
+  gate_.Close();
+  UnarySum first(engine, {1, 2});
+  UnarySum second(engine, {1, 2});
+  gate_.AwaitHeld(2);
+  UnarySum queued(engine, {1, 2});
+  gate_.LoseDevice();
+  gate_.Open();
+  for (UnarySum* call : {&first, &second, &queued}) {
+    EXPECT_THAT(call->Await().status().ToString(),
+                HasSubstr("UNAVAILABLE: the cpu back end has lost"));
+  }
+  engine_.reset();
+  EXPECT_EQ(reports, 1);
 }
 
 TEST_F(EngineTest, StepsLeaveALaneForOtherWork) {

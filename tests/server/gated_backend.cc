@@ -42,6 +42,23 @@ void GatedBackend::FailWith(absl::Status status) {
   failure_ = std::move(status);
 }
 
+void GatedBackend::RunOutOfMemory(bool out) { out_of_memory_ = out; }
+
+void GatedBackend::LoseDevice() {
+  lost_ = true;
+  FailWith(absl::InternalError("the device fell off the bus"));
+}
+
+absl::StatusOr<int64_t> GatedBackend::Probe() {
+  if (lost_) return absl::InternalError("the device fell off the bus");
+  return inner_.Probe();
+}
+
+absl::StatusOr<std::unique_ptr<core::Buffer>> GatedBackend::Allocate(int64_t bytes) {
+  if (out_of_memory_) return absl::ResourceExhaustedError("no memory for a buffer");
+  return inner_.Allocate(bytes);
+}
+
 std::vector<GatedBackend::Record> GatedBackend::records() const {
   const std::lock_guard lock(mutex_);
   return records_;
@@ -53,6 +70,7 @@ int64_t GatedBackend::peak_tasks() const {
 }
 
 absl::StatusOr<std::unique_ptr<core::Lane>> GatedBackend::NewLane() {
+  if (out_of_memory_) return absl::ResourceExhaustedError("no memory for a lane");
   absl::StatusOr<std::unique_ptr<core::Lane>> lane = inner_.NewLane();
   if (!lane.ok()) return lane;
   return std::make_unique<GatedLane>(*this, *std::move(lane));
@@ -64,16 +82,16 @@ absl::StatusOr<core::RunStats> GatedBackend::Pass(core::Lane& lane,
     return closed_ && (!only_origin_ || only_origin_ == tasks.front().origin);
   };
   std::unique_lock lock(mutex_);
-  if (!failure_.ok()) return failure_;
   tasks_ += std::ssize(tasks);
   peak_tasks_ = std::max(peak_tasks_, tasks_);
   ++held_;
   changed_.notify_all();
   changed_.wait(lock, [&] { return !barred(); });
   --held_;
+  const absl::Status failure = failure_;
 
   lock.unlock();
-  absl::StatusOr<core::RunStats> stats = lane.Run(tasks);
+  absl::StatusOr<core::RunStats> stats = failure.ok() ? lane.Run(tasks) : failure;
   lock.lock();
   tasks_ -= std::ssize(tasks);
   if (stats.ok()) records_.push_back({.tasks = std::ssize(tasks), .stats = *stats});

@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_TESTS_SERVER_GATED_BACKEND_H_
 #define WARPFOLD_TESTS_SERVER_GATED_BACKEND_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
@@ -35,6 +36,12 @@ class GatedBackend final : public core::Backend {
   // Makes every run fail, until it is called with OK.
   void FailWith(absl::Status status);
 
+  // The same for new lanes and buffers, which fail with RESOURCE_EXHAUSTED.
+  void RunOutOfMemory(bool out = true);
+
+  // Makes every run and probe fail for good.
+  void LoseDevice();
+
   // The runs that succeeded, in the order that they ended.
   std::vector<Record> records() const;
 
@@ -46,10 +53,8 @@ class GatedBackend final : public core::Backend {
   absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
     return inner_.Upload(data);
   }
-  absl::StatusOr<int64_t> Probe() override { return inner_.Probe(); }
-  absl::StatusOr<std::unique_ptr<core::Buffer>> Allocate(int64_t bytes) override {
-    return inner_.Allocate(bytes);
-  }
+  absl::StatusOr<int64_t> Probe() override;
+  absl::StatusOr<std::unique_ptr<core::Buffer>> Allocate(int64_t bytes) override;
 
  private:
   class GatedLane;
@@ -65,6 +70,8 @@ class GatedBackend final : public core::Backend {
   int64_t tasks_ = 0;
   int64_t peak_tasks_ = 0;
   absl::Status failure_;
+  std::atomic<bool> out_of_memory_ = false;
+  std::atomic<bool> lost_ = false;
   std::vector<Record> records_;
 };
 

@@ -13,27 +13,8 @@ namespace {
 constexpr grpc::StatusCode kExhausted = grpc::StatusCode::RESOURCE_EXHAUSTED;
 constexpr int64_t kPieceValues = engine::StreamJob::kPieceBytes / sizeof(double);
 
-class GroupedLimitsTest : public ServiceTest {
- protected:
-  // For a call that the client has cancelled: the server hears of it a little later.
-  void AwaitMemoryFree() const {
-    while (budget().used() > 0) std::this_thread::yield();
-  }
-};
+using GroupedLimitsTest = ServiceTest;
 WARPFOLD_ON_EACH_BACKEND(GroupedLimitsTest);
-
-// The first group holds 7, and the others nothing.
-v1::ReduceRequest Sparse(int64_t groups, const std::string& operations = "OPERATION_COUNT") {
-  return Request("operations: [" + operations + "] a { dtype: DATA_TYPE_U8 data: '\\7' } " +
-                 "grouping { keys { keys { ints { values: 0 } } groups: " + std::to_string(groups) +
-                 " } }");
-}
-
-v1::ReduceStreamRequest StreamedBytes(const std::string& grouping) {
-  return Header(
-      Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_U8 streamed {} } grouping {" +
-              grouping + "}"));
-}
 
 TEST_P(GroupedLimitsTest, LargeResultsComeInPieces) {
   constexpr int64_t kGroups = 600'000;
@@ -131,7 +112,7 @@ TEST_P(GroupedLimitsTest, StateThatCannotFitIsRefusedAtTheHeader) {
     stream->Write(header);
     const grpc::Status status = stream->Finish();  // With no data sent, and no half-close.
     EXPECT_TRUE(Failed(status, kExhausted, "the request needs "));
-    EXPECT_TRUE(Failed(status, kExhausted, "the limit is 1048576 bytes"));
+    EXPECT_TRUE(Failed(status, kExhausted, "the limit is 1048576 bytes (--memory-mib)"));
   }
   EXPECT_TRUE(
       Failed(caller().Stream({StreamedBytes(offsets)}).status, kExhausted, "needs 1600000 bytes"));
@@ -163,18 +144,16 @@ TEST_P(GroupedLimitsTest, CancelledUploadReturnsItsMemory) {
     EXPECT_EQ(caller().Reduce(SumOf({1})).value(), 1);  // It holds no lane while it waits.
     context.TryCancel();
     EXPECT_EQ(stream->Finish().error_code(), grpc::StatusCode::CANCELLED);
-    AwaitMemoryFree();
+    server().AwaitIdle();
   }
 }
 
 TEST_P(GroupedLimitsTest, StalledDownloadHoldsNoLaneAndReturnsItsMemory) {
-  std::string operations = "OPERATION_COUNT";  // 800 MB in all, which no buffer on the way holds.
-  for (int i = 1; i < 100; ++i) operations += ", OPERATION_COUNT";
   for (const bool cancel : {true, false}) {
     Start(1);
     grpc::ClientContext context;
     const auto stream = caller().stub().ReduceStream(&context);
-    stream->Write(Header(Sparse(1'000'000, operations)));
+    stream->Write(HugeResults());
     stream->WritesDone();
     v1::ReduceStreamResponse response;
     ASSERT_TRUE(stream->Read(&response));
@@ -182,7 +161,7 @@ TEST_P(GroupedLimitsTest, StalledDownloadHoldsNoLaneAndReturnsItsMemory) {
     EXPECT_GT(budget().used(), 0);
     if (cancel) {
       context.TryCancel();
-      AwaitMemoryFree();
+      server().AwaitIdle();
     } else {
       server().Shutdown();
     }

@@ -9,12 +9,17 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <thread>
 #include <utility>
 #include <vector>
 
+#include "tests/server/certificates.h"
+#include "tests/server/scrape.h"
 #include "tests/server/service_fixture.h"
 
 namespace warpfold::test {
@@ -23,6 +28,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
+using ::testing::Not;
 using Strings = std::vector<std::string>;
 
 class Pipe {
@@ -63,9 +69,9 @@ std::vector<char*> Pointers(Strings& strings) {
 // told otherwise it listens in `folder_`, on the CPU.
 class ProgramTest : public ::testing::Test {
  protected:
-  void Spawn(Strings arguments, Strings variables = {}) {
+  void Spawn(Strings arguments, Strings variables = {}, const char* program = "warpfold-server") {
     arguments.insert(arguments.begin(),
-                     fs::read_symlink("/proc/self/exe").replace_filename("warpfold-server"));
+                     fs::read_symlink("/proc/self/exe").replace_filename(program));
     // Of two settings of a variable, the first counts.
     variables.push_back("WARPFOLD_LISTEN=" + folder_.address());
     variables.emplace_back("WARPFOLD_BACKEND=cpu");
@@ -81,6 +87,18 @@ class ProgramTest : public ::testing::Test {
                                   Pointers(arguments).data(), Pointers(variables).data());
     posix_spawn_file_actions_destroy(&actions);
     if (error != 0) throw std::system_error(error, std::generic_category(), arguments[0]);
+  }
+
+  // With a GPU that has this fault. Returns once it serves.
+  void SpawnFaulty(const std::string& fault, const std::string& backend) {
+    Spawn({"--ready-fd", "1", "--backend", backend}, {"FAULT=" + fault}, "faulty_server");
+    EXPECT_EQ(ready_.Drain(), folder_.address() + "\n");
+  }
+
+  // Returns its path.
+  std::string WriteFile(const std::string& name, const std::string& text) const {
+    std::ofstream(folder_.path() / name) << text;
+    return folder_.path() / name;
   }
 
   void Signal(int signal) const { kill(pid_, signal); }
@@ -125,13 +143,10 @@ TEST_F(ProgramTest, FlagsOverrideVariables) {
   Spawn({"--ready-fd", "1", "--log-level", "off"},
         {"WARPFOLD_STREAMS=3", "WARPFOLD_MEMORY_MIB=4096", "WARPFOLD_LOG_LEVEL=info"});
   ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
-  {  // An idle connection would hold up the drain until its client next polls.
-    grpc::ClientContext context;
-    v1::GetServerInfoResponse info;
-    EXPECT_TRUE(Caller(folder_.address()).stub().GetServerInfo(&context, {}, &info).ok());
-    EXPECT_EQ(info.limits().streams(), 3);
-    EXPECT_EQ(info.limits().memory_bytes(), int64_t{4} << 30);
-  }
+  v1::GetServerInfoResponse info;
+  EXPECT_TRUE(Caller(folder_.address()).Info(info).ok());
+  EXPECT_EQ(info.limits().streams(), 3);
+  EXPECT_EQ(info.limits().memory_bytes(), int64_t{4} << 30);
   Signal(SIGINT);
   EXPECT_EQ(AwaitExit(), 0);
   EXPECT_EQ(log_.Drain(), "");
@@ -145,6 +160,9 @@ TEST_F(ProgramTest, FollowsItsParentAndLeavesNothing) {
   const auto stalled = caller.stub().ReduceStream(&context);
   stalled->Write(SumHeader());
   EXPECT_EQ(caller.Reduce(SumOf({1, 2})).value(), 3);
+  v1::GetServerInfoResponse info;
+  EXPECT_TRUE(caller.Info(info).ok());
+  EXPECT_EQ(info.limits().idle_seconds(), 0);
 
   parent_.CloseWriter();
   EXPECT_EQ(AwaitExit(), 0);
@@ -186,11 +204,115 @@ TEST_F(ProgramTest, AutoFallsBackAndSaysWhy) {
   EXPECT_THAT(log_.Drain(), HasSubstr("falling back to the CPU: "));
 }
 
+TEST_F(ProgramTest, AutoFallsBackIfItCannotMakeItsStreams) {
+  SpawnFaulty("lanes", "auto");
+  EXPECT_EQ(Caller(folder_.address()).Reduce(SumOf({1})).value(), 1);
+  Signal(SIGTERM);
+  EXPECT_THAT(log_.Drain(), HasSubstr("falling back to the CPU: no memory for a lane"));
+}
+
+TEST_F(ProgramTest, ExitsWithOneWhenItLosesItsDevice) {
+  SpawnFaulty("lose", "cuda");
+  EXPECT_TRUE(Failed(Caller(folder_.address()).Reduce(SumOf({1})).status, grpc::UNAVAILABLE,
+                     "lost its device"));
+  EXPECT_EQ(AwaitExit(), 1);
+  EXPECT_THAT(log_.Drain(), HasSubstr("lost its device"));
+  EXPECT_TRUE(fs::is_empty(folder_.path()));
+}
+
+TEST_F(ProgramTest, ExitsThoughALostDeviceHoldsAStreamForEver) {
+  SpawnFaulty("hang", "cuda");
+  EXPECT_TRUE(Failed(Caller(folder_.address()).Reduce(SumOf({1})).status, grpc::UNAVAILABLE,
+                     "lost its device"));
+  EXPECT_EQ(AwaitExit(), 1);
+  EXPECT_THAT(log_.Drain(), HasSubstr("work that has not stopped"));
+}
+
+TEST_F(ProgramTest, SigtermCancelsWhatOutlastsTheDrainAndExitsWithZero) {
+  Spawn({"--ready-fd", "1", "--drain-seconds", "0.3", "--metrics-listen", "127.0.0.1:0"});
+  const std::string lines = ready_.Drain();
+  const std::string prefix = folder_.address() + "\nmetrics ";
+  ASSERT_TRUE(lines.starts_with(prefix)) << lines;
+  const std::string metrics = lines.substr(prefix.size(), lines.size() - prefix.size() - 1);
+  const Caller caller(folder_.address());
+  const OpenStream stalled(caller.stub(), {SumHeader()});
+  while (Scrape(metrics).at("warpfold_active_calls") == 0) std::this_thread::yield();
+  Signal(SIGTERM);
+  EXPECT_EQ(stalled.Finish().error_code(), grpc::UNAVAILABLE);
+  EXPECT_EQ(AwaitExit(), 0);
+  EXPECT_THAT(log_.Drain(), Not(HasSubstr("work that has not stopped")));
+}
+
+TEST_F(ProgramTest, ReportsItsLimitsAndTakesEmptyVariablesAsUnset) {
+  Spawn({"--ready-fd=1", "--max-calls=5", "--max-queued-requests=6", "--max-in-flight-mib=70"},
+        {"WARPFOLD_MAX_BATCH_REQUESTS=8", "WARPFOLD_MAX_RANK=9", "WARPFOLD_MAX_GROUPS=10",
+         "WARPFOLD_IDLE_SECONDS=11.5", "WARPFOLD_TOKEN_FILE=", "WARPFOLD_TLS_CERT=",
+         "WARPFOLD_METRICS_LISTEN=", "WARPFOLD_STREAMS="});
+  ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
+  v1::GetServerInfoResponse info;
+  EXPECT_TRUE(Caller(folder_.address()).Info(info).ok());
+  info.mutable_limits()->clear_memory_bytes();
+  EXPECT_EQ(info.limits().SerializeAsString(),
+            Parse<v1::Limits>("max_message_bytes: 4194304 streams: 8 max_calls: 5 "
+                              "max_queued_requests: 6 max_bytes_in_flight: 73400320 "
+                              "max_batch_requests: 8 max_rank: 9 max_groups: 10 idle_seconds: 11.5")
+                .SerializeAsString())
+      << info.DebugString();
+}
+
+TEST_F(ProgramTest, ReadsItsSecretsAndLogsJsonWithoutThem) {
+  const CertificateAuthority authority;
+  const Identity identity = authority.Issue();
+  // With this trace, gRPC logs every header that it receives.
+  Spawn({"--ready-fd=1", "--listen=127.0.0.1:0", "--log-level=debug", "--log-format=json",
+         "--token-file", WriteFile("tokens", "first\nsesame\n"), "--tls-cert",
+         WriteFile("cert", identity.certificate), "--tls-key", WriteFile("key", identity.key),
+         "--tls-client-ca", WriteFile("ca", authority.certificate())},
+        {"GRPC_TRACE=http", "GRPC_VERBOSITY=debug"});
+  auto log = std::async(std::launch::async, [&] { return log_.Drain(); });
+  std::string address = ready_.Drain();
+  address = address.substr(0, address.find('\n'));
+  const auto tls =
+      grpc::SslCredentials({authority.certificate(), identity.key, identity.certificate});
+  EXPECT_EQ(Caller(address, {"Bearer sesame", tls}).Reduce(SumOf({1})).value(), 1);
+  EXPECT_EQ(Caller(address, {"", tls}).Reduce(SumOf({1})).status.error_code(),
+            grpc::UNAUTHENTICATED);
+  Signal(SIGTERM);
+
+  std::istringstream lines(log.get());
+  EXPECT_THAT(lines.str(), HasSubstr("gRPC: "));
+  for (std::string line; std::getline(lines, line);) {
+    ASSERT_THAT(line,
+                MatchesRegex(R"([{]"time":"[^"]+","level":"[a-z]+","message":"([^"\]|\\.)*"[}])"));
+    ASSERT_THAT(line, Not(HasSubstr("sesame")));
+  }
+}
+
+TEST_F(ProgramTest, HelpNamesLoopbackAsTheDefault) {
+  Spawn({"--help"});
+  EXPECT_THAT(ready_.Drain(), HasSubstr("127.0.0.1:50051"));
+}
+
 TEST_F(ProgramTest, BadUsageExitsWithTwo) {
-  const Strings mistakes = {"--bogus",         "--streams=0",    "--streams=many",
-                            "--backend=tpu",   "--listen=50051", "--log-level=loud",
-                            "--staging-mib=0", "--ready-fd=0",   "--parent-fd=999",
-                            "--memory-mib=-1"};
+  const Strings mistakes = {"--bogus",
+                            "--streams=0",
+                            "--streams=many",
+                            "--backend=tpu",
+                            "--listen=50051",
+                            "--log-level=loud",
+                            "--staging-mib=0",
+                            "--ready-fd=0",
+                            "--parent-fd=999",
+                            "--memory-mib=-1",
+                            "--max-calls=0",
+                            "--max-rank=33",
+                            "--idle-seconds=nan",
+                            "--drain-seconds=-1",
+                            "--log-format=xml",
+                            "--metrics-listen=unix:a:1",
+                            "--token-file=/dev/null",
+                            "--tls-cert=/",
+                            "--tls-client-ca=/dev/null"};
   for (const std::string& mistake : mistakes) {
     Spawn({mistake});
     EXPECT_EQ(AwaitExit(), 2) << mistake;

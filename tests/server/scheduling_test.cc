@@ -21,24 +21,7 @@ v1::ReduceStreamRequest ChunkOf(double value) {
   return Chunk(Pack(std::vector(kChunkElements, value)));
 }
 
-class SchedulingTest : public ServiceTest {
- protected:
-  // From a thread and a connection of its own.
-  std::future<Reply> Send(const v1::ReduceRequest& request) {
-    return std::async(std::launch::async, [other = Caller(server().address()), request] {
-      return other.Reduce(request);
-    });
-  }
-
-  // Leaves the server with one lane, which this call holds until the gate opens.
-  std::future<Reply> OccupyTheOnlyLane() {
-    Start(1);
-    gate().Close();
-    std::future<Reply> reply = Send(SumOf({1}));
-    gate().AwaitHeld(1);
-    return reply;
-  }
-};
+using SchedulingTest = ServiceTest;
 WARPFOLD_ON_EACH_BACKEND(SchedulingTest);
 
 TEST_P(SchedulingTest, SmallRequestsShareOneLaunchAndBadOnesFailAlone) {

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "grpc/health/v1/health.pb.h"
 #include "server/engine/stream_job.h"
 
 namespace warpfold::test {
@@ -44,6 +45,34 @@ v1::ReduceStreamRequest SumHeader() {
   return Header(Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_F64 streamed {} }"));
 }
 
+v1::ReduceRequest Sparse(int64_t groups, const std::string& operations) {
+  return Request("operations: [" + operations + "] a { dtype: DATA_TYPE_U8 data: '\\7' } " +
+                 "grouping { keys { keys { ints { values: 0 } } groups: " + std::to_string(groups) +
+                 " } }");
+}
+
+v1::ReduceStreamRequest StreamedBytes(const std::string& grouping) {
+  return Header(
+      Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_U8 streamed {} } grouping {" +
+              grouping + "}"));
+}
+
+v1::ReduceStreamRequest HugeResults() {
+  std::string operations = "OPERATION_COUNT";
+  for (int i = 1; i < 100; ++i) operations += ", OPERATION_COUNT";
+  return Header(Sparse(1'000'000, operations));
+}
+
+OpenStream::OpenStream(v1::ReductionService::Stub& stub, const Parts& parts)
+    : call(stub.ReduceStream(&context)) {
+  for (const v1::ReduceStreamRequest& part : parts) call->Write(part);
+}
+
+grpc::Status OpenStream::Finish() const {
+  for (v1::ReduceStreamResponse response; call->Read(&response);) response.Clear();
+  return call->Finish();
+}
+
 double Reply::value() const {
   EXPECT_TRUE(status.ok()) << status.error_message();
   return results.empty() || results[0].float_values().empty() ? NAN : results[0].float_values(0);
@@ -59,16 +88,36 @@ double Reply::value() const {
          << " and '" << status.error_message() << "'";
 }
 
-Caller::Caller(const std::string& address) {
+Caller::Caller(const std::string& address, const CallerOptions& options)
+    : authorization_(options.authorization) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  channel_ = grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  channel_ = grpc::CreateCustomChannel(address, options.credentials, arguments);
   stub_ = v1::ReductionService::NewStub(channel_);
+}
+
+void Caller::Authorize(grpc::ClientContext& context) const {
+  if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
+}
+
+grpc::Status Caller::Info(v1::GetServerInfoResponse& info) const {
+  grpc::ClientContext context;
+  Authorize(context);
+  return stub_->GetServerInfo(&context, {}, &info);
+}
+
+bool Caller::Healthy() const {
+  using grpc::health::v1::HealthCheckResponse;
+  std::string bytes;
+  HealthCheckResponse response;
+  return Raw("/grpc.health.v1.Health/Check", {""}, &bytes).ok() &&
+         response.ParseFromString(bytes) && response.status() == HealthCheckResponse::SERVING;
 }
 
 Reply Caller::Reduce(const v1::ReduceRequest& request) const {
   grpc::ClientContext context;
+  Authorize(context);
   v1::ReduceResponse response;
   const grpc::Status status = stub_->Reduce(&context, request, &response);
   return {status, response.results(), response.execution()};
@@ -76,6 +125,7 @@ Reply Caller::Reduce(const v1::ReduceRequest& request) const {
 
 Reply Caller::Stream(const Parts& parts) const {
   grpc::ClientContext context;
+  Authorize(context);
   const auto stream = stub_->ReduceStream(&context);
   for (const v1::ReduceStreamRequest& part : parts) {
     if (!stream->Write(part)) break;
@@ -90,6 +140,7 @@ std::vector<Reply> Caller::Batch(const std::vector<v1::ReduceRequest>& requests)
   v1::ReduceBatchRequest batch;
   for (const v1::ReduceRequest& request : requests) *batch.add_requests() = request;
   grpc::ClientContext context;
+  Authorize(context);
   v1::ReduceBatchResponse response;
   const grpc::Status status = stub_->ReduceBatch(&context, batch, &response);
   if (!status.ok()) return {{.status = status}};
@@ -111,6 +162,7 @@ grpc::Status Caller::Raw(const std::string& method, const std::vector<std::strin
     return queue.Next(&tag, &ok) && ok;
   };
   grpc::ClientContext context;
+  Authorize(context);
   const auto call = grpc::GenericStub(channel_).PrepareCall(&context, method, &queue);
   call->StartCall(tag);
   await();
@@ -146,13 +198,37 @@ void ServiceTest::TearDown() {
   gate_->Open();
   EXPECT_EQ(caller_->Reduce(SumOf({1, 2, 3})).value(), 6);
   EXPECT_EQ(budget().used(), 0);
+  server_->AwaitIdle();
 }
 
 void ServiceTest::Start(int lanes, int64_t memory_bytes) {
+  StartWith({.engine = {.lanes = lanes, .memory_bytes = memory_bytes}});
+}
+
+void ServiceTest::StartWith(const rpc::ServerOptions& options) {
   caller_.reset();
-  server_ = std::make_unique<TestServer>(
-      *gate_, rpc::ServerOptions{.engine = {.lanes = lanes, .memory_bytes = memory_bytes}});
+  server_ = std::make_unique<TestServer>(*gate_, options);
   caller_ = std::make_unique<Caller>(server_->address());
+}
+
+void ServiceTest::Stop() {
+  caller_.reset();
+  server_.reset();
+}
+
+std::future<Reply> ServiceTest::Send(const v1::ReduceRequest& request) {
+  return std::async(std::launch::async, [other = Caller(server().address()), request] {
+    return other.Reduce(request);
+  });
+}
+
+std::future<Reply> ServiceTest::OccupyTheOnlyLane(rpc::ServerOptions options) {
+  options.engine.lanes = 1;
+  StartWith(options);
+  gate().Close();
+  std::future<Reply> reply = Send(SumOf({1}));
+  gate().AwaitHeld(1);
+  return reply;
 }
 
 }  // namespace warpfold::test

@@ -5,8 +5,10 @@
 
 #include <google/protobuf/text_format.h>
 #include <grpcpp/channel.h>
+#include <grpcpp/security/credentials.h>
 #include <gtest/gtest.h>
 
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
@@ -39,6 +41,15 @@ v1::ReduceStreamRequest OffsetsChunk(const std::string& offsets);
 // The header of a sum of any number of f64.
 v1::ReduceStreamRequest SumHeader();
 
+// A count by keys, in which the first group holds 7 and the others nothing.
+v1::ReduceRequest Sparse(int64_t groups, const std::string& operations = "OPERATION_COUNT");
+
+// The header of a sum of any number of bytes.
+v1::ReduceStreamRequest StreamedBytes(const std::string& grouping);
+
+// A header whose results take 800 MB, which no buffer on the way holds.
+v1::ReduceStreamRequest HugeResults();
+
 template <typename T>
 std::string Pack(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
@@ -57,16 +68,38 @@ struct Reply {
 ::testing::AssertionResult Failed(const grpc::Status& status, grpc::StatusCode code,
                                   const std::string& cause);
 
+// A call of ReduceStream that a test drives step by step. It is cancelled if it is left open.
+struct OpenStream {
+  OpenStream(v1::ReductionService::Stub& stub, const Parts& parts);
+  ~OpenStream() { context.TryCancel(); }
+
+  // Reads to the end, with no half-close.
+  grpc::Status Finish() const;
+
+  grpc::ClientContext context;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::ReduceStreamRequest, v1::ReduceStreamResponse>> call;
+};
+
+struct CallerOptions {
+  std::string authorization;  // The header's value, if any.
+  std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
+};
+
 // A connection of its own to a server.
 class Caller {
  public:
-  explicit Caller(const std::string& address);
+  explicit Caller(const std::string& address, const CallerOptions& options = {});
 
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
   v1::ReductionService::Stub& stub() const { return *stub_; }
 
   Reply Reduce(const v1::ReduceRequest& request) const;
   Reply Stream(const Parts& parts) const;
+
+  grpc::Status Info(v1::GetServerInfoResponse& info) const;
+
+  // Whether a health check succeeds, and says SERVING.
+  bool Healthy() const;
 
   // One reply for each request, or a single one if the whole call failed.
   std::vector<Reply> Batch(const std::vector<v1::ReduceRequest>& requests) const;
@@ -76,6 +109,9 @@ class Caller {
                    std::string* responses = nullptr) const;
 
  private:
+  void Authorize(grpc::ClientContext& context) const;
+
+  std::string authorization_;
   std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<v1::ReductionService::Stub> stub_;
 };
@@ -89,6 +125,16 @@ class ServiceTest : public BackendTest {
 
   // Replaces the server.
   void Start(int lanes, int64_t memory_bytes = 0);
+  void StartWith(const rpc::ServerOptions& options);
+
+  // Leaves no server, and so nothing to check after the test.
+  void Stop();
+
+  // From a thread and a connection of its own.
+  std::future<Reply> Send(const v1::ReduceRequest& request);
+
+  // Starts a server with one lane, which this call holds until the gate opens.
+  std::future<Reply> OccupyTheOnlyLane(rpc::ServerOptions options = {});
 
   GatedBackend& gate() { return *gate_; }
   TestServer& server() { return *server_; }

@@ -30,6 +30,14 @@ void TestServer::AwaitQueued(int64_t count) const {
   while (server_->engine().queued() < count) std::this_thread::yield();
 }
 
+void TestServer::AwaitIdle() const {
+  const engine::Engine& engine = server_->engine();
+  while (server_->usage().calls != 0 || server_->usage().bytes != 0 || engine.queued() != 0 ||
+         engine.busy() != 0 || engine.budget().used() != 0) {
+    std::this_thread::yield();
+  }
+}
+
 SocketFolder::SocketFolder() {
   std::string name = std::filesystem::temp_directory_path() / "warpfold-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category());

@@ -29,6 +29,9 @@ class TestServer {
   // Returns once this many calls or chunks wait for a lane.
   void AwaitQueued(int64_t count) const;
 
+  // Returns once the server holds nothing for any call.
+  void AwaitIdle() const;
+
   void Shutdown(std::chrono::milliseconds grace = {}) { server_->Shutdown(grace); }
 
  private:

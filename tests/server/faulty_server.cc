@@ -1,0 +1,37 @@
+// warpfold-server with a "GPU" that is really the CPU, and that fails as the variable FAULT says:
+//   lanes  no lane can be made
+//   lose   the device is lost during the first run
+//   hang   the same, and that run never ends
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "kernels/cpu/cpu_backend.h"
+#include "server/program.h"
+#include "tests/server/gated_backend.h"
+
+int main(int argc, char** argv) {
+  using warpfold::server::Flags;
+  const char* const variable = std::getenv("FAULT");
+  const std::string fault = variable != nullptr ? variable : "";
+  const auto cpu = [](const Flags& /*flags*/) { return warpfold::cpu::NewBackend({.threads = 1}); };
+
+  std::unique_ptr<warpfold::core::Backend> inner;
+  const auto gpu = [&](const Flags& flags) {
+    inner = cpu(flags);
+    auto gate = std::make_unique<warpfold::test::GatedBackend>(*inner);
+    gate->RunOutOfMemory(fault == "lanes");
+    if (fault == "lose" || fault == "hang") {
+      gate->Close();
+      std::thread([device = gate.get(), hang = fault == "hang"] {
+        device->AwaitHeld(1);
+        device->LoseDevice();
+        if (!hang) device->Open();
+      }).detach();
+    }
+    return gate;
+  };
+  return warpfold::server::Main(argc, argv, {.gpu = gpu, .cpu = cpu});
+}
