@@ -26,7 +26,9 @@ enum Form : char {
   kStream,  // Messages, each after a byte that holds its length.
 };
 
-constexpr int64_t kMemoryBytes = 256 << 10;
+// Small, so that no input takes long. Segments of unknown length need 16 MiB of scratch memory.
+constexpr int64_t kMemoryBytes = 20 << 20;
+constexpr engine::RequestLimits kLimits = {.max_groups = 4096};
 constexpr int64_t kReplyBytes = 64 << 10;
 
 // Lives until the process ends, as its threads do.
@@ -90,7 +92,8 @@ class Answer {
 class InlineCall final : private engine::InlineJob::Caller {
  public:
   std::vector<engine::Outcome> Run(const v1::ReduceBatchRequest& batch) {
-    for (const v1::ReduceRequest& request : batch.requests()) job_.Add(rpc::Decode(request));
+    for (const v1::ReduceRequest& request : batch.requests())
+      job_.Add(rpc::Decode(request, kLimits));
     job_.Start(Engine());
     std::vector<engine::Outcome> outcomes = done_.Take();
     Require(std::ssize(outcomes) == batch.requests_size(), "each request has an outcome");
@@ -114,7 +117,7 @@ class StreamCall final : private engine::StreamJob::Caller {
  public:
   // There is at least a header.
   absl::StatusOr<Answer> Run(std::span<const v1::ReduceStreamRequest> messages) {
-    job_.Start(rpc::Decode(messages[0].header()));
+    job_.Start(rpc::Decode(messages[0].header(), kLimits));
     for (Event event{}; (event = events_.Take()) != Event::kComplete;) {
       if (event == Event::kWrite) {
         // A small request may ask for any amount of results. This caller takes one piece.
@@ -265,7 +268,7 @@ std::vector<std::string> Seeds() {
     add(text);
     batch.append("requests {").append(text).append("}");
   }
-  add(one + "a {shape {dims: [0, 1000, 1]} ints {}} grouping {axes {axes: [0, 2]}}");
+  add(one + "a {shape {dims: [0, 100, 1]} ints {}} grouping {axes {axes: [0, 2]}}");
   seeds.push_back(static_cast<char>(kBatch) + Wire<v1::ReduceBatchRequest>(batch));
 
   const std::string a = "a {dtype: 12 shape {dims: [-1, 2]} streamed {}} ";
