@@ -21,9 +21,9 @@ warpfold_test(formats_test
   LIBRARIES warpfold_formats warpfold_test_files)
 
 warpfold_test(cli_test
-  SOURCES cases_test.cc cli_test.cc output_test.cc shell.cc
+  SOURCES cases_test.cc cli_test.cc output_test.cc security_test.cc shell.cc
   LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
-            nlohmann_json::nlohmann_json)
+            warpfold_test_certificates nlohmann_json::nlohmann_json)
 target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(cli_test warpfold warpfold-server)
 if(WARPFOLD_EXAMPLES)

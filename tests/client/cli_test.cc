@@ -221,6 +221,20 @@ TEST_F(CliTest, TalksToAGivenServer) {
             "max  8.0\n");
 }
 
+TEST_F(CliTest, ShowsTheServersLimits) {
+  const TestServer server({.limits = {.max_calls = 11,
+                                      .max_queued_requests = 12,
+                                      .max_bytes_in_flight = 1 << 30,
+                                      .request = {.max_groups = 13},
+                                      .idle = std::chrono::milliseconds(1500)}});
+  const std::string info = Output("warpfold info --json --server " + server.address());
+  EXPECT_NE(
+      info.find(R"("max_queued_requests": 12, "max_calls": 11, )"
+                R"("max_bytes_in_flight": 1073741824, "max_groups": 13, "idle_seconds": 1.5})"),
+      std::string::npos)
+      << info;
+}
+
 TEST_F(CliTest, LoopbackBypassesAProxy) {
   const TestServer server;
   const FakeServer not_a_proxy({});
@@ -253,7 +267,9 @@ TEST_F(CliTest, ShowsWhyThePrivateServerDidNotStart) {
 TEST_F(CliTest, ThePrivateServerInheritsOnlyTheChoiceOfDevice) {
   const std::string warpfold = WithServerScript("echo [${!WARPFOLD_*}] $KEPT >&2");
   EXPECT_TRUE(Exits(3,
-                    "KEPT=yes WARPFOLD_BACKEND=cpu WARPFOLD_DEVICE=0 WARPFOLD_LISTEN=unix:x " +
+                    "KEPT=yes WARPFOLD_BACKEND=cpu WARPFOLD_DEVICE=0 WARPFOLD_LISTEN=unix:x "
+                    "WARPFOLD_METRICS_LISTEN=127.0.0.1:0 WARPFOLD_TOKEN_FILE=x WARPFOLD_TLS_CERT=x "
+                    "WARPFOLD_TLS_KEY=x WARPFOLD_TLS_CLIENT_CA=x WARPFOLD_CLIENT_TLS=1 " +
                         warpfold + " reduce sum a.npy",
                     "[WARPFOLD_BACKEND WARPFOLD_DEVICE] yes"));
 }

@@ -100,12 +100,13 @@ TEST(TransportTest, EachClientHasItsOwnConnection) {
 }
 
 TEST(TransportTest, KnowsWhichAddressesNeedNoProxy) {
-  for (const char* local : {"127.0.0.1:1", "127.8.9.1:1", "LocalHost:1", "[::1]:1", "0.0.0.0:1",
-                            "unix:/a", "unix-abstract:a", "dns:///localhost:1", "ipv6:[::1]:1"}) {
+  for (const char* local :
+       {"127.0.0.1:1", "127.8.9.1:1", "LocalHost:1", "[::1]:1", "0.0.0.0:1", "unix:/a",
+        "unix-abstract:a", "dns:///localhost:1", "ipv6:[::1]:1", "ipv4:127.0.0.1:1,127.0.0.2:1"}) {
     EXPECT_TRUE(internal::IsLocalAddress(local)) << local;
   }
-  for (const char* remote :
-       {"192.0.2.1:1", "127.example:1", "localhost.example", "[2001:db8::1]"}) {
+  for (const char* remote : {"192.0.2.1:1", "127.example:1", "localhost.example", "[2001:db8::1]",
+                             "ipv4:127.0.0.1:1,192.0.2.1:1", "dns://192.0.2.1/a.localhost"}) {
     EXPECT_FALSE(internal::IsLocalAddress(remote)) << remote;
   }
 }

@@ -16,7 +16,7 @@ Shell::Shell() {
 std::string Shell::Script(const std::string& command) const {
   return "cd " + path().string() + " || exit 99\n" +
          "export PATH=$PWD/bin:$PATH TMPDIR=$PWD/tmp\n"
-         "unset WARPFOLD_SERVER\n" +
+         "unset WARPFOLD_SERVER ${!WARPFOLD_CLIENT_*}\n" +
          command + "\n";
 }
 

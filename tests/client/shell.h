@@ -11,7 +11,7 @@
 namespace warpfold::test {
 
 // Runs bash commands in a scratch folder. The programs beside this test come first on PATH, TMPDIR
-// is an empty folder, and WARPFOLD_SERVER is unset.
+// is an empty folder, and WARPFOLD_SERVER and WARPFOLD_CLIENT_* are unset.
 class Shell : public ScratchFolder {
  public:
   struct Outcome {
