@@ -1,0 +1,28 @@
+# The image's compilers and libraries, from conda-forge. The Dockerfile adds the CUDA version, which
+# decides those of nvcc and GCC.
+channels: [conda-forge]
+dependencies:
+  - ccache
+  - cmake
+  - cuda-cudart-static
+  - cuda-nvcc
+  - cuda-nvtx-dev
+  - gxx_linux-64 >=12,<15
+  - ninja
+  - pkg-config
+
+  - cli11
+  - cpp-httplib
+  - fmt
+  - libgrpc >=1.83
+  - libhwy
+  - nlohmann_json
+  - openssl
+  - prometheus-cpp
+  - spdlog >=1.15
+
+  # For the tests.
+  - gmock
+  - gmp
+  - gtest
+  - mpfr
