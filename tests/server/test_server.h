@@ -15,7 +15,8 @@
 namespace warpfold::test {
 
 // By default it listens on a free port of 127.0.0.1. It throws, which fails the test, if it cannot
-// start. To hold, watch or break its work, give it a GatedBackend.
+// start. To hold, watch or break its work, give it a GatedBackend. For tokens and TLS, set
+// `options.security`; certificates.h makes the PEM text.
 class TestServer {
  public:
   // On a CPU back end of its own.
@@ -27,6 +28,9 @@ class TestServer {
 
   // Returns once this many calls or chunks wait for a lane.
   void AwaitQueued(int64_t count) const;
+
+  // Returns once the server holds nothing for any call.
+  void AwaitIdle() const;
 
   void Shutdown(std::chrono::milliseconds grace = {}) { server_->Shutdown(grace); }
 
