@@ -114,6 +114,7 @@ std::vector<std::string> InputNames(const ReduceFlags& flags) {
 absl::StatusOr<Grouping> MakeGrouping(const ReduceFlags& flags, std::unique_ptr<Source>& last) {
   if (flags.axis) {
     WARPFOLD_TRY_ASSIGN(std::vector<int64_t> axes, ParseIntegers("--axis", *flags.axis));
+    if (axes.empty()) return absl::InvalidArgumentError("--axis needs at least one axis");
     return ByAxes{std::move(axes)};
   }
   if (flags.block) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <span>
+#include <string>
 #include <utility>
 
 #include "kernels/core/status_macros.h"
@@ -118,7 +119,11 @@ absl::Status GroupStore::Hold(GroupKernels& kernels, int64_t groups) {
   int64_t capacity = std::max(groups, 2 * output_.capacity);
   if (!lease_.Resize(SaturatingSum(TotalBytes(capacity), old)).ok()) {
     capacity = groups;
-    WARPFOLD_RETURN_IF_ERROR(lease_.Resize(SaturatingSum(TotalBytes(capacity), old)));
+    if (const absl::Status status = lease_.Resize(SaturatingSum(TotalBytes(capacity), old));
+        !status.ok()) {
+      return {status.code(),
+              "with its length open, and for the data so far, " + std::string(status.message())};
+    }
   }
   WARPFOLD_RETURN_IF_ERROR(Grow(kernels, capacity));
   return lease_.Resize(TotalBytes(capacity));

@@ -31,11 +31,11 @@ struct GroupedChunk {
 // Add() every chunk in order, Finish(), then Read(). Each call waits for the device, and may use
 // any lane of the back end. Only one may run at a time, and none may follow an error.
 //
-// INVALID_ARGUMENT (a bad key or offset, a refused NaN), OUT_OF_RANGE and RESOURCE_EXHAUSTED are
-// the request's own faults. Any other error is the device's.
+// INVALID_ARGUMENT (a bad key or offset, a refused NaN), OUT_OF_RANGE and the budget's refusals
+// concern only the request. Any other error is the device's.
 class GroupedReduction {
  public:
-  // Leases the memory for the states and the results, or fails with RESOURCE_EXHAUSTED. It does not
+  // Leases the memory for the states and the results, or fails as a lease does. It does not
   // touch the device, so it never blocks. Results of an open shape grow the lease later.
   static absl::StatusOr<std::unique_ptr<GroupedReduction>> Create(Backend& backend,
                                                                   MemoryBudget& budget,

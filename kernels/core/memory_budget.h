@@ -24,8 +24,8 @@ class MemoryBudget {
 
     int64_t bytes() const { return bytes_; }
 
-    // Never waits. Fails with RESOURCE_EXHAUSTED, naming the size and the limit, and then leaves
-    // the lease as it was.
+    // Never waits. Fails with RESOURCE_EXHAUSTED if that can never fit, or UNAVAILABLE if other
+    // leases are in the way. It then names the size and the limit, and leaves the lease as it was.
     absl::Status Resize(int64_t bytes);
 
    private:

@@ -28,11 +28,22 @@ int64_t CountRequests(std::span<const core::Task> tasks) {
   return std::ranges::unique(plans).begin() - plans.begin();
 }
 
+constexpr const char* kDeviceFault = "warpfold/device-fault";
+
+absl::Status AsDeviceFault(absl::Status status) {
+  status.SetPayload(kDeviceFault, {});
+  return status;
+}
+
 }  // namespace
+
+bool IsDeviceFault(const absl::Status& status) {
+  return status.GetPayload(kDeviceFault).has_value();
+}
 
 bool IsRefusal(const absl::Status& status) {
   return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
-         absl::IsResourceExhausted(status);
+         absl::IsResourceExhausted(status) || absl::IsUnavailable(status);
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
@@ -119,8 +130,9 @@ absl::Status Engine::DeviceFault(const absl::Status& status, int64_t requests) {
   // The callers did nothing wrong, so another try, or another server, may succeed. That holds too
   // for requests that ran out of memory together.
   const bool too_large = absl::IsResourceExhausted(status) && requests == 1;
-  return {too_large ? status.code() : absl::StatusCode::kUnavailable,
-          fmt::format("the {} back end failed: {}", backend().name, std::string(status.message()))};
+  return AsDeviceFault(
+      {too_large ? status.code() : absl::StatusCode::kUnavailable,
+       fmt::format("the {} back end failed: {}", backend().name, std::string(status.message()))});
 }
 
 void Engine::Probe() {

@@ -59,8 +59,11 @@ class Work {
 // A part of a grouped request. It has a lane to itself while it runs.
 using Step = std::function<absl::Status(core::Lane&)>;
 
-// Whether a step's error is its request's own fault, and not the device's.
+// Whether a step's error concerns only its request, and is no fault of the device.
 bool IsRefusal(const absl::Status& status);
+
+// Whether work ended with this status because the device failed under it.
+bool IsDeviceFault(const absl::Status& status);
 
 struct Options {
   int lanes = 8;

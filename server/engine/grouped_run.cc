@@ -27,8 +27,8 @@ int64_t GroupsFor(const Input& keys) {
 
 // The budget and the device know of no flags.
 absl::Status NameMemoryFlag(const absl::Status& status) {
-  if (!absl::IsResourceExhausted(status)) return status;
-  return absl::ResourceExhaustedError(std::string(status.message()) + " (--memory-mib)");
+  if (!absl::IsResourceExhausted(status) && !absl::IsUnavailable(status)) return status;
+  return {status.code(), std::string(status.message()) + " (--memory-mib)"};
 }
 
 }  // namespace

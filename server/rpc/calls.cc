@@ -124,7 +124,7 @@ grpc::Status Call::Conclude(const absl::Status& status, const engine::Execution&
   if (status.ok()) return grpc::Status::OK;
 
   // Only the device's faults are errors, so that no caller can flood the log.
-  const bool fault = absl::IsUnavailable(status) && execution.batch_size > 0;
+  const bool fault = absl::IsUnavailable(status) && engine::IsDeviceFault(status);
   const std::string message(status.message());
   log::Write(fault ? log::Level::kError : log::Level::kDebug, message);
   return {static_cast<grpc::StatusCode>(status.code()), message};

@@ -122,6 +122,7 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum a.npy --backend tpu", "tpu"},
       {"reduce sum a.npy --backend cpu --server unix:$PWD/none", "--backend"},
       {"reduce sum a.npy --axis 1", "axis 1 is out of range for shape [3]"},
+      {"reduce sum a.npy --axis ''", "--axis needs at least one axis"},
       {"reduce sum a.npy --axis x", "--axis takes whole numbers"},
       {"reduce sum a.npy --block -1", "not -1"},
       {"reduce sum a.npy --axis 0 --keys a.npy", "--axis and --keys exclude each other"},

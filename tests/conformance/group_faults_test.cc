@@ -217,7 +217,8 @@ TEST_P(GroupFaults, TheBudgetIsKeptToTheByte) {
     {
       const Finished held = Start(query, input.shape, input.grouping);
       EXPECT_EQ(held.status(), absl::OkStatus());
-      EXPECT_EQ(Start(query, input.shape, input.grouping).status().code(), kExhausted);
+      EXPECT_EQ(Start(query, input.shape, input.grouping).status().code(),
+                absl::StatusCode::kUnavailable);
       EXPECT_EQ(budget().used(), needed);
     }
     // What a known shape leases at the start is enough to the end.
@@ -250,6 +251,7 @@ TEST_P(GroupLargeFaults, OpenResultsOutgrowTheBudget) {
   const absl::Status status =
       Reduce(input, Values(input), query.ops, {}, {.longest = 50'000, .open = true}).status();
   ExpectExhausted(status);
+  EXPECT_EQ(CompareError(status, kExhausted, "so far"), "");
 }
 
 }  // namespace

@@ -132,6 +132,26 @@ TEST_P(GroupedLimitsTest, WhatGrowsWithTheStreamCountsAgainstTheBudget) {
   EXPECT_TRUE(Failed(caller().Stream(results).status, kExhausted, "the limit is 1048576 bytes"));
 }
 
+TEST_P(GroupedLimitsTest, MemoryThatOthersHoldIsWorthARetry) {
+  constexpr grpc::StatusCode kBusy = grpc::StatusCode::UNAVAILABLE;
+  Start(2, 64 << 20);
+  grpc::ClientContext context;
+  const auto holder = caller().stub().ReduceStream(&context);
+  holder->Write(StreamedBytes("keys { groups: 1500000 keys { dtype: DATA_TYPE_U8 streamed {} } }"));
+  while (budget().used() == 0) std::this_thread::yield();
+
+  const v1::ReduceRequest request = Sparse(200'000);
+  EXPECT_TRUE(Failed(caller().Stream({Header(request)}).status, kBusy, "in use (--memory-mib)"));
+  const std::vector<Reply> batch = caller().Batch({request, SumOf({1})});
+  EXPECT_TRUE(Failed(batch.at(0).status, kBusy, "in use (--memory-mib)"));
+  EXPECT_EQ(batch.at(1).value(), 1);
+
+  context.TryCancel();
+  EXPECT_EQ(holder->Finish().error_code(), grpc::StatusCode::CANCELLED);
+  server().AwaitIdle();
+  EXPECT_TRUE(caller().Reduce(request).status.ok());
+}
+
 TEST_P(GroupedLimitsTest, CancelledUploadReturnsItsMemory) {
   Start(1);
   for (int chunks = 0; chunks <= engine::StreamJob::kWindow + 1; ++chunks) {

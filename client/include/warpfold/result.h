@@ -93,7 +93,7 @@ struct Execution {
 };
 
 struct Reply {
-  // One for each operation, in the order asked.
+  // In the order asked.
   std::vector<Result> results;
   Execution execution;
 
