@@ -33,7 +33,7 @@ int64_t SizeInReply(const Outcome& outcome) {
 
 void InlineJob::Add(absl::StatusOr<Request> request) {
   const absl::Status status = request.ok() ? Accept(*std::move(request)) : request.status();
-  outcomes_.push_back(status.ok() ? Outcome(absl::in_place) : Outcome(status));
+  outcomes_.push_back(status.ok() ? Outcome(std::vector<Result>()) : Outcome(status));
 }
 
 absl::Status InlineJob::Accept(Request request) {

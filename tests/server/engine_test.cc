@@ -258,7 +258,7 @@ class OneStep final : public Call, private Work {
   std::span<const core::Task> tasks() const override { return {}; }
   bool Abandoned() const override { return false; }
   void Done(const absl::Status& status, const Execution& /*execution*/) override {
-    Record(status.ok() ? Outcome(absl::in_place) : Outcome(status));
+    Record(status.ok() ? Outcome(std::vector<Result>()) : Outcome(status));
   }
 };
 
