@@ -7,11 +7,15 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "kernels/core/grouping.h"
 #include "kernels/core/layout.h"
 
 namespace warpfold::core {
 
 absl::Status NanError(int64_t position);
+
+// `key` is as LoadInteger() gives it.
+absl::Status KeyError(const ByKeys& by, int64_t position, int64_t key);
 
 // `sum` says which one, as in "the sum of group 3".
 absl::Status OverflowError(const Layout& layout, const std::string& sum);

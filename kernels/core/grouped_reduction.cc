@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "kernels/core/element.h"
 #include "kernels/core/errors.h"
 #include "kernels/core/group_kernels.h"
@@ -45,7 +44,7 @@ class Stepper final : public GroupedReduction {
         faults_.key.found() && (!faults_.nan.found() ||
                                 faults_.key.position() <= faults_.nan.position() / plan_.columns());
     if (bad_key)
-      return KeyError(kernels, chunk.keys + KeyBytes(faults_.key.position() - first_row));
+      return NameBadKey(kernels, chunk.keys + KeyBytes(faults_.key.position() - first_row));
     return faults_.nan.found() ? NanError(faults_.nan.position()) : absl::OkStatus();
   }
 
@@ -212,15 +211,11 @@ class Stepper final : public GroupedReduction {
     return FetchFaults(kernels);
   }
 
-  absl::Status KeyError(GroupKernels& kernels, const std::byte* key) const {
+  absl::Status NameBadKey(GroupKernels& kernels, const std::byte* key) const {
     const ByKeys& by = *plan_.keys();
     std::byte stored[sizeof(int64_t)];
     WARPFOLD_RETURN_IF_ERROR(ThenWait(kernels.Copy(stored, key, KeyBytes(1)), kernels));
-    const int64_t value = LoadInteger(by.dtype, stored, 0);
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the key at position %d is %s, which is outside [0, %d)", faults_.key.position(),
-        IsUnsigned(by.dtype) ? absl::StrCat(static_cast<uint64_t>(value)) : absl::StrCat(value),
-        by.groups));
+    return KeyError(by, faults_.key.position(), LoadInteger(by.dtype, stored, 0));
   }
 
   GroupedPlan plan_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/core/element.h"
+#include "kernels/core/errors.h"
 #include "kernels/core/portable.h"
 #include "kernels/core/status_macros.h"
 
@@ -131,12 +132,7 @@ absl::Status GroupedRun::CheckKeysOfEmptyRows(Bytes keys) {
   const int64_t count = std::ssize(keys) / core::Info(by.dtype).bytes;
   for (int64_t i = 0; i < count; ++i, ++keys_checked_) {
     const int64_t key = core::LoadInteger(by.dtype, keys.data(), i);
-    if (key >= 0 && key < by.groups) continue;
-    return absl::InvalidArgumentError(
-        fmt::format("the key at position {} is {}, which is outside [0, {})", keys_checked_,
-                    core::IsUnsigned(by.dtype) ? std::to_string(static_cast<uint64_t>(key))
-                                               : std::to_string(key),
-                    by.groups));
+    if (key < 0 || key >= by.groups) return core::KeyError(by, keys_checked_, key);
   }
   return absl::OkStatus();
 }
