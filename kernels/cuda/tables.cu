@@ -36,7 +36,7 @@ using ScatterAccess =
     std::conditional_t<R::kId == core::Reducer::kSum || R::kId == core::Reducer::kSumAbs,
                        ThriftyAccess, GlobalAccess>;
 
-__global__ void __launch_bounds__(kBlockSize, 12)
+__global__ void __launch_bounds__(kBlockSize, 8)
     Scatter(const __grid_constant__ core::ScatterWork work) {
   const core::Layout& layout = work.layout;
   ForEachInGrid(0, work.run.count, [&](int64_t i) {
