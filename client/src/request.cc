@@ -41,6 +41,16 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::kMax, "max", 1},
     {Op::kArgmin, "argmin", 1},
     {Op::kArgmax, "argmax", 1},
+    {Op::kProd, "prod", 1},
+    {Op::kLogsumexp, "logsumexp", 1},
+    {Op::kMedian, "median", 1},
+    {Op::kQuantile, "quantile", 1},
+    {Op::kHistogram, "histogram", 1},
+    {Op::kHistogramEdges, "histogram_edges", 1},
+    {Op::kHistogramBelow, "histogram_below", 1},
+    {Op::kHistogramAbove, "histogram_above", 1},
+    {Op::kTopk, "topk", 1},
+    {Op::kArgtopk, "argtopk", 1},
     {Op::kDot, "dot", 2},
     {Op::kSse, "sse", 2},
     {Op::kMse, "mse", 2},
@@ -94,6 +104,11 @@ std::span<const Op> AllOps() {
 }
 
 bool NeedsTwoArrays(Op op) { return Info(op).arrays == 2; }
+
+bool HasPartialState(Op op, const Options& options) {
+  if (op >= Op::kHistogram && op <= Op::kHistogramAbove) return options.range.has_value();
+  return op < Op::kLogsumexp || op > Op::kArgtopk;
+}
 
 std::string_view Name(Op op) { return Info(op).name; }
 

@@ -1,4 +1,5 @@
-// The arrays that a request reads: views of memory, and sources for data that is elsewhere.
+// The arrays that a request reads: views of memory, sources for data that is elsewhere, and arrays
+// and files that are already at the server.
 
 #ifndef WARPFOLD_ARRAY_H_
 #define WARPFOLD_ARRAY_H_
@@ -6,6 +7,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <string>
@@ -47,7 +49,7 @@ absl::StatusOr<DType> ParseDType(std::string_view name);
 // The extent of each axis. No axes means one element.
 using Shape = std::vector<int64_t>;
 
-// Stands for the first extent of a Source that does not know its length before it ends.
+// As the first extent of a Source, a Resident or a ServerFile: "as many rows as the data holds".
 inline constexpr int64_t kUnknownLength = -1;
 
 // "[2, 3]".
@@ -130,6 +132,26 @@ class Source {
  private:
   DType dtype_;
   Shape shape_;
+};
+
+// An array that the server holds under a name: see Client::PutArray.
+struct Resident {
+  // 1 to 255 ASCII letters, digits and characters of "_-./:".
+  std::string name;
+  // Reads the same elements in another shape. If absent, its own.
+  std::optional<Shape> shape = std::nullopt;
+};
+
+// Packed elements, little-endian and in C order, in a regular file that the server reads itself.
+struct ServerFile {
+  // Under one of the server's data roots: absolute, or relative to the first.
+  std::string path;
+  DType dtype{};
+  Shape shape = {kUnknownLength};
+  // Of the first byte.
+  int64_t offset = 0;
+  // In bytes. If absent, what the shape needs, or with kUnknownLength, the rest of the file.
+  std::optional<int64_t> length = std::nullopt;
 };
 
 }  // namespace warpfold

@@ -20,17 +20,20 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "warpfold/array.h"    // IWYU pragma: export
-#include "warpfold/request.h"  // IWYU pragma: export
-#include "warpfold/result.h"   // IWYU pragma: export
+#include "warpfold/array.h"     // IWYU pragma: export
+#include "warpfold/request.h"   // IWYU pragma: export
+#include "warpfold/resident.h"  // IWYU pragma: export
+#include "warpfold/result.h"    // IWYU pragma: export
 
 namespace warpfold {
 
 // Where a server listens unless it is told otherwise.
 inline constexpr std::string_view kDefaultAddress = "127.0.0.1:50051";
 
-// A call is tried again only after UNAVAILABLE, and only if its inputs can be sent again. The wait
-// doubles from `initial_backoff` up to `max_backoff`, and a random part of up to half is taken off.
+// A call is tried again only after UNAVAILABLE, only if its inputs can be sent again, and only if
+// doing it twice is as good as once: so never DeleteArray, nor a request that stores a result over
+// one of its inputs. The wait doubles from `initial_backoff` up to `max_backoff`, and a random part
+// of up to half is taken off.
 struct RetryPolicy {
   // Counts the first try, so 1 turns retries off.
   int max_attempts = 4;
@@ -59,9 +62,16 @@ struct ClientOptions {
   // Without TLS, Connect refuses a token unless the address is loopback or a Unix socket. Set this
   // where something else encrypts the connection, such as a service mesh.
   bool allow_cleartext_token = false;
+  // One connection carries about 1.5 GB/s. With more, from 2 to 64, a large upload or reduction of
+  // arrays in memory is cut into stripes that travel side by side. Its outcome is the same, bit for
+  // bit. Every other call uses the first connection.
+  int connections = 1;
+  // No stripe is smaller than about this, so a call with less than twice as much is not cut.
+  int64_t min_stripe_bytes = 8 << 20;
 };
 
-// How much of a call's data has been sent. A retry takes back what it must send again.
+// How much of a call's data has been sent, or for GetArray received.
+// A retry takes back what it must send again.
 struct Progress {
   int64_t sent_bytes = 0;
   // Absent if a Source does not know its length.
@@ -77,7 +87,8 @@ struct CallOptions {
   // A stop request, from any thread, makes the call fail with CANCELLED.
   std::stop_token stop;
   // Called after each message of data: on the caller's thread for a blocking call, and under the
-  // rules for `done` for an asynchronous one.
+  // rules for `done` for an asynchronous one. A striped call makes one such call at a time, from
+  // any of its threads.
   std::function<void(const Progress&)> progress;
 };
 
@@ -99,6 +110,9 @@ struct ServerInfo {
     int64_t max_groups = 0;
     // How long a stream may wait for its caller; 0 if there is no limit.
     double idle_seconds = 0;
+    // The quota of the resident arrays, and how many there may be.
+    int64_t store_bytes = 0;
+    int64_t max_arrays = 0;
   };
 
   std::string version;
@@ -111,12 +125,14 @@ struct ServerInfo {
   // The operations that both the server and this library know.
   std::vector<Op> ops;
   Limits limits;
+  // Whether it has a data root, so that an input may be a ServerFile.
+  bool reads_files = false;
 };
 
 // The outcome of each request of a batch, in order.
 using BatchReply = std::vector<absl::StatusOr<Reply>>;
 
-// A connection to one server, shared with no other Client. Any number of threads may call it at
+// The connections to one server, shared with no other Client. Any number of threads may call it at
 // once. Calls send large arrays straight from the caller's memory, and no longer refer to it once
 // they have ended, whatever their status. Callbacks and Sources must not throw.
 class Client {
@@ -149,7 +165,7 @@ class Client {
   // These return at once. The inputs' data must stay alive until `done` is called or the future is
   // ready. `done` is called exactly once, on a thread of this Client. It may start other calls, but
   // it must not block, since all calls on arrays in memory share that thread. A call that reads a
-  // Source, or scans over 1 MiB of keys for their largest, has a thread to itself.
+  // Source, scans over 1 MiB of keys for their largest, or is striped, has a thread to itself.
   void ReduceAsync(Request request, CallOptions options,
                    std::function<void(absl::StatusOr<Reply>)> done) const;
   std::future<absl::StatusOr<Reply>> ReduceAsync(Request request, CallOptions options = {}) const;
@@ -157,6 +173,29 @@ class Client {
                         std::function<void(BatchReply)> done) const;
   std::future<BatchReply> ReduceBatchAsync(std::vector<Request> requests,
                                            CallOptions options = {}) const;
+
+  // Combines the states of a whole array's parts, from any servers and in any order, into the very
+  // results of one request for the whole.
+  absl::StatusOr<Reply> Merge(std::span<const State> states, const MergeOutput& output = {},
+                              const CallOptions& options = {}) const;
+
+  // Makes an input of any kind resident under `name`. It is atomic: until it succeeds the name
+  // keeps its old array, and calls that are using that one never see the new. A full store gives
+  // RESOURCE_EXHAUSTED.
+  absl::StatusOr<ArrayInfo> PutArray(std::string_view name, const Input& array,
+                                     const PutOptions& put = {},
+                                     const CallOptions& options = {}) const;
+
+  // Each of these four gives NOT_FOUND for an unknown name.
+  absl::StatusOr<Array> GetArray(std::string_view name, const CallOptions& options = {}) const;
+  absl::Status GetArray(std::string_view name, Sink& sink, const CallOptions& options = {}) const;
+  absl::StatusOr<ArrayInfo> GetArrayInfo(std::string_view name,
+                                         const CallOptions& options = {}) const;
+  absl::Status DeleteArray(std::string_view name, const CallOptions& options = {}) const;
+
+  // Every resident array whose name starts with `prefix`.
+  absl::StatusOr<ArrayList> ListArrays(std::string_view prefix = "",
+                                       const CallOptions& options = {}) const;
 
   absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;
 

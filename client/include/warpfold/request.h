@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <variant>
@@ -14,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "warpfold/array.h"
+#include "warpfold/resident.h"
 
 namespace warpfold {
 
@@ -39,6 +41,19 @@ enum class Op : uint8_t {
   kMax,
   kArgmin,
   kArgmax,
+  kProd,
+
+  // These read the input more than once, so the server holds all of it for the length of the call,
+  // and they have no partial state. The exception is a histogram with a given range.
+  kLogsumexp,
+  kMedian,
+  kQuantile,        // Adds a last axis, with a value for each of Options::q.
+  kHistogram,       // Adds a last axis, with the count of each bin.
+  kHistogramEdges,  // All groups share them, so the shape is (bins + 1).
+  kHistogramBelow,
+  kHistogramAbove,
+  kTopk,     // Adds a last axis of Options::k values, greatest first.
+  kArgtopk,  // Their positions.
 
   // On two arrays of one shape and any two element types.
   kDot = 64,
@@ -71,6 +86,12 @@ enum class NanPolicy : uint8_t {
   kError,          // The request fails and names the first NaN's position.
 };
 
+// A histogram's first and last edge: finite, with `low` below `high`.
+struct Range {
+  double low = 0;
+  double high = 0;
+};
+
 // Settings that the operations of one request share.
 struct Options {
   NanPolicy nan = NanPolicy::kPropagate;
@@ -83,10 +104,20 @@ struct Options {
   double atol = 0;
   // Makes two NaNs match in mismatches.
   bool equal_nan = false;
+  // quantile needs at least one, each from 0 to 1.
+  std::vector<double> q;
+  // topk and argtopk need 1 or more.
+  int64_t k = 0;
+  int64_t bins = 10;
+  // If absent, a histogram spans the finite elements.
+  std::optional<Range> range;
 };
 
-// One array of a request. It converts from a span, a vector, an ArrayView or a Source, and refers
-// to their data, which must stay alive and unchanged until the call ends.
+// Whether a request for `op` may ask for a Partial.
+bool HasPartialState(Op op, const Options& options);
+
+// One array of a request, which may mix inputs of all kinds. The data of a span, a vector, an
+// ArrayView or a Source must stay alive and unchanged until the call ends.
 class Input {
  public:
   // NOLINTBEGIN(*-explicit-constructor,*-forwarding-reference-overload)
@@ -94,6 +125,8 @@ class Input {
   Input(R&& elements) : data_(ArrayView(elements)) {}
   Input(ArrayView view) : data_(std::move(view)) {}
   Input(Source& source) : data_(&source) {}
+  Input(Resident resident) : data_(std::move(resident)) {}
+  Input(ServerFile file) : data_(std::move(file)) {}
   // NOLINTEND(*-explicit-constructor,*-forwarding-reference-overload)
 
   // Each is null if the input is of another kind.
@@ -102,9 +135,11 @@ class Input {
     Source* const* source = std::get_if<Source*>(&data_);
     return source != nullptr ? *source : nullptr;
   }
+  const Resident* resident() const { return std::get_if<Resident>(&data_); }
+  const ServerFile* file() const { return std::get_if<ServerFile>(&data_); }
 
  private:
-  std::variant<ArrayView, Source*> data_;
+  std::variant<ArrayView, Source*, Resident, ServerFile> data_;
 };
 
 // Reduces these axes. Negative ones count from the end. A result has the other axes, and positions
@@ -131,18 +166,63 @@ struct ByOffsets {
 struct ByKeys {
   // Integers of any type in [0, groups), shaped like the input's leading axes.
   Input keys;
-  // If absent, the largest key plus one. To find it the call reads the keys twice, so a Source must
-  // be able to Rewind.
+  // If absent, the largest key plus one. To find it the call reads a Source twice, so that must be
+  // able to Rewind.
   std::optional<int64_t> groups = std::nullopt;
 };
 
 // Which elements go together. By default the whole array is one group.
 using Grouping = std::variant<std::monostate, ByAxes, ByBlock, ByOffsets, ByKeys>;
 
+// Rows of axis 0. As in Python, a negative number counts from the end, and a range is cut to fit.
+// A Source of unknown length takes no negative number.
+struct Rows {
+  int64_t start = 0;
+  // The first row that is left out. If absent, the end.
+  std::optional<int64_t> stop = std::nullopt;
+};
+
+// A bound of a filter, or none. It is compared exactly with values of any type.
+using Bound = std::variant<std::monostate, double, int64_t>;
+
+// Says which elements take part. With no bound, a place is kept where `values` is non-zero, as NaN
+// is; with one, where min <= value <= max. It only masks: groups, positions, the default number of
+// groups and the check on keys all come from the unfiltered input.
+struct Where {
+  // Of any type, and shaped like the input's leading axes.
+  Input values;
+  Bound min;
+  Bound max;
+};
+
+// Asks for the exact state in place of the results, and says which part of a whole array the input
+// is. Client::Merge combines states. docs/states.md has the rules for each grouping.
+struct Partial {
+  // The whole array's shape, of the input's rank. If absent, the input is the whole.
+  std::optional<Shape> global_shape;
+  // The index in the whole of the input's first element, on each axis. If empty, zeros.
+  std::vector<int64_t> origin;
+};
+
+// Keeps the results as resident arrays, in place of sending them. All appear at once, or none.
+struct Store {
+  // One for each operation, in order.
+  std::vector<std::string> names;
+  TimeToLive ttl{};
+};
+
+// What becomes of the results. By default they are sent back.
+using Output = std::variant<std::monostate, Partial, Store>;
+
+// Makes a merge give one more state. Its states then need not cover the whole array.
+struct KeepPartial {};
+using MergeOutput = std::variant<std::monostate, KeepPartial, Store>;
+
 // Build it with designated initializers, since later versions add fields:
 //
 //   Request{.ops = {Op::kMean, Op::kStd}, .a = values, .options = {.ddof = 1}}
 //   Request{.ops = {Op::kMax}, .a = ArrayView(values, {100, 8}), .grouping = ByAxes{{-1}}}
+//   Request{.ops = {Op::kSum}, .a = Resident{"price"}, .where = Where{Resident{"year"}, 2020}}
 struct Request {
   // At least one. They share the work, so ask for them together.
   std::vector<Op> ops;
@@ -151,6 +231,11 @@ struct Request {
   std::optional<Input> b;
   Grouping grouping;
   Options options;
+  // Slices `a`, `b`, the keys and the filter before anything else. Positions and offsets then count
+  // from its start.
+  std::optional<Rows> rows;
+  std::optional<Where> where;
+  Output output;
 };
 
 // Finds the faults that show without a server and without reading any data. Every call does this.

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "warpfold/array.h"
 #include "warpfold/request.h"
+#include "warpfold/resident.h"
 
 namespace warpfold {
 
@@ -92,10 +93,24 @@ struct Execution {
   double compute_seconds = 0;
 };
 
+// The bytes of an exact partial state. They may be saved, or sent to any other server.
+using State = std::string;
+
+// A result that was kept as a resident array.
+struct Stored {
+  ArrayInfo array;
+  // How many of its values stand for null, as in Result::values.
+  int64_t nulls = 0;
+};
+
 struct Reply {
   // In the order asked.
   std::vector<Result> results;
   Execution execution;
+  // In place of the results, if the output is a Partial or KeepPartial.
+  State state;
+  // In place of the results, if the output is a Store. In the order asked.
+  std::vector<Stored> stored;
 
   // The result of `op`, or null if the request did not ask for it.
   const Result* Find(Op op) const;
