@@ -30,27 +30,33 @@ usage() { sed -n '2,/^[^#]/s/^# \?//p' "scripts/${0##*/}"; }
 # Resolves a path that the user gave.
 from_caller() { (cd "$caller_dir" && realpath -m -- "$1"); }
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Usage: update_package_lists WANTED...
+update_package_lists() {
+  ((EUID == 0)) || command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install $*"
+  # One unreachable source fails the update, but need not stop the installation.
+  as_root apt-get update -qq >&2 || say "apt-get update failed; trying the lists at hand"
+}
+
 # Installs those of the given Debian packages that are missing.
 install_packages() {
   if ! command -v apt-get >/dev/null; then
     say "This is not Debian or Ubuntu, so nothing is installed. You need your system's equivalents of: $*"
     return
   fi
-  local package missing=() as_root=()
+  local package missing=()
   for package; do
     if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
       missing+=("$package")
     fi
   done
   ((${#missing[@]} > 0)) || return 0
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
-    as_root=(sudo)
-  fi
   say "Installing ${missing[*]}"
-  # One unreachable source fails the update, but need not stop the installation.
-  "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying the lists at hand"
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  update_package_lists "${missing[@]}"
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
     die "could not install the packages; Debian 12 and Ubuntu 24.04 have them all"
 }

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from tidy_cache import Cache, Verdict
 
-TOOL = "clang-tidy-19"
 CUDA_SUFFIXES = (".cu", ".cuh")
 # The commands are GCC's, and its warnings are the build's business.
 QUIET = ["-Wno-unknown-warning-option", "-Wno-error"]
@@ -24,13 +23,13 @@ SHALLOW = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 HEADER_LINE = re.compile(r"^\.+ (.*)\n", re.MULTILINE)
 
 
-def tool_version() -> str:
-    text = subprocess.run([TOOL, "--version"], capture_output=True, text=True, check=True).stdout
+def tool_version(tool: str) -> str:
+    text = subprocess.run([tool, "--version"], capture_output=True, text=True, check=True).stdout
     return "".join(line for line in text.splitlines() if "Host CPU" not in line)
 
 
 class Tidy:
-    def __init__(self, build: Path, scratch: Path) -> None:
+    def __init__(self, tool: str, build: Path, scratch: Path) -> None:
         # clang cannot read nvcc's commands, so it gets a database without them.
         entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
         host = [entry for entry in entries if not entry["file"].endswith(".cu")]
@@ -44,7 +43,8 @@ class Tidy:
             self.flags.setdefault(Path(entry["file"]).resolve(), []).extend(words)
         nvcc = shutil.which("nvcc") if len(host) < len(entries) else None
         self.toolkit = Path(nvcc).resolve().parents[1] if nvcc else None
-        self.version = tool_version()
+        self.tool = tool
+        self.version = tool_version(tool)
         self.cache = Cache({"root": Path.cwd(), "build": build.resolve(), "scratch": scratch})
 
     def can_read(self, file: Path) -> bool:
@@ -54,7 +54,7 @@ class Tidy:
         return file.suffix == ".h" and "cuda" not in file.parts
 
     def command(self, file: Path) -> list[str]:
-        command = [TOOL, "--quiet", str(file), "--extra-arg=-H"]
+        command = [self.tool, "--quiet", str(file), "--extra-arg=-H"]
         command += [f"--extra-arg={flag}" for flag in QUIET + SHALLOW]
         if file.parts[0] in ("tests", "bench"):
             command.append("--checks=-clang-analyzer-*")
@@ -103,12 +103,13 @@ class Tidy:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tool", required=True)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--jobs", type=int, required=True)
     parser.add_argument("files", type=Path, nargs="+")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:
-        tidy = Tidy(arguments.build, Path(scratch))
+        tidy = Tidy(arguments.tool, arguments.build, Path(scratch))
         passed = list(pool.map(tidy.check, arguments.files))
     return 0 if all(passed) else 1
 
