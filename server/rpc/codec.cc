@@ -78,6 +78,9 @@ absl::StatusOr<engine::Input> DecodeInput(std::string_view name, const v1::Input
     case v1::Input::kStreamed:
       input.source = engine::Source::kStreamed;
       break;
+    case v1::Input::kResident:
+    case v1::Input::kFile:
+      return absl::UnimplementedError(fmt::format("input {} is resident or a file", name));
     case v1::Input::SOURCE_NOT_SET:
       return absl::InvalidArgumentError(
           fmt::format("input {} is missing: set its data, floats, ints or streamed", name));
