@@ -5,20 +5,25 @@ target_compile_options(warpfold_exact_math INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>")
 
 add_library(warpfold_core STATIC
+  core/edges.cc
   core/errors.cc
   core/group_store.cc
   core/grouped_reduction.cc
   core/grouping.cc
   core/memory_budget.cc
   core/plan.cc
-  core/state.cc)
+  core/sorted_keys.cc
+  core/state.cc
+  core/stepper.cc
+  core/transfer.cc
+  core/whole_reduction.cc)
 warpfold_target(warpfold_core)
 target_link_libraries(warpfold_core
-  PUBLIC absl::status absl::statusor
-  PRIVATE absl::str_format absl::strings warpfold_exact_math)
+  PUBLIC absl::status absl::statusor absl::str_format
+  PRIVATE absl::strings warpfold_exact_math)
 
 add_library(warpfold_cpu STATIC
-  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/scan.cc cpu/thread_pool.cc)
+  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/scan.cc cpu/selection.cc cpu/thread_pool.cc)
 warpfold_target(warpfold_cpu)
 target_link_libraries(warpfold_cpu
   PUBLIC warpfold_core
@@ -33,6 +38,8 @@ if(WARPFOLD_HAS_CUDA)
     cuda/cuda_backend.cc
     cuda/cuda_lane.cc
     cuda/device.cc
+    cuda/gather_f32.cu
+    cuda/gather_f64.cu
     cuda/generic_scan.cu
     cuda/group_kernels.cc
     cuda/handles.cc

@@ -10,29 +10,25 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/run.h"
+#include "kernels/core/chunk.h"
+#include "kernels/core/data.h"
 #include "kernels/core/state.h"
 
 namespace warpfold::core {
 
 class GroupKernels;
 
-enum class Memory : uint8_t {
-  kHost,    // Ordinary memory, at any alignment.
-  kDevice,  // Inside a Buffer of the same back end, aligned to the element type.
-};
-
 // A run of elements to take into a state.
 struct Task {
-  State* state = nullptr;  // Its plan gives the types, and says whether there is a `b`.
-  const std::byte* a = nullptr;
-  const std::byte* b = nullptr;
+  State* state = nullptr;  // Its plan gives the types, and says which arrays there are.
+  Data a;
+  Data b;
   int64_t count = 0;   // Elements of each array; may be 0.
   int64_t origin = 0;  // The position of the first element in the whole input.
-  Memory memory = Memory::kHost;
+  Data filter;         // From the value of that element's row on.
 
   const Layout& layout() const { return state->plan().layout; }
-  Run run() const { return {a, b, count, origin}; }
+  Chunk chunk() const { return {.a = a, .b = b, .filter = filter, .count = count}; }
 };
 
 struct RunStats {
@@ -62,7 +58,7 @@ class Buffer {
  public:
   virtual ~Buffer() = default;
 
-  // An address for tasks in Memory::kDevice. The host must not read through it.
+  // An address for Data::OnDevice(). The host must not read through it.
   virtual std::byte* data() const = 0;
 };
 

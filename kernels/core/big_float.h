@@ -16,12 +16,18 @@
 
 namespace warpfold::core {
 
+// Where the next number's digits go. There must be room for all that are made.
+struct Digits {
+  uint32_t* next;
+};
+
 // Room for the numbers of one finalizer. A correlation of doubles needs the most: three comoments,
 // each about five slots long with its steps, two products of them, and one rounding boundary.
 struct Arena {
   static constexpr int kDigits = 3 * 5 * (kMaxSlotWords + 4) + 3 * 2 * (kMaxSlotWords + 12);
 
-  int used;
+  WARPFOLD_INLINE Digits Reset() { return {digits}; }
+
   uint32_t digits[kDigits];
 };
 
@@ -29,7 +35,7 @@ struct Arena {
 // which are few for ordinary data. The digits lie in an arena, and never change once made.
 class BigFloat {
  public:
-  WARPFOLD_NOINLINE BigFloat(Arena& arena, Parts parts)
+  WARPFOLD_NOINLINE BigFloat(Digits& arena, Parts parts)
       : BigFloat(arena, parts.negative, parts.exponent >> 5, 3) {
     const __uint128_t shifted = static_cast<__uint128_t>(parts.mantissa) << (parts.exponent & 31);
     for (int i = 0; i < size_; ++i) digits_[i] = static_cast<uint32_t>(shifted >> (kDigitBits * i));
@@ -37,7 +43,7 @@ class BigFloat {
   }
 
   // The finite part of a long sum, whose carries may be pending.
-  WARPFOLD_NOINLINE BigFloat(Arena& arena, ConstWords state, Slot slot)
+  WARPFOLD_NOINLINE BigFloat(Digits& arena, ConstWords state, Slot slot)
       : BigFloat(arena, false, slot.low / kDigitBits, slot.words - 1) {
     Word carry = 0;
     for (int i = 0; i < size_; ++i) {
@@ -99,13 +105,9 @@ class BigFloat {
   }
 
  private:
-  WARPFOLD_INLINE BigFloat(Arena& arena, bool negative, int low, int size)
-      : arena_(&arena),
-        digits_(&arena.digits[arena.used]),
-        negative_(negative),
-        low_(low),
-        size_(size) {
-    arena.used += size;
+  WARPFOLD_INLINE BigFloat(Digits& arena, bool negative, int low, int size)
+      : arena_(&arena), digits_(arena.next), negative_(negative), low_(low), size_(size) {
+    arena.next += size;
   }
 
   WARPFOLD_INLINE int high() const { return low_ + size_; }
@@ -163,10 +165,10 @@ class BigFloat {
   // exact comparison with the midpoint between that double and the next.
   WARPFOLD_NOINLINE bool RoundsAbove(uint64_t bits, const BigFloat& divisor, bool root) const {
     const Parts below = Decompose(FromBits(bits));
-    const int mark = arena_->used;
+    const Digits mark = *arena_;
     const BigFloat midpoint(*arena_, Parts{false, 2 * below.mantissa + 1, below.exponent - 1});
     const int side = CompareMagnitude(root ? midpoint * midpoint * divisor : midpoint * divisor);
-    arena_->used = mark;
+    *arena_ = mark;
     return side > 0 || (side == 0 && bits % 2 == 1);
   }
 
@@ -182,7 +184,7 @@ class BigFloat {
     return bits;
   }
 
-  Arena* arena_;
+  Digits* arena_;
   uint32_t* digits_;
   bool negative_;
   int low_;  // digits_[i] is worth 2^(32 (low_ + i)).

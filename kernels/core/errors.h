@@ -7,10 +7,16 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_format.h"
 #include "kernels/core/grouping.h"
 #include "kernels/core/layout.h"
 
 namespace warpfold::core {
+
+template <class... Arguments>
+absl::Status Invalid(const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {
+  return absl::InvalidArgumentError(absl::StrFormat(format, arguments...));
+}
 
 absl::Status NanError(int64_t position);
 

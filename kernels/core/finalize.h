@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "kernels/core/elementary.h"
 #include "kernels/core/layout.h"
 #include "kernels/core/long_sum.h"
 #include "kernels/core/operations.h"
@@ -46,6 +47,7 @@ class Finalizer {
       case Op::kMax: return BestElement(R::kMax);
       case Op::kArgmin: return Position(R::kMin);
       case Op::kArgmax: return Position(R::kMax);
+      case Op::kProd: return Product();
       case Op::kDot: return Total(R::kDot);
       case Op::kSse: return Total(R::kSumSquaredDiff);
       case Op::kMse: return Mean(R::kSumSquaredDiff);
@@ -57,6 +59,7 @@ class Finalizer {
       case Op::kCov: return Covariance(R::kDot, R::kSumB, false);
       case Op::kCorr: return Correlation();
       case Op::kMismatches: return {totals_.Count(R::kMismatches)};
+      default: break;
     }  // clang-format on
     return Outcome::Null();
   }
@@ -122,6 +125,25 @@ class Finalizer {
     if (!Finite(R::kDot)) return {kNanBits};
     return Angle(Comoment(R::kDot, R::kSum, R::kSumB), Comoment(R::kSumSquares, R::kSum, R::kSum),
                  Comoment(R::kSumSquaresB, R::kSumB, R::kSumB));
+  }
+
+  // It depends only on correctly rounded values, so every kind of number gives the same bits. The
+  // fraction is off by 2^-55 at most, too little to miss a product that a double holds.
+  WARPFOLD_INLINE Outcome Product() const {
+    const uint64_t sign = totals_.Count(R::kNegatives) % 2 == 0 ? 0 : kSignBit;
+    const uint32_t specials = totals_.Specials(R::kSumLogs);
+    if (specials == kMinusInfinity) return {0};
+    if (specials != 0) return {specials == kPlusInfinity ? kInfinityBits | sign : kNanBits};
+    const Number log = totals_.Sum(R::kSumLogs);
+    const Outcome rough = log.Round();
+    if (rough.verdict != Verdict::kValid) return rough;
+    const double whole = rint(FromBits(rough.bits));
+    if (std::fabs(whole) > 1100) return {(whole > 0 ? kInfinityBits : 0) | sign};
+    const Number signed_whole =
+        totals_.Whole(static_cast<Word>(whole + 1100)) - totals_.Whole(1100);
+    const Outcome fraction = (log - signed_whole).Round();
+    return {ToBits(Exp2(static_cast<int>(whole), FromBits(fraction.bits))) | sign,
+            fraction.verdict};
   }
 
   // An empty extreme's position is -1.

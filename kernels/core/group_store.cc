@@ -31,11 +31,14 @@ absl::Status CopyPlanes(GroupKernels& kernels, void* to, int64_t to_bytes, const
 
 }  // namespace
 
-GroupStore::GroupStore(Backend& backend, MemoryBudget& budget, const GroupedPlan& plan)
+GroupStore::GroupStore(Backend& backend, MemoryBudget& budget, const GroupedPlan& plan,
+                       States states)
     : backend_(backend),
       plan_(plan),
       window_(WindowFor(backend.info().groups, plan.columns())),
+      keeps_all_(states != States::kNone),
       lease_(budget) {
+  if (states == States::kKept) return;
   for (const Op op : plan.plan().ops) {
     if (std::count(output_.ops, output_.ops + output_.op_count, op) == 0) {
       output_.ops[output_.op_count++] = op;
@@ -67,7 +70,7 @@ int64_t GroupStore::Bytes(const Table& table) {
 Table GroupStore::NewTable(int64_t groups) const {
   const Layout& layout = plan_.plan().layout;
   return {.groups = groups,
-          .words_per_entry = layout.words + layout.arbiter_words,
+          .words_per_entry = std::max(layout.words + layout.arbiter_words, 1),
           .planar = backend_.info().groups.planar};
 }
 

@@ -16,13 +16,19 @@
 
 namespace warpfold::core {
 
+enum class States : uint8_t {
+  kNeeded,  // Those that the grouping cannot do without.
+  kKept,    // One for every group, in place of the results.
+  kNone,    // For a gather, which finalizes each group at once.
+};
+
 // With keys, with segments that fold and with a single long segment, any element may belong to any
 // group, so every group has a state: all(). Otherwise only the segments that straddle two steps and
 // the long ones of the current step do.
 class GroupStore {
  public:
   // The plan must outlive the store.
-  GroupStore(Backend& backend, MemoryBudget& budget, const GroupedPlan& plan);
+  GroupStore(Backend& backend, MemoryBudget& budget, const GroupedPlan& plan, States states);
 
   // Leases the memory that the plan is known to need.
   absl::Status Reserve();
@@ -61,7 +67,7 @@ class GroupStore {
   Backend& backend_;
   const GroupedPlan& plan_;
   const int64_t window_;
-  bool keeps_all_ = true;
+  bool keeps_all_;
   int64_t interior_slots_ = 0;
 
   Output output_;

@@ -60,6 +60,8 @@ struct StripWork {
   Run run;
   Output output;
   Step step;
+  // If set, the segments are of this list of the run's rows, and each is short and whole.
+  const uint32_t* order = nullptr;
 
   // If it has words, this takes every strip, and the other three are not used.
   Table all;
@@ -89,6 +91,12 @@ struct StripWork {
     const int64_t begin = step.segments.Begin(segment);
     if (!at_top && begin <= top) return {};
     return Cut(segment, Greatest(begin, top), Least(step.segments.End(segment), bottom), place);
+  }
+
+  // The index in the run of a strip's element.
+  WARPFOLD_INLINE int64_t IndexOf(const Strip& strip, int row) const {
+    const int64_t rows = order != nullptr ? order[strip.position + row] - strip.position : row;
+    return strip.first + rows * step.segments.columns;
   }
 
   // Reports a strip's first NaN, if FirstNan found one, by its place in the whole input.

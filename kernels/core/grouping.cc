@@ -4,17 +4,12 @@
 #include <numeric>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "kernels/core/errors.h"
 #include "kernels/core/status_macros.h"
 
 namespace warpfold::core {
 namespace {
-
-template <class... Arguments>
-absl::Status Invalid(const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, arguments...));
-}
 
 bool IsOpen(std::span<const int64_t> shape) { return !shape.empty() && shape[0] == kOpenExtent; }
 
@@ -73,7 +68,9 @@ std::vector<Axis> Simplify(std::span<const int64_t> shape, const std::vector<boo
 }  // namespace
 
 GroupedPlan::GroupedPlan(Plan plan, std::span<const int64_t> shape, Grouping grouping)
-    : plan_(std::move(plan)), shape_(shape.begin(), shape.end()), grouping_(std::move(grouping)) {}
+    : plan_(std::move(plan)),
+      shape_(shape.begin(), shape.end()),
+      grouping_(std::make_shared<Grouping>(std::move(grouping))) {}
 
 absl::StatusOr<GroupedPlan> GroupedPlan::Make(Query query, std::span<const int64_t> shape,
                                               Grouping grouping) {
@@ -84,8 +81,20 @@ absl::StatusOr<GroupedPlan> GroupedPlan::Make(Query query, std::span<const int64
   WARPFOLD_ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(query)));
   GroupedPlan grouped(std::move(plan), shape, std::move(grouping));
   WARPFOLD_RETURN_IF_ERROR(
-      std::visit([&](const auto& by) { return grouped.Arrange(by); }, grouped.grouping_));
+      std::visit([&](const auto& by) { return grouped.Arrange(by); }, grouped.grouping()));
   return grouped;
+}
+
+GroupedPlan GroupedPlan::With(Plan plan) const {
+  GroupedPlan other = *this;
+  other.plan_ = std::move(plan);
+  return other;
+}
+
+absl::Status GroupedPlan::Arrange(Whole /*by*/) {
+  ByAxes all{std::vector<int64_t>(shape_.size())};
+  std::iota(all.axes.begin(), all.axes.end(), 0);
+  return Arrange(all);
 }
 
 absl::Status GroupedPlan::Arrange(const ByAxes& by) {
@@ -175,8 +184,28 @@ int64_t GroupedPlan::Groups(int64_t elements) const {
                            Product(std::span(result_shape_).subspan(1)));
 }
 
+bool GroupedPlan::open() const { return IsOpen(shape_); }
+
+int64_t GroupedPlan::elements() const { return open() ? 0 : Product(shape_); }
+
+std::vector<int64_t> GroupedPlan::ResultShape(Op op) const {
+  std::vector<int64_t> shape;
+  if (op != Op::kHistogramEdges) shape = result_shape_;
+  if (const std::optional<int64_t> extent = plan_.LastAxis(op)) shape.push_back(*extent);
+  return shape;
+}
+
+int64_t GroupedPlan::Values(Op op, int64_t elements) const {
+  return SaturatingProduct(op == Op::kHistogramEdges ? 1 : Groups(elements),
+                           plan_.LastAxis(op).value_or(1));
+}
+
+Arrays GroupedPlan::arrays() const {
+  return Arrays(plan_.layout, keys() != nullptr ? Info(keys()->dtype).bytes : 0, columns());
+}
+
 std::span<const int64_t> GroupedPlan::offsets() const {
-  const auto* const by = std::get_if<ByOffsets>(&grouping_);
+  const auto* const by = std::get_if<ByOffsets>(grouping_.get());
   return by != nullptr ? by->offsets : std::span<const int64_t>();
 }
 

@@ -4,11 +4,13 @@
 #define WARPFOLD_KERNELS_CORE_GROUPING_H_
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "kernels/core/chunk.h"
 #include "kernels/core/dtype.h"
 #include "kernels/core/plan.h"
 #include "kernels/core/segments.h"
@@ -41,7 +43,10 @@ struct ByKeys {
   int64_t groups = 0;
 };
 
-using Grouping = std::variant<ByAxes, ByBlock, ByOffsets, ByKeys>;
+// The whole array is one group, and the results have no axis for it.
+struct Whole {};
+
+using Grouping = std::variant<Whole, ByAxes, ByBlock, ByOffsets, ByKeys>;
 
 class GroupedPlan {
  public:
@@ -55,14 +60,30 @@ class GroupedPlan {
 
   const Plan& plan() const { return plan_; }
 
-  // The shape of each result. While the input is open, the first extent may be too.
+  const Grouping& grouping() const { return *grouping_; }
+
+  // The same groups, for another plan.
+  GroupedPlan With(Plan plan) const;
+
+  // The input's shape, and its size: 0 while it is open.
+  const std::vector<int64_t>& shape() const { return shape_; }
+  bool open() const;
+  int64_t elements() const;
+
+  // The shape of the groups. While the input is open, the first extent may be too.
   const std::vector<int64_t>& result_shape() const { return result_shape_; }
+
+  // That of an operation's values, which may have a last axis more, or be shared by all groups.
+  std::vector<int64_t> ResultShape(Op op) const;
+
+  // How many those are, or INT64_MAX. `elements` is as for Groups().
+  int64_t Values(Op op, int64_t elements) const;
 
   // How many groups there are. While that is open, at least those that `elements` reach.
   int64_t Groups(int64_t elements) const;
 
   // Null unless the grouping is by keys.
-  const ByKeys* keys() const { return std::get_if<ByKeys>(&grouping_); }
+  const ByKeys* keys() const { return std::get_if<ByKeys>(grouping_.get()); }
 
   // Empty unless the grouping is by offsets.
   std::span<const int64_t> offsets() const;
@@ -70,12 +91,15 @@ class GroupedPlan {
   // The elements in a row. With keys, they share one key.
   int64_t columns() const { return segments_.columns; }
 
+  Arrays arrays() const;
+
   // For every grouping but keys. Its offsets are in host memory.
   Segments segments() const;
 
  private:
   GroupedPlan(Plan plan, std::span<const int64_t> shape, Grouping grouping);
 
+  absl::Status Arrange(Whole);
   absl::Status Arrange(const ByAxes& by);
   absl::Status Arrange(const ByBlock& by);
   absl::Status Arrange(const ByOffsets& by);
@@ -84,7 +108,7 @@ class GroupedPlan {
 
   Plan plan_;
   std::vector<int64_t> shape_;
-  Grouping grouping_;
+  std::shared_ptr<const Grouping> grouping_;  // Offsets may be many, and plans are copied.
   Segments segments_;
   std::vector<int64_t> result_shape_;
   int64_t elements_per_result_row_ = 1;  // Used while the result's first extent is open.

@@ -8,6 +8,7 @@
 #include <initializer_list>
 
 #include "kernels/core/dtype.h"
+#include "kernels/core/filter.h"
 #include "kernels/core/portable.h"
 
 namespace warpfold::core {
@@ -29,6 +30,7 @@ enum class Reducer : uint8_t {
   kNans,
   kInfinities,
   kNonzeros,
+  kNegatives,
   kMismatches,
   kFirstNan,
   kMin,
@@ -37,6 +39,7 @@ enum class Reducer : uint8_t {
   kSum,
   kSumAbs,
   kSumSquares,
+  kSumLogs,
   kSumB,
   kSumSquaresB,
   kDot,
@@ -87,6 +90,7 @@ struct Layout {
   DType b = DType::kF64;  // The same as `a` unless `paired`.
   bool paired = false;
   Options options;
+  Filter filter;
   ReducerSet reducers;
   int words = 0;  // The size of a state.
   // The extremes come first, and take this many words. Where threads race for a state, as many

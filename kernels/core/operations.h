@@ -32,6 +32,16 @@ enum class Op : uint8_t {
   kMax,
   kArgmin,
   kArgmax,
+  kProd,
+  kLogsumexp,
+  kMedian,
+  kQuantile,
+  kHistogram,
+  kHistogramEdges,
+  kHistogramBelow,
+  kHistogramAbove,
+  kTopk,
+  kArgtopk,
   kDot,
   kSse,
   kMse,
@@ -53,12 +63,21 @@ enum class Yields : uint8_t {
   kTotal,    // As kElement, or f64 under `as_float`
 };
 
+// How an operation is computed.
+enum class Method : uint8_t {
+  kState,      // From its reducers.
+  kLogsumexp,  // From the maximum, and then a sum.
+  kRanks,      // By selecting or sorting.
+  kHistogram,
+};
+
 struct OpInfo {
   Op op;
   std::string_view name;
   int arrays;
   Yields yields;
   ReducerSet reducers;
+  Method method = Method::kState;
 };
 
 // In the order of the enum. finalize.h turns the reducers' states into each result.
@@ -84,6 +103,16 @@ inline constexpr auto kOps = [] {
       {Op::kMax, "max", 1, Yields::kElement, {R::kMax}},
       {Op::kArgmin, "argmin", 1, Yields::kInteger, {R::kMin}},
       {Op::kArgmax, "argmax", 1, Yields::kInteger, {R::kMax}},
+      {Op::kProd, "prod", 1, Yields::kFloat, {R::kNegatives, R::kSumLogs}},
+      {Op::kLogsumexp, "logsumexp", 1, Yields::kFloat, {}, Method::kLogsumexp},
+      {Op::kMedian, "median", 1, Yields::kFloat, {}, Method::kRanks},
+      {Op::kQuantile, "quantile", 1, Yields::kFloat, {}, Method::kRanks},
+      {Op::kHistogram, "histogram", 1, Yields::kInteger, {}, Method::kHistogram},
+      {Op::kHistogramEdges, "histogram_edges", 1, Yields::kFloat, {}, Method::kHistogram},
+      {Op::kHistogramBelow, "histogram_below", 1, Yields::kInteger, {}, Method::kHistogram},
+      {Op::kHistogramAbove, "histogram_above", 1, Yields::kInteger, {}, Method::kHistogram},
+      {Op::kTopk, "topk", 1, Yields::kElement, {}, Method::kRanks},
+      {Op::kArgtopk, "argtopk", 1, Yields::kInteger, {}, Method::kRanks},
       {Op::kDot, "dot", 2, Yields::kFloat, {R::kDot}},
       {Op::kSse, "sse", 2, Yields::kFloat, {R::kSumSquaredDiff}},
       {Op::kMse, "mse", 2, Yields::kFloat, {R::kCount, R::kSumSquaredDiff}},

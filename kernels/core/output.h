@@ -44,6 +44,17 @@ struct Faults {
   Earliest undecided;  // A group. No fault: it tells the GPU's exact finalizer that it has work.
 };
 
+// The results of one operation.
+struct Plane {
+  uint64_t* values = nullptr;
+  Verdict* verdicts = nullptr;
+
+  WARPFOLD_INLINE void Write(int64_t index, Outcome outcome) const {
+    values[index] = outcome.bits;
+    verdicts[index] = outcome.verdict;
+  }
+};
+
 inline constexpr int kOpCount = static_cast<int>(kOps.size());
 
 // Each operation has a plane of values and a plane of verdicts, with room for `capacity` groups.
@@ -55,13 +66,16 @@ struct Output {
   int op_count = 0;
   Op ops[kOpCount] = {};
 
+  WARPFOLD_INLINE Plane operator[](int plane) const {
+    return {values + plane * capacity, verdicts + plane * capacity};
+  }
+
   WARPFOLD_INLINE Verdict verdict(int plane, int64_t group) const {
     return verdicts[plane * capacity + group];
   }
 
   WARPFOLD_INLINE void Write(int plane, int64_t group, Outcome outcome) const {
-    values[plane * capacity + group] = outcome.bits;
-    verdicts[plane * capacity + group] = outcome.verdict;
+    (*this)[plane].Write(group, outcome);
     if (outcome.verdict == Verdict::kOverflow) faults->overflow.Note(group);
     if (outcome.verdict == Verdict::kUndecided) faults->undecided.Note(group);
   }

@@ -11,7 +11,9 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
+#include "kernels/core/elementary.h"
 #include "kernels/core/layout.h"
 #include "kernels/core/long_sum.h"
 #include "kernels/core/portable.h"
@@ -115,6 +117,25 @@ struct SquaredDiff {
   }
 };
 
+// log2|x|. It is the one term that is not exact, but it is the same number wherever it is computed.
+// Saved states hold sums of it, so that number must never change.
+struct Log {
+  static constexpr bool kMultiplies = false;
+  static constexpr BitRange Range(BitRange /*x*/, BitRange /*y*/) { return {-128, 11}; }
+  WARPFOLD_INLINE static double Ieee(double x, double /*y*/) {
+    return x == 0 ? -double{INFINITY} : std::fabs(x);
+  }
+  template <class V, class Sink>
+  WARPFOLD_INLINE static void AddTo(V x, V /*y*/, Sink& sink) {
+    const Logarithm log = Log2(x.NegatedIf(x.x < 0).Exact());
+    WARPFOLD_NO_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      const double part = i == 0 ? log.whole : i == 1 ? log.fraction.rounded : log.fraction.error;
+      sink.Add(rint(part * 0x1p128) * 0x1p-128);
+    }
+  }
+};
+
 }  // namespace term
 
 enum class Reads : uint8_t { kA, kB, kBoth };
@@ -129,6 +150,8 @@ struct ReducerBase {
 template <Reducer kReducer, class T, Reads kArrays>
 struct SumOf : ReducerBase<kReducer, Kind::kSum, kArrays> {
   using Term = T;
+  // Whether a zero adds nothing, so that kernels can pad with zeros.
+  static constexpr bool kIgnoresZero = !std::is_same_v<T, term::Log>;
 
   // The term's operands.
   template <class V>
@@ -145,7 +168,7 @@ struct SumOf : ReducerBase<kReducer, Kind::kSum, kArrays> {
   WARPFOLD_INLINE static void Add(V a, V b, Sink& sink, uint32_t& specials) {
     const V x = X(a, b);
     const V y = Y(a, b);
-    if (x.IsFinite() && y.IsFinite()) {
+    if (x.IsFinite() && y.IsFinite() && (kIgnoresZero || x.x != 0)) {
       Term::AddTo(x, y, sink);
     } else {
       specials |= SpecialsOf(Term::Ieee(x.x, y.x));
@@ -180,6 +203,13 @@ struct Nonzeros : ReducerBase<Reducer::kNonzeros, Kind::kCounter, Reads::kA> {
   template <class V>
   WARPFOLD_INLINE static bool Test(V a, V /*b*/, const Options& /*options*/) {
     return a.x != 0;
+  }
+};
+
+struct Negatives : ReducerBase<Reducer::kNegatives, Kind::kCounter, Reads::kA> {
+  template <class V>
+  WARPFOLD_INLINE static bool Test(V a, V /*b*/, const Options& /*options*/) {
+    return a.x < 0;
   }
 };
 
@@ -225,6 +255,7 @@ struct MaxAbsDiff : ReducerBase<Reducer::kMaxAbsDiff, Kind::kExtreme, Reads::kBo
 using Sum = SumOf<Reducer::kSum, term::Plain, Reads::kA>;
 using SumAbs = SumOf<Reducer::kSumAbs, term::Magnitude, Reads::kA>;
 using SumSquares = SumOf<Reducer::kSumSquares, term::Product, Reads::kA>;
+using SumLogs = SumOf<Reducer::kSumLogs, term::Log, Reads::kA>;
 using SumB = SumOf<Reducer::kSumB, term::Plain, Reads::kB>;
 using SumSquaresB = SumOf<Reducer::kSumSquaresB, term::Product, Reads::kB>;
 using Dot = SumOf<Reducer::kDot, term::Product, Reads::kBoth>;
@@ -247,9 +278,10 @@ struct ReducerList {
 // In the order of their slots: the extremes first.
 using AllReducers =
     ReducerList<reducer::FirstNan, reducer::Min, reducer::Max, reducer::MaxAbsDiff, reducer::Count,
-                reducer::Nans, reducer::Infinities, reducer::Nonzeros, reducer::Mismatches,
-                reducer::Sum, reducer::SumAbs, reducer::SumSquares, reducer::SumB,
-                reducer::SumSquaresB, reducer::Dot, reducer::SumSquaredDiff, reducer::SumAbsDiff>;
+                reducer::Nans, reducer::Infinities, reducer::Nonzeros, reducer::Negatives,
+                reducer::Mismatches, reducer::Sum, reducer::SumAbs, reducer::SumSquares,
+                reducer::SumLogs, reducer::SumB, reducer::SumSquaresB, reducer::Dot,
+                reducer::SumSquaredDiff, reducer::SumAbsDiff>;
 
 // Whether the NaN policy lets R see this pair.
 template <class R, class V>

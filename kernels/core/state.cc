@@ -11,12 +11,16 @@ void State::Merge(std::span<const Word> other) {
   Normalize(plan_->layout, {words_.data()});
 }
 
-absl::Status State::CheckNan() const {
+std::optional<int64_t> State::RefusedNan() const {
   const Layout& layout = plan_->layout;
-  if (!layout.reducers.Has(Reducer::kFirstNan)) return absl::OkStatus();
+  if (!layout.reducers.Has(Reducer::kFirstNan)) return std::nullopt;
   const Extreme first = StateView{layout, {words_.data()}}.Best(Reducer::kFirstNan);
-  if (first.key != kNanKey) return absl::OkStatus();
-  return NanError(first.position());
+  return first.key == kNanKey ? std::optional(first.position()) : std::nullopt;
+}
+
+absl::Status State::CheckNan() const {
+  const std::optional<int64_t> position = RefusedNan();
+  return position ? NanError(*position) : absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Result>> State::Finalize() const {

@@ -4,6 +4,7 @@
 #define WARPFOLD_KERNELS_CORE_STATE_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,11 +37,13 @@ class State {
   // Takes in the elements of another state of the same layout. Its carries may be pending.
   void Merge(std::span<const Word> other);
 
-  // INVALID_ARGUMENT, with the first one's position, if the plan refuses NaN and there is one.
+  // The position of the first NaN, if the plan refuses NaN and there is one.
+  std::optional<int64_t> RefusedNan() const;
+  // INVALID_ARGUMENT, with that position.
   absl::Status CheckNan() const;
 
-  // One result for each operation of the plan. Fails as CheckNan() does, or with OUT_OF_RANGE if
-  // an integer sum does not fit its type.
+  // One result for each operation of a plan that FitsState(). Fails as CheckNan() does, or with
+  // OUT_OF_RANGE if an integer sum does not fit its type.
   absl::StatusOr<std::vector<Result>> Finalize() const;
 
  private:

@@ -28,7 +28,7 @@ struct StateView {
 struct ExactTotals : StateView {
   using Number = BigFloat;
 
-  Arena& arena;
+  Digits& arena;
 
   WARPFOLD_INLINE Number Sum(Reducer r) const { return {arena, state, layout.slot(r)}; }
   WARPFOLD_INLINE Number Whole(Word n) const { return {arena, Parts{false, n, 0}}; }
@@ -45,8 +45,8 @@ struct QuickTotals : StateView {
 // The arena's contents do not matter.
 WARPFOLD_NOINLINE Outcome FinalizeExactly(Op op, const Layout& layout, ConstWords state,
                                           Arena& arena) {
-  arena.used = 0;
-  const ExactTotals totals{{layout, state}, arena};
+  Digits digits = arena.Reset();
+  const ExactTotals totals{{layout, state}, digits};
   return Finalizer(layout, totals)(op);
 }
 

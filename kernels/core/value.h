@@ -30,6 +30,7 @@ struct Real {
   WARPFOLD_INLINE bool IsNan() const { return !kKnownFinite && x != x; }
   WARPFOLD_INLINE bool IsFinite() const { return kKnownFinite || std::fabs(x) < F{INFINITY}; }
   WARPFOLD_INLINE uint64_t Order() const { return OrderOf(x); }
+  WARPFOLD_INLINE Split Exact() const { return {x, 0}; }
   WARPFOLD_INLINE Real NegatedIf(bool negate) const { return {negate ? -x : x}; }
 
   // this - other, rounded once to a double.
@@ -56,6 +57,12 @@ struct Value {
   WARPFOLD_INLINE bool IsNan() const { return x != x; }
   WARPFOLD_INLINE bool IsFinite() const { return std::fabs(x) < double{INFINITY}; }
   WARPFOLD_INLINE uint64_t Order() const { return order; }
+  WARPFOLD_INLINE Split Exact() const { return {x, rest}; }
+
+  // False if either is NaN.
+  WARPFOLD_INLINE bool AtMost(Value other) const {
+    return x < other.x || (x == other.x && rest <= other.rest);
+  }
 
   // For sums only: the order is not negated.
   WARPFOLD_INLINE Value NegatedIf(bool negate) const {

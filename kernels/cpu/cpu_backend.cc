@@ -1,6 +1,7 @@
 #include "kernels/cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
 #include <new>
 #include <thread>
@@ -10,6 +11,8 @@
 #include "kernels/core/status_macros.h"
 #include "kernels/cpu/group_kernels.h"
 #include "kernels/cpu/scan.h"
+#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/selection.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace warpfold::cpu {
@@ -43,10 +46,16 @@ class CpuLane final : public core::Lane {
     while (begin < end) {
       const auto index = std::ranges::upper_bound(ends_, begin) - ends_.begin();
       const core::Task& task = tasks[index];
+      const core::Arrays arrays(task.layout());
+      const int64_t start = begin - (ends_[index] - task.count);
+      const int64_t origin = task.origin + start;
+      Scratch scratch;
       const core::Run run =
-          Slice(task.layout(), task.run(), begin - (ends_[index] - task.count), end - begin);
+          arrays.ToRun(*arrays.Stage(arrays.Slice(task.chunk(), task.origin, start, end - begin),
+                                     origin, std::bind_front(&Scratch::Place, &scratch)),
+                       origin);
       words.assign(task.layout().words, 0);
-      Scan(task.layout(), run, words.data());
+      ScanSelection(task.layout(), run, {.count = run.count, .position = origin}, words.data());
       begin += run.count;
       const std::scoped_lock lock(merging_);
       task.state->Merge(words);

@@ -6,7 +6,7 @@
 #include "kernels/core/element.h"
 #include "kernels/core/totals.h"
 #include "kernels/core/update.h"
-#include "kernels/cpu/scan.h"
+#include "kernels/cpu/selection.h"
 
 namespace warpfold::cpu {
 namespace {
@@ -28,30 +28,6 @@ void FinalizeGroup(const core::Layout& layout, core::ConstWords state, const cor
     }
     output.Write(plane, group, outcome);
   }
-}
-
-// Copies `count` elements that lie `step` apart.
-const std::byte* Gather(core::DType dtype, const std::byte* from, int64_t step, int count,
-                        std::byte* to) {
-  core::VisitElement(dtype, [&]<class E>(E) {
-    constexpr int64_t kBytes = sizeof(typename E::Stored);
-    for (int i = 0; i < count; ++i) std::memcpy(to + i * kBytes, from + i * step * kBytes, kBytes);
-  });
-  return to;
-}
-
-void ScanStrip(const core::StripWork& work, const core::Strip& strip, Word* state) {
-  if (strip.count == 0) return;
-  const core::Layout& layout = work.layout;
-  core::Run run = Slice(layout, work.run, strip.first, strip.count);
-  run.origin = strip.position;
-  std::byte a[CpuGroupKernels::kTuning.wide_window * sizeof(double)];
-  std::byte b[sizeof(a)];
-  if (const int64_t step = work.step.segments.columns; step > 1) {
-    run.a = Gather(layout.a, run.a, step, strip.count, a);
-    if (layout.paired) run.b = Gather(layout.b, run.b, step, strip.count, b);
-  }
-  Scan(layout, run, state);
 }
 
 }  // namespace
@@ -95,7 +71,13 @@ void CpuGroupKernels::ReduceStrip(const core::StripWork& work, const core::Strip
                                   std::vector<Word>& words) {
   const core::Layout& layout = work.layout;
   words.assign(layout.words, 0);
-  ScanStrip(work, strip, words.data());
+  ScanSelection(layout, work.run,
+                {.first = strip.first,
+                 .step = work.step.segments.columns,
+                 .count = strip.count,
+                 .position = strip.position,
+                 .order = work.order != nullptr ? work.order + strip.position : nullptr},
+                words.data());
   const core::StateView gathered{layout, {words.data()}};
   if (layout.reducers.Has(core::Reducer::kFirstNan)) {
     work.NoteNan(strip, gathered.Best(core::Reducer::kFirstNan));
@@ -115,10 +97,10 @@ absl::Status CpuGroupKernels::Scatter(const core::ScatterWork& work) {
     for (int64_t i = 0; i < work.run.count; ++i) {
       const core::ScatterWork::Target target = work.TargetOf(i);
       if (target.group < first || target.group >= first + share) continue;
-      const core::Value a = core::Load(layout.a, work.run.a, i);
-      const core::Value b = layout.paired ? core::Load(layout.b, work.run.b, i) : a;
+      if (!Kept(layout, work.run, i)) continue;
+      const core::Pair pair = LoadPair(layout, work.run, i);
       core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
-        work.Add<R, core::Exclusive>(i, target, work.table[target.group], a, b);
+        work.Add<R, core::Exclusive>(i, target, work.table[target.group], pair.a, pair.b);
       });
     }
   });

@@ -11,6 +11,7 @@
 
 #include "kernels/core/backend.h"
 #include "kernels/core/group_kernels.h"
+#include "kernels/cpu/scratch.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace warpfold::cpu {
@@ -19,12 +20,12 @@ class CpuGroupKernels final : public core::GroupKernels {
  public:
   // A column of a wide window touches one cache line in each row, and its neighbours reuse them.
   static constexpr core::GroupTuning kTuning{
-      .staging_bytes = INT64_MAX, .window = 1 << 16, .wide_window = 1024};
+      .staging_bytes = 16 << 20, .window = 1 << 16, .wide_window = 1024};
 
   explicit CpuGroupKernels(ThreadPool& pool) : pool_(pool) {}
 
-  absl::StatusOr<const std::byte*> Stage(const std::byte* data, int64_t /*bytes*/) override {
-    return data;
+  absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override {
+    return scratch_.Place(data, bytes);
   }
   absl::Status Zero(void* on_device, int64_t bytes) override;
   absl::Status Copy(void* to, const void* from, int64_t bytes) override;
@@ -32,7 +33,10 @@ class CpuGroupKernels final : public core::GroupKernels {
   absl::Status Scatter(const core::ScatterWork& work) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;
-  absl::Status Wait() override { return absl::OkStatus(); }
+  absl::Status Wait() override {
+    scratch_.Clear();
+    return absl::OkStatus();
+  }
 
  private:
   // Calls body(begin, end) for parts of [0, count). `cost` is that of the whole, in elements.
@@ -41,6 +45,7 @@ class CpuGroupKernels final : public core::GroupKernels {
                    std::vector<core::Word>& words);
 
   ThreadPool& pool_;
+  Scratch scratch_;
   std::array<std::mutex, 64> locks_;  // For the states of the groups, by number.
 };
 

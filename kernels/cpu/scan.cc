@@ -253,7 +253,13 @@ template <class R, bool kSkip>
 void ReduceBlock(const Block& block, Word* state) {
   if constexpr (R::kKind == Kind::kCounter) CountBlock<R, kSkip>(block, state);
   if constexpr (R::kKind == Kind::kExtreme) SearchBlock<R, kSkip>(block, state);
-  if constexpr (R::kKind == Kind::kSum) SumBlock<R, kSkip>(block, state);
+  if constexpr (R::kKind == Kind::kSum) {
+    if constexpr (R::kIgnoresZero) {
+      SumBlock<R, kSkip>(block, state);
+    } else {
+      AddValues<R>(block, 0, block.size(), state);
+    }
+  }
 }
 
 }  // namespace

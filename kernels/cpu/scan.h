@@ -14,7 +14,8 @@ namespace warpfold::cpu {
 // Few enough elements that a state's carries can wait until the end.
 inline constexpr int64_t kMaxRunLength = int64_t{1} << 24;
 
-// Takes at most kMaxRunLength elements into `state`, and leaves its carries pending.
+// Takes at most kMaxRunLength elements into `state`, and leaves its carries pending. It ignores any
+// filter.
 void Scan(const core::Layout& layout, const core::Run& run, core::Word* state);
 
 // The name of the instruction set that Scan() uses, such as "AVX2".

@@ -14,10 +14,10 @@ int64_t StateBytes(const core::Layout& layout) {
   return (layout.words + layout.arbiter_words) * int64_t{sizeof(core::Word)};
 }
 
-// The most room that a piece takes besides its data, with the padding of its four places.
+// The most room that a piece takes besides its data, with the padding of its five places.
 int64_t Overhead(const core::Layout& layout, int64_t count) {
   return StateBytes(layout) + Schedule::MaxGenericJobs(count) * int64_t{sizeof(Job)} +
-         4 * Staging::kAlignment;
+         5 * Staging::kAlignment;
 }
 
 }  // namespace
@@ -56,23 +56,24 @@ absl::Status CudaLane::RunRounds(std::span<const core::Task> tasks) {
 // An empty round has room for a granule of any task.
 absl::StatusOr<int64_t> CudaLane::Stage(const core::Task& task, int64_t start) {
   const core::Layout& layout = task.layout();
-  core::Run run = Slice(layout, task.run(), start, Schedule::kMaxJobLength);
-  const int64_t overhead = Overhead(layout, run.count);
+  const core::Arrays arrays(layout);
+  core::Chunk chunk = arrays.Slice(task.chunk(), task.origin, start, Schedule::kMaxJobLength);
+  const int64_t overhead = Overhead(layout, chunk.count);
   const int64_t room = staging_.room() - promised_ - overhead;
   if (room < 0) return 0;
-  if (task.memory == core::Memory::kHost) {
-    const int64_t fitting = room / BytesPerItem(layout);
-    if (fitting < run.count) run.count = fitting / kTunedGranule * kTunedGranule;
-    if (run.count == 0) return 0;
-    WARPFOLD_ASSIGN_OR_RETURN(run.a, staging_.Place(run.a, run.count * Info(layout.a).bytes));
-    if (layout.paired) {
-      WARPFOLD_ASSIGN_OR_RETURN(run.b, staging_.Place(run.b, run.count * Info(layout.b).bytes));
-    }
-    stats_.staged_bytes += run.count * BytesPerItem(layout);
+  if (const int64_t bytes = arrays.OutsideBytes(chunk); bytes * chunk.count > room) {
+    chunk.count = room / bytes / kTunedGranule * kTunedGranule;
+    if (chunk.count == 0) return 0;
   }
-  pieces_.push_back({task.state, run});
+  const int64_t origin = task.origin + start;
+  const auto place = [&](core::Data data, int64_t bytes) {
+    if (!data.on_device()) stats_.staged_bytes += bytes;
+    return staging_.Place(data, bytes);
+  };
+  WARPFOLD_ASSIGN_OR_RETURN(chunk, arrays.Stage(chunk, origin, place));
+  pieces_.push_back({task.state, arrays.ToRun(chunk, origin)});
   promised_ += overhead;
-  return run.count;
+  return chunk.count;
 }
 
 absl::Status CudaLane::FinishRound() {
@@ -88,7 +89,7 @@ absl::Status CudaLane::FinishRound() {
   const std::span<const Job> generic = schedule_.generic();
   WARPFOLD_ASSIGN_OR_RETURN(
       const std::byte* const jobs,
-      staging_.Place(generic.data(), static_cast<int64_t>(generic.size_bytes())));
+      staging_.Place(std::as_bytes(generic).data(), static_cast<int64_t>(generic.size_bytes())));
 
   WARPFOLD_RETURN_IF_ERROR(staging_.Send());
   WARPFOLD_RETURN_IF_ERROR(Launch(reinterpret_cast<const Job*>(jobs)));

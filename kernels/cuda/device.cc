@@ -69,7 +69,9 @@ absl::StatusOr<Device> Device::Open(int index) {
     }
   }
   for (const void* kernel :
-       {TypedStripKernel<DType::kF32>(), TypedStripKernel<DType::kF64>(), AnyStripKernel()}) {
+       {TypedStripKernel<DType::kF32, false>(), TypedStripKernel<DType::kF32, true>(),
+        TypedStripKernel<DType::kF64, false>(), TypedStripKernel<DType::kF64, true>(),
+        AnyStripKernel()}) {
     WARPFOLD_RETURN_IF_ERROR(
         AllowSharedBytes(kernel, StripPlan::For(core::AllReducers::kSet).shared_bytes()));
   }

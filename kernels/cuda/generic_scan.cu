@@ -30,7 +30,7 @@ __device__ __noinline__ void ScanShare(const Job& job, int64_t begin, int64_t en
                                        core::Word* shared) {
   const core::Options options = job.layout.options;
   auto gathered = NewAccumulator<R>(job, shared);
-  if (R::kId == core::Reducer::kCount && options.nan != core::NanPolicy::kSkip) {
+  if (CountsAll<R>(job.layout)) {
     gathered.count = LaneId() == 0 ? end - begin : 0;
   } else {
     const Stride mine{begin + LaneId(), kWarpSize,

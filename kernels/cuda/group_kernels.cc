@@ -12,23 +12,31 @@ namespace {
 // Enough elements to repay locating a warp's strips, and few enough to balance the warps.
 constexpr int64_t kElementsPerWarp = 16384;
 
-const void* StripKernelFor(const core::Layout& layout) {
-  if (layout.a != layout.b) return AnyStripKernel();
-  if (layout.a == core::DType::kF32) return TypedStripKernel<core::DType::kF32>();
-  return layout.a == core::DType::kF64 ? TypedStripKernel<core::DType::kF64>() : AnyStripKernel();
+template <core::DType kType>
+const void* TypedStripKernelFor(const core::StripWork& work) {
+  return work.order != nullptr ? TypedStripKernel<kType, true>() : TypedStripKernel<kType, false>();
+}
+
+const void* StripKernelFor(const core::StripWork& work) {
+  const core::Layout& layout = work.layout;
+  if (layout.a == layout.b && !layout.filter.active && (layout.reducers - kTypedReducers).empty()) {
+    if (layout.a == core::DType::kF32) return TypedStripKernelFor<core::DType::kF32>(work);
+    if (layout.a == core::DType::kF64) return TypedStripKernelFor<core::DType::kF64>(work);
+  }
+  return AnyStripKernel();
 }
 
 }  // namespace
 
 core::GroupTuning CudaGroupKernels::Tuning(int64_t staging_bytes) {
-  return {.staging_bytes = staging_bytes - 4 * Staging::kAlignment,
+  return {.staging_bytes = staging_bytes - 5 * Staging::kAlignment,
           .window = 4096,
           .wide_window = 512,
           .spread = 1 << 17,
           .planar = true};
 }
 
-absl::StatusOr<const std::byte*> CudaGroupKernels::Stage(const std::byte* data, int64_t bytes) {
+absl::StatusOr<const std::byte*> CudaGroupKernels::Stage(core::Data data, int64_t bytes) {
   return staging_.Place(data, bytes);
 }
 
@@ -38,6 +46,7 @@ absl::Status CudaGroupKernels::Zero(void* on_device, int64_t bytes) {
 }
 
 absl::Status CudaGroupKernels::Copy(void* to, const void* from, int64_t bytes) {
+  WARPFOLD_RETURN_IF_ERROR(staging_.Send());
   return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, staging_.stream()),
                "copy to or from the GPU");
 }
@@ -68,13 +77,14 @@ absl::Status CudaGroupKernels::Reduce(const core::StripWork& work) {
   const int64_t columns = work.step.segments.columns;
   StripPlan plan = StripPlan::For(work.layout.reducers);
   plan.short_batch = Batch(work.short_strips(), work.run.count, columns);
+  if (work.order != nullptr) plan.short_batch = kWarpSize;
   plan.long_batch = Batch(work.long_strips(), work.run.count, columns);
   plan.short_warps = core::CeilDiv<int64_t>(work.short_strips(), plan.short_batch);
   const int64_t warps =
       plan.short_warps + core::CeilDiv<int64_t>(work.long_strips(), plan.long_batch);
   if (warps == 0) return absl::OkStatus();
 
-  const void* const kernel = StripKernelFor(work.layout);
+  const void* const kernel = StripKernelFor(work);
   const Grid grid{.blocks = core::CeilDiv<int64_t>(warps, kWarpsPerBlock),
                   .shared_bytes = plan.shared_bytes()};
   WARPFOLD_RETURN_IF_ERROR(staging_.Send());

@@ -18,7 +18,7 @@ class CudaGroupKernels final : public core::GroupKernels {
 
   CudaGroupKernels(const Device& device, Staging& staging) : device_(device), staging_(staging) {}
 
-  absl::StatusOr<const std::byte*> Stage(const std::byte* data, int64_t bytes) override;
+  absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override;
   absl::Status Zero(void* on_device, int64_t bytes) override;
   absl::Status Copy(void* to, const void* from, int64_t bytes) override;
   absl::Status Reduce(const core::StripWork& work) override;

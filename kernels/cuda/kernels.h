@@ -8,6 +8,7 @@
 
 #include "kernels/core/dtype.h"
 #include "kernels/core/layout.h"
+#include "kernels/core/operations.h"
 #include "kernels/core/reducers.h"
 #include "kernels/cuda/job.h"
 
@@ -17,11 +18,14 @@ namespace warpfold::cuda {
 // (const Job* jobs, int count), with the jobs in order of `first_warp`.
 const void* GenericScan();
 
-// Reduces the strips of a step. Its parameters are (core::StripWork, StripPlan). There is one for
-// inputs that are all f32, one for f64, and one for any types.
-template <core::DType kType>
-const void* TypedStripKernel();
+// Reduces the strips of a step. Its parameters are (core::StripWork, StripPlan). One takes any
+// work. The others are for inputs that are all f32 or all f64, with no filter and only these
+// reducers, and with or without an order.
 const void* AnyStripKernel();
+template <core::DType kType, bool kGathers>
+const void* TypedStripKernel();
+inline constexpr core::ReducerSet kTypedReducers =
+    core::AllReducers::kSet - core::Info(core::Op::kProd).reducers;
 
 struct StripPlan {
   static constexpr StripPlan For(core::ReducerSet reducers) {

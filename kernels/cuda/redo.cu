@@ -57,12 +57,12 @@ __device__ void RedoStrip(const core::StripWork& work, const core::Strip& strip)
   for (int i = LaneId(); i < layout.words; i += kWarpSize) state[i] = 0;
   __syncwarp();
   for (int row = LaneId(); row < strip.count; row += kWarpSize) {
-    const int64_t index = strip.first + row * work.step.segments.columns;
-    const core::Value a = core::Load(layout.a, work.run.a, index);
-    const core::Value b = layout.paired ? core::Load(layout.b, work.run.b, index) : a;
+    const int64_t index = work.IndexOf(strip, row);
+    if (!Kept(layout, work.run, index)) continue;
+    const core::Pair pair = LoadPair(layout, work.run, index);
     core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
       if constexpr (R::kKind != core::Kind::kExtreme) {
-        core::AddPair<R, SharedAccess>(layout, {state}, a, b, 0);
+        core::AddPair<R, SharedAccess>(layout, {state}, pair.a, pair.b, 0);
       }
     });
   }

@@ -52,7 +52,7 @@ void Schedule::Clear() {
 }
 
 void Schedule::Add(const Job& job) {
-  if (job.run.count < kMinTunedLength) return AddGeneric(job);
+  if (job.run.count < kMinTunedLength || job.layout.filter.active) return AddGeneric(job);
   const int64_t head =
       (kVectorBytes - Misalignment(job.run.a)) % kVectorBytes / Info(job.layout.a).bytes;
   const int64_t length = (job.run.count - head) / kTunedGranule * kTunedGranule;

@@ -36,13 +36,14 @@ std::byte* Staging::PlaceZeros(int64_t bytes) {
   return place;
 }
 
-absl::StatusOr<std::byte*> Staging::Place(const void* data, int64_t bytes) {
+absl::StatusOr<const std::byte*> Staging::Place(core::Data data, int64_t bytes) {
+  if (data.on_device()) return data.address();
   const int64_t start = used_;
   std::byte* const place = Reserve(bytes);
   for (int64_t done = 0; done < bytes;) {
     if (start + done - sent_ >= kSliceBytes) WARPFOLD_RETURN_IF_ERROR(SendUpTo(start + done));
     const int64_t size = std::min(kSliceBytes, bytes - done);
-    std::memcpy(OnHost(place + done), static_cast<const std::byte*>(data) + done, size);
+    (data + done).CopyTo({OnHost(place + done), static_cast<size_t>(size)});
     done += size;
   }
   return place;

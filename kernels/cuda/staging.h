@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "kernels/core/data.h"
 #include "kernels/cuda/handles.h"
 #include "kernels/cuda/job.h"
 
@@ -39,8 +40,9 @@ class Staging {
   // These three take bytes that fit the room, and return their address on the device.
   std::byte* Reserve(int64_t bytes);
   std::byte* PlaceZeros(int64_t bytes);
-  // Large data starts on its way to the device while the rest is still being placed.
-  absl::StatusOr<std::byte*> Place(const void* data, int64_t bytes);
+  // Large data starts on its way to the device while the rest is still being placed. Data that is
+  // there already takes no room.
+  absl::StatusOr<const std::byte*> Place(core::Data data, int64_t bytes);
 
   // Queues the copy of all that has been placed.
   absl::Status Send();

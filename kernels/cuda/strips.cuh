@@ -54,8 +54,14 @@ struct Assignment {
   StripTotals totals;
 };
 
+template <class Reader>
+__device__ __forceinline__ bool Gathers(const core::StripWork& work) {
+  return Reader::kMayGather && work.order != nullptr;
+}
+
 // Enough lanes to read whole sectors of memory, and few enough to repay their merge.
-__device__ __forceinline__ int TeamSize(int rows, int64_t columns) {
+__device__ __forceinline__ int TeamSize(int rows, int64_t columns, bool gathers) {
+  if (gathers && rows <= 64) return 1;
   if (columns >= 8 || rows <= 8) return 1;  // Neighbouring lanes read neighbouring memory anyway.
   if (rows <= 32) return 4;
   return rows <= 512 ? 8 : kWarpSize;
@@ -114,20 +120,30 @@ __device__ __forceinline__ void ReduceRound(const core::StripWork& work, const A
   auto gathered = NewStripAccumulator<R>(mine.strip, work.layout.slot(R::kId));
   if (mine.strip != nullptr) {
     const int64_t columns = work.step.segments.columns;
-    const Stride stride{mine.strip->first + lane * columns, mine.lanes * columns,
-                        Turns(mine.strip->count, lane, mine.lanes)};
     const int64_t position = mine.strip->position + lane;
-    if (R::kId == core::Reducer::kCount && options.nan != core::NanPolicy::kSkip) {
+    Stride stride{mine.strip->first + lane * columns, mine.lanes * columns,
+                  Turns(mine.strip->count, lane, mine.lanes)};
+    if (Gathers<Reader>(work)) {
+      stride = {stride.first - position * columns, columns, stride.turns, work.order + position,
+                mine.lanes};
+    }
+    if (CountsAll<R>(work.layout)) {
       gathered.count = stride.turns;
     } else {
       Reader::template ForEach<R>(work.layout, work.run, stride, [&](auto a, auto b, int turn) {
         gathered.Add(a, b, position + turn * mine.lanes, options);
       });
     }
+    if (core::Extreme& best = gathered.extreme; Gathers<Reader>(work) && !best.empty()) {
+      best = core::Extreme::At(work.order[best.position()], best.key);
+    }
   }
   GatherTeam(gathered, mine.lanes);
   if (lane == 0 && mine.strip != nullptr) Deliver(gathered, work, mine);
 }
+
+template <class Reader, class R>
+inline constexpr bool kTakes = Reader::kReducers.Has(R::kId);
 
 template <class Reader>
 __global__ void __launch_bounds__(kBlockSize, 6)
@@ -154,7 +170,8 @@ __global__ void __launch_bounds__(kBlockSize, 6)
   }
 
   // 0 once the lane's strip has been served.
-  int wanted = own.group < 0 ? 0 : TeamSize(own.count, work.step.segments.columns);
+  int wanted =
+      own.group < 0 ? 0 : TeamSize(own.count, work.step.segments.columns, Gathers<Reader>(work));
   while (const uint32_t waiting = __ballot_sync(kAllLanes, wanted != 0)) {
     const int lanes = __shfl_sync(kAllLanes, wanted, __ffs(static_cast<int>(waiting)) - 1);
     const uint32_t alike = __ballot_sync(kAllLanes, wanted == lanes);
@@ -170,8 +187,9 @@ __global__ void __launch_bounds__(kBlockSize, 6)
       const bool busy = place < __popc(alike);
       const int strip = busy ? queue[place] : 0;
       const Assignment mine{busy ? &strips[strip] : nullptr, lanes, {plan, words, strip}};
-      core::AllReducers::ForEach(work.layout.reducers,
-                                 [&]<class R>(R) { ReduceRound<R, Reader>(work, mine); });
+      core::AllReducers::ForEach(work.layout.reducers, [&]<class R>(R) {
+        if constexpr (kTakes<Reader, R>) ReduceRound<R, Reader>(work, mine);
+      });
     }
   }
 
@@ -185,9 +203,9 @@ __global__ void __launch_bounds__(kBlockSize, 6)
   }
 }
 
-template <core::DType kType>
+template <core::DType kType, bool kGathers>
 const void* TypedStripKernel() {
-  return reinterpret_cast<const void*>(&StripKernel<TypedReader<kType>>);
+  return reinterpret_cast<const void*>(&StripKernel<TypedReader<kType, kGathers>>);
 }
 
 }  // namespace warpfold::cuda

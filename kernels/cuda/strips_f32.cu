@@ -2,6 +2,6 @@
 
 namespace warpfold::cuda {
 
-template const void* TypedStripKernel<core::DType::kF32>();
+template const void* TypedStripKernel<core::DType::kF32, false>();
 
 }  // namespace warpfold::cuda

@@ -14,14 +14,6 @@
 namespace warpfold::cuda {
 namespace {
 
-template <class Body>
-__device__ __forceinline__ void ForEachInGrid(int64_t first, int64_t last, Body body) {
-  for (int64_t i = first + WarpInGrid() * kWarpSize + LaneId(); i < last;
-       i += WarpsInGrid() * kWarpSize) {
-    body(i);
-  }
-}
-
 // Atomics are what a scatter costs. With three spare bits, a float between 2^-9 and 8 takes one
 // instead of up to two. An element of a plain sum makes at most two additions, so
 // kMaxPendingElements of them still fit a limb.
@@ -40,13 +32,12 @@ __global__ void __launch_bounds__(kBlockSize, 8)
     Scatter(const __grid_constant__ core::ScatterWork work) {
   const core::Layout& layout = work.layout;
   ForEachInGrid(0, work.run.count, [&](int64_t i) {
-    const core::Value a = core::Load(layout.a, work.run.a, i);
-    const core::Value b = layout.paired ? core::Load(layout.b, work.run.b, i) : a;
+    const core::Pair pair = LoadPair(layout, work.run, i);
     const core::ScatterWork::Target target = work.TargetOf(i);
-    if (target.group < 0) return;
+    if (target.group < 0 || !Kept(layout, work.run, i)) return;
     const core::Words state = work.table.Replica(target.group, WarpInGrid());
     core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
-      work.Add<R, ScatterAccess<R>>(i, target, state, a, b);
+      work.Add<R, ScatterAccess<R>>(i, target, state, pair.a, pair.b);
     });
   });
 }

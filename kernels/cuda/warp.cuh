@@ -23,6 +23,14 @@ __device__ __forceinline__ int64_t WarpInGrid() {
 }
 __device__ __forceinline__ int64_t WarpsInGrid() { return int64_t{gridDim.x} * kWarpsPerBlock; }
 
+template <class Body>
+__device__ __forceinline__ void ForEachInGrid(int64_t first, int64_t last, Body body) {
+  for (int64_t i = first + int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < last;
+       i += int64_t{gridDim.x} * blockDim.x) {
+    body(i);
+  }
+}
+
 // A team is an aligned run of `lanes` lanes, a power of two. Each of these gives every lane its
 // team's result.
 template <class T>

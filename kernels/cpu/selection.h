@@ -1,0 +1,28 @@
+// Reduces elements that do not lie side by side, by packing them a block at a time.
+
+#ifndef WARPFOLD_KERNELS_CPU_SELECTION_H_
+#define WARPFOLD_KERNELS_CPU_SELECTION_H_
+
+#include <cstdint>
+
+#include "kernels/core/layout.h"
+#include "kernels/core/run.h"
+
+namespace warpfold::cpu {
+
+// Rows of one column of a run. Row i has position `position` + i, or with an order, order[i].
+struct Selection {
+  int64_t first = 0;  // The index of the element that has `position`.
+  int64_t step = 1;
+  int64_t count = 0;
+  int64_t position = 0;
+  const uint32_t* order = nullptr;
+};
+
+// As Scan(), for those of the selected elements that the layout's filter keeps.
+void ScanSelection(const core::Layout& layout, const core::Run& run, const Selection& selection,
+                   core::Word* state);
+
+}  // namespace warpfold::cpu
+
+#endif  // WARPFOLD_KERNELS_CPU_SELECTION_H_

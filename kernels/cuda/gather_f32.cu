@@ -1,0 +1,7 @@
+#include "kernels/cuda/strips.cuh"
+
+namespace warpfold::cuda {
+
+template const void* TypedStripKernel<core::DType::kF32, true>();
+
+}  // namespace warpfold::cuda
