@@ -22,6 +22,8 @@ target_link_libraries(warpfold_core
   PUBLIC absl::status absl::statusor absl::str_format
   PRIVATE absl::strings warpfold_exact_math)
 
+add_subdirectory(partial)
+
 add_library(warpfold_cpu STATIC
   cpu/cpu_backend.cc cpu/group_kernels.cc cpu/scan.cc cpu/selection.cc cpu/thread_pool.cc)
 warpfold_target(warpfold_cpu)

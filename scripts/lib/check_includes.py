@@ -16,14 +16,16 @@ PUBLIC = ("warpfold/",)
 PROJECT = ("bench/", "client/", "examples/", "kernels/", "server/", "tests/")
 RESTRICTED = RPC + CUDA + TESTING + PUBLIC + PROJECT
 
+KERNELS = ("kernels/core/", "kernels/partial/")  # Those that name no back end.
 SERVER_COMMON = ("server/log.h", "server/version.h")
 # What the files under each path may include. The first match counts.
 ALLOWED = {
     "kernels/core/": ("kernels/core/",),
     "kernels/cpu/": ("kernels/core/", "kernels/cpu/"),
     "kernels/cuda/": ("kernels/core/", "kernels/cuda/", *CUDA),
-    "server/engine/": ("kernels/core/", "server/engine/", *SERVER_COMMON),
-    "server/rpc/": ("kernels/core/", "server/engine/", "server/rpc/", *SERVER_COMMON, *RPC),
+    "kernels/partial/": KERNELS,
+    "server/engine/": (*KERNELS, "server/engine/", *SERVER_COMMON),
+    "server/rpc/": (*KERNELS, "server/engine/", "server/rpc/", *SERVER_COMMON, *RPC),
     "server/main.cc": ("kernels/", "server/", *RPC),
     "server/": ("kernels/core/", "server/", *RPC),
     "client/include/": PUBLIC,

@@ -1,0 +1,97 @@
+#include "kernels/partial/writer.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <vector>
+
+#include "kernels/core/errors.h"
+#include "kernels/core/status_macros.h"
+#include "kernels/core/totals.h"
+#include "kernels/partial/pages.h"
+#include "kernels/partial/records.h"
+
+namespace warpfold::partial {
+namespace {
+
+// How many words are copied from the device at a time. Each takes 20 bytes at most in a state.
+constexpr int64_t kBatchWords = 1 << 15;
+
+class ReductionWriter final : public Writer {
+ public:
+  ReductionWriter(const Part& part, core::GroupedReduction& reduction)
+      : reduction_(reduction),
+        maps_(part.maps()),
+        sizes_(TableSizes(reduction.plan())),
+        codec_(reduction.plan().plan().layout),
+        pages_(part.MakeHeader(reduction.plan().elements())) {}
+
+  absl::StatusOr<std::string> Next(core::Lane& lane) override {
+    while (table_ < kTables && !pages_.full()) {
+      if (next_ < sizes_[table_]) {
+        WARPFOLD_RETURN_IF_ERROR(table_ == kRecordTable ? CopyRecords(lane) : CopyCounts(lane));
+      } else {
+        ++table_;
+        next_ = 0;
+      }
+    }
+    if (table_ == kTables) pages_.End();
+    return pages_.Take();
+  }
+
+ private:
+  absl::Status CopyRecords(core::Lane& lane) {
+    const int64_t words = reduction_.plan().plan().layout.words;
+    const int64_t count = std::min(kBatchWords / words, sizes_[table_] - next_);
+    batch_.resize(count * words);
+    WARPFOLD_RETURN_IF_ERROR(reduction_.ReadStates(lane, next_, batch_));
+    for (int64_t i = 0; i < count; ++i) {
+      const auto state = std::span(batch_).subspan(i * words, words);
+      pages_.AddRecord(maps_.groups.InWhole(next_++), codec_.Encode(state, maps_.positions));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CopyCounts(core::Lane& lane) {
+    batch_.resize(std::min(kBatchWords, sizes_[table_] - next_));
+    std::vector<core::Verdict> verdicts(batch_.size());
+    WARPFOLD_RETURN_IF_ERROR(reduction_.Read(lane, kCountOps[table_ - 1], next_, batch_, verdicts));
+    const int64_t each = sizes_[table_] / reduction_.plan().Groups(0);
+    for (const uint64_t count : batch_) {
+      pages_.AddCount(table_, maps_.groups.InWhole(next_ / each) * each + next_ % each, count);
+      ++next_;
+    }
+    return absl::OkStatus();
+  }
+
+  core::GroupedReduction& reduction_;
+  const Part::Maps maps_;
+  const std::array<int64_t, kTables> sizes_;
+  RecordCodec codec_;
+  PageWriter pages_;
+  std::vector<core::Word> batch_;
+  int table_ = 0;
+  int64_t next_ = 0;  // In the part's own table.
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> Write(const Part& part, const core::State& state, int64_t elements) {
+  const core::Layout& layout = state.plan().layout;
+  if (!state.CheckNan().ok()) {
+    const core::StateView view{layout, {state.words().data()}};
+    return core::NanError(
+        part.maps().elements.InWhole(view.Best(core::Reducer::kFirstNan).position()));
+  }
+  PageWriter pages(part.MakeHeader(elements));
+  pages.AddRecord(0, RecordCodec(layout).Encode(state.words(), part.maps().positions));
+  pages.End();
+  return pages.Take();
+}
+
+absl::StatusOr<std::unique_ptr<Writer>> Writer::Create(const Part& part,
+                                                       core::GroupedReduction& reduction) {
+  return std::make_unique<ReductionWriter>(part, reduction);
+}
+
+}  // namespace warpfold::partial
