@@ -26,16 +26,31 @@ target_link_libraries(warpfold_client
 # The file readers and writers. They are not part of the public API.
 add_library(warpfold_formats STATIC
   formats/array_file.cc
+  formats/column.cc
   formats/file.cc
   formats/file_source.cc
+  formats/layout.cc
   formats/npy.cc
+  formats/npz.cc
   formats/output_file.cc
+  formats/printing.cc
+  formats/reader.cc
+  formats/records.cc
   formats/safetensors.cc
-  formats/transpose.cc)
+  formats/sample.cc
+  formats/shards.cc
+  formats/spool.cc
+  formats/table.cc
+  formats/text.cc
+  formats/token.cc
+  formats/transpose.cc
+  formats/writers.cc
+  formats/zip_archive.cc)
 warpfold_target(warpfold_formats)
 target_link_libraries(warpfold_formats
   PUBLIC warpfold_client
-  PRIVATE absl::strings fmt::fmt nlohmann_json::nlohmann_json)
+  PRIVATE absl::strings FastFloat::fast_float fmt::fmt nlohmann_json::nlohmann_json
+          PkgConfig::UTF8PROC PkgConfig::ZIP)
 
 add_library(warpfold_commands STATIC
   cli/commands.cc

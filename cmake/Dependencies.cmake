@@ -11,6 +11,7 @@ endif()
 find_package(gRPC CONFIG REQUIRED)
 
 find_package(CLI11 CONFIG REQUIRED)
+find_package(FastFloat CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
@@ -19,10 +20,14 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
+# libzip's CMake files fail unless its command-line tools are installed, and utf8proc has none.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip>=1.7)
+
 # Debian and Ubuntu describe cpp-httplib only to pkg-config.
 find_package(httplib CONFIG QUIET)
 if(NOT httplib_FOUND)
-  find_package(PkgConfig REQUIRED)
   pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
   add_library(httplib::httplib ALIAS PkgConfig::HTTPLIB)
 endif()

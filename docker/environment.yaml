@@ -13,9 +13,12 @@ dependencies:
 
   - cli11
   - cpp-httplib
+  - fast_float
   - fmt
   - libgrpc >=1.83
   - libhwy
+  - libutf8proc
+  - libzip
   - nlohmann_json
   - openssl
   - prometheus-cpp

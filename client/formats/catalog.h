@@ -19,15 +19,25 @@ namespace warpfold::formats {
 // The most axes of an array in a file, as in NumPy.
 inline constexpr size_t kMaxRank = 64;
 
-// Where and how one array lies in a file.
+// One array of a file, or one column of a text file.
 struct StoredArray {
-  // Empty in a format that holds one array and does not name it.
+  // Empty in a format that holds one array and does not name it. A column with no heading is named
+  // by its number, from 1.
   std::string name;
-  // An error if the type is not supported. That does not keep the file's other arrays from being
-  // read.
+  // The type that Read gives, or why it cannot be read. That does not keep the file's other arrays
+  // from being read.
   absl::StatusOr<DType> dtype;
   // The first extent is kUnknownLength for raw data in a pipe.
   Shape shape;
+
+  // Of a column: how many cells are missing. Read gives NaN for each.
+  int64_t missing = 0;
+  // It holds integers and missing cells. Its dtype is f64, but ReadMasked gives it as integers.
+  bool gapped_integers = false;
+  // It holds words, so its dtype is an error but no fault, as a stray word among numbers is.
+  bool words = false;
+
+  // Where and how it lies in its file, shard or archive member.
   int64_t offset = 0;
   bool big_endian = false;
   bool fortran_order = false;
@@ -73,6 +83,13 @@ extern const Format kSafetensors;
 // What comes before the data in a .npy file of a little-endian array in C order. Fails for a type
 // that NumPy lacks, or for more than kMaxRank axes.
 absl::StatusOr<std::string> MakeNpyHeader(DType dtype, const Shape& shape);
+
+// The same for a list of strings, each of `width` UTF-32 characters.
+std::string MakeNpyStringsHeader(size_t width, int64_t count);
+
+// The same for a .safetensors file of one tensor, which may be of any type.
+absl::StatusOr<std::string> MakeSafetensorsHeader(const std::string& name, DType dtype,
+                                                  const Shape& shape);
 
 }  // namespace warpfold::formats
 

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
+#include <limits>
 #include <system_error>
 
 #include "client/src/status.h"
@@ -18,17 +20,20 @@ namespace {
 using internal::Invalid;
 
 constexpr int64_t kCopyBytes = 256 << 10;
-constexpr std::string_view kSpooling = "copy the pipe to a temporary file";
 
-absl::StatusOr<Descriptor> MakeNamelessFile() {
+std::string TemporaryFolder() {
   const char* folder = std::getenv("TMPDIR");
-  std::string path = std::string(folder != nullptr && *folder != 0 ? folder : "/tmp");
-  const std::string action = "make a temporary file in " + path;
-  path += "/warpfold-XXXXXX";
-  Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
-  if (fd.get() < 0) return Failed(action);
-  unlink(path.c_str());
-  return fd;
+  return folder != nullptr && *folder != 0 ? folder : "/tmp";
+}
+
+// Absent if `path` no longer leads to the file of `info`, as /dev/fd/3 may not.
+std::optional<std::string> RealPath(const std::string& path, const struct stat& info) {
+  std::error_code error;
+  std::string real = std::filesystem::canonical(path, error);
+  struct stat found = {};
+  const bool same = !error && stat(real.c_str(), &found) == 0 && found.st_dev == info.st_dev &&
+                    found.st_ino == info.st_ino;
+  return same ? std::optional(std::move(real)) : std::nullopt;
 }
 
 }  // namespace
@@ -66,23 +71,36 @@ absl::StatusOr<std::shared_ptr<File>> File::Open(const std::string& path) {
   if (S_ISREG(info.st_mode) && info.st_size > 0) {
     file->start_ = std::clamp<int64_t>(lseek(file->fd_.get(), 0, SEEK_CUR), 0, info.st_size);
     file->size_ = info.st_size - file->start_;
+    if (!IsStandardInput(path) && file->start_ == 0) file->real_path_ = RealPath(path, info);
   }
   return file;
 }
 
-absl::StatusOr<std::shared_ptr<File>> File::CopyOf(Source& source) {
-  WARPFOLD_TRY_ASSIGN(Descriptor fd, MakeNamelessFile());
+absl::StatusOr<std::shared_ptr<File>> File::Temporary() {
+  const std::string action = "make a temporary file in " + TemporaryFolder();
+  std::string path = TemporaryFolder() + "/warpfold-XXXXXX";
+  Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
+  if (fd.get() < 0) return Failed(action);
+  unlink(path.c_str());
   std::shared_ptr<File> file(new File(std::move(fd)));
+  file->size_ = 0;
+  return file;
+}
+
+absl::Status File::Append(std::span<const std::byte> bytes) {
+  WARPFOLD_TRY(WriteAll(fd_.get(), bytes, "write a temporary file in " + TemporaryFolder()));
+  *size_ += std::ssize(bytes);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<File>> File::CopyOf(Source& source) {
+  WARPFOLD_TRY_ASSIGN(std::shared_ptr<File> file, Temporary());
   std::vector<std::byte> buffer(kCopyBytes);
-  int64_t size = 0;
   while (true) {
     WARPFOLD_TRY_ASSIGN(const size_t count, source.Read(buffer));
-    if (count == 0) break;
-    WARPFOLD_TRY(WriteAll(file->fd_.get(), std::span(buffer).first(count), kSpooling));
-    size += static_cast<int64_t>(count);
+    if (count == 0) return file;
+    WARPFOLD_TRY(file->Append(std::span(buffer).first(count)));
   }
-  file->size_ = size;
-  return file;
 }
 
 // Reads from the descriptor. For a pipe, `offset` is where it stands.
@@ -96,7 +114,7 @@ absl::StatusOr<size_t> File::Fill(int64_t offset, std::span<std::byte> buffer) {
     if (count == 0) break;
     if (count > 0) {
       filled += count;
-      consumed_ += count;
+      if (!size_) consumed_ += count;
     } else if (errno == EAGAIN) {  // Whoever made the pipe left it non-blocking.
       pollfd readable = {.fd = fd_.get(), .events = POLLIN};
       poll(&readable, 1, -1);
@@ -165,23 +183,25 @@ absl::Status File::CheckSize(int64_t expected) {
   return absl::OkStatus();
 }
 
-absl::Status File::Spool(int64_t limit) {
-  WARPFOLD_TRY_ASSIGN(Descriptor spool, MakeNamelessFile());
+absl::Status File::KeepPipe(std::optional<int64_t> expected) {
+  if (size_) return absl::OkStatus();
+  WARPFOLD_TRY_ASSIGN(const std::shared_ptr<File> copy, Temporary());
+  const int64_t limit = expected.value_or(std::numeric_limits<int64_t>::max());
   std::vector<std::byte> buffer;
   for (int64_t offset = 0; offset < limit; offset += kCopyBytes) {
     buffer.resize(std::min(limit - offset, kCopyBytes));
     WARPFOLD_TRY_ASSIGN(const size_t count, ReadAt(offset, buffer));
-    WARPFOLD_TRY(WriteAll(spool.get(), std::span(buffer).first(count), kSpooling));
+    WARPFOLD_TRY(copy->Append(std::span(buffer).first(count)));
     if (count < buffer.size()) break;
   }
-  WARPFOLD_TRY(CheckSize(limit));
-  fd_ = std::move(spool);
-  size_ = limit;
+  if (expected) WARPFOLD_TRY(CheckSize(*expected));
+  fd_ = std::move(copy->fd_);
+  size_ = copy->size_;
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<const std::byte>> File::Map(int64_t expected) {
-  WARPFOLD_TRY(size_ ? CheckSize(expected) : Spool(expected));
+  WARPFOLD_TRY(size_ ? CheckSize(expected) : KeepPipe(expected));
   const size_t length = start_ + expected;
   void* address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, fd_.get(), 0);
   if (address == MAP_FAILED) return Failed("map it");

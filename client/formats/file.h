@@ -48,16 +48,24 @@ absl::Status WriteAll(int fd, std::span<const std::byte> bytes, std::string_view
 // Whether `path` is "-" or "/dev/stdin".
 bool IsStandardInput(const std::string& path);
 
-// Bytes to read, counted from where the file stood when it was opened. Not thread-safe.
+// Bytes to read, counted from where the file stood when it was opened. Many threads may call
+// ReadAt and CheckSize on a file that has a size(); nothing else is thread-safe.
 class File {
  public:
   static absl::StatusOr<std::shared_ptr<File>> Open(const std::string& path);
 
-  // A temporary file with no name, which holds the rest of `source`.
+  // An empty temporary file with no name, to Append to.
+  static absl::StatusOr<std::shared_ptr<File>> Temporary();
+  absl::Status Append(std::span<const std::byte> bytes);
+
+  // A temporary file that holds the rest of `source`.
   static absl::StatusOr<std::shared_ptr<File>> CopyOf(Source& source);
 
   // Absent for a pipe, which can be read only once, from front to back.
   std::optional<int64_t> size() const { return size_; }
+
+  // Absolute and with no links. Absent unless it is a regular file that was opened by its name.
+  const std::optional<std::string>& real_path() const { return real_path_; }
 
   // The first `count` bytes, or all if there are fewer. They are kept, so that a pipe can give them
   // again, and are valid until the next Peek. A pipe must not yet have been read past them.
@@ -69,8 +77,11 @@ class File {
   // Fails unless the file has exactly `expected` bytes. It reads a pipe to its end.
   absl::Status CheckSize(int64_t expected);
 
-  // Maps the whole file, which must have `expected` bytes, more than none. A pipe, which must only
-  // have been peeked at, is first copied to a temporary file with no name.
+  // Turns a pipe, which must only have been peeked at, into a temporary file with its content. That
+  // must have `expected` bytes, if given.
+  absl::Status KeepPipe(std::optional<int64_t> expected);
+
+  // Maps the whole file, which must have `expected` bytes, more than none. A pipe is kept first.
   absl::StatusOr<std::shared_ptr<const std::byte>> Map(int64_t expected);
 
  private:
@@ -78,10 +89,10 @@ class File {
 
   absl::StatusOr<size_t> Fill(int64_t offset, std::span<std::byte> buffer);
   absl::Status SkipTo(int64_t offset);
-  absl::Status Spool(int64_t limit);
 
   Descriptor fd_;
   std::optional<int64_t> size_;
+  std::optional<std::string> real_path_;
   int64_t start_ = 0;     // Where a regular file stood when it was opened.
   int64_t consumed_ = 0;  // How far a pipe has been read.
   std::vector<std::byte> peeked_;

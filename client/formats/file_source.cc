@@ -53,9 +53,8 @@ class FileSource final : public Source {
   }
 
   absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
-    const absl::StatusOr<size_t> count =
-        big_endian_ || transposer_ ? ReadConverted(buffer) : ReadStored(buffer);
-    return count.ok() ? count : Labelled(label_, count.status());
+    return Labelled(label_,
+                    big_endian_ || transposer_ ? ReadConverted(buffer) : ReadStored(buffer));
   }
 
   bool Rewind() override {
@@ -77,10 +76,7 @@ class FileSource final : public Source {
 
   absl::StatusOr<size_t> ReadConverted(std::span<std::byte> buffer) {
     if (unread_.empty()) WARPFOLD_TRY(FillBand());
-    const size_t count = std::min(buffer.size(), unread_.size());
-    std::copy_n(unread_.begin(), count, buffer.begin());
-    unread_ = unread_.subspan(count);
-    return count;
+    return TakeBytes(unread_, buffer);
   }
 
   absl::Status FillBand() {
@@ -96,8 +92,9 @@ class FileSource final : public Source {
                             position_ / static_cast<int64_t>(element_size), band_);
       position_ += std::ssize(band_);
     } else {
-      band_ = std::vector<std::byte>();
+      band_.clear();
     }
+    if (band_.empty()) band_.shrink_to_fit();
     if (big_endian_) SwapBytes(band_, element_size);
     unread_ = band_;
     return absl::OkStatus();
@@ -117,11 +114,47 @@ class FileSource final : public Source {
   std::span<const std::byte> unread_;
 };
 
+class LazySource final : public Source {
+ public:
+  using Opener = std::function<absl::StatusOr<std::unique_ptr<Source>>()>;
+
+  LazySource(DType dtype, Shape shape, std::string label, Opener open)
+      : Source(dtype, std::move(shape)), label_(std::move(label)), open_(std::move(open)) {}
+
+  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
+    if (ended_) return 0;
+    if (!source_) {
+      WARPFOLD_TRY_ASSIGN(source_, Labelled(label_, open_()));
+    }
+    WARPFOLD_TRY_ASSIGN(const size_t count, Labelled(label_, source_->Read(buffer)));
+    ended_ = count == 0;
+    if (ended_) source_.reset();
+    return count;
+  }
+
+  bool Rewind() override {
+    source_.reset();
+    ended_ = false;
+    return true;
+  }
+
+ private:
+  std::string label_;
+  Opener open_;
+  std::unique_ptr<Source> source_;
+  bool ended_ = false;
+};
+
 }  // namespace
 
 absl::Status Labelled(const std::string& label, const absl::Status& status) {
-  if (status.ok()) return status;
+  if (status.ok() || label.empty()) return status;
   return {status.code(), label + ": " + std::string(status.message())};
+}
+
+bool NeedsConversion(const StoredArray& array) {
+  return (array.big_endian && SizeOf(*array.dtype) > 1) ||
+         (array.fortran_order && OrderMatters(array.shape));
 }
 
 absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> file,
@@ -132,6 +165,18 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
   auto source = std::make_unique<FileSource>(std::move(file), array, file_size, std::move(label));
   if (array.fortran_order && OrderMatters(array.shape)) WARPFOLD_TRY(source->Transpose());
   return source;
+}
+
+size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer) {
+  const size_t count = std::min(buffer.size(), unread.size());
+  std::copy_n(unread.begin(), count, buffer.begin());
+  unread = unread.subspan(count);
+  return count;
+}
+
+std::unique_ptr<Source> MakeLazySource(DType dtype, Shape shape, std::string label,
+                                       LazySource::Opener open) {
+  return std::make_unique<LazySource>(dtype, std::move(shape), std::move(label), std::move(open));
 }
 
 absl::StatusOr<std::unique_ptr<Source>> MakeRewindable(std::unique_ptr<Source> source) {

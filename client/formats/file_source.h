@@ -3,9 +3,12 @@
 #ifndef WARPFOLD_CLIENT_FORMATS_FILE_SOURCE_H_
 #define WARPFOLD_CLIENT_FORMATS_FILE_SOURCE_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -15,8 +18,21 @@
 
 namespace warpfold::formats {
 
-// Puts `label`, the name of a file or of an array in one, before an error's message.
+// Puts `label`, the name of a file or of an array in one, before an error's message. An empty
+// label adds nothing.
 absl::Status Labelled(const std::string& label, const absl::Status& status);
+
+template <typename T>
+absl::StatusOr<T> Labelled(const std::string& label, absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return Labelled(label, result.status());
+}
+
+// Moves as many bytes as fit from the start of `unread` to `buffer`, and returns how many.
+size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer);
+
+// Whether `array`, whose dtype is good, is stored otherwise than little-endian and in C order.
+bool NeedsConversion(const StoredArray& array);
 
 // Reads `array` as little-endian and in C order, in bounded memory. It fails at its end, if not
 // before, unless the file has `file_size` bytes. Errors from its Read start with `label`.
@@ -24,6 +40,12 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
                                                        const StoredArray& array,
                                                        std::optional<int64_t> file_size,
                                                        std::string label);
+
+// Calls `open` at the start of each reading, and drops its source at the end. So it can Rewind, and
+// thousands can wait their turn in little memory. Errors from its Read start with `label`.
+std::unique_ptr<Source> MakeLazySource(
+    DType dtype, Shape shape, std::string label,
+    std::function<absl::StatusOr<std::unique_ptr<Source>>()> open);
 
 // `source`, which must be unread, if it can Rewind; and otherwise a copy in a temporary file.
 absl::StatusOr<std::unique_ptr<Source>> MakeRewindable(std::unique_ptr<Source> source);

@@ -201,6 +201,18 @@ absl::StatusOr<Catalog> Parse(std::span<const std::byte> bytes) {
   return Catalog{.arrays = {std::move(array)}, .file_size = size};
 }
 
+std::string MakeHeader(const std::string& type, const Shape& shape) {
+  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 type, absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "");
+  // Version 1.0 has a length of two bytes. The data starts at a multiple of 64, after a newline.
+  constexpr size_t kAlignment = 64;
+  const size_t unpadded = kMagic.size() + 4 + text.size() + 1;
+  text.append((kAlignment - unpadded % kAlignment) % kAlignment, ' ').push_back('\n');
+  const std::string version_and_length = {1, 0, static_cast<char>(text.size() & 0xff),
+                                          static_cast<char>(text.size() >> 8)};
+  return std::string(kMagic) + version_and_length + text;
+}
+
 }  // namespace
 
 const Format kNpy = {
@@ -212,16 +224,11 @@ absl::StatusOr<std::string> MakeNpyHeader(DType dtype, const Shape& shape) {
   if (known == kSupported.end() || shape.size() > kMaxRank) {
     return Invalid("a .npy file cannot hold shape {} of {}", ToString(shape), Name(dtype));
   }
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 SizeOf(dtype) == 1 ? '|' : '<', known->first,
-                                 absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "");
-  // Version 1.0 has a length of two bytes. The data starts at a multiple of 64, after a newline.
-  constexpr size_t kAlignment = 64;
-  const size_t unpadded = kMagic.size() + 4 + text.size() + 1;
-  text.append((kAlignment - unpadded % kAlignment) % kAlignment, ' ').push_back('\n');
-  const std::string version_and_length = {1, 0, static_cast<char>(text.size() & 0xff),
-                                          static_cast<char>(text.size() >> 8)};
-  return std::string(kMagic) + version_and_length + text;
+  return MakeHeader(fmt::format("{}{}", SizeOf(dtype) == 1 ? '|' : '<', known->first), shape);
+}
+
+std::string MakeNpyStringsHeader(size_t width, int64_t count) {
+  return MakeHeader(fmt::format("<U{}", width), {count});
 }
 
 }  // namespace warpfold::formats

@@ -25,23 +25,24 @@ absl::Status Truncated() {
   return Invalid("it is truncated: it ends inside its .safetensors header");
 }
 
+constexpr auto kSupported =
+    std::to_array<std::pair<std::string_view, DType>>({{"BOOL", DType::kBool},
+                                                       {"I8", DType::kI8},
+                                                       {"I16", DType::kI16},
+                                                       {"I32", DType::kI32},
+                                                       {"I64", DType::kI64},
+                                                       {"U8", DType::kU8},
+                                                       {"U16", DType::kU16},
+                                                       {"U32", DType::kU32},
+                                                       {"U64", DType::kU64},
+                                                       {"F8_E4M3", DType::kF8E4M3},
+                                                       {"F8_E5M2", DType::kF8E5M2},
+                                                       {"F16", DType::kF16},
+                                                       {"BF16", DType::kBF16},
+                                                       {"F32", DType::kF32},
+                                                       {"F64", DType::kF64}});
+
 absl::StatusOr<DType> ParseTypeName(const std::string& name) {
-  constexpr auto kSupported =
-      std::to_array<std::pair<std::string_view, DType>>({{"BOOL", DType::kBool},
-                                                         {"I8", DType::kI8},
-                                                         {"I16", DType::kI16},
-                                                         {"I32", DType::kI32},
-                                                         {"I64", DType::kI64},
-                                                         {"U8", DType::kU8},
-                                                         {"U16", DType::kU16},
-                                                         {"U32", DType::kU32},
-                                                         {"U64", DType::kU64},
-                                                         {"F8_E4M3", DType::kF8E4M3},
-                                                         {"F8_E5M2", DType::kF8E5M2},
-                                                         {"F16", DType::kF16},
-                                                         {"BF16", DType::kBF16},
-                                                         {"F32", DType::kF32},
-                                                         {"F64", DType::kF64}});
   for (const auto& [known, dtype] : kSupported) {
     if (name == known) return dtype;
   }
@@ -182,5 +183,22 @@ absl::StatusOr<Catalog> Parse(std::span<const std::byte> bytes) {
 
 const Format kSafetensors = {
     .extension = ".safetensors", .matches = Matches, .header_size = HeaderSize, .parse = Parse};
+
+absl::StatusOr<std::string> MakeSafetensorsHeader(const std::string& name, DType dtype,
+                                                  const Shape& shape) {
+  WARPFOLD_TRY_ASSIGN(const int64_t bytes, ByteSize(dtype, shape));
+  const auto* known =
+      std::ranges::find(kSupported, dtype, &std::pair<std::string_view, DType>::second);
+  if (known == kSupported.end() || shape.size() > kMaxRank || name == "__metadata__") {
+    return Invalid("a .safetensors file cannot hold '{}', of shape {}", name, ToString(shape));
+  }
+  std::string text = fmt::format(R"({{{}:{{"dtype":"{}","shape":{},"data_offsets":[0,{}]}}}})",
+                                 json(name).dump(-1, ' ', false, json::error_handler_t::replace),
+                                 known->first, ToString(shape), bytes);
+  text.append((kLengthBytes - text.size() % kLengthBytes) % kLengthBytes, ' ');  // Aligns the data.
+  std::string length;
+  for (size_t i = 0; i < kLengthBytes; ++i) length += static_cast<char>(text.size() >> 8 * i);
+  return length + text;
+}
 
 }  // namespace warpfold::formats

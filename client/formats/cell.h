@@ -1,0 +1,17 @@
+// One value of a table.
+
+#ifndef WARPFOLD_CLIENT_FORMATS_CELL_H_
+#define WARPFOLD_CLIENT_FORMATS_CELL_H_
+
+#include <cstdint>
+#include <string>
+#include <variant>
+
+namespace warpfold::formats {
+
+// std::monostate is a missing value. A string is UTF-8, and may hold control characters.
+using Cell = std::variant<std::monostate, double, int64_t, uint64_t, bool, std::string>;
+
+}  // namespace warpfold::formats
+
+#endif  // WARPFOLD_CLIENT_FORMATS_CELL_H_

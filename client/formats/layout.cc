@@ -1,0 +1,259 @@
+#include "client/formats/layout.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/formats/sample.h"
+#include "client/src/status.h"
+
+namespace warpfold::formats {
+namespace {
+
+using internal::Invalid;
+
+// Where two do equally well, the earlier wins. A file of one column is read with commas.
+constexpr std::string_view kSeparators = "\t;,| ";
+
+// The table that a sample shows. It has at least one row.
+class Reading {
+ public:
+  explicit Reading(Sample sample) : sample_(std::move(sample)) {
+    FindNumbers();
+    if (has_numbers_) {
+      FindNumberColumns();
+      FindHeader();
+    } else {
+      header_ = first_;
+    }
+  }
+
+  // The right separator gives numbers, in the most rows of one width, and with the fewest words.
+  auto Merit() const {
+    int64_t rows = header_ && *header_ < first_ ? 1 : 0;
+    bool words = false;
+    for (const SampleRow& row : RowsFrom(first_)) {
+      rows += !row.Fits(Row(first_)) ? -1 : row.numbers > 0 || !has_numbers_ ? 1 : 0;
+      words |= row.words > 0;
+    }
+    const bool splits = Row(first_).size() > 1;
+    return std::tuple(splits || sample_.separator == ',', has_numbers_ && rows > 0,
+                      has_numbers_ || splits, rows, !words);
+  }
+
+  absl::StatusOr<Layout> ToLayout(Text& text) const;
+
+ private:
+  const SampleRow& Row(size_t index) const { return sample_.rows[index]; }
+  std::span<const SampleRow> RowsFrom(size_t index) const {
+    return std::span(sample_.rows).subspan(index);
+  }
+
+  void FindNumbers();
+  void FindNumberColumns();
+  void FindHeader();
+  std::optional<size_t> WordAboveNumbers(const SampleRow& row) const;
+  absl::Status CheckHeader() const;
+  absl::Status CheckNoHeader() const;
+  absl::Status CheckTitle() const;
+  absl::StatusOr<std::vector<std::string>> ReadHeadings(Text& text) const;
+
+  Sample sample_;
+  bool has_numbers_ = false;
+  size_t first_ = 0;  // The first row of the table's width that has a number, if any has.
+  size_t top_ = 0;    // The first of the rows that fit it and lie right above it.
+  std::vector<bool> number_columns_;
+  std::optional<size_t> header_;
+};
+
+void Reading::FindNumbers() {
+  has_numbers_ =
+      std::ranges::any_of(sample_.rows, [](const SampleRow& row) { return row.numbers > 0; });
+  const auto counts = [this](const SampleRow& row) { return row.numbers > 0 || !has_numbers_; };
+  std::map<size_t, size_t> votes;
+  for (const SampleRow& row : sample_.rows) votes[row.size()] += counts(row) ? 1 : 0;
+  // Notes such as "Year,2020,,," above a header with no gaps are not data.
+  const auto past_notes = std::ranges::find_if(sample_.rows, [](const SampleRow& row) {
+    return row.filled > 2 || row.kinds[0] != Token::kWord;
+  });
+  const bool has_notes = past_notes != sample_.rows.end() &&
+                         past_notes->words == past_notes->filled && past_notes->words > 2 &&
+                         std::any_of(past_notes, sample_.rows.end(), counts);
+  size_t most = 0;
+  for (size_t i = has_notes ? past_notes - sample_.rows.begin() : 0; i < sample_.rows.size(); ++i) {
+    if (!counts(Row(i)) || votes[Row(i).size()] <= most) continue;
+    most = votes[Row(i).size()];
+    first_ = i;
+  }
+  // A row that lacks the separator at the end of the others is one of them.
+  while (has_numbers_ && first_ > 0 && counts(Row(first_ - 1)) &&
+         Row(first_ - 1).Fits(Row(first_))) {
+    --first_;
+  }
+  top_ = first_;
+}
+
+void Reading::FindNumberColumns() {
+  std::vector<int> lead(Row(first_).size());  // Of numbers over words.
+  std::vector<bool> seen(lead.size());
+  for (const SampleRow& row : RowsFrom(first_)) {
+    for (size_t i = 0; i < std::min(row.size(), lead.size()); ++i) {
+      lead[i] += row.kinds[i] > Token::kWord ? 1 : row.kinds[i] == Token::kWord ? -1 : 0;
+      seen[i] = seen[i] || row.kinds[i] > Token::kWord;
+    }
+  }
+  for (size_t i = 0; i < lead.size(); ++i) number_columns_.push_back(seen[i] && lead[i] >= 0);
+}
+
+std::optional<size_t> Reading::WordAboveNumbers(const SampleRow& row) const {
+  for (size_t i = 0; i < std::min(row.size(), number_columns_.size()); ++i) {
+    if (row.kinds[i] == Token::kWord && number_columns_[i]) return i;
+  }
+  return std::nullopt;
+}
+
+// Of the rows that have a word above numbers, the header is the first with the most words. Above it
+// may be titles and names of groups of columns, and below it rows whose numbers are all missing.
+void Reading::FindHeader() {
+  const SampleRow& first = Row(first_);
+  if ((first.counts_from_zero || first.counts_years) && first_ + 1 < sample_.rows.size() &&
+      (first.starts_empty || WordAboveNumbers(first)) &&
+      std::ranges::none_of(std::span(sample_.rows).first(first_),
+                           [&](const SampleRow& row) { return row.filled >= first.filled; })) {
+    header_ = first_;
+    return;
+  }
+  for (; top_ > 0 && !(header_ && Row(top_).follows_gap); --top_) {
+    const SampleRow& row = Row(top_ - 1);
+    if (row.numbers > 0 || !row.Fits(first)) break;
+    if (WordAboveNumbers(row) && (!header_ || row.words >= Row(*header_).words)) header_ = top_ - 1;
+  }
+}
+
+absl::Status Reading::CheckHeader() const {
+  const size_t below = *header_ + 1;
+  if (below >= first_) return absl::OkStatus();
+  const std::optional<size_t> column = WordAboveNumbers(Row(below));
+  if (!column) return absl::OkStatus();
+  return Invalid(
+      "line {}, column {}: it holds a word above numbers, as line {} does, so either may be the "
+      "header; remove the one that is not, or start it with '# '",
+      Row(below).start.line, *column + 1, Row(*header_).start.line);
+}
+
+absl::Status Reading::CheckNoHeader() const {
+  const SampleRow& first = Row(first_);
+  if (top_ > 0 && !Row(top_).follows_gap) {
+    const SampleRow& above = Row(top_ - 1);
+    const bool decimal = sample_.separator == ',' && above.size() == 1 && first.size() == 2;
+    return Invalid("line {}, column {}: the row has {} cells, but line {} has {}; {}",
+                   first.start.line, std::min(above.size(), first.size()) + 1, first.size(),
+                   above.start.line, above.size(),
+                   decimal ? "if the commas are decimal, put the line 'sep=;' first"
+                           : "if that is a title, start it with '# '");
+  }
+  if (first_ + 1 == sample_.rows.size()) return absl::OkStatus();
+  const SampleRow& second = Row(first_ + 1);
+  std::optional<size_t> column = WordAboveNumbers(first);
+  if ((first.counts_years && !second.counts_years) ||
+      (first.counts_from_zero && std::ranges::count(second.kinds, Token::kFloat) > 0)) {
+    column = std::ranges::find(first.kinds, Token::kNatural) - first.kinds.begin();
+  }
+  if (!column) return absl::OkStatus();
+  return Invalid(
+      "line {}, column {}: the row may be a header or data; if it is the header, start it with "
+      "'# ', and if not, put a header above it",
+      first.start.line, *column + 1);
+}
+
+// What is left out above the table must not look like data.
+absl::Status Reading::CheckTitle() const {
+  for (const SampleRow& row : std::span(sample_.rows).first(header_.value_or(top_))) {
+    if (row.numbers == 0 || (header_ && row.words > 0)) continue;
+    return Invalid(
+        "line {}, column {}: the row has {} cells, but line {} has {}; if it is not data, start it "
+        "with '# '",
+        row.start.line, std::min(row.size(), Row(first_).size()) + 1, row.size(),
+        Row(first_).start.line, Row(first_).size());
+  }
+  return absl::OkStatus();
+}
+
+// Those of the header, or else of a comment that fits the rows below it, as NumPy writes one.
+absl::StatusOr<std::vector<std::string>> Reading::ReadHeadings(Text& text) const {
+  std::vector<std::string> headings;
+  if (!header_ && (!sample_.comment || top_ > 0)) return headings;
+  RecordReader reader(text, sample_.separator, header_ ? Row(*header_).start : *sample_.comment);
+  WARPFOLD_TRY_ASSIGN(const Record* record, reader.Next());
+  if (record == nullptr) return Invalid("it changed while it was read");
+  if (header_) {
+    for (const Field& field : record->fields) headings.push_back(Decode(field));
+    return headings;
+  }
+  const bool spaces = sample_.separator == kSpaces;
+  const std::string separators = spaces ? " \t" : std::string(1, sample_.separator);
+  const std::string line(record->text.substr(std::min<size_t>(record->text.size(), 1)));
+  for (const auto part : absl::StrSplit(line, absl::ByAnyChar(separators))) {
+    const std::string heading(absl::StripAsciiWhitespace(part));
+    if (!spaces || !heading.empty()) headings.push_back(Decode(heading));
+    if (headings.size() > Row(first_).size()) break;
+  }
+  if (headings.size() != Row(first_).size()) headings.clear();
+  return headings;
+}
+
+absl::StatusOr<Layout> Reading::ToLayout(Text& text) const {
+  const SampleRow& first = Row(first_);
+  Layout layout = {.separator = sample_.separator,
+                   .least_cells = header_ ? Row(*header_).filled : first.size(),
+                   .body = header_ ? Row(*header_).end : Row(top_).start};
+  const bool lone_row =
+      sample_.complete && sample_.rows.size() == 1 && first.words == 0 && !header_;
+  const SampleRow& widest = header_ ? Row(*header_) : first;
+  if (widest.size() <= kMaxColumns) {
+    WARPFOLD_TRY_ASSIGN(layout.headings, ReadHeadings(text));
+  } else if (!lone_row) {
+    return Invalid("line {} has {} cells, over the limit of {} columns", widest.start.line,
+                   widest.size(), kMaxColumns);
+  }
+  if (layout.headings.empty()) {
+    WARPFOLD_TRY(CheckNoHeader());
+    layout.is_list = lone_row && first.size() > 1;
+    layout.headings.resize(layout.is_list ? 1 : first.size());
+  } else if (header_) {
+    WARPFOLD_TRY(CheckHeader());
+  }
+  WARPFOLD_TRY(CheckTitle());
+  return layout;
+}
+
+}  // namespace
+
+absl::StatusOr<Layout> FindLayout(Text& text) {
+  // Excel takes a first line such as "sep=;" for the separator. A line end splits nothing.
+  RecordReader lines(text, '\n');
+  const absl::StatusOr<const Record*> top = lines.Next();
+  const std::string_view line = top.ok() && *top != nullptr ? (*top)->text : "";
+  const bool stated = line.size() == 5 && line.starts_with("sep=") && line[4] != '"';
+
+  std::optional<Reading> best;
+  absl::Status failure;
+  for (const char separator : stated ? line.substr(4) : kSeparators) {
+    Sample sample = Sample::Take(text, separator, stated ? lines.position() : Position());
+    failure.Update(sample.status);
+    if (sample.rows.empty()) continue;
+    Reading reading(std::move(sample));
+    if (!best || reading.Merit() > best->Merit()) best = std::move(reading);
+  }
+  if (best) return best->ToLayout(text);
+  return failure.ok() ? Invalid("it is empty: it has only blank lines and comments") : failure;
+}
+
+}  // namespace warpfold::formats

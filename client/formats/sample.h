@@ -1,0 +1,56 @@
+// The first rows of a text file as one separator splits them, reduced to where their numbers and
+// words are.
+
+#ifndef WARPFOLD_CLIENT_FORMATS_SAMPLE_H_
+#define WARPFOLD_CLIENT_FORMATS_SAMPLE_H_
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/formats/records.h"
+#include "client/formats/text.h"
+#include "client/formats/token.h"
+
+namespace warpfold::formats {
+
+struct SampleRow {
+  size_t size() const { return kinds.size(); }
+  // Whether the two could be rows of one table: they differ only by empty cells at the end.
+  bool Fits(const SampleRow& other) const {
+    return filled <= other.size() && other.filled <= size();
+  }
+
+  Position start;
+  // Where the rows below it start: past a rule of dashes, if one underlines it.
+  Position end;
+  std::vector<Token::Kind> kinds;
+  size_t filled = 0;  // Its size without the empty cells at its end.
+  size_t numbers = 0;
+  size_t words = 0;
+  bool starts_empty = false;
+  bool follows_gap = false;  // A blank row or a comment is above it.
+  // Its numbers, two or more, count up by one from 0 or from a year, as headings often do.
+  bool counts_from_zero = false;
+  bool counts_years = false;
+};
+
+struct Sample {
+  // Reads a few hundred rows from `start` on.
+  static Sample Take(Text& text, char separator, Position start);
+
+  char separator = ',';
+  // Without blank rows and comments.
+  std::vector<SampleRow> rows;
+  // The comment right above the first row.
+  std::optional<Position> comment;
+  // Whether the rows are all that there are.
+  bool complete = false;
+  // The error, if one ended it.
+  absl::Status status;
+};
+
+}  // namespace warpfold::formats
+
+#endif  // WARPFOLD_CLIENT_FORMATS_SAMPLE_H_
