@@ -99,5 +99,21 @@ set_up() {
   fi
 }
 
+# Makes $python_venv hold the Python package, editable, and what its tests need.
+python_venv=.cache/python-venv
+set_up_python() {
+  local requirements=client/python/tests/requirements.txt stamp
+  stamp=$(cat $requirements client/python/{pyproject.toml,hatch_build.py} proto/warpfold/v1/*.proto | cksum)
+  stamp+=" $PWD"
+  [[ ! -f client/python/src/warpfold/_pb.binpb || $(cat $python_venv/stamp 2>/dev/null) != "$stamp" ]] || return 0
+  install_packages python3-venv
+  say "Installing the Python package and its test tools into $python_venv"
+  python3 -m venv $python_venv
+  local pip=("$python_venv/bin/pip" install --quiet --disable-pip-version-check --no-compile)
+  "${pip[@]}" -r $requirements
+  "${pip[@]}" --no-build-isolation -e 'client/python[dask]'
+  echo "$stamp" >$python_venv/stamp
+}
+
 # Builds the given targets.
 build() { cmake --build "$build_dir" --parallel "$(job_count)" --target "$@"; }

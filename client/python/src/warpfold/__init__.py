@@ -1,0 +1,50 @@
+"""The client of Warpfold, a gRPC service for exact array reductions on the GPU.
+
+Start with `Client`. For data that outgrows one machine, see `warpfold.dask`.
+"""
+
+from warpfold._client import Client, ServerInfo
+from warpfold._connection import ConnectionOptions, Retry, Tls
+from warpfold._errors import (
+    AccessError,
+    DeadlineError,
+    Error,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from warpfold._inputs import File, Input, Resident
+from warpfold._operations import Histogram, TopK
+from warpfold._options import Between, CallOptions, Operation, ReduceOptions, Request
+from warpfold._results import Execution, Results, Value
+
+__all__ = [
+    "AccessError",
+    "Between",
+    "CallOptions",
+    "Client",
+    "ConnectionOptions",
+    "DeadlineError",
+    "Error",
+    "Execution",
+    "File",
+    "Histogram",
+    "Input",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "Operation",
+    "OutOfRangeError",
+    "ReduceOptions",
+    "Request",
+    "Resident",
+    "ResourceExhaustedError",
+    "Results",
+    "Retry",
+    "ServerInfo",
+    "Tls",
+    "TopK",
+    "UnavailableError",
+    "Value",
+]

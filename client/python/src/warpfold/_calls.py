@@ -1,0 +1,86 @@
+"""The calls that carry arrays and states, each over one connection and with its retries."""
+
+from collections.abc import Iterator, Sequence
+
+from warpfold import _pb as pb
+from warpfold._arrays import Local
+from warpfold._connection import Call, Connection
+from warpfold._errors import Error, from_status
+from warpfold._plan import CHUNK_BYTES, Plan, pieces
+from warpfold._results import Reply, join, of_outcome
+
+
+def reduce(connection: Connection, plan: Plan, call: Call) -> Reply:
+    retry = plan.repeatable
+    if plan.fits_one_message():
+        request = plan.message(inline=True)
+        return join([connection.unary("Reduce", request, pb.ReduceResponse, call, retry=retry)])
+    response = pb.ReduceStreamResponse
+    return connection.stream("ReduceStream", plan.stream, response, join, call, retry=retry)
+
+
+def reduce_batch(
+    connection: Connection, plans: Sequence[Plan], most_requests: int, call: Call
+) -> Iterator[Reply | Error]:
+    """The outcome of each plan. Each must fit one message, and they share as few as will do."""
+    for request in _pack(plans, most_requests):
+        response = connection.unary("ReduceBatch", request, pb.ReduceBatchResponse, call)
+        for outcome in response.outcomes:
+            if outcome.code:
+                yield from_status(outcome.code, outcome.message)
+            else:
+                yield of_outcome(outcome, response.execution)
+
+
+def _pack(plans: Sequence[Plan], most_requests: int) -> Iterator[pb.ReduceBatchRequest]:
+    batch, size = pb.ReduceBatchRequest(), 0.0
+    for plan in plans:
+        message = plan.message(inline=True)
+        needed = max(message.ByteSize(), plan.reply_bytes(state=False))
+        if batch.requests and (len(batch.requests) == most_requests or size + needed > CHUNK_BYTES):
+            yield batch
+            batch, size = pb.ReduceBatchRequest(), 0.0
+        batch.requests.append(message)
+        size += needed
+    if batch.requests:
+        yield batch
+
+
+def merge(
+    connection: Connection, header: "pb.MergeRequest.Header", states: Sequence[bytes], call: Call
+) -> Reply:
+    def messages() -> Iterator[pb.MergeRequest]:
+        yield pb.MergeRequest(header=header)
+        pending = bytearray()  # Small states share a message.
+        for state in states:
+            for start in range(0, len(state), CHUNK_BYTES):
+                pending += state[start : start + CHUNK_BYTES]
+                if len(pending) >= CHUNK_BYTES:
+                    yield pb.MergeRequest(states=bytes(pending))
+                    pending.clear()
+        if pending:
+            yield pb.MergeRequest(states=bytes(pending))
+
+    return connection.stream("Merge", messages, pb.MergeResponse, join, call)
+
+
+def put(
+    connection: Connection,
+    header: pb.PutArrayRequest,
+    call: Call,
+    array: Local | None = None,
+    elements: range = range(0),
+) -> pb.PutArrayResponse:
+    """Sends the header, and then those elements of the array."""
+
+    def messages() -> Iterator[pb.PutArrayRequest]:
+        yield header
+        for data in pieces(array, elements.start, elements.stop) if array else ():
+            yield pb.PutArrayRequest(data=data)
+
+    return connection.stream("PutArray", messages, pb.PutArrayResponse, _only, call)
+
+
+def _only(responses: Iterator[pb.PutArrayResponse]) -> pb.PutArrayResponse:
+    [response] = responses
+    return response

@@ -1,0 +1,291 @@
+"""The client."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+from numpy.typing import NDArray
+from typing_extensions import Self, Unpack
+
+from warpfold import _calls, _striping
+from warpfold import _pb as pb
+from warpfold._arrays import Local
+from warpfold._connection import Call, Connection, ConnectionOptions, Retry, default_address
+from warpfold._enums import OPERATION_NAMES
+from warpfold._errors import Error, InvalidArgumentError, UnavailableError
+from warpfold._inputs import Input, Resident, as_resident, as_source, describe
+from warpfold._operations import Operations
+from warpfold._options import Operation, ReduceOptions, Request
+from warpfold._plan import Plan, check_keywords
+from warpfold._results import Reply, Results, Value, join_array
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    """A server, its device and its limits. The limits are named as in the proto file."""
+
+    version: str
+    instance: str
+    backend: str
+    device: str
+    device_memory_bytes: int
+    operations: tuple[Operation, ...]
+    reads_files: bool
+    limits: Mapping[str, float]
+
+
+class Client(Operations[Value]):
+    """Calls one Warpfold server. Threads may share it, but forked processes may not.
+
+    The address is HOST:PORT or unix:PATH; by default, $WARPFOLD_SERVER or else 127.0.0.1:50051.
+    It connects at the first call. An array must not change while a call is reading it.
+    """
+
+    def __init__(self, address: str | None = None, **options: Unpack[ConnectionOptions]) -> None:
+        check_keywords(options, ConnectionOptions.__optional_keys__)
+        count = options.get("connections", 1)
+        if count < 1:
+            raise InvalidArgumentError(f"connections is {count}, but must be at least 1")
+        self.address = address or default_address()
+        self._timeout = options.get("timeout")
+        self._retry = options.get("retry", Retry())
+        self._connections = [Connection(self.address, options) for _ in range(count)]
+        self._main = self._connections[0]
+        self._batch_limit = 0
+
+    def close(self) -> None:
+        """Cancels the calls under way and disconnects. Resident arrays stay on the server."""
+        for connection in self._connections:
+            connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"warpfold.Client({self.address!r})"
+
+    def reduce(
+        self,
+        a: Input,
+        ops: Operation | Sequence[Operation],
+        *,
+        b: Input | None = None,
+        **options: Unpack[ReduceOptions],
+    ) -> Results:
+        """Computes several operations in one pass. Those on one array read `a`."""
+        call = self._call(options.pop("timeout", None))
+        return Results(_striping.reduce(self._connections, Plan.of(a, ops, b, options), call))
+
+    @overload
+    def batch(
+        self,
+        requests: Iterable[Request],
+        *,
+        return_exceptions: Literal[False] = False,
+        timeout: float | None = None,
+    ) -> list[Results]: ...
+
+    @overload
+    def batch(
+        self, requests: Iterable[Request], *, return_exceptions: bool, timeout: float | None = None
+    ) -> list[Results | Error]: ...
+
+    def batch(
+        self,
+        requests: Iterable[Request],
+        *,
+        return_exceptions: bool = False,
+        timeout: float | None = None,
+    ) -> list[Results] | list[Results | Error]:
+        """Runs any number of independent requests. Small ones share messages.
+
+        The first error is raised; with `return_exceptions`, each takes the place of its request's
+        results. A message that fails as a whole is raised either way.
+        """
+        call = self._call(timeout)
+        outcomes: dict[int, Results | Error] = {}
+
+        def fail(index: int, error: Error) -> None:
+            if not return_exceptions:
+                error.args = (f"request {index}: {error}",)
+                raise error
+            outcomes[index] = error
+
+        plans: dict[int, Plan] = {}
+        for index, request in enumerate(requests):
+            try:
+                plans[index] = Plan.of(request.a, request.ops, request.b, request.options)
+            except Error as error:
+                fail(index, error)
+        small = {index: plan for index, plan in plans.items() if plan.fits_one_message()}
+        if small and not self._batch_limit:
+            self._batch_limit = int(self._info(call).limits["max_batch_requests"])
+        replies = _calls.reduce_batch(self._main, [*small.values()], self._batch_limit, call)
+        for index, reply in zip(small, replies, strict=True):
+            if isinstance(reply, Reply):
+                outcomes[index] = Results(reply)
+            elif not isinstance(reply, UnavailableError):
+                fail(index, reply)
+        # What is left is large, or was turned away for now.
+        for index in sorted(plans.keys() - outcomes.keys()):
+            try:
+                outcomes[index] = Results(_striping.reduce(self._connections, plans[index], call))
+            except Error as error:
+                fail(index, error)
+        return [outcomes[index] for index in range(len(outcomes))]
+
+    def store(
+        self,
+        a: Input,
+        names: Mapping[Operation, str],
+        *,
+        b: Input | None = None,
+        ttl: float | None = None,
+        **options: Unpack[ReduceOptions],
+    ) -> dict[Operation, Resident]:
+        """Keeps each operation's result on the server, under its name. All appear, or none."""
+        call = self._call(options.pop("timeout", None))
+        plan = Plan.of(a, list(names), b, options)
+        plan.header.store.CopyFrom(pb.Store(names=names.values(), ttl_seconds=_seconds(ttl)))
+        stored = self._stored(_striping.reduce(self._connections, plan, call))
+        return dict(zip(names, stored, strict=True))
+
+    def partial(
+        self,
+        a: Input,
+        ops: Operation | Sequence[Operation],
+        *,
+        b: Input | None = None,
+        global_shape: Sequence[int] | None = None,
+        origin: Sequence[int] = (),
+        **options: Unpack[ReduceOptions],
+    ) -> bytes:
+        """The exact state of a part, which lies at `origin` in a whole of `global_shape`.
+
+        The grouping is that of the whole, so keys need `groups`. Any server can merge the state.
+        """
+        call = self._call(options.pop("timeout", None))
+        if options.get("keys") is not None and options.get("groups") is None:
+            raise InvalidArgumentError("a partial state by keys needs groups")
+        plan = Plan.of(a, ops, b, options)
+        plan.header.partial.CopyFrom(pb.Partial(origin=origin))
+        if global_shape is not None:
+            plan.header.partial.global_shape.CopyFrom(pb.Shape(dims=global_shape))
+        return bytes(_calls.reduce(self._main, plan, call).state)
+
+    def merge(self, states: Iterable[bytes], *, timeout: float | None = None) -> Results:
+        """The very results of one request for the whole, from states that cover it."""
+        return Results(self._merge(pb.MergeRequest().header, states, timeout))
+
+    def merge_partial(self, states: Iterable[bytes], *, timeout: float | None = None) -> bytes:
+        """Combines states into one more state."""
+        header = pb.MergeRequest().header
+        header.partial.SetInParent()
+        return bytes(self._merge(header, states, timeout).state)
+
+    def merge_store(
+        self,
+        states: Iterable[bytes],
+        names: Sequence[str],
+        *,
+        ttl: float | None = None,
+        timeout: float | None = None,
+    ) -> list[Resident]:
+        """As `merge`, but keeps the results on the server. There is a name for each operation."""
+        header = pb.MergeRequest().header
+        listed = [names] if isinstance(names, str) else names
+        header.store.CopyFrom(pb.Store(names=listed, ttl_seconds=_seconds(ttl)))
+        return self._stored(self._merge(header, states, timeout))
+
+    def put(
+        self, name: str, array: Input, *, ttl: float | None = None, timeout: float | None = None
+    ) -> Resident:
+        """Keeps an array in the server's memory, for `ttl` seconds or until it stops.
+
+        A put is atomic: if it fails, the name keeps its old array.
+        """
+        call, source = self._call(timeout), as_source(array)
+        request = pb.PutArrayRequest()
+        request.header.name = name
+        request.header.ttl_seconds = _seconds(ttl)
+        describe(source, request.header.array, inline=False)
+        if isinstance(source, Local):
+            response = _striping.put(self._connections, request, source, call)
+        else:
+            response = _calls.put(self._main, request, call)
+        return as_resident(self, response.array, response.instance)
+
+    def get(self, name: str, *, timeout: float | None = None) -> NDArray[Any]:
+        """Reads a resident array back. bfloat16 and float8 need the package ml_dtypes."""
+        call, request = self._call(timeout), pb.GetArrayRequest(name=name)
+        return self._main.stream(
+            "GetArray", lambda: [request], pb.GetArrayResponse, join_array, call
+        )
+
+    def resident(self, name: str, *, timeout: float | None = None) -> Resident:
+        """A handle on an array that the server already holds."""
+        request = pb.GetArrayRequest(name=name, info_only=True)
+        response = self._main.unary("GetArray", request, pb.GetArrayResponse, self._call(timeout))
+        return as_resident(self, response.array, response.instance)
+
+    def residents(self, prefix: str = "", *, timeout: float | None = None) -> list[Resident]:
+        """Handles on the arrays whose names start with `prefix`, in order of name."""
+        call, request = self._call(timeout), pb.ListArraysRequest(prefix=prefix)
+        found: list[Resident] = []
+        while True:
+            page = self._main.unary("ListArrays", request, pb.ListArraysResponse, call)
+            found += [as_resident(self, info, page.instance) for info in page.arrays]
+            if not page.next_page_token:
+                return found
+            request.page_token = page.next_page_token
+
+    def used_bytes(self, *, timeout: float | None = None) -> int:
+        """How much of the quota of resident arrays is in use, uploads under way included."""
+        call, request = self._call(timeout), pb.ListArraysRequest()
+        return self._main.unary("ListArrays", request, pb.ListArraysResponse, call).used_bytes
+
+    def delete(self, name: str, *, timeout: float | None = None) -> None:
+        """Removes a resident array. Calls that are using it go on undisturbed."""
+        request = pb.DeleteArrayRequest(name=name)
+        self._main.unary("DeleteArray", request, pb.DeleteArrayResponse, self._call(timeout))
+
+    def info(self, *, timeout: float | None = None) -> ServerInfo:
+        """Describes the server."""
+        return self._info(self._call(timeout))
+
+    def _info(self, call: Call) -> ServerInfo:
+        request = pb.GetServerInfoRequest()
+        info = self._main.unary("GetServerInfo", request, pb.GetServerInfoResponse, call)
+        return ServerInfo(
+            version=info.version,
+            instance=info.instance,
+            backend=info.backend,
+            device=info.device,
+            device_memory_bytes=info.device_memory_bytes,
+            operations=tuple(filter(None, map(OPERATION_NAMES.get, info.operations))),
+            reads_files=info.reads_files,
+            limits={f.name: getattr(info.limits, f.name) for f in info.limits.DESCRIPTOR.fields},
+        )
+
+    def _call(self, timeout: float | None) -> Call:
+        return Call(self._timeout if timeout is None else timeout, self._retry)
+
+    def _merge(
+        self, header: "pb.MergeRequest.Header", states: Iterable[bytes], timeout: float | None
+    ) -> Reply:
+        listed = [states] if isinstance(states, bytes) else list(states)
+        return _calls.merge(self._main, header, listed, self._call(timeout))
+
+    def _stored(self, reply: Reply) -> list[Resident]:
+        instance = reply.execution.instance
+        return [as_resident(self, each.array, instance, each.nulls) for each in reply.stored]
+
+
+def _seconds(ttl: float | None) -> float:
+    """On the wire 0 means for ever, which is not what a caller who computed 0 wants."""
+    if ttl is not None and not ttl > 0:
+        raise InvalidArgumentError(f"ttl is {ttl}, but must be positive, or None for no limit")
+    return ttl or 0.0

@@ -1,0 +1,23 @@
+"""Translates the wire API's enumerations to and from the names that Python callers use."""
+
+from typing import Any
+
+from warpfold import _pb as pb
+from warpfold._arrays import WIRE_TYPES
+
+
+def _numbers(enum: str) -> dict[str, Any]:
+    values = pb.DESCRIPTOR.enum_types_by_name[enum].values
+    return {value.name: value.number for value in values if value.number != 0}
+
+
+def _without(prefix: str, numbers: dict[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix).lower(): number for name, number in numbers.items()}
+
+
+OPERATIONS = _without("OPERATION_", _numbers("Operation"))
+NAN_POLICIES = _without("NAN_POLICY_", _numbers("NanPolicy"))
+TYPES = {name: _numbers("DataType")[wire] for name, wire in WIRE_TYPES.items()}
+
+OPERATION_NAMES = {number: name for name, number in OPERATIONS.items()}
+TYPE_NAMES = {number: name for name, number in TYPES.items()}

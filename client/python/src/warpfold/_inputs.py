@@ -1,0 +1,134 @@
+"""The kinds of input: an array of this process, a resident array, or a file beside the server."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from warpfold import _pb as pb
+from warpfold._arrays import Local, type_name
+from warpfold._enums import TYPE_NAMES, TYPES
+from warpfold._errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from warpfold._client import Client
+
+
+@dataclass(frozen=True)
+class File:
+    """Packed little-endian elements in C order, in a file under one of the server's data roots.
+
+    `offset` and `length` are in bytes. With no `shape` the array has one axis, and the first
+    extent may be -1; either then takes `length` bytes, or the rest of the file.
+    """
+
+    path: str | os.PathLike[str]
+    dtype: DTypeLike
+    shape: Sequence[int] | None = None
+    offset: int = 0
+    length: int | None = None
+
+
+@dataclass(frozen=True)
+class Resident:
+    """A handle on an array in a server's memory. Pass it wherever an array goes.
+
+    It stands for the name, so it follows a later put; the other fields tell how things stood when
+    it was made. Dropping it deletes nothing, but leaving a `with` block does.
+    """
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    nbytes: int
+    sorted_bytes: int
+    """The size of the sorted form that it keeps once it has served as keys."""
+    ttl: float | None
+    """The seconds that it has left."""
+    instance: str
+    """Names the server process that holds it."""
+    nulls: int = 0
+    """In a handle from `store` or `merge_store`, how many values stand for null."""
+    _client: "Client" = field(repr=False, compare=False, kw_only=True)
+    _reshaped: bool = field(default=False, repr=False, kw_only=True)
+
+    def get(self, *, timeout: float | None = None) -> NDArray[Any]:
+        """Reads the array back."""
+        array = self._client.get(self.name, timeout=timeout)
+        return array.reshape(self.shape) if self._reshaped else array
+
+    def delete(self, *, timeout: float | None = None) -> None:
+        """Removes the array from the server."""
+        self._client.delete(self.name, timeout=timeout)
+
+    def reshape(self, *shape: int) -> "Resident":
+        """A handle on the same elements in another shape. One extent may be -1."""
+        try:
+            shape = np.broadcast_to(False, math.prod(self.shape)).reshape(shape).shape
+        except ValueError as error:
+            raise InvalidArgumentError(str(error)) from None
+        return dataclasses.replace(self, shape=shape, _reshaped=True)
+
+    def __enter__(self) -> "Resident":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.delete()
+
+
+Input: TypeAlias = ArrayLike | Resident | File
+"""A NumPy array or memory map, a PyTorch tensor, a list, a `Resident` or a `File`."""
+
+Source: TypeAlias = Local | Resident | File
+
+
+def as_source(array: Input) -> Source:
+    return array if isinstance(array, Resident | File) else Local.of(array)
+
+
+def as_resident(client: "Client", info: pb.ArrayInfo, instance: str, nulls: int = 0) -> Resident:
+    return Resident(
+        name=info.name,
+        dtype=TYPE_NAMES[info.dtype],
+        shape=tuple(info.shape),
+        nbytes=info.bytes,
+        sorted_bytes=info.sorted_bytes,
+        ttl=info.ttl_seconds or None,
+        instance=instance,
+        nulls=nulls,
+        _client=client,
+    )
+
+
+def shape_of(source: Source) -> tuple[int, ...]:
+    """The first extent is -1 for a file of open length."""
+    return (-1,) if source.shape is None else tuple(source.shape)
+
+
+def describe(source: Source, out: pb.Input, *, inline: bool) -> None:
+    """Fills in `out`. The elements of a local array go in it if `inline`, or else must follow."""
+    if not isinstance(source, Resident) or source._reshaped:
+        out.shape.SetInParent()
+        out.shape.dims.extend(shape_of(source))
+    if isinstance(source, Resident):
+        out.resident = source.name
+    elif isinstance(source, File):
+        name = type_name(source.dtype)
+        if source.dtype != name and np.dtype(source.dtype).byteorder == ">":
+            raise InvalidArgumentError("the server reads only little-endian files")
+        out.dtype = TYPES[name]
+        out.file.path = os.fspath(source.path)
+        out.file.offset = source.offset
+        if source.length is not None:
+            out.file.length = source.length
+    else:
+        out.dtype = TYPES[source.dtype]
+        if inline:
+            out.data = source.read(0, source.data.size)
+        else:
+            out.streamed.SetInParent()

@@ -1,0 +1,207 @@
+"""A method for each operation, shared by the client and by its counterpart for Dask."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from typing_extensions import NamedTuple, Unpack
+
+from warpfold._inputs import Input
+from warpfold._options import CallOptions, Operation, ReduceOptions
+
+R = TypeVar("R")
+
+
+class Histogram(NamedTuple, Generic[R]):
+    """The counts along a last axis, and the edges that all groups share."""
+
+    counts: R
+    edges: R
+
+
+class TopK(NamedTuple, Generic[R]):
+    """The greatest elements along a last axis, greatest first, and their positions."""
+
+    values: R
+    indices: R
+
+
+class Operations(ABC, Generic[R]):
+    """Each result is the exact value rounded once, but for those of `prod` and `logsumexp`."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        a: Input,
+        ops: Operation | Sequence[Operation],
+        *,
+        b: Input | None = None,
+        **options: Unpack[ReduceOptions],
+    ) -> Mapping[str, R]:
+        """Computes several operations in one pass."""
+
+    def count(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The number of elements that take part."""
+        return self.reduce(a, "count", **options)["count"]
+
+    def nan_count(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The number of NaNs, skipped or not."""
+        return self.reduce(a, "nan_count", **options)["nan_count"]
+
+    def inf_count(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The number of infinities."""
+        return self.reduce(a, "inf_count", **options)["inf_count"]
+
+    def count_nonzero(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The number of non-zero elements. NaN is non-zero."""
+        return self.reduce(a, "count_nonzero", **options)["count_nonzero"]
+
+    def any(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """Whether some element is non-zero."""
+        return self.reduce(a, "any", **options)["any"]
+
+    def all(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """Whether every element is non-zero."""
+        return self.reduce(a, "all", **options)["all"]
+
+    def any_zero(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """Whether some element is zero."""
+        return self.reduce(a, "any_zero", **options)["any_zero"]
+
+    def sum(self, a: Input, *, as_float: bool = False, **options: Unpack[CallOptions]) -> R:
+        """The sum. Integers give int64, or uint64 if unsigned, unless `as_float`."""
+        return self.reduce(a, "sum", as_float=as_float, **options)["sum"]
+
+    def prod(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The product as float64, within one ulp."""
+        return self.reduce(a, "prod", **options)["prod"]
+
+    def mean(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The arithmetic mean."""
+        return self.reduce(a, "mean", **options)["mean"]
+
+    def var(self, a: Input, *, ddof: int = 0, **options: Unpack[CallOptions]) -> R:
+        """The variance, with the divisor n - ddof."""
+        return self.reduce(a, "var", ddof=ddof, **options)["var"]
+
+    def std(self, a: Input, *, ddof: int = 0, **options: Unpack[CallOptions]) -> R:
+        """The square root of the exact variance."""
+        return self.reduce(a, "std", ddof=ddof, **options)["std"]
+
+    def sumsq(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The sum of squares."""
+        return self.reduce(a, "sumsq", **options)["sumsq"]
+
+    def l1(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The sum of magnitudes."""
+        return self.reduce(a, "l1", **options)["l1"]
+
+    def l2(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The square root of the exact sum of squares."""
+        return self.reduce(a, "l2", **options)["l2"]
+
+    def absmax(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The largest magnitude."""
+        return self.reduce(a, "absmax", **options)["absmax"]
+
+    def min(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The least element. -0.0 orders below +0.0."""
+        return self.reduce(a, "min", **options)["min"]
+
+    def max(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The greatest element."""
+        return self.reduce(a, "max", **options)["max"]
+
+    def argmin(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The first position of the least element."""
+        return self.reduce(a, "argmin", **options)["argmin"]
+
+    def argmax(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The first position of the greatest element."""
+        return self.reduce(a, "argmax", **options)["argmax"]
+
+    def logsumexp(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The natural logarithm of the sum of exponentials."""
+        return self.reduce(a, "logsumexp", **options)["logsumexp"]
+
+    def median(self, a: Input, **options: Unpack[CallOptions]) -> R:
+        """The quantile at 0.5."""
+        return self.reduce(a, "median", **options)["median"]
+
+    def quantile(self, a: Input, q: ArrayLike, **options: Unpack[CallOptions]) -> R:
+        """The linearly interpolated quantiles. A sequence of `q` adds a last axis."""
+        values: Any = self.reduce(a, "quantile", q=q, **options)["quantile"]
+        result: R = values if np.ndim(q) else values[(slice(None),) * (values.ndim - 1) + (0,)]
+        return result
+
+    def histogram(
+        self,
+        a: Input,
+        bins: int = 10,
+        range: tuple[float, float] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Histogram[R]:
+        """Counts in equal bins, by default between the least and greatest finite elements."""
+        ops = ["histogram", "histogram_edges"]
+        return Histogram(*self.reduce(a, ops, bins=bins, range=range, **options).values())
+
+    def topk(self, a: Input, k: int, **options: Unpack[CallOptions]) -> TopK[R]:
+        """The `k` greatest elements. Equal ones come in order of position."""
+        return TopK(*self.reduce(a, ["topk", "argtopk"], k=k, **options).values())
+
+    def dot(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The sum of a * b over all axes, as `numpy.vdot`; it is no matrix product."""
+        return self.reduce(a, "dot", b=b, **options)["dot"]
+
+    def sse(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The sum of the squared differences."""
+        return self.reduce(a, "sse", b=b, **options)["sse"]
+
+    def mse(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The mean of the squared differences."""
+        return self.reduce(a, "mse", b=b, **options)["mse"]
+
+    def rmse(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The square root of the exact mean of the squared differences."""
+        return self.reduce(a, "rmse", b=b, **options)["rmse"]
+
+    def mae(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The mean of |a - b|."""
+        return self.reduce(a, "mae", b=b, **options)["mae"]
+
+    def max_abs_diff(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The largest |a - b|."""
+        return self.reduce(a, "max_abs_diff", b=b, **options)["max_abs_diff"]
+
+    def argmax_abs_diff(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The first position of the largest |a - b|."""
+        return self.reduce(a, "argmax_abs_diff", b=b, **options)["argmax_abs_diff"]
+
+    def cosine(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The cosine of the angle between the arrays."""
+        return self.reduce(a, "cosine", b=b, **options)["cosine"]
+
+    def cov(self, a: Input, b: Input, *, ddof: int = 0, **options: Unpack[CallOptions]) -> R:
+        """The covariance, with the divisor n - ddof."""
+        return self.reduce(a, "cov", b=b, ddof=ddof, **options)["cov"]
+
+    def corr(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """Pearson's correlation coefficient."""
+        return self.reduce(a, "corr", b=b, **options)["corr"]
+
+    def mismatches(
+        self,
+        a: Input,
+        b: Input,
+        *,
+        rtol: float = 0.0,
+        atol: float = 0.0,
+        equal_nan: bool = False,
+        **options: Unpack[CallOptions],
+    ) -> R:
+        """The number of pairs for which |a - b| <= atol + rtol * |b| does not hold."""
+        return self.reduce(
+            a, "mismatches", b=b, rtol=rtol, atol=atol, equal_nan=equal_nan, **options
+        )["mismatches"]

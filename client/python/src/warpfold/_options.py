@@ -1,0 +1,83 @@
+"""What a caller can say about a reduction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike
+from typing_extensions import Unpack
+
+from warpfold._inputs import Input
+
+Operation: TypeAlias = str
+"""The name of a method of `Client`, such as "sum", or one of "argtopk", "histogram_edges",
+"histogram_below" and "histogram_above"."""
+
+
+@dataclass(frozen=True)
+class Between:
+    """A filter that keeps the places where min <= values <= max. The comparison is exact."""
+
+    values: Input
+    min: float | None = None
+    max: float | None = None
+
+
+class _Selection(TypedDict, total=False):
+    axis: int | Sequence[int] | None
+    """Reduces these axes. At most one of `axis`, `keys`, `offsets` and `block` may be given."""
+    keys: Input | None
+    """The group of each row: integers shaped like the input's leading axes."""
+    groups: int | None
+    """How many groups the keys have; by default, the largest key plus one."""
+    offsets: Input | None
+    """Group i is the rows from offsets[i] up to offsets[i + 1]."""
+    block: int | None
+    """Groups are runs of this many elements in C order."""
+    rows: slice | None
+    """Slices axis 0 of the inputs, the keys and the filter first."""
+    where: Input | Between | None
+    """Keeps the places where it is non-zero. It is shaped like the input's leading axes."""
+    nan: Literal["propagate", "skip", "error"]
+
+
+class Options(_Selection, total=False):
+    """The keywords of a `Request`. Each operation reads those that concern it."""
+
+    ddof: int
+    as_float: bool
+    rtol: float
+    atol: float
+    equal_nan: bool
+    q: ArrayLike
+    k: int
+    bins: int
+    range: tuple[float, float] | None
+
+
+class CallOptions(_Selection, total=False):
+    """The keywords that every operation takes."""
+
+    timeout: float | None
+    """In seconds, for the whole call with its retries; by default, the client's."""
+
+
+class ReduceOptions(Options, CallOptions, total=False):
+    """The keywords of `Client.reduce`."""
+
+
+class Request:
+    """The arguments of one `Client.reduce`, as an item of a batch."""
+
+    def __init__(
+        self,
+        a: Input,
+        ops: Operation | Sequence[Operation],
+        *,
+        b: Input | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self.a = a
+        self.ops = ops
+        self.b = b
+        self.options = options

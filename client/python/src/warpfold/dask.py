@@ -1,0 +1,304 @@
+"""Exact reductions of Dask arrays, over any number of machines. It needs `warpfold[dask]`.
+
+Each chunk goes to a server near its worker and comes back as an exact state, and the states merge
+in a tree. The bits are those of a single request, for any chunking. A task keeps nothing on a
+server, so Dask is free to repeat or move it.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from typing_extensions import Unpack
+
+try:
+    import dask.array as da
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+except ImportError as error:
+    raise ImportError("warpfold.dask needs Dask: pip install 'warpfold[dask]'") from error
+
+from warpfold import _pb as pb
+from warpfold._arrays import Local, type_name
+from warpfold._client import Client
+from warpfold._connection import ConnectionOptions
+from warpfold._enums import OPERATION_NAMES
+from warpfold._errors import InvalidArgumentError
+from warpfold._inputs import File, Input, Resident
+from warpfold._operations import Operations
+from warpfold._options import Between, Operation, ReduceOptions
+from warpfold._plan import bins_of, check_keywords, check_shapes, encode_header, without_state
+from warpfold._results import Results
+from warpfold._servers import Servers
+
+__all__ = ["Reducer"]
+
+Index = tuple[int, ...]
+Graph = dict[Any, Any]
+
+_INTEGER_OPS = frozenset(
+    {"count", "nan_count", "inf_count", "count_nonzero", "mismatches"}
+    | {"argmin", "argmax", "argtopk", "argmax_abs_diff"}
+    | {"histogram", "histogram_below", "histogram_above"}
+)
+
+
+class Reducer(Operations[da.Array]):
+    """Has the operations of `Client`, for whole arrays, axes and keys. They give lazy Dask arrays.
+
+    A task prefers those of `servers` that are on its worker's machine, and turns to the others if
+    they are unavailable. With none, each worker calls what `Client()` would there. A merge takes up
+    to `split_every` states. The other keywords go to each worker's `Client`.
+    """
+
+    def __init__(
+        self,
+        servers: str | Sequence[str] = (),
+        *,
+        split_every: int = 8,
+        **options: Unpack[ConnectionOptions],
+    ) -> None:
+        check_keywords(options, ConnectionOptions.__optional_keys__)
+        if split_every < 2:
+            raise InvalidArgumentError(f"split_every is {split_every}, but must be at least 2")
+        self._servers = Servers((servers,) if isinstance(servers, str) else (*servers,), options)
+        self._split_every = split_every
+
+    def reduce(
+        self,
+        a: Input,
+        ops: Operation | Sequence[Operation],
+        *,
+        b: Input | None = None,
+        **options: Unpack[ReduceOptions],
+    ) -> dict[str, da.Array]:
+        """Several operations that share one pass, if they are computed together.
+
+        Keys without `groups` are read at once, to find their largest.
+        """
+        timeout = options.pop("timeout", None)
+        header = encode_header(ops, options)
+        if options.get("offsets") is not None or options.get("block") is not None:
+            raise InvalidArgumentError("a Dask array is grouped by axis or by keys")
+        arrays = _take_arrays(a, b, options)
+        x = arrays["a"]
+        reduced = _reduced_axes(header, arrays)
+        leading: Index = ()
+        if "keys" in arrays:
+            groups = options.get("groups")
+            options["groups"] = groups = _count_groups(arrays["keys"]) if groups is None else groups
+            leading = (groups,)
+        _check_chunks(header, x, reduced)
+
+        names = tuple(OPERATION_NAMES[op] for op in header.operations)
+        job = _Job(self._servers, names, tuple(arrays), {**options, "timeout": timeout})
+        token = tokenize(job, self._split_every, *(each.name for each in arrays.values()))
+        kept = tuple(axis for axis in range(x.ndim) if axis not in reduced)
+        graph = _Tree(job, token, arrays, kept, self._split_every).build()
+        inputs: list[Any] = [*arrays.values()]
+        layers = HighLevelGraph.from_collections(f"warpfold-{token}", graph, inputs)
+        chunks = tuple((size,) for size in leading) + tuple(x.chunks[axis] for axis in kept)
+        return {
+            op: _result(op, token, layers, chunks, len(leading), header.options, x.dtype)
+            for op in names
+        }
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The tasks of one reduction. In `options`, a `Between` lacks its values."""
+
+    servers: Servers
+    ops: tuple[str, ...]
+    roles: tuple[str, ...]
+    options: ReduceOptions
+
+    def whole(self, turn: int, region: str, *chunks: Any) -> Results:
+        results: Results = self._run(Client.reduce, turn, region, chunks)
+        return results
+
+    def part(self, turn: int, region: str, shape: Index, origin: Index, *chunks: Any) -> bytes:
+        method = functools.partial(Client.partial, global_shape=shape, origin=origin)
+        state: bytes = self._run(method, turn, region, chunks)
+        return state
+
+    def combine(self, turn: int, *states: bytes) -> bytes:
+        timeout = self.options["timeout"]
+        return self.servers.run(turn, lambda client: client.merge_partial(states, timeout=timeout))
+
+    def finish(self, turn: int, *states: bytes) -> Results:
+        timeout = self.options["timeout"]
+        return self.servers.run(turn, lambda client: client.merge(states, timeout=timeout))
+
+    def _run(self, method: Any, turn: int, region: str, chunks: Sequence[Any]) -> Any:
+        arguments = {**self.options, **dict(zip(self.roles, chunks, strict=True))}
+        if isinstance(where := self.options.get("where"), Between):
+            arguments["where"] = Between(arguments["where"], where.min, where.max)
+        try:
+            return self.servers.run(turn, lambda client: method(client, ops=self.ops, **arguments))
+        except InvalidArgumentError as error:
+            if region:
+                error.args = (f"in the input's [{region}]: {error}",)
+            raise
+
+
+@dataclass(frozen=True)
+class _Tree:
+    """Builds the tasks. The chunks that share their place on the kept axes form a column.
+
+    Columns share no group, so each is a whole of its own with its own tree. That keeps states
+    small, and leaves the results spread over the cluster.
+    """
+
+    job: _Job
+    token: str
+    arrays: dict[str, da.Array]
+    kept: Index
+    split_every: int
+
+    def build(self) -> Graph:
+        graph: Graph = {}
+        turns = itertools.count()
+        numblocks = self.arrays["a"].numblocks
+        starts = [[0, *itertools.accumulate(sizes)] for sizes in self.arrays["a"].chunks]
+        for column in itertools.product(*(range(numblocks[axis]) for axis in self.kept)):
+            self._add_column(graph, dict(zip(self.kept, column, strict=True)), starts, turns)
+        return graph
+
+    def _add_column(
+        self, graph: Graph, column: dict[int, int], starts: list[list[int]], turns: Any
+    ) -> None:
+        x, job, place = self.arrays["a"], self.job, tuple(column.values())
+        axes = range(x.ndim)
+        shape = tuple(x.chunks[i][column[i]] if i in column else x.shape[i] for i in axes)
+        ends = {i: starts[i][block : block + 2] for i, block in column.items()}
+        region = ", ".join("{}:{}".format(*ends[i]) if i in column else ":" for i in axes)
+        region = region if shape != x.shape else ""
+        blocks = [
+            *itertools.product(
+                *([column[i]] if i in column else range(x.numblocks[i]) for i in axes)
+            )
+        ]
+        root = (f"warpfold-{self.token}", *place)
+        if len(blocks) == 1:
+            graph[root] = (
+                functools.partial(job.whole, next(turns), region),
+                *self._keys(blocks[0]),
+            )
+            return
+
+        level = []
+        for block in blocks:
+            origin = tuple(0 if i in column else starts[i][block[i]] for i in axes)
+            task = functools.partial(job.part, next(turns), region, shape, origin)
+            level.append((f"warpfold-state-{self.token}", *block))
+            graph[level[-1]] = (task, *self._keys(block))
+        while len(level) > self.split_every:
+            below, level = level, []
+            for first in range(0, len(below), self.split_every):
+                turn = next(turns)
+                level.append((f"warpfold-merge-{self.token}", turn))
+                states = below[first : first + self.split_every]
+                graph[level[-1]] = (functools.partial(job.combine, turn), *states)
+        graph[root] = (functools.partial(job.finish, next(turns)), *level)
+
+    def _keys(self, block: Index) -> list[tuple[Any, ...]]:
+        return [(each.name, *block[: each.ndim]) for each in self.arrays.values()]
+
+
+def _take_arrays(a: Input, b: Input | None, options: ReduceOptions) -> dict[str, da.Array]:
+    """Moves the arrays out of `options`, slices their rows, and chunks them all like `a`."""
+    where, rows = options.pop("where", None), options.pop("rows", None)
+    if isinstance(where, Between):
+        options["where"] = Between((), where.min, where.max)
+        where = where.values
+    given = {"a": a, "b": b, "keys": options.pop("keys", None), "where": where}
+    arrays = {role: _as_dask(each) for role, each in given.items() if each is not None}
+    check_shapes({role: each.shape for role, each in arrays.items()})
+    if rows is not None:
+        arrays = {role: each[rows] for role, each in arrays.items()}
+    chunks = arrays["a"].chunks
+    return {role: each.rechunk(chunks[: each.ndim]) for role, each in arrays.items()}
+
+
+def _as_dask(array: Input) -> da.Array:
+    if isinstance(array, Resident | File):
+        raise InvalidArgumentError("a Dask reduction cannot read a resident array or a File")
+    if isinstance(array, list | tuple):
+        array = Local.of(array).data
+    converted: da.Array = da.asarray(array)
+    type_name(converted.dtype)
+    if any(map(math.isnan, converted.shape)):
+        raise InvalidArgumentError("the chunks' sizes are unknown; call compute_chunk_sizes()")
+    return converted
+
+
+def _reduced_axes(header: pb.ReduceRequest, arrays: dict[str, da.Array]) -> set[int]:
+    rank = arrays["a"].ndim
+    if not header.grouping.HasField("axes"):
+        return set(range(arrays["keys"].ndim if "keys" in arrays else rank))
+    axes = list(header.grouping.axes.axes)
+    reduced = {axis % rank for axis in axes if -rank <= axis < rank}
+    if len(reduced) < len(axes):
+        raise InvalidArgumentError(f"{axes} are not distinct axes of an array that has {rank}")
+    return reduced
+
+
+def _count_groups(keys: da.Array) -> int:
+    if keys.dtype.kind not in "iu":
+        raise InvalidArgumentError(f"keys must be integers, not {keys.dtype}")
+    return max(int(keys.max().compute()) + 1, 0) if keys.size else 0
+
+
+def _check_chunks(header: pb.ReduceRequest, x: da.Array, reduced: set[int]) -> None:
+    for op in without_state(header):
+        if "histogram" in op and x.npartitions > 1:
+            raise InvalidArgumentError("a histogram of several chunks needs a range")
+        if cut := {axis: -1 for axis in sorted(reduced) if x.numblocks[axis] > 1}:
+            raise InvalidArgumentError(
+                f"{op} has no partial state, so a group must lie in one chunk; rechunk({cut})"
+            )
+
+
+def _result(
+    op: str,
+    token: str,
+    layers: HighLevelGraph,
+    chunks: tuple[Index, ...],
+    leading: int,
+    options: pb.Options,
+    dtype: np.dtype[Any],
+) -> da.Array:
+    """The array of one operation's values, picked from the results of each column."""
+    columns = [*itertools.product(*(range(len(sizes)) for sizes in chunks[leading:]))]
+    bins = bins_of(options)
+    width = {"quantile": len(options.q), "histogram": bins, "topk": options.k, "argtopk": options.k}
+    last = ((width[op],),) if op in width else ()
+    places = {(0,) * leading + column + (0,) * len(last): column for column in columns}
+    if op == "histogram_edges":
+        chunks, places = ((bins + 1,),), {(0,): columns[0]}
+    name, source = f"{op}-{token}", f"warpfold-{token}"
+    pick = functools.partial(_pick, op)
+    layer: Graph = {(name, *place): (pick, (source, *column)) for place, column in places.items()}
+    graph = HighLevelGraph({**layers.layers, name: layer}, {**layers.dependencies, name: {source}})
+    chunks += last
+    meta = np.empty((0,) * len(chunks), _result_type(op, options, dtype))
+    return da.Array(graph, name, chunks, meta=meta)
+
+
+def _pick(op: str, results: Results) -> Any:
+    return results[op]
+
+
+def _result_type(op: str, options: pb.Options, dtype: np.dtype[Any]) -> str:
+    if op in _INTEGER_OPS:
+        return "int64"
+    if op in ("any", "all", "any_zero"):
+        return "bool"
+    if op in ("min", "max", "topk") or (op == "sum" and not options.as_float):
+        return {"b": "int64", "i": "int64", "u": "uint64"}.get(dtype.kind, "float64")
+    return "float64"

@@ -1,0 +1,67 @@
+import os
+
+import hypothesis
+import pytest
+
+import warpfold
+from servers import serving
+from warpfold import _calls, _plan
+
+# Repeatable by default. For a long search with fresh data, set WARPFOLD_EXAMPLES.
+hypothesis.settings.register_profile(
+    "warpfold",
+    max_examples=int(os.environ.get("WARPFOLD_EXAMPLES", 100)),
+    derandomize="WARPFOLD_EXAMPLES" not in os.environ,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("warpfold")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def server():
+    """It is also the default address, so that no test can reach a server of the user's."""
+    with serving(tcp=True) as started, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARPFOLD_SERVER", started.address)
+        yield started
+
+
+@pytest.fixture(scope="session")
+def other_server():
+    with serving() as started:
+        yield started
+
+
+@pytest.fixture
+def client(server):
+    with warpfold.Client(server.address) as made:
+        yield made
+        for array in made.residents():
+            array.delete()
+
+
+@pytest.fixture
+def set_chunk_bytes(monkeypatch):
+    """With a few bytes a message, a tiny array takes the way of a large one."""
+
+    def apply(size):
+        for module in (_calls, _plan):
+            monkeypatch.setattr(module, "CHUNK_BYTES", size)
+
+    return apply
+
+
+@pytest.fixture
+def rpcs(monkeypatch):
+    """The method and the connection of each RPC, in order."""
+    made = []
+    for name in ("unary", "stream"):
+        real = getattr(warpfold._connection.Connection, name)
+
+        def spy(self, method, *args, real=real, **kwargs):
+            made.append((method, self))
+            return real(self, method, *args, **kwargs)
+
+        monkeypatch.setattr(warpfold._connection.Connection, name, spy)
+    return made

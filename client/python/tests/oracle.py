@@ -1,0 +1,193 @@
+"""The numeric contract in `fractions`, for finite values and skipped NaNs. None stands for null."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+ONE_ARRAY = (
+    *("count", "inf_count", "count_nonzero", "any", "all", "any_zero", "sum", "mean", "var", "std"),
+    *("sumsq", "l1", "l2", "absmax", "min", "max", "argmin", "argmax"),
+)
+TWO_ARRAYS = (
+    *("dot", "sse", "mse", "rmse", "mae", "max_abs_diff", "argmax_abs_diff", "cosine", "cov"),
+    *("corr", "mismatches"),
+)
+ORDER = ("median", "quantile", "topk", "argtopk", "histogram", "histogram_below", "histogram_above")
+
+
+def numbers(array):
+    """The elements as Python numbers, in C order."""
+    if array.dtype.kind in "biu":
+        return [int(x) for x in array.ravel().tolist()]
+    return array.astype(np.float64).ravel().tolist()
+
+
+def rounded(exact):
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def root(exact, negative=False):
+    """The square root, rounded once: cut far below the last place, with a sticky bit."""
+    scale = 1 << 5000
+    floor = math.isqrt(math.floor(exact * scale * scale))
+    cut = Fraction(2 * floor + (Fraction(floor, scale) ** 2 != exact), 2 * scale)
+    return rounded(-cut if negative else cut)
+
+
+def groups_of(shape, axis=None, keys=None, groups=None, offsets=None, block=None):
+    """The result's shape, and for each group its (position, index in C order) pairs."""
+    index = np.arange(math.prod(shape)).reshape(shape)
+    if block is not None:
+        runs = [
+            range(first, min(first + block, index.size)) for first in range(0, index.size, block)
+        ]
+        return (len(runs),), [[(i, i) for i in run] for run in runs]
+    if keys is None and offsets is None:
+        listed = range(len(shape)) if axis is None else np.atleast_1d(axis).tolist()
+        reduced = sorted(each % len(shape) for each in listed)
+        kept = [each for each in range(len(shape)) if each not in reduced]
+        result = tuple(shape[each] for each in kept)
+        sizes = math.prod(result), math.prod(shape[each] for each in reduced)
+        return result, [[*enumerate(row)] for row in index.transpose(kept + reduced).reshape(sizes)]
+    if keys is not None:
+        flat, rank = numbers(keys), keys.ndim
+        count = max(flat, default=-1) + 1 if groups is None else groups
+        members = [[row for row, key in enumerate(flat) if key == g] for g in range(count)]
+    else:
+        ends, rank = numbers(offsets), 1
+        members = [range(ends[i], ends[i + 1]) for i in range(len(ends) - 1)]
+    table = index.reshape(math.prod(shape[:rank]), math.prod(shape[rank:]))
+    pairs = [[(row, column[row]) for row in rows] for rows in members for column in table.T]
+    return (len(members), *shape[rank:]), pairs
+
+
+def reduce(a, ops, b=None, *, where=None, rows=None, nan=None, **options):
+    """For each operation, an object array of Python numbers."""
+    grouping = {k: options.pop(k, None) for k in ("axis", "keys", "groups", "offsets", "block")}
+    low, high = getattr(where, "min", None), getattr(where, "max", None)
+    where = getattr(where, "values", where)
+    if rows is not None:
+        sliced = [x if x is None else x[rows] for x in (a, b, where, grouping["keys"])]
+        a, b, where, grouping["keys"] = sliced
+    xs, ys = numbers(a), numbers(a if b is None else b)
+    kept = [x == x and y == y for x, y in zip(xs, ys, strict=True)]
+    assert nan == "skip" or all(kept)
+    if where is not None:
+        spread = where.reshape(where.shape + (1,) * (a.ndim - where.ndim))
+        for i, w in enumerate(numbers(np.broadcast_to(spread, a.shape))):
+            within = (low is None or low <= w) and (high is None or w <= high)
+            kept[i] &= w != 0 if low is None and high is None else within
+
+    shape, groups = groups_of(a.shape, **grouping)
+    integers = a.dtype.kind in "biu"
+    table = [
+        _group([(p, xs[i], ys[i]) for p, i in group if kept[i]], integers, **options)
+        for group in groups
+    ]
+    nothing = _group([], integers, **options)
+    return {
+        op: np.array([each[op]() for each in table], object).reshape(
+            shape + np.shape(nothing[op]())
+        )
+        for op in ops
+    }
+
+
+def _group(members, integers, ddof=0, as_float=False, atol=0.0, q=(), k=0, bins=10, range=(0, 1)):
+    xs = [Fraction(x) for _, x, _ in members]
+    ys = [Fraction(y) for _, _, y in members]
+    n = len(xs)
+    gaps = [abs(x - y) for x, y in zip(xs, ys, strict=True)]
+
+    def dot(us, vs):
+        return sum((u * v for u, v in zip(us, vs, strict=True)), Fraction())
+
+    def centred(us, vs):
+        return dot(us, vs) - sum(us) * sum(vs) / n if n else 0
+
+    def angle(product):
+        norms, cross = product(xs, xs) * product(ys, ys), product(xs, ys)
+        return root(cross**2 / norms, cross < 0) if norms else None
+
+    def rank(member):
+        return member[1], math.copysign(1, member[1])
+
+    def point(fraction):
+        if not n:
+            return None
+        h, ordered = Fraction(fraction * (n - 1)), sorted(xs)
+        below, above = ordered[math.floor(h)], ordered[math.ceil(h)]
+        return rounded(below + (above - below) * (h - math.floor(h)))
+
+    low, high = map(Fraction, range)
+    edges = [rounded(low + i * (high - low) / bins) for i in np.arange(bins + 1).tolist()]
+    places = [sum(edge <= x for edge in edges[1:-1]) for x in xs if low <= x <= high]
+    top = (sorted(members, key=rank, reverse=True) + [(None, None)] * k)[:k]
+    least = min(members, key=rank, default=(None, None))
+    greatest = max(members, key=rank, default=(None, None))
+    return {
+        "count": lambda: n,
+        "inf_count": lambda: 0,
+        "count_nonzero": lambda: sum(x != 0 for x in xs),
+        "any": lambda: any(xs),
+        "all": lambda: all(xs),
+        "any_zero": lambda: not all(xs),
+        "sum": lambda: int(sum(xs)) if integers and not as_float else rounded(sum(xs)),
+        "mean": lambda: rounded(sum(xs) / n) if n else None,
+        "var": lambda: rounded(centred(xs, xs) / (n - ddof)) if n > ddof else None,
+        "std": lambda: root(centred(xs, xs) / (n - ddof)) if n > ddof else None,
+        "sumsq": lambda: rounded(dot(xs, xs)),
+        "l1": lambda: rounded(sum(map(abs, xs))),
+        "l2": lambda: root(dot(xs, xs)),
+        "absmax": lambda: rounded(max(map(abs, xs), default=0)),
+        "min": lambda: least[1],
+        "max": lambda: greatest[1],
+        "argmin": lambda: least[0],
+        "argmax": lambda: greatest[0],
+        "median": lambda: point(0.5),
+        "quantile": lambda: [point(each) for each in q],
+        "topk": lambda: [member[1] for member in top],
+        "argtopk": lambda: [member[0] for member in top],
+        "histogram": lambda: [places.count(i) for i, _ in enumerate(edges[1:])],
+        "histogram_below": lambda: sum(x < low for x in xs),
+        "histogram_above": lambda: sum(x > high for x in xs),
+        "dot": lambda: rounded(dot(xs, ys)),
+        "sse": lambda: rounded(dot(gaps, gaps)),
+        "mse": lambda: rounded(dot(gaps, gaps) / n) if n else None,
+        "rmse": lambda: root(dot(gaps, gaps) / n) if n else None,
+        "mae": lambda: rounded(sum(gaps) / n) if n else None,
+        "max_abs_diff": lambda: rounded(max(gaps, default=0)),
+        "argmax_abs_diff": lambda: (
+            members[[*map(rounded, gaps)].index(rounded(max(gaps)))][0] if n else None
+        ),
+        "cosine": lambda: angle(dot),
+        "cov": lambda: rounded(centred(xs, ys) / (n - ddof)) if n > ddof else None,
+        "corr": lambda: angle(centred),
+        "mismatches": lambda: sum(rounded(gap) > atol for gap in gaps),
+    }
+
+
+def spelled(results, op):
+    """An operation's values as nested lists, with None for null."""
+    valid = results.valid(op)
+    return np.where(valid, np.asarray(results[op]).astype(object), None).tolist()
+
+
+def assert_matches(results, expected):
+    """repr tells apart the zeros, and 1 from 1.0 and True."""
+    assert list(results) == list(expected)
+    for op, values in expected.items():
+        assert (op, repr(spelled(results, op))) == (op, repr(values.tolist()))
+        assert results[op].shape == values.shape
+
+
+def assert_same_bits(got, want):
+    assert list(got) == list(want)
+    for op in want:
+        a, b = np.asarray(got[op]), np.asarray(want[op])
+        assert (op, a.dtype, a.shape) == (op, b.dtype, b.shape)
+        assert a.tobytes() == b.tobytes(), f"{op}: {a} is not {b}"

@@ -1,0 +1,176 @@
+"""warpfold.dask gives the bits of a single request, also on a cluster that loses a worker."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oracle
+import strategies
+import warpfold
+from servers import serving
+
+dask = pytest.importorskip("dask", reason="Dask is not installed")
+distributed = pytest.importorskip("distributed", reason="distributed is not installed")
+
+import dask.array as da  # noqa: E402
+
+from warpfold import _servers  # noqa: E402
+from warpfold.dask import Reducer  # noqa: E402
+
+OPS = ["sum", "mean", "std", "argmax", "min", "dot", "corr", "argmax_abs_diff"]
+RNG = np.random.default_rng(8)
+A, B = RNG.normal(size=(2, 6000, 4, 3)) * 10.0 ** RNG.integers(-30, 30, (2, 6000, 4, 3))
+KEYS = RNG.integers(0, 40, (6000, 4))
+GROUPINGS = {"whole": {}, "axis": {"axis": (0, 2)}, "keys": {"keys": KEYS, "groups": 40}}
+
+
+@pytest.fixture(scope="module")
+def addresses(server, other_server):
+    return [server.address, other_server.address]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Three worker processes. One that dies is replaced."""
+    private = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(
+            n_workers=3, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **private
+        ) as started,
+        distributed.Client(started, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+def computed(lazy, scheduler="synchronous"):
+    [values] = dask.compute(lazy, scheduler=scheduler)
+    for op, array in lazy.items():
+        assert (op, array.dtype, array.shape) == (op, values[op].dtype, values[op].shape)
+    return values
+
+
+@pytest.mark.filterwarnings("ignore:m.. is undefined")
+@given(st.data(), strategies.requests(("whole", "axis", "keys")), st.integers(2, 4))
+def test_any_chunking(client, addresses, data, request_, split_every):
+    def chunked(role, x):
+        return da.from_array(x, data.draw(strategies.chunkings(x.shape), role), name=False)
+
+    lazy = Reducer(addresses, split_every=split_every).reduce(
+        **strategies.map_inputs(request_, chunked)
+    )
+    oracle.assert_same_bits(computed(lazy), client.reduce(**request_))
+
+
+@pytest.mark.parametrize("chunks", [(700, 3, 2), (2999, 4, 3)], ids=str)
+@pytest.mark.parametrize("grouping", GROUPINGS)
+def test_on_a_cluster(client, cluster, addresses, grouping, chunks):
+    a, b = da.from_array(A, chunks), da.from_array(B, (2500, 4, 3))
+    lazy = Reducer(addresses, split_every=3).reduce(a, OPS, b=b, **GROUPINGS[grouping])
+    single = client.reduce(A, OPS, b=B, **GROUPINGS[grouping])
+    oracle.assert_same_bits(computed(lazy, cluster), single)
+
+
+def test_a_worker_is_killed_midway(client, cluster, addresses, tmp_path):
+    def load(chunk, block_id=None):
+        """Notes who loads each chunk. The later ones wait until the test lets them go on."""
+        Path(tmp_path, f"{block_id[0]}-{os.getpid()}").touch()
+        while len(list(tmp_path.iterdir())) > 15 and not (tmp_path / "go").exists():
+            time.sleep(0.01)
+        return chunk
+
+    def states(dask_worker):
+        return os.getpid(), sum(isinstance(value, bytes) for value in dask_worker.data.values())
+
+    a = da.from_array(A, (200, 4, 3)).map_blocks(load, meta=A[:0])
+    reducer = Reducer(addresses, split_every=30)
+    lazy = {name: reducer.reduce(a, OPS, b=B, **options) for name, options in GROUPINGS.items()}
+    future = cluster.compute(dask.delayed(lazy))
+    while True:
+        victim, held = max(cluster.run(states).values(), key=lambda worker: worker[1])
+        if held and len(list(tmp_path.iterdir())) > 15:
+            break
+        time.sleep(0.02)
+    assert not future.done()
+    os.kill(victim, signal.SIGKILL)
+    (tmp_path / "go").touch()
+
+    for name, values in future.result().items():
+        oracle.assert_same_bits(values, client.reduce(A, OPS, b=B, **GROUPINGS[name]))
+    assert len(list(tmp_path.glob("*-*"))) > a.npartitions, "no chunk had to be loaded again"
+
+
+def test_chunks_are_spread_over_the_servers_and_merge_in_a_tree(addresses, rpcs):
+    total = Reducer(addresses, split_every=3).sum(da.arange(18, chunks=2))
+    assert not rpcs
+    assert total.compute(scheduler="synchronous") == 153
+    assert sorted(method for method, _ in rpcs) == ["Merge"] * 4 + ["Reduce"] * 9
+    assert len({connection for method, connection in rpcs if method == "Reduce"}) == 2
+
+
+def test_a_dead_server_is_passed_over(server):
+    with serving() as doomed:
+        reducer = Reducer([doomed.address, server.address], retry=warpfold.Retry(attempts=1))
+        total = reducer.sum(da.arange(100, chunks=10))
+        assert total.compute() == 4950
+        doomed.process.kill()
+        doomed.process.wait()
+        assert total.compute() == 4950
+
+
+def test_servers_on_the_workers_machine_come_first(monkeypatch):
+    monkeypatch.setattr(_servers, "_is_near", lambda address: address.startswith("near"))
+    servers = _servers.Servers(("far", "near1", "near2"), {})
+    assert servers.ranked(0) == ["near1", "near2", "far"]
+    assert servers.ranked(1) == ["near2", "near1", "far"]
+
+
+def test_a_machine_knows_its_own_address(server, monkeypatch):
+    monkeypatch.setattr(_servers, "is_local", lambda address: False)
+    assert _servers._is_near.__wrapped__(server.address)
+
+
+def test_order_statistics_where_they_can_be_had(client):
+    x, reducer = A[:50, 0], Reducer()
+    rows = da.from_array(x, (7, 3))
+    ops, options = ["median", "quantile", "topk", "argtopk"], {"axis": 1, "q": [0.1, 0.9], "k": 2}
+    oracle.assert_same_bits(
+        computed(reducer.reduce(rows, ops, **options)), client.reduce(x, ops, **options)
+    )
+    assert reducer.quantile(rows, 0.5, axis=1).shape == (50,)
+    for axis in (None, 0, 1):
+        lazy = reducer.histogram(rows, 4, (-1, 1), axis=axis)._asdict()
+        oracle.assert_same_bits(
+            computed(lazy), client.histogram(x, 4, (-1, 1), axis=axis)._asdict()
+        )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"ops": "median"}, r"median has no partial state.*rechunk\(\{0: -1\}\)"),
+        ({"ops": "histogram"}, "needs a range"),
+        ({"block": 2}, "by axis or by keys"),
+        ({"axis": (0, -1)}, "not distinct axes"),
+        ({"b": [1, 2]}, "differ in shape"),
+        ({"keys": np.zeros(6)}, "must be integers"),
+        ({"a": warpfold.File("x", "float32")}, "cannot read"),
+        ({"a": da.arange(6)[da.arange(6) > 2]}, "compute_chunk_sizes"),
+    ],
+)
+def test_what_is_refused_before_any_work(arguments, words):
+    with pytest.raises(warpfold.InvalidArgumentError, match=words):
+        Reducer().reduce(**{"a": da.arange(6, chunks=2), "ops": "sum", **arguments})
+
+
+def test_a_workers_error_reaches_the_caller(cluster, addresses):
+    keys = np.zeros(100, int)
+    keys[71] = 55
+    total = Reducer(addresses).sum(da.ones(100, chunks=10), keys=keys, groups=2)
+    with pytest.raises(warpfold.InvalidArgumentError, match=r"55.*71|71.*55"):
+        total.compute(scheduler=cluster)
