@@ -32,9 +32,10 @@ def rounded(exact):
 
 def root(exact, negative=False):
     """The square root, rounded once: cut far below the last place, with a sticky bit."""
-    scale = 1 << 5000
-    floor = math.isqrt(math.floor(exact * scale * scale))
-    cut = Fraction(2 * floor + (Fraction(floor, scale) ** 2 != exact), 2 * scale)
+    shift = max(exact.denominator.bit_length() - exact.numerator.bit_length(), 0) // 2 + 64
+    square, rest = divmod(exact.numerator << 2 * shift, exact.denominator)
+    floor = math.isqrt(square)
+    cut = Fraction(2 * floor + (rest > 0 or floor**2 < square), 2 << shift)
     return rounded(-cut if negative else cut)
 
 
@@ -123,9 +124,13 @@ def _group(members, integers, ddof=0, as_float=False, atol=0.0, q=(), k=0, bins=
         below, above = ordered[math.floor(h)], ordered[math.ceil(h)]
         return rounded(below + (above - below) * (h - math.floor(h)))
 
-    low, high = map(Fraction, range)
-    edges = [rounded(low + i * (high - low) / bins) for i in np.arange(bins + 1).tolist()]
-    places = [sum(edge <= x for edge in edges[1:-1]) for x in xs if low <= x <= high]
+    def histogram():
+        steps = np.arange(bins).tolist()
+        inner = [rounded(low + Fraction(i * (high - low), bins)) for i in steps[1:]]
+        places = [sum(edge <= x for edge in inner) for x in xs if low <= x <= high]
+        return [places.count(i) for i in steps]
+
+    low, high = range
     top = (sorted(members, key=rank, reverse=True) + [(None, None)] * k)[:k]
     least = min(members, key=rank, default=(None, None))
     greatest = max(members, key=rank, default=(None, None))
@@ -152,7 +157,7 @@ def _group(members, integers, ddof=0, as_float=False, atol=0.0, q=(), k=0, bins=
         "quantile": lambda: [point(each) for each in q],
         "topk": lambda: [member[1] for member in top],
         "argtopk": lambda: [member[0] for member in top],
-        "histogram": lambda: [places.count(i) for i, _ in enumerate(edges[1:])],
+        "histogram": histogram,
         "histogram_below": lambda: sum(x < low for x in xs),
         "histogram_above": lambda: sum(x > high for x in xs),
         "dot": lambda: rounded(dot(xs, ys)),

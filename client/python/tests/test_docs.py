@@ -33,7 +33,9 @@ def run_console(blocks, folder):
     printed = done.stdout.decode().split("\0")[:-1]
     assert steps
     for (command, want), got in zip(steps, printed, strict=True):
-        assert doctest.OutputChecker().check_output(want, got, doctest.ELLIPSIS), f"{command}\n{got}"
+        assert doctest.OutputChecker().check_output(want, got, doctest.ELLIPSIS), (
+            f"{command}\n{got}"
+        )
 
 
 @pytest.mark.skipif(np.__version__.startswith("1."), reason="NumPy 1 prints scalars differently")
@@ -41,7 +43,9 @@ def run_console(blocks, folder):
 def test_the_python_page(server):
     pytest.importorskip("dask", reason="Dask is not installed")
     text = "".join(blocks("docs/python.md", "pycon", server))
-    test = doctest.DocTestParser().get_doctest(text, {"data_root": server.root}, "python.md", None, 0)
+    test = doctest.DocTestParser().get_doctest(
+        text, {"data_root": server.root}, "python.md", None, 0
+    )
     failed, tried = doctest.DocTestRunner(verbose=False).run(test)
     assert (failed, tried) == (0, text.count(">>> "))
 
@@ -56,11 +60,15 @@ def test_grpcurl(server, tmp_path):
     run_console([b for b in blocks("docs/api.md", "console", server) if "grpcurl" in b], tmp_path)
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("grpc_tools"), reason="grpcio-tools is not installed")
+@pytest.mark.skipif(
+    not importlib.util.find_spec("grpc_tools"), reason="grpcio-tools is not installed"
+)
 def test_generated_stubs(server, tmp_path):
     os.symlink(REPOSITORY / "proto", tmp_path / "proto")
     run_console([b for b in blocks("docs/api.md", "console", server) if "protoc" in b], tmp_path)
     [program] = blocks("docs/api.md", "python", server)
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     # The package's own messages do not clash with them.
-    subprocess.run([sys.executable, "-c", "import reduction_pb2, warpfold"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import reduction_pb2, warpfold"], cwd=tmp_path, check=True
+    )
