@@ -11,6 +11,12 @@ add_library(warpfold_core STATIC
   core/grouped_reduction.cc
   core/grouping.cc
   core/memory_budget.cc
+  core/order/held_input.cc
+  core/order/histogram.cc
+  core/order/logsumexp.cc
+  core/order/ordered_reduction.cc
+  core/order/ranks.cc
+  core/order/selector.cc
   core/plan.cc
   core/sorted_keys.cc
   core/state.cc
@@ -25,7 +31,8 @@ target_link_libraries(warpfold_core
 add_subdirectory(partial)
 
 add_library(warpfold_cpu STATIC
-  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/scan.cc cpu/selection.cc cpu/thread_pool.cc)
+  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/order_kernels.cc cpu/scan.cc cpu/selection.cc
+  cpu/thread_pool.cc)
 warpfold_target(warpfold_cpu)
 target_link_libraries(warpfold_cpu
   PUBLIC warpfold_core
@@ -45,13 +52,17 @@ if(WARPFOLD_HAS_CUDA)
     cuda/generic_scan.cu
     cuda/group_kernels.cc
     cuda/handles.cc
+    cuda/maps.cu
     cuda/memory_pool.cc
+    cuda/order_kernels.cc
     cuda/redo.cu
     cuda/schedule.cc
+    cuda/sort.cu
     cuda/staging.cc
     cuda/strips_any.cu
     cuda/strips_f32.cu
     cuda/strips_f64.cu
+    cuda/sweeps.cu
     cuda/tables.cu
     cuda/tuned_bf16.cu
     cuda/tuned_f16.cu

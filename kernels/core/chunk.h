@@ -43,6 +43,8 @@ struct Operand {
 // The arrays of a request. Everything that cuts, copies or counts chunks goes through this.
 class Arrays {
  public:
+  static constexpr int kCount = 4;
+
   explicit Arrays(const Layout& layout, int64_t key_bytes = 0, int64_t key_columns = 1)
       : filter_columns_(layout.filter.columns),
         all_{{{&Chunk::a, Info(layout.a).bytes, 1},
@@ -51,8 +53,7 @@ class Arrays {
               {&Chunk::filter, layout.filter.active ? Info(layout.filter.dtype).bytes : 0,
                filter_columns_}}} {}
 
-  auto begin() const { return all_.begin(); }
-  auto end() const { return all_.end(); }
+  const Operand& operator[](int i) const { return all_[i]; }
 
   // At most `count` elements from `start` on, of a chunk whose first is the input's `origin`.
   Chunk Slice(Chunk chunk, int64_t origin, int64_t start, int64_t count) const {
@@ -97,7 +98,7 @@ class Arrays {
 
  private:
   int64_t filter_columns_;
-  std::array<Operand, 4> all_;
+  std::array<Operand, kCount> all_;
 };
 
 }  // namespace warpfold::core

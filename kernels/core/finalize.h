@@ -17,6 +17,20 @@
 
 namespace warpfold::core {
 
+// An empty extreme's position is -1.
+WARPFOLD_INLINE Outcome PositionOf(Extreme best) {
+  return {static_cast<uint64_t>(best.position()), best.empty() ? Verdict::kNull : Verdict::kValid};
+}
+
+// Undoes Value::order.
+WARPFOLD_INLINE Outcome ElementOf(Extreme best, DType dtype) {
+  if (best.empty()) return Outcome::Null(IsFloat(dtype) ? kNanBits : 0);
+  if (IsFloat(dtype)) return Outcome::Float(FromOrder(best.key));
+  if (dtype == DType::kU64) return {best.key};
+  if (dtype == DType::kI64) return {best.key ^ kSignBit};
+  return {static_cast<uint64_t>(static_cast<int64_t>(FromOrder(best.key)))};
+}
+
 // `Totals` has Count(r), Best(r) and Specials(r), and gives sums and counts as its Number, by
 // Sum(r) and Whole(n). totals.h has the kinds.
 template <class Totals>
@@ -146,22 +160,12 @@ class Finalizer {
             fraction.verdict};
   }
 
-  // An empty extreme's position is -1.
-  WARPFOLD_INLINE Outcome Position(R extreme) const {
-    const Extreme best = totals_.Best(extreme);
-    return {static_cast<uint64_t>(best.position()),
-            best.empty() ? Verdict::kNull : Verdict::kValid};
-  }
+  WARPFOLD_INLINE Outcome Position(R extreme) const { return PositionOf(totals_.Best(extreme)); }
 
-  // Undoes Value::order.
   WARPFOLD_INLINE Outcome BestElement(R extreme) const {
-    const Extreme best = totals_.Best(extreme);
-    if (best.empty()) return Outcome::Null(IsFloat(layout_.a) ? kNanBits : 0);
-    const Word order = extreme == R::kMin ? ~best.key : best.key;
-    if (IsFloat(layout_.a)) return Outcome::Float(FromOrder(order));
-    if (layout_.a == DType::kU64) return {order};
-    if (layout_.a == DType::kI64) return {order ^ kSignBit};
-    return {static_cast<uint64_t>(static_cast<int64_t>(FromOrder(order)))};
+    Extreme best = totals_.Best(extreme);
+    if (extreme == R::kMin) best.key = ~best.key;
+    return ElementOf(best, layout_.a);
   }
 
   WARPFOLD_INLINE double BestMagnitude(R extreme) const {

@@ -14,6 +14,8 @@
 
 namespace warpfold::core {
 
+class OrderKernels;
+
 // The calls queue work on a lane, in order. Memory given to them must last until Wait() returns.
 class GroupKernels {
  public:
@@ -33,6 +35,9 @@ class GroupKernels {
   virtual absl::Status Carry(const Layout& layout, const Table& table) = 0;
   // Merges the other replicas into the first, and finalizes that.
   virtual absl::Status Finalize(const TableWork& work) = 0;
+
+  // The same queue.
+  virtual OrderKernels& order() = 0;
 
   // Returns when the device is idle, also if it fails.
   virtual absl::Status Wait() = 0;

@@ -92,8 +92,7 @@ Table GroupStore::Interior(int64_t slots) const {
 }
 
 int64_t GroupStore::ResultBytes(int64_t capacity) const {
-  return SaturatingProduct(capacity,
-                           output_.op_count * int64_t{sizeof(uint64_t) + sizeof(Verdict)});
+  return Plane::Bytes(SaturatingProduct(capacity, output_.op_count));
 }
 
 int64_t GroupStore::FixedBytes() const {
@@ -154,8 +153,9 @@ absl::Status GroupStore::Grow(GroupKernels& kernels, int64_t capacity) {
   WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> results,
                             backend_.Allocate(ResultBytes(capacity)));
   output.capacity = capacity;
-  output.values = reinterpret_cast<uint64_t*>(results->data());
-  output.verdicts = reinterpret_cast<Verdict*>(output.values + output.op_count * capacity);
+  const Plane first = Plane::At(results->data(), output.op_count * capacity);
+  output.values = first.values;
+  output.verdicts = first.verdicts;
 
   std::unique_ptr<Buffer> states;
   absl::Status status;

@@ -67,8 +67,8 @@ class GroupedReduction {
   virtual absl::Status Finish(Lane& lane) = 0;
 
   // Copies out values.size() of an operation's values from `first` on, in C order over the plan's
-  // ResultShape(op). Values are as Result::bits, and each verdict is kValid or kNull. The spans
-  // may be in the device's memory.
+  // ResultShape(op). Values are as Result::bits, and each verdict is kValid or kNull. For an
+  // operation that a state serves, the spans may be in the device's memory.
   virtual absl::Status Read(Lane& lane, Op op, int64_t first, std::span<uint64_t> values,
                             std::span<Verdict> verdicts) = 0;
 

@@ -82,6 +82,8 @@ class GroupedPlan {
   // How many groups there are. While that is open, at least those that `elements` reach.
   int64_t Groups(int64_t elements) const;
 
+  bool whole() const { return std::holds_alternative<Whole>(*grouping_); }
+
   // Null unless the grouping is by keys.
   const ByKeys* keys() const { return std::get_if<ByKeys>(grouping_.get()); }
 

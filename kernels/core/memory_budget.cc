@@ -3,6 +3,8 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "kernels/core/portable.h"
+#include "kernels/core/status_macros.h"
 
 namespace warpfold::core {
 namespace {
@@ -17,12 +19,21 @@ absl::Status Refusal(int64_t bytes, int64_t limit, int64_t in_use) {
 
 }  // namespace
 
-absl::Status MemoryBudget::Lease::Resize(int64_t bytes) {
-  int64_t used = budget_->used_;
+absl::Status MemoryBudget::Change(int64_t by, int64_t own) {
+  if (parent_ != nullptr) {
+    WARPFOLD_RETURN_IF_ERROR(parent_->Change(by, used_));
+    used_ += by;
+    return absl::OkStatus();
+  }
+  int64_t used = used_;
   do {
-    const int64_t others = used - bytes_;
-    if (bytes > budget_->limit_ - others) return Refusal(bytes, budget_->limit_, others);
-  } while (!budget_->used_.compare_exchange_weak(used, used - bytes_ + bytes));
+    if (by > limit_ - used) return Refusal(SaturatingSum(by, own), limit_, used - own);
+  } while (!used_.compare_exchange_weak(used, used + by));
+  return absl::OkStatus();
+}
+
+absl::Status MemoryBudget::Lease::Resize(int64_t bytes) {
+  WARPFOLD_RETURN_IF_ERROR(budget_->Change(bytes - bytes_, bytes_));
   bytes_ = bytes;
   return absl::OkStatus();
 }

@@ -20,7 +20,7 @@ class MemoryBudget {
     explicit Lease(MemoryBudget& budget) : budget_(&budget) {}
     Lease(Lease&& other) noexcept
         : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
-    ~Lease() { budget_->used_ -= bytes_; }
+    ~Lease() { budget_->Change(-bytes_, 0).IgnoreError(); }  // Shrinking cannot fail.
 
     int64_t bytes() const { return bytes_; }
 
@@ -35,11 +35,19 @@ class MemoryBudget {
 
   explicit MemoryBudget(int64_t limit) : limit_(limit) {}
 
+  // One request's share of another budget, for a request that has several leases. A refusal then
+  // judges and names them together.
+  explicit MemoryBudget(MemoryBudget& parent) : limit_(parent.limit_), parent_(&parent) {}
+
   int64_t limit() const { return limit_; }
   int64_t used() const { return used_; }
 
  private:
+  // Grows or shrinks a use that is `own` bytes now.
+  absl::Status Change(int64_t by, int64_t own);
+
   const int64_t limit_;
+  MemoryBudget* const parent_ = nullptr;
   std::atomic<int64_t> used_ = 0;
 };
 

@@ -3,8 +3,10 @@
 #ifndef WARPFOLD_KERNELS_CORE_OUTPUT_H_
 #define WARPFOLD_KERNELS_CORE_OUTPUT_H_
 
+#include <cstddef>
 #include <cstdint>
 
+#include "kernels/core/atomic.h"
 #include "kernels/core/layout.h"
 #include "kernels/core/operations.h"
 #include "kernels/core/outcome.h"
@@ -19,18 +21,7 @@ class Earliest {
   int64_t position() const { return static_cast<int64_t>(~complement_); }
 
   WARPFOLD_INLINE void Note(int64_t position) {
-    const Word mine = ~static_cast<Word>(position);
-#ifdef __CUDA_ARCH__
-    using AtomicWord = unsigned long long;  // NOLINT(google-runtime-int)
-    if (mine > *static_cast<volatile Word*>(&complement_)) {
-      atomicMax(reinterpret_cast<AtomicWord*>(&complement_), mine);
-    }
-#else
-    Word seen = __atomic_load_n(&complement_, __ATOMIC_RELAXED);
-    while (mine > seen && !__atomic_compare_exchange_n(&complement_, &seen, mine, true,
-                                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
-    }
-#endif
+    RaiseTo(&complement_, ~static_cast<Word>(position));
   }
 
  private:
@@ -48,6 +39,14 @@ struct Faults {
 struct Plane {
   uint64_t* values = nullptr;
   Verdict* verdicts = nullptr;
+
+  static int64_t Bytes(int64_t count) {
+    return SaturatingProduct(count, sizeof(uint64_t) + sizeof(Verdict));
+  }
+  static Plane At(std::byte* bytes, int64_t count) {
+    auto* const values = reinterpret_cast<uint64_t*>(bytes);
+    return {values, reinterpret_cast<Verdict*>(values + count)};
+  }
 
   WARPFOLD_INLINE void Write(int64_t index, Outcome outcome) const {
     values[index] = outcome.bits;

@@ -75,6 +75,19 @@ WARPFOLD_INLINE constexpr T Greatest(T x, T y) {
   return x < y ? y : x;
 }
 
+// The index of the first of `count` ascending values that is not below x.
+template <class T>
+WARPFOLD_INLINE int64_t LowerBound(const T* values, int64_t count, T x) {
+  int64_t first = 0;
+  while (count > 0) {
+    const int64_t half = count / 2;
+    const bool below = values[first + half] < x;
+    first += below ? half + 1 : 0;
+    count = below ? count - half - 1 : half;
+  }
+  return first;
+}
+
 // For sizes: these stick at INT64_MAX, which no limit allows.
 inline int64_t SaturatingProduct(int64_t x, int64_t y) {
   int64_t product = 0;

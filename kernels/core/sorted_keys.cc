@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "kernels/core/order/workspace.h"
 #include "kernels/core/status_macros.h"
 
 namespace warpfold::core {
@@ -11,10 +12,33 @@ int64_t SortedKeys::Bytes(int64_t rows, int64_t groups) {
                        SaturatingProduct(rows, sizeof(uint32_t)));
 }
 
-absl::StatusOr<std::unique_ptr<SortedKeys>> SortedKeys::Make(Backend&, MemoryBudget&, Lane&,
-                                                             const ByKeys&, const std::byte*,
-                                                             int64_t) {
-  return nullptr;
+absl::StatusOr<std::unique_ptr<SortedKeys>> SortedKeys::Make(Backend& backend, MemoryBudget& budget,
+                                                             Lane& lane, const ByKeys& by,
+                                                             const std::byte* keys, int64_t rows) {
+  if (rows == 0 || rows > UINT32_MAX || by.groups <= 0) return nullptr;
+  MemoryBudget::Lease lease(budget);
+  WARPFOLD_RETURN_IF_ERROR(lease.Resize(Workspace::SortBytes(rows)));
+  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,
+                            backend.Allocate(Bytes(rows, by.groups)));
+  auto* const offsets = reinterpret_cast<int64_t*>(buffer->data());
+
+  Workspace workspace(backend, lane);
+  WARPFOLD_ASSIGN_OR_RETURN(SortWork work, workspace.NewSort(rows));
+  const Members members{.keys = keys, .key_type = by.dtype, .key_limit = by.groups};
+  WARPFOLD_RETURN_IF_ERROR(workspace.Sort(
+      work, {.members = members, .by = Label::By::kGroup, .renumber = true, .groups = by.groups},
+      by.groups));
+  // A gather takes each group as one strip, for any number of columns.
+  KeepOrder keep{.list = work.list,
+                 .order = reinterpret_cast<uint32_t*>(offsets + by.groups + 1),
+                 .groups = static_cast<uint64_t>(by.groups),
+                 .longest = backend.info().groups.wide_window};
+  WARPFOLD_ASSIGN_OR_RETURN(keep.fault, workspace.NewZeroed<Earliest>());
+  WARPFOLD_RETURN_IF_ERROR(workspace.order().Map(keep, rows));
+  WARPFOLD_RETURN_IF_ERROR(workspace.order().Map(FindStarts{work.list, offsets}, by.groups + 1));
+  WARPFOLD_ASSIGN_OR_RETURN(const Earliest fault, workspace.Get(keep.fault));
+  if (fault.found()) return nullptr;
+  return std::unique_ptr<SortedKeys>(new SortedKeys(std::move(buffer), rows, by.groups));
 }
 
 absl::StatusOr<int64_t> GroupsFor(Lane& lane, DType dtype, Data keys, int64_t count) {

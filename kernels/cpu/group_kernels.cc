@@ -13,8 +13,7 @@ namespace {
 
 using core::Word;
 
-// Costs in elements: what repays waking a thread, and what finalizing a group takes.
-constexpr int64_t kShareCost = 1 << 16;
+// What finalizing a group costs, in elements.
 constexpr int64_t kGroupCost = 128;
 
 void FinalizeGroup(const core::Layout& layout, core::ConstWords state, const core::Output& output,
@@ -33,7 +32,7 @@ void FinalizeGroup(const core::Layout& layout, core::ConstWords state, const cor
 }  // namespace
 
 absl::Status CpuGroupKernels::Zero(void* on_device, int64_t bytes) {
-  Share(bytes, bytes / 16, [&](int64_t begin, int64_t end) {
+  pool_.Share(bytes, bytes / 16, [&](int64_t begin, int64_t end) {
     std::memset(static_cast<std::byte*>(on_device) + begin, 0, end - begin);
   });
   return absl::OkStatus();
@@ -44,20 +43,10 @@ absl::Status CpuGroupKernels::Copy(void* to, const void* from, int64_t bytes) {
   return absl::OkStatus();
 }
 
-void CpuGroupKernels::Share(int64_t count, int64_t cost,
-                            const std::function<void(int64_t, int64_t)>& body) {
-  if (count == 0) return;
-  const int64_t size = core::CeilDiv(count, std::clamp<int64_t>(cost / kShareCost, 1, count));
-  pool_.ForEach(core::CeilDiv(count, size), [&](size_t part) {
-    const int64_t begin = static_cast<int64_t>(part) * size;
-    body(begin, std::min(begin + size, count));
-  });
-}
-
 absl::Status CpuGroupKernels::Reduce(const core::StripWork& work) {
   const int64_t shorts = work.short_strips();
   const int64_t strips = shorts + work.long_strips();
-  Share(strips, work.run.count + strips * kGroupCost, [&](int64_t begin, int64_t end) {
+  pool_.Share(strips, work.run.count + strips * kGroupCost, [&](int64_t begin, int64_t end) {
     std::vector<Word> words;
     for (int64_t i = begin; i < end; ++i) {
       const core::Strip strip = i < shorts ? work.ShortStrip(i) : work.LongStrip(i - shorts);
@@ -90,7 +79,8 @@ void CpuGroupKernels::ReduceStrip(const core::StripWork& work, const core::Strip
 // Each thread reads all the keys and takes the groups that are its own, so none needs a lock.
 absl::Status CpuGroupKernels::Scatter(const core::ScatterWork& work) {
   const core::Layout& layout = work.layout;
-  const int64_t parts = std::clamp<int64_t>(work.run.count * 16 / kShareCost, 1, pool_.threads());
+  const int64_t parts =
+      std::clamp<int64_t>(work.run.count * 16 / ThreadPool::kShareCost, 1, pool_.threads());
   const int64_t share = core::CeilDiv(work.table.groups, parts);
   pool_.ForEach(parts, [&](size_t part) {
     const int64_t first = static_cast<int64_t>(part) * share;
@@ -108,7 +98,7 @@ absl::Status CpuGroupKernels::Scatter(const core::ScatterWork& work) {
 }
 
 absl::Status CpuGroupKernels::Carry(const core::Layout& layout, const core::Table& table) {
-  Share(table.entries(), table.entries() * layout.words, [&](int64_t begin, int64_t end) {
+  pool_.Share(table.entries(), table.entries() * layout.words, [&](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) Normalize(layout, table[entry]);
   });
   return absl::OkStatus();
@@ -116,7 +106,7 @@ absl::Status CpuGroupKernels::Carry(const core::Layout& layout, const core::Tabl
 
 // kTuning asks for no replicas.
 absl::Status CpuGroupKernels::Finalize(const core::TableWork& work) {
-  Share(work.count, work.count * kGroupCost, [&](int64_t begin, int64_t end) {
+  pool_.Share(work.count, work.count * kGroupCost, [&](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) {
       const int64_t group = work.GroupOf(entry);
       if (group >= 0) FinalizeGroup(work.layout, work.table[entry], work.output, group);

@@ -5,12 +5,12 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <vector>
 
 #include "kernels/core/backend.h"
 #include "kernels/core/group_kernels.h"
+#include "kernels/cpu/order_kernels.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/thread_pool.h"
 
@@ -22,7 +22,7 @@ class CpuGroupKernels final : public core::GroupKernels {
   static constexpr core::GroupTuning kTuning{
       .staging_bytes = 16 << 20, .window = 1 << 16, .wide_window = 1024};
 
-  explicit CpuGroupKernels(ThreadPool& pool) : pool_(pool) {}
+  explicit CpuGroupKernels(ThreadPool& pool) : pool_(pool), order_(pool) {}
 
   absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override {
     return scratch_.Place(data, bytes);
@@ -33,18 +33,18 @@ class CpuGroupKernels final : public core::GroupKernels {
   absl::Status Scatter(const core::ScatterWork& work) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;
+  core::OrderKernels& order() override { return order_; }
   absl::Status Wait() override {
     scratch_.Clear();
     return absl::OkStatus();
   }
 
  private:
-  // Calls body(begin, end) for parts of [0, count). `cost` is that of the whole, in elements.
-  void Share(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body);
   void ReduceStrip(const core::StripWork& work, const core::Strip& strip,
                    std::vector<core::Word>& words);
 
   ThreadPool& pool_;
+  CpuOrderKernels order_;
   Scratch scratch_;
   std::array<std::mutex, 64> locks_;  // For the states of the groups, by number.
 };

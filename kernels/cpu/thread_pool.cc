@@ -1,5 +1,9 @@
 #include "kernels/cpu/thread_pool.h"
 
+#include <algorithm>
+
+#include "kernels/core/portable.h"
+
 namespace warpfold::cpu {
 
 ThreadPool::ThreadPool(int helpers) {
@@ -33,6 +37,16 @@ void ThreadPool::RunOne(Loop& loop, std::unique_lock<std::mutex>& lock) {
   (*loop.body)(index);
   lock.lock();
   if (++loop.finished == loop.count) finished_.notify_all();
+}
+
+void ThreadPool::Share(int64_t count, int64_t cost,
+                       const std::function<void(int64_t, int64_t)>& body) {
+  if (count == 0) return;
+  const int64_t size = core::CeilDiv(count, std::clamp<int64_t>(cost / kShareCost, 1, count));
+  ForEach(core::CeilDiv(count, size), [&](size_t part) {
+    const int64_t begin = static_cast<int64_t>(part) * size;
+    body(begin, std::min(begin + size, count));
+  });
 }
 
 }  // namespace warpfold::cpu

@@ -5,6 +5,7 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -25,6 +26,12 @@ class ThreadPool {
   // Calls body(i) for each i in [0, count), on this thread and on any helpers that are free, and
   // returns when all the calls have.
   void ForEach(size_t count, const std::function<void(size_t)>& body);
+
+  // Calls body(begin, end) for parts of [0, count). `cost` is that of the whole, in elements.
+  void Share(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body);
+
+  // The cost that repays waking a thread.
+  static constexpr int64_t kShareCost = 1 << 16;
 
  private:
   struct Loop {

@@ -5,17 +5,15 @@
 
 #include <cstdint>
 
+#include "kernels/core/atomic.h"
 #include "kernels/core/layout.h"
 #include "kernels/core/reducers.h"
 #include "kernels/core/strided.h"
 
 namespace warpfold::cuda {
 
-// The type that CUDA's 64-bit atomics are declared with.
-using AtomicWord = unsigned long long;  // NOLINT(google-runtime-int)
-
-__device__ __forceinline__ AtomicWord* Atomic(core::Word* word) {
-  return reinterpret_cast<AtomicWord*>(word);
+__device__ __forceinline__ core::AtomicWord* Atomic(core::Word* word) {
+  return reinterpret_cast<core::AtomicWord*>(word);
 }
 
 // Access policies for core::LongSum and core/update.h.

@@ -51,11 +51,6 @@ absl::Status CudaGroupKernels::Copy(void* to, const void* from, int64_t bytes) {
                "copy to or from the GPU");
 }
 
-Grid CudaGroupKernels::ThreadGrid(int64_t count) const {
-  return {.blocks = std::min<int64_t>(core::CeilDiv<int64_t>(count, kBlockSize),
-                                      int64_t{96} * device_.multiprocessors)};
-}
-
 Grid CudaGroupKernels::RedoGrid(int64_t count) const {
   return {.blocks = std::min<int64_t>(core::CeilDiv<int64_t>(count, kWarpSize),
                                       int64_t{12} * device_.multiprocessors),

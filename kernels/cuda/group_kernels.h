@@ -8,6 +8,7 @@
 #include "kernels/core/backend.h"
 #include "kernels/core/group_kernels.h"
 #include "kernels/cuda/device.h"
+#include "kernels/cuda/order_kernels.h"
 #include "kernels/cuda/staging.h"
 
 namespace warpfold::cuda {
@@ -16,7 +17,8 @@ class CudaGroupKernels final : public core::GroupKernels {
  public:
   static core::GroupTuning Tuning(int64_t staging_bytes);
 
-  CudaGroupKernels(const Device& device, Staging& staging) : device_(device), staging_(staging) {}
+  CudaGroupKernels(const Device& device, Staging& staging)
+      : device_(device), staging_(staging), order_(device, staging) {}
 
   absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override;
   absl::Status Zero(void* on_device, int64_t bytes) override;
@@ -25,16 +27,17 @@ class CudaGroupKernels final : public core::GroupKernels {
   absl::Status Scatter(const core::ScatterWork& work) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;
+  core::OrderKernels& order() override { return order_; }
   absl::Status Wait() override { return staging_.Finish(); }
 
  private:
-  // For kernels that loop over `count` things: a thread for each, up to a few GPUs' worth.
-  Grid ThreadGrid(int64_t count) const;
+  Grid ThreadGrid(int64_t count) const { return Grid::ForEach(count, device_.multiprocessors); }
   Grid RedoGrid(int64_t count) const;
   int Batch(int64_t strips, int64_t elements, int64_t columns) const;
 
   const Device& device_;
   Staging& staging_;
+  CudaOrderKernels order_;
 };
 
 }  // namespace warpfold::cuda

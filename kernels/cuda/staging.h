@@ -18,6 +18,11 @@ struct Grid {
   int64_t blocks = 0;
   int threads = kBlockSize;
   int shared_bytes = 0;
+
+  // For kernels that loop over `count` things: a thread for each, up to a few GPUs' worth.
+  static Grid ForEach(int64_t count, int multiprocessors) {
+    return {core::Least(core::CeilDiv<int64_t>(count, kBlockSize), int64_t{96} * multiprocessors)};
+  }
 };
 
 // Things are placed one after another in the pinned buffer, and reach the same offsets of the

@@ -13,6 +13,16 @@
 
 namespace warpfold::cuda {
 
+// A vector's element i, for a constant i.
+template <class Stored>
+__device__ __forceinline__ Stored Unpack(uint4 vector, int i) {
+  const uint32_t words[] = {vector.x, vector.y, vector.z, vector.w};
+  const int byte = i * static_cast<int>(sizeof(Stored));
+  uint64_t bits = words[byte / 4] >> (byte % 4 * 8);
+  if constexpr (sizeof(Stored) == 8) bits |= uint64_t{words[byte / 4 + 1]} << 32;
+  return core::FromLowBits<Stored>(bits);
+}
+
 // A lane's part of a tile, as stored. The lanes read 16-byte vectors side by side.
 template <core::DType kElementType, bool kHasB>
 class Tile {
@@ -41,8 +51,8 @@ class Tile {
   }
 
   // This lane's element i, for a constant i.
-  __device__ __forceinline__ Float a(int i) const { return Unpack(a_, i); }
-  __device__ __forceinline__ Float b(int i) const { return Unpack(kPaired ? b_ : a_, i); }
+  __device__ __forceinline__ Float a(int i) const { return At(a_, i); }
+  __device__ __forceinline__ Float b(int i) const { return At(kPaired ? b_ : a_, i); }
 
   // Where that element lies in the tile.
   __device__ __forceinline__ static int Offset(int i) {
@@ -61,13 +71,8 @@ class Tile {
   }
 
  private:
-  __device__ __forceinline__ static Float Unpack(const uint4* vectors, int i) {
-    const uint4 vector = vectors[i / kPerVector];
-    const uint32_t words[] = {vector.x, vector.y, vector.z, vector.w};
-    const int byte = i % kPerVector * static_cast<int>(sizeof(Stored));
-    uint64_t bits = words[byte / 4] >> (byte % 4 * 8);
-    if constexpr (sizeof(Stored) == 8) bits |= uint64_t{words[byte / 4 + 1]} << 32;
-    return Element::Widen(core::FromLowBits<Stored>(bits));
+  __device__ __forceinline__ static Float At(const uint4* vectors, int i) {
+    return Element::Widen(Unpack<Stored>(vectors[i / kPerVector], i % kPerVector));
   }
 
   uint4 a_[kVectors];

@@ -1,0 +1,54 @@
+// An element's depth: an integer of its own width that grows as the element falls. NaN, of either
+// sign, has depth 0, and -0.0 lies deeper than +0.0.
+
+#ifndef WARPFOLD_KERNELS_CORE_ORDER_DEPTH_H_
+#define WARPFOLD_KERNELS_CORE_ORDER_DEPTH_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/core/element.h"
+#include "kernels/core/portable.h"
+
+namespace warpfold::core {
+
+template <class E>
+using Depth = std::conditional_t<sizeof(typename E::Stored) == 8, uint64_t, uint32_t>;
+
+template <DType kType>
+WARPFOLD_INLINE bool IsNan(Element<kType> element, typename Element<kType>::Stored stored) {
+  return IsFloat(kType) && element.Widen(stored) != element.Widen(stored);
+}
+
+// Turns an element's bits into its depth, and back.
+template <DType kType>
+WARPFOLD_INLINE Depth<Element<kType>> Flip(Depth<Element<kType>> bits) {
+  constexpr auto kSign = Depth<Element<kType>>{1}
+                         << (8 * sizeof(typename Element<kType>::Stored) - 1);
+  if constexpr (kType == DType::kBool) return bits == 0 ? 1 : 0;
+  if constexpr (IsFloat(kType)) return bits >= kSign ? bits : bits ^ (kSign - 1);
+  return bits ^ (IsUnsigned(kType) ? kSign - 1 + kSign : kSign - 1);
+}
+
+template <DType kType>
+WARPFOLD_INLINE Depth<Element<kType>> DepthOf(Element<kType> element,
+                                              typename Element<kType>::Stored stored) {
+  using Stored = typename Element<kType>::Stored;
+  if constexpr (std::is_integral_v<Stored>) {
+    return IsNan(element, stored) ? 0
+                                  : Flip<kType>(static_cast<std::make_unsigned_t<Stored>>(stored));
+  } else {
+    return IsNan(element, stored) ? 0 : Flip<kType>(BitCast<Depth<Element<kType>>>(stored));
+  }
+}
+
+WARPFOLD_INLINE Value ValueAtDepth(DType dtype, uint64_t depth) {
+  return VisitElement(dtype, [depth]<DType kType>(Element<kType>) {
+    using E = Element<kType>;
+    return Decode<E>(FromLowBits<typename E::Stored>(Flip<kType>(static_cast<Depth<E>>(depth))));
+  });
+}
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_ORDER_DEPTH_H_

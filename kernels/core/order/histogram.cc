@@ -1,0 +1,60 @@
+#include "kernels/core/order/histogram.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/core/edges.h"
+#include "kernels/core/status_macros.h"
+
+namespace warpfold::core {
+namespace {
+
+absl::StatusOr<Range> RangeOfData(Workspace& workspace, const Members& members, int64_t bins) {
+  FindRange find;
+  WARPFOLD_ASSIGN_OR_RETURN(find.all, workspace.NewZeroed<FindRange::Found>());
+  WARPFOLD_RETURN_IF_ERROR(workspace.order().Sweep(members, find, {}));
+  WARPFOLD_ASSIGN_OR_RETURN(const FindRange::Found found, workspace.Get(find.all));
+  if (found.any == 0) return Range{0, 1};
+  return DefaultRange(ValueAtDepth(members.layout.a, found.deepest),
+                      ValueAtDepth(members.layout.a, ~found.shallowest_complement), bins);
+}
+
+}  // namespace
+
+int64_t Histogram::Bytes(const GroupedPlan& plan) {
+  const int64_t bins = plan.plan().order.bins;
+  const int64_t counters = SaturatingProduct(plan.Groups(plan.elements()), bins + 2);
+  return SaturatingProduct(SaturatingSum(counters, bins + 1), sizeof(Word));
+}
+
+absl::Status Histogram::Start(Backend& backend, Workspace& workspace, const GroupedPlan& plan,
+                              const Members& members) {
+  const OrderOptions& order = plan.plan().order;
+  std::optional<Range> range = order.range;
+  if (!range) {
+    WARPFOLD_ASSIGN_OR_RETURN(range, RangeOfData(workspace, members, order.bins));
+  }
+  groups_ = plan.Groups(plan.elements());
+  WARPFOLD_ASSIGN_OR_RETURN(buffer_, backend.Allocate(Bytes(plan)));
+  counters_ = {reinterpret_cast<Word*>(buffer_->data()), groups_ * (order.bins + 2)};
+  auto* const on_device = reinterpret_cast<double*>(counters_.words + counters_.count);
+  visitor_.emplace(*range, order.bins, on_device, groups_);
+
+  const std::vector<double> edges = Edges(*range, order.bins);
+  WARPFOLD_RETURN_IF_ERROR(
+      workspace.kernels().Zero(counters_.words, counters_.count * sizeof(Word)));
+  return workspace.kernels().Fetch(on_device, edges.data(), edges.size() * sizeof(double));
+}
+
+absl::Status Histogram::Read(Lane& lane, Op op, int64_t first, std::span<uint64_t> values,
+                             std::span<Verdict> verdicts) const {
+  if (values.empty()) return absl::OkStatus();
+  std::ranges::fill(verdicts, Verdict::kValid);
+  if (op == Op::kHistogramBelow) first += counters_.count - 2 * groups_;
+  if (op == Op::kHistogramAbove) first += counters_.count - groups_;
+  if (op == Op::kHistogramEdges) first += counters_.count;
+  return lane.groups().Fetch(values.data(), counters_.words + first,
+                             static_cast<int64_t>(values.size_bytes()));
+}
+
+}  // namespace warpfold::core

@@ -1,0 +1,21 @@
+// The reductions with operations that no state serves.
+
+#ifndef WARPFOLD_KERNELS_CORE_ORDER_ORDERED_REDUCTION_H_
+#define WARPFOLD_KERNELS_CORE_ORDER_ORDERED_REDUCTION_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "kernels/core/grouped_reduction.h"
+
+namespace warpfold::core {
+
+// As GroupedReduction::Create(), for a plan that does not fit a state.
+absl::StatusOr<std::unique_ptr<GroupedReduction>> NewOrderedReduction(Backend& backend,
+                                                                      MemoryBudget& budget,
+                                                                      GroupedPlan plan,
+                                                                      ReductionOptions options);
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_ORDER_ORDERED_REDUCTION_H_

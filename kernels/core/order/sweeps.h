@@ -1,0 +1,173 @@
+// The passes over every element that takes part.
+//
+// Each thread gets its own copy of a visitor. It calls visitor(element, stored, index, group) for
+// its share of the elements, and then Finish(). A call gives the counter to add one to, or -1.
+
+#ifndef WARPFOLD_KERNELS_CORE_ORDER_SWEEPS_H_
+#define WARPFOLD_KERNELS_CORE_ORDER_SWEEPS_H_
+
+#include <cmath>
+#include <cstdint>
+#include <variant>
+
+#include "kernels/core/atomic.h"
+#include "kernels/core/order/depth.h"
+#include "kernels/core/order/members.h"
+#include "kernels/core/plan.h"
+
+namespace warpfold::core {
+
+struct Stateless {
+  WARPFOLD_INLINE void Finish() const {}
+};
+
+// A histogram. The counters are every group's bins, then every group's `below`, then its `above`.
+class CountBins : public Stateless {
+ public:
+  CountBins(Range range, int64_t bins, const double* edges, int64_t groups)
+      : edges_(edges),
+        bins_(bins),
+        groups_(groups),
+        low_(range.low),
+        high_(range.high),
+        scale_(static_cast<double>(bins) / (range.high - range.low)) {
+    const double ulp = Greatest(std::fabs(low_), std::fabs(high_)) * 0x1p-52 + 0x1p-1074;
+    safe_ = 0.5 - 4 * ulp * scale_ - static_cast<double>(bins) * 0x1p-49;
+  }
+
+  // Most values are so far from an edge that no rounding, here or of the edge, can misplace them.
+  template <class E>
+  WARPFOLD_INLINE int64_t operator()(E, typename E::Stored stored, int64_t, int64_t group) const {
+    constexpr double kAnchor = 0x1.8p52;
+    const Value value = Decode<E>(stored);
+    const double place = fma(value.x - low_, scale_, -0.5);  // Whole in the middle of a bin.
+    const double anchored = place + kAnchor;
+    const uint64_t guess = ToBits(anchored) - ToBits(kAnchor);
+    if (guess < static_cast<uint64_t>(bins_) && std::fabs(place - (anchored - kAnchor)) < safe_) {
+      return group * bins_ + static_cast<int64_t>(guess);
+    }
+    if (value.IsNan()) return -1;
+    if (!Value{low_}.AtMost(value)) return groups_ * bins_ + group;
+    if (!value.AtMost({high_})) return groups_ * (bins_ + 1) + group;
+    return group * bins_ + Search(edges_, bins_, value.Exact(), static_cast<int64_t>(guess));
+  }
+
+ private:
+  // The last bin whose lower edge is at most the value. Any guess will do.
+  WARPFOLD_NOINLINE static int64_t Search(const double* edges, int64_t bins, Split value,
+                                          int64_t guess) {
+    const auto reaches = [&](int64_t edge) {
+      return Value{edges[edge]}.AtMost({value.rounded, value.error});
+    };
+    int64_t first = 0;
+    int64_t last = bins;
+    guess = Least(Greatest<int64_t>(guess, 0), bins - 1);
+    if (guess > 0 && reaches(guess - 1)) first = guess - 1;
+    if (guess + 2 < bins && !reaches(guess + 2)) last = guess + 2;
+    while (last - first > 1) {
+      const int64_t middle = first + (last - first) / 2;
+      (reaches(middle) ? first : last) = middle;
+    }
+    return first;
+  }
+
+  const double* edges_;
+  int64_t bins_;
+  int64_t groups_;
+  double low_;
+  double high_;
+  double scale_;
+  double safe_;  // How far from the middle of a bin a guess can be trusted, in bins.
+};
+
+// Finds the depths of the least and the greatest finite element.
+struct FindRange {
+  struct Found {
+    Word any = 0;
+    Word deepest = 0;
+    Word shallowest_complement = 0;
+  };
+
+  Found* all = nullptr;
+  Found mine;
+
+  template <class E>
+  WARPFOLD_INLINE int64_t operator()(E element, typename E::Stored stored, int64_t, int64_t) {
+    if (!Real<typename E::Float>{E::Widen(stored)}.IsFinite()) return -1;
+    const Word depth = DepthOf(element, stored);
+    mine = {1, Greatest(mine.deepest, depth), Greatest(mine.shallowest_complement, ~depth)};
+    return -1;
+  }
+
+  WARPFOLD_INLINE void Finish() const {
+    RaiseTo(&all->any, mine.any);
+    RaiseTo(&all->deepest, mine.deepest);
+    RaiseTo(&all->shallowest_complement, mine.shallowest_complement);
+  }
+};
+
+// A step of a radix selection: for each of some prefixes of the depth, counts the next digit.
+struct CountDigits : Stateless {
+  const uint64_t* prefixes = nullptr;  // Ascending.
+  int count = 0;
+  uint64_t first = 0;  // Of the prefixes.
+  uint64_t last = 0;
+  int bits = 0;   // In the digit.
+  int shift = 0;  // The bits after it.
+
+  template <class E>
+  WARPFOLD_INLINE int64_t operator()(E element, typename E::Stored stored, int64_t, int64_t) const {
+    const Depth<E> upper = DepthOf(element, stored) >> shift;
+    const Depth<E> prefix = upper >> bits;
+    if (prefix - static_cast<Depth<E>>(first) > static_cast<Depth<E>>(last - first)) return -1;
+    const int digit = static_cast<int>(upper) & ((1 << bits) - 1);
+    if (prefix == static_cast<Depth<E>>(first)) return digit;
+    const auto which = static_cast<int>(LowerBound(prefixes, count, uint64_t{prefix}));
+    return prefixes[which] == prefix ? which << bits | digit : -1;
+  }
+};
+
+// Counts the elements of one depth in each block of 2^shift indices.
+struct CountTies : Stateless {
+  uint64_t depth = 0;
+  int shift = 0;
+
+  template <class E>
+  WARPFOLD_INLINE int64_t operator()(E element, typename E::Stored stored, int64_t index,
+                                     int64_t) const {
+    return DepthOf(element, stored) == static_cast<Depth<E>>(depth) ? index >> shift : -1;
+  }
+};
+
+// Lists, in any order, the indices of the elements that lie above a depth, and of those at it that
+// come before `end`.
+struct Collect : Stateless {
+  uint64_t depth = 0;
+  int64_t end = 0;
+  uint64_t* indices = nullptr;
+  Word* count = nullptr;
+
+  template <class E>
+  WARPFOLD_INLINE int64_t operator()(E element, typename E::Stored stored, int64_t index,
+                                     int64_t) const {
+    const Depth<E> own = DepthOf(element, stored);
+    const auto limit = static_cast<Depth<E>>(depth);
+    if (own <= limit && (own < limit || index < end)) indices[FetchAdd(count, 1)] = index;
+    return -1;
+  }
+};
+
+using SweepVisitor = std::variant<CountBins, FindRange, CountDigits, CountTies, Collect>;
+
+struct Counters {
+  // Up to this many fit where threads can count them quickly.
+  static constexpr int kFastBits = 13;
+  static constexpr int64_t kFast = 1 << kFastBits;
+
+  Word* words = nullptr;
+  int64_t count = 0;
+};
+
+}  // namespace warpfold::core
+
+#endif  // WARPFOLD_KERNELS_CORE_ORDER_SWEEPS_H_
