@@ -1,18 +1,24 @@
 add_library(warpfold_client STATIC
   src/address.cc
   src/array.cc
+  src/arrays.cc
+  src/batch.cc
   src/call.cc
   src/chunker.cc
   src/client.cc
+  src/connection.cc
   src/grouping.cc
   src/inputs.cc
   src/joiner.cc
   src/methods.cc
   src/names.cc
+  src/replies.cc
   src/request.cc
   src/result.cc
+  src/rows.cc
   src/scheduler.cc
   src/security.cc
+  src/stripes.cc
   src/wire.cc)
 add_library(warpfold::client ALIAS warpfold_client)
 warpfold_target(warpfold_client)

@@ -7,10 +7,11 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <stop_token>
 #include <string>
 
-#include "absl/status/status.h"
-#include "client/src/chunker.h"
+#include "absl/status/statusor.h"
+#include "client/src/connection.h"
 #include "client/src/task.h"
 #include "client/src/wire.h"
 #include "grpcpp/completion_queue.h"
@@ -19,12 +20,27 @@
 
 namespace warpfold::internal {
 
-// What the calls of one Client share.
-struct Connection {
-  Connection(const std::string& address, const ClientOptions& client_options);
+// The messages of a streaming method: a header, then any data, then the responses.
+class Conversation {
+ public:
+  struct Data {
+    grpc::ByteBuffer message;
+    // What it counts for in the call's progress. 0 marks the end, and is not sent.
+    int64_t bytes = 0;
+  };
 
-  grpc::GenericStub stub;
-  ClientOptions options;
+  Conversation() = default;
+  virtual ~Conversation() = default;
+  Conversation(const Conversation&) = delete;
+  Conversation& operator=(const Conversation&) = delete;
+
+  // An error from Next() or Receive() cancels the call, and becomes its status.
+  virtual grpc::ByteBuffer Header() = 0;
+  virtual absl::StatusOr<Data> Next() { return Data{}; }
+  virtual absl::Status Receive(grpc::ByteBuffer& response) = 0;
+
+  // Goes back to the start for another attempt, or returns false.
+  virtual bool Restart() = 0;
 };
 
 // Arguments passed by reference must outlive the task that takes them.
@@ -32,9 +48,14 @@ class Call {
  public:
   using Clock = std::chrono::system_clock;
 
-  // The timeout counts from `start`.
+  // The timeout counts from `start`. `channel` picks one of the connection's stubs.
   Call(Connection& connection, grpc::CompletionQueue& queue, const CallOptions& options,
-       Clock::time_point start);
+       Clock::time_point start, int channel = 0);
+
+  Connection& connection() const { return *connection_; }
+  grpc::CompletionQueue& queue() const { return *queue_; }
+  Clock::time_point deadline() const { return deadline_; }
+  const std::stop_token& stop() const { return options_->stop; }
 
   // Lends the caller's memory to this call's messages. Each attempt waits until it is all back.
   Lender& lender() { return lender_; }
@@ -42,11 +63,12 @@ class Call {
   // One attempt at a unary method. It consumes `request`.
   Task<absl::Status> Unary(const char* method, grpc::ByteBuffer& request,
                            grpc::ByteBuffer& response);
+  // The same with retries, for a request that is encoded whole.
+  Task<absl::Status> UnaryWithRetries(const char* method, const std::string& request,
+                                      grpc::ByteBuffer& response);
 
-  // One attempt at a streaming method: `header`, which it consumes, then every chunk. The responses
-  // go to `decoder`.
-  Task<absl::Status> Stream(const char* method, grpc::ByteBuffer& header, Chunker& chunker,
-                            StreamDecoder& decoder);
+  // A streaming method, with retries.
+  Task<absl::Status> Stream(const char* method, Conversation& conversation);
 
   // Repeats `attempt` by the connection's policy. `rewind` says whether it can be repeated.
   Task<absl::Status> WithRetries(const std::function<Task<absl::Status>()>& attempt,
@@ -57,17 +79,22 @@ class Call {
 
   void SetTotalBytes(std::optional<int64_t> bytes) { progress_.total_bytes = bytes; }
   void ReportSent(int64_t bytes);
+  int64_t sent_bytes() const { return progress_.sent_bytes; }
+  // Takes back what must be sent again.
+  void RevertSent(int64_t sent_before) { progress_.sent_bytes = sent_before; }
 
  private:
   using RawStream = grpc::GenericClientAsyncReaderWriter;
 
-  Task<absl::Status> SendChunks(RawStream& stream, Chunker& chunker);
+  Task<absl::Status> StreamOnce(const char* method, Conversation& conversation);
+  Task<absl::Status> SendData(RawStream& stream, Conversation& conversation);
   // Waits, but not past an interruption, which it returns.
   Task<absl::Status> Sleep(std::chrono::nanoseconds duration);
   // Returns `status` once gRPC has let go of the caller's memory.
   Task<absl::Status> Reclaim(absl::Status status);
 
   Connection* connection_;
+  grpc::GenericStub* stub_;
   grpc::CompletionQueue* queue_;
   const CallOptions* options_;
   Clock::time_point deadline_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "client/src/call.h"
+#include "client/src/joiner.h"
 #include "client/src/methods.h"
 #include "client/src/scheduler.h"
 #include "client/src/security.h"
@@ -15,6 +16,30 @@ using internal::Call;
 using internal::Task;
 
 namespace {
+
+constexpr int kMaxConnections = 64;
+
+// Keeps an array in memory.
+class ArraySink final : public Sink {
+ public:
+  explicit ArraySink(Array& array) : array_(&array) {}
+
+  absl::Status Begin(const ArrayInfo& info) override {
+    // The size is only the server's claim, so the room for more than this grows as the data comes.
+    constexpr int64_t kMaxReserved = 1 << 30;
+    array_->info = info;
+    array_->bytes.reserve(std::min(info.bytes, kMaxReserved));
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(std::span<const std::byte> bytes) override {
+    array_->bytes.insert(array_->bytes.end(), bytes.begin(), bytes.end());
+    return absl::OkStatus();
+  }
+
+ private:
+  Array* array_;
+};
 
 // An asynchronous call, as a Scheduler::Job. `method` makes its task from a Call.
 template <typename T, typename Method>
@@ -77,6 +102,13 @@ absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOpt
   if (retry.max_attempts < 1 || std::min(retry.initial_backoff, retry.max_backoff).count() < 0) {
     return internal::Invalid("a retry policy needs at least one attempt, and no negative backoff");
   }
+  if (options.connections < 1 || options.connections > kMaxConnections) {
+    return internal::Invalid("a client has 1 to {} connections, not {}", kMaxConnections,
+                             options.connections);
+  }
+  if (options.min_stripe_bytes < 1) {
+    return internal::Invalid("a stripe has 1 byte or more, not {}", options.min_stripe_bytes);
+  }
   WARPFOLD_TRY(internal::CheckSecurity(address, options));
   return Client(std::make_unique<Impl>(std::string(address), options));
 }
@@ -124,7 +156,7 @@ BatchReply Client::ReduceBatch(std::span<const Request> requests,
 
 void Client::ReduceAsync(Request request, CallOptions options,
                          std::function<void(absl::StatusOr<Reply>)> done) const {
-  const bool may_block = internal::MayBlock(request);
+  const bool may_block = internal::MayBlock(request, impl_->connection.options());
   impl_->Start(
       std::move(options), may_block,
       [request = std::move(request)](Call& call) { return internal::Reduce(call, request); },
@@ -139,7 +171,9 @@ std::future<absl::StatusOr<Reply>> Client::ReduceAsync(Request request, CallOpti
 
 void Client::ReduceBatchAsync(std::vector<Request> requests, CallOptions options,
                               std::function<void(BatchReply)> done) const {
-  const bool may_block = std::ranges::any_of(requests, internal::MayBlock);
+  const bool may_block = std::ranges::any_of(requests, [this](const Request& request) {
+    return internal::MayBlock(request, impl_->connection.options());
+  });
   impl_->Start(
       std::move(options), may_block,
       [requests = std::move(requests)](Call& call) {
@@ -153,6 +187,44 @@ std::future<BatchReply> Client::ReduceBatchAsync(std::vector<Request> requests,
   auto [future, done] = MakeFuture<BatchReply>();
   ReduceBatchAsync(std::move(requests), std::move(options), std::move(done));
   return std::move(future);
+}
+
+absl::StatusOr<Reply> Client::Merge(std::span<const State> states, const MergeOutput& output,
+                                    const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::Merge(call, states, output); });
+}
+
+absl::StatusOr<ArrayInfo> Client::PutArray(std::string_view name, const Input& array,
+                                           const PutOptions& put,
+                                           const CallOptions& options) const {
+  return impl_->Run(options,
+                    [&](Call& call) { return internal::PutArray(call, name, array, put); });
+}
+
+absl::StatusOr<Array> Client::GetArray(std::string_view name, const CallOptions& options) const {
+  Array array;
+  ArraySink sink(array);
+  WARPFOLD_TRY(GetArray(name, sink, options));
+  return array;
+}
+
+absl::Status Client::GetArray(std::string_view name, Sink& sink, const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::GetArray(call, name, &sink); })
+      .status();
+}
+
+absl::StatusOr<ArrayInfo> Client::GetArrayInfo(std::string_view name,
+                                               const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::GetArray(call, name, nullptr); });
+}
+
+absl::Status Client::DeleteArray(std::string_view name, const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::DeleteArray(call, name); });
+}
+
+absl::StatusOr<ArrayList> Client::ListArrays(std::string_view prefix,
+                                             const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::ListArrays(call, prefix); });
 }
 
 absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) const {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
-#include <numeric>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -11,16 +10,13 @@
 #include <vector>
 
 #include "client/src/inputs.h"
+#include "client/src/rows.h"
 #include "client/src/status.h"
 
 namespace warpfold::internal {
 namespace {
 
-constexpr size_t kScanBytes = 256 << 10;
-
-int64_t Product(std::span<const int64_t> extents) {
-  return std::accumulate(extents.begin(), extents.end(), int64_t{1}, std::multiplies());
-}
+constexpr int64_t kScanBytes = 256 << 10;
 
 // `groups`, then the axes of `shape` from `rank` on.
 Shape WithTrailingAxes(int64_t groups, const Shape& shape, size_t rank) {
@@ -30,6 +26,7 @@ Shape WithTrailingAxes(int64_t groups, const Shape& shape, size_t rank) {
 }
 
 absl::Status CheckIntegers(std::string_view what, const Input& input) {
+  if (input.resident() != nullptr) return absl::OkStatus();
   const DType dtype = TypeOf(input);
   if (dtype >= DType::kI8 && dtype <= DType::kU64) return absl::OkStatus();
   return Invalid("{} must be integers, not {}", what, Name(dtype));
@@ -56,7 +53,9 @@ absl::StatusOr<Shape> KeptAxes(const ByAxes& by, const Shape& shape) {
 
 absl::Status Check(std::monostate /*whole*/, const Input& /*a*/) { return absl::OkStatus(); }
 
-absl::Status Check(const ByAxes& by, const Input& a) { return KeptAxes(by, ShapeOf(a)).status(); }
+absl::Status Check(const ByAxes& by, const Input& a) {
+  return ShapeOf(a) != nullptr ? KeptAxes(by, *ShapeOf(a)).status() : absl::OkStatus();
+}
 
 absl::Status Check(const ByBlock& by, const Input& /*a*/) {
   if (by.size > 0) return absl::OkStatus();
@@ -65,27 +64,21 @@ absl::Status Check(const ByBlock& by, const Input& /*a*/) {
 
 absl::Status Check(const ByOffsets& by, const Input& a) {
   WARPFOLD_TRY(CheckIntegers("offsets", by.offsets));
-  const Shape& shape = ShapeOf(by.offsets);
-  if (shape.size() != 1 || shape[0] == 0) {
+  const Shape* shape = ShapeOf(by.offsets);
+  if (shape != nullptr && (shape->size() != 1 || shape->front() == 0)) {
     return Invalid("offsets must have one axis and at least one element, not shape {}",
-                   ToString(shape));
+                   ToString(*shape));
   }
-  if (ShapeOf(a).empty()) return Invalid("offsets cut axis 0, but the array has no axes");
+  if (ShapeOf(a) != nullptr && ShapeOf(a)->empty()) {
+    return Invalid("offsets cut axis 0, but the array has no axes");
+  }
   return absl::OkStatus();
 }
 
 absl::Status Check(const ByKeys& by, const Input& a) {
   WARPFOLD_TRY(CheckIntegers("keys", by.keys));
   if (by.groups && *by.groups < 0) return Invalid("groups must be 0 or more, not {}", *by.groups);
-  const Shape& keys = ShapeOf(by.keys);
-  const Shape& shape = ShapeOf(a);
-  const int unknown = HasUnknownLength(by.keys) || HasUnknownLength(a) ? 1 : 0;
-  if (keys.size() > shape.size() || std::ssize(keys) < unknown ||
-      !std::equal(keys.begin() + unknown, keys.end(), shape.begin() + unknown)) {
-    return Invalid("the keys' shape {} is not that of the leading axes of {}", ToString(keys),
-                   ToString(shape));
-  }
-  return absl::OkStatus();
+  return CheckLeadingAxes("keys'", by.keys, a);
 }
 
 // Finds the largest key plus one, from the keys' bytes piece by piece.
@@ -147,64 +140,114 @@ absl::Status RewindKeys(Source& keys) {
   return Invalid("keys from a Source that cannot Rewind need the number of groups");
 }
 
-absl::StatusOr<int64_t> CountGroups(const Input& keys,
+// The bytes of local keys that a row range leaves.
+Interval BytesToScan(const Input& keys, const std::optional<Rows>& range) {
+  constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
+  const Shape& shape = *ShapeOf(keys);
+  if (!range || shape.empty()) return {0, kEnd};
+  const Interval rows = Resolve(*range, shape[0]);
+  const int64_t row = ElementsAfter(1, shape) * static_cast<int64_t>(SizeOf(TypeOf(keys)));
+  const auto bytes = [row](int64_t count) {
+    int64_t product = 0;
+    return __builtin_mul_overflow(count, row, &product) ? kEnd : product;
+  };
+  return {bytes(rows.start), bytes(rows.stop)};
+}
+
+absl::StatusOr<int64_t> CountGroups(const Input& keys, Interval bytes,
                                     const std::function<absl::Status()>& interruption) {
   GroupCounter counter(TypeOf(keys));
+  Source* source = keys.source();
   std::vector<std::byte> buffer;
-  if (keys.source() != nullptr) {
-    WARPFOLD_TRY(RewindKeys(*keys.source()));  // Finds out before any key is lost.
+  if (source != nullptr) {
+    WARPFOLD_TRY(RewindKeys(*source));  // Finds out before any key is lost.
     buffer.resize(kScanBytes);
   }
-  for (size_t offset = 0;; offset += kScanBytes) {
+  for (int64_t offset = 0; offset < bytes.stop; offset += kScanBytes) {
     WARPFOLD_TRY(interruption());
     std::span<const std::byte> piece;
-    if (keys.source() != nullptr) {
-      WARPFOLD_TRY_ASSIGN(const size_t filled, FillFrom(keys, offset, buffer));
+    if (source != nullptr) {
+      WARPFOLD_TRY_ASSIGN(const size_t filled, FillFrom(*source, offset, buffer));
       piece = std::span(buffer).first(filled);
     } else {
       piece = PieceOf(*keys.view(), offset, kScanBytes);
     }
-    WARPFOLD_TRY(counter.Add(piece));
-    if (piece.size() < kScanBytes) break;
+    const auto within = [&](int64_t place) {
+      return std::clamp<int64_t>(place - offset, 0, std::ssize(piece));
+    };
+    WARPFOLD_TRY(counter.Add(piece.first(within(bytes.stop)).subspan(within(bytes.start))));
+    if (std::ssize(piece) < kScanBytes) break;
   }
-  if (keys.source() != nullptr) WARPFOLD_TRY(RewindKeys(*keys.source()));
+  if (source != nullptr) WARPFOLD_TRY(RewindKeys(*source));
   return counter.groups();
 }
 
+// The shape of a grouped result, where `shape` is that of the rows that take part.
+absl::StatusOr<std::optional<Shape>> GroupedShape(const Request& request, const Shape& shape,
+                                                  std::optional<int64_t> groups) {
+  if (const auto* by = std::get_if<ByAxes>(&request.grouping)) return KeptAxes(*by, shape);
+  if (const auto* by = std::get_if<ByBlock>(&request.grouping)) {
+    if (IsOpen(shape)) return Shape{kUnknownLength};
+    const int64_t elements = ElementsAfter(0, shape);
+    return Shape{elements / by->size + (elements % by->size != 0 ? 1 : 0)};
+  }
+  if (const Input* offsets = OffsetsOf(request)) {
+    const Shape* count = ShapeOf(*offsets);
+    const bool known = count != nullptr && !IsOpen(*count);
+    return WithTrailingAxes(known ? count->front() - 1 : kUnknownLength, shape, 1);
+  }
+  const Shape* keys = ShapeOf(*KeysOf(request));
+  if (keys == nullptr) return std::nullopt;
+  return WithTrailingAxes(groups.value_or(kUnknownLength), shape, keys->size());
+}
+
 }  // namespace
+
+absl::Status CheckLeadingAxes(std::string_view whose, const Input& input, const Input& a) {
+  if (ShapeOf(input) == nullptr || ShapeOf(a) == nullptr) return absl::OkStatus();
+  const Shape& leading = *ShapeOf(input);
+  const Shape& shape = *ShapeOf(a);
+  const int unknown = IsOpen(leading) || IsOpen(shape) ? 1 : 0;
+  if (leading.size() > shape.size() || std::ssize(leading) < unknown ||
+      !std::equal(leading.begin() + unknown, leading.end(), shape.begin() + unknown)) {
+    return Invalid("the {} shape {} is not that of the leading axes of {}", whose,
+                   ToString(leading), ToString(shape));
+  }
+  return absl::OkStatus();
+}
 
 absl::Status ValidateGrouping(const Request& request) {
   return std::visit([&](const auto& by) { return Check(by, request.a); }, request.grouping);
 }
 
-int64_t ElementsPerKey(const Request& request) {
-  return Product(std::span(ShapeOf(request.a)).subspan(ShapeOf(*KeysOf(request)).size()));
-}
-
 const Input* KeysToScan(const Request& request) {
   const auto* by = std::get_if<ByKeys>(&request.grouping);
-  return by != nullptr && !by->groups ? &by->keys : nullptr;
+  return by != nullptr && !by->groups && IsLocal(by->keys) ? &by->keys : nullptr;
 }
 
-absl::StatusOr<Shape> ResultShape(const Request& request,
-                                  const std::function<absl::Status()>& interruption) {
-  const Shape& shape = ShapeOf(request.a);
-  if (const auto* by = std::get_if<ByAxes>(&request.grouping)) return KeptAxes(*by, shape);
-  if (const auto* by = std::get_if<ByBlock>(&request.grouping)) {
-    if (HasUnknownLength(request.a)) return Shape{kUnknownLength};
-    const int64_t elements = Product(shape);
-    return Shape{elements / by->size + (elements % by->size != 0 ? 1 : 0)};
+absl::StatusOr<Outline> MakeOutline(const Request& request,
+                                    const std::function<absl::Status()>& interruption) {
+  if (std::holds_alternative<std::monostate>(request.grouping)) return Outline{.shape = Shape{}};
+  Outline outline;
+  if (const Input* keys = KeysToScan(request)) {
+    WARPFOLD_TRY_ASSIGN(outline.groups,
+                        CountGroups(*keys, BytesToScan(*keys, request.rows), interruption));
+  } else if (const auto* by = std::get_if<ByKeys>(&request.grouping)) {
+    outline.groups = by->groups;
   }
-  if (const Input* offsets = OffsetsOf(request)) {
-    const int64_t segments = HasUnknownLength(*offsets) ? kUnknownLength : ShapeOf(*offsets)[0] - 1;
-    return WithTrailingAxes(segments, shape, 1);
-  }
-  if (const auto* by = std::get_if<ByKeys>(&request.grouping)) {
-    WARPFOLD_TRY_ASSIGN(const int64_t groups, by->groups ? absl::StatusOr<int64_t>(*by->groups)
-                                                         : CountGroups(by->keys, interruption));
-    return WithTrailingAxes(groups, shape, ShapeOf(by->keys).size());
-  }
-  return Shape{};
+  if (ShapeOf(request.a) == nullptr) return outline;
+  Shape shape = *ShapeOf(request.a);
+  if (request.rows && !IsOpen(shape)) shape[0] = Resolve(*request.rows, shape[0]).size();
+  WARPFOLD_TRY_ASSIGN(outline.shape, GroupedShape(request, shape, outline.groups));
+  return outline;
+}
+
+Shape ResultShape(Op op, const Options& options, Shape groups) {
+  if (op == Op::kHistogramEdges) return {options.bins + 1};
+  if (op == Op::kHistogram) groups.push_back(options.bins);
+  if (op == Op::kQuantile) groups.push_back(std::ssize(options.q));
+  if (op == Op::kTopk || op == Op::kArgtopk) groups.push_back(options.k);
+  return groups;
 }
 
 }  // namespace warpfold::internal

@@ -6,8 +6,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <numeric>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
@@ -15,20 +18,35 @@
 
 namespace warpfold::internal {
 
+// Whether its data is on the caller's side, and has to be sent.
+inline bool IsLocal(const Input& input) {
+  return input.view() != nullptr || input.source() != nullptr;
+}
+
+// Of an input that is not resident.
 inline DType TypeOf(const Input& input) {
-  return input.view() != nullptr ? input.view()->dtype() : input.source()->dtype();
+  if (const ArrayView* view = input.view()) return view->dtype();
+  return input.source() != nullptr ? input.source()->dtype() : input.file()->dtype;
 }
 
-inline const Shape& ShapeOf(const Input& input) {
-  return input.view() != nullptr ? input.view()->shape() : input.source()->shape();
+// Null if only the server knows it.
+inline const Shape* ShapeOf(const Input& input) {
+  if (const ArrayView* view = input.view()) return &view->shape();
+  if (const Source* source = input.source()) return &source->shape();
+  if (const ServerFile* file = input.file()) return &file->shape;
+  const std::optional<Shape>& shape = input.resident()->shape;
+  return shape ? &*shape : nullptr;
 }
 
-inline bool HasUnknownLength(const Input& input) {
-  const Shape& shape = ShapeOf(input);
-  return input.source() != nullptr && !shape.empty() && shape[0] == kUnknownLength;
+inline bool IsOpen(const Shape& shape) { return !shape.empty() && shape[0] == kUnknownLength; }
+
+// The elements that share an index on the first `rank` axes. None of the other extents is open.
+inline int64_t ElementsAfter(size_t rank, std::span<const int64_t> shape) {
+  const std::span<const int64_t> rest = shape.subspan(rank);
+  return std::accumulate(rest.begin(), rest.end(), int64_t{1}, std::multiplies());
 }
 
-// Each is null if the request has another grouping.
+// Each is null if the request has none.
 inline const Input* KeysOf(const Request& request) {
   const auto* by = std::get_if<ByKeys>(&request.grouping);
   return by != nullptr ? &by->keys : nullptr;
@@ -37,39 +55,49 @@ inline const Input* OffsetsOf(const Request& request) {
   const auto* by = std::get_if<ByOffsets>(&request.grouping);
   return by != nullptr ? &by->offsets : nullptr;
 }
-
-// The most inputs of one request.
-inline constexpr size_t kMaxInputs = 3;
-using Inputs = absl::InlinedVector<const Input*, kMaxInputs>;
-
-// `a`, then `b` if there is one.
-inline Inputs ArraysOf(const Request& request) {
-  if (request.b) return {&request.a, &*request.b};
-  return {&request.a};
+inline const Input* FilterOf(const Request& request) {
+  return request.where ? &request.where->values : nullptr;
 }
 
-// The arrays, then the keys or the offsets if there are any.
-inline Inputs InputsOf(const Request& request) {
-  Inputs inputs = ArraysOf(request);
-  for (const Input* input : {KeysOf(request), OffsetsOf(request)}) {
+// The most inputs of one request.
+inline constexpr size_t kMaxInputs = 4;
+using Inputs = absl::InlinedVector<const Input*, kMaxInputs>;
+
+// The inputs that share leading axes: `a`, then any `b`, keys and filter.
+inline Inputs AlignedInputsOf(const Request& request) {
+  Inputs inputs = {&request.a};
+  if (request.b) inputs.push_back(&*request.b);
+  for (const Input* input : {KeysOf(request), FilterOf(request)}) {
     if (input != nullptr) inputs.push_back(input);
   }
   return inputs;
+}
+
+// Those, then any offsets.
+inline Inputs InputsOf(const Request& request) {
+  Inputs inputs = AlignedInputsOf(request);
+  if (const Input* offsets = OffsetsOf(request)) inputs.push_back(offsets);
+  return inputs;
+}
+
+// `input`, which is a part of `request`, as something to change.
+inline Input& Within(Request& /*request*/, const Input* input) {
+  return *const_cast<Input*>(input);
 }
 
 inline bool HasSource(const Request& request) {
   return std::ranges::any_of(InputsOf(request), &Input::source);
 }
 
-// The size of the inputs' data together, if it is known.
-inline std::optional<int64_t> DataBytes(const Request& request) {
-  int64_t total = 0;
-  for (const Input* input : InputsOf(request)) {
-    const absl::StatusOr<int64_t> bytes = ByteSize(TypeOf(*input), ShapeOf(*input));
-    if (!bytes.ok() || __builtin_add_overflow(total, *bytes, &total)) return std::nullopt;
-  }
-  return total;
-}
+// How much has to be sent, if that is known.
+std::optional<int64_t> DataBytes(const Input& input);
+std::optional<int64_t> DataBytes(const Request& request);
+
+// Each finds the faults that show without a server and without reading any data.
+absl::Status ValidateName(std::string_view name);
+absl::Status ValidateTimeToLive(TimeToLive ttl);
+absl::Status ValidateStore(const Store& store);
+absl::Status ValidateInput(const Input& input);
 
 // `wanted` bytes from `offset` on, or fewer at the end.
 inline std::span<const std::byte> PieceOf(const ArrayView& view, size_t offset, size_t wanted) {
@@ -80,7 +108,7 @@ inline std::span<const std::byte> PieceOf(const ArrayView& view, size_t offset, 
 // Fills `buffer` from a Source that has given `offset` bytes so far. Returns how many it read:
 // fewer only at the end. Fails if the Source does, or if its length turns out not to suit its
 // shape.
-absl::StatusOr<size_t> FillFrom(const Input& input, size_t offset, std::span<std::byte> buffer);
+absl::StatusOr<size_t> FillFrom(Source& source, size_t offset, std::span<std::byte> buffer);
 
 }  // namespace warpfold::internal
 

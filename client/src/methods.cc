@@ -1,225 +1,251 @@
 #include "client/src/methods.h"
 
+#include <algorithm>
+#include <memory>
 #include <optional>
+#include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "client/src/chunker.h"
-#include "client/src/grouping.h"
 #include "client/src/inputs.h"
+#include "client/src/replies.h"
+#include "client/src/rows.h"
 #include "client/src/status.h"
+#include "client/src/stripes.h"
 #include "client/src/wire.h"
 
 namespace warpfold::internal {
 namespace {
 
 constexpr const char* kReduce = "/warpfold.v1.ReductionService/Reduce";
-constexpr const char* kReduceBatch = "/warpfold.v1.ReductionService/ReduceBatch";
 constexpr const char* kReduceStream = "/warpfold.v1.ReductionService/ReduceStream";
+constexpr const char* kMerge = "/warpfold.v1.ReductionService/Merge";
 constexpr const char* kGetServerInfo = "/warpfold.v1.ReductionService/GetServerInfo";
 constexpr const char* kHealthCheck = "/grpc.health.v1.Health/Check";
 
-// The most that the results of one ReduceBatch call may take. The rest of the message is for
-// errors.
-constexpr int64_t kMaxBatchResultBytes = kMessageLimit / 2;
-
 bool IsSmall(std::optional<int64_t> data_bytes) { return data_bytes && *data_bytes <= kChunkBytes; }
 
-bool FitsOneMessage(const Request& request, const Shape& result_shape) {
-  return IsSmall(DataBytes(request)) && IsSmall(ResultBytes(request.ops, result_shape));
-}
-
-// The shape of a request's results, if it should be started at all.
-absl::StatusOr<Shape> Admit(const Call& call, const Request& request) {
-  WARPFOLD_TRY(Validate(request));
-  WARPFOLD_TRY(call.Interruption());
-  return ResultShape(request, [&call] { return call.Interruption(); });
-}
-
-// Calls a unary method, with retries. The request is `encoded`, or an empty message if that is
-// null.
-Task<absl::Status> CallUnary(Call& call, const char* method, const EncodedRequest* encoded,
-                             grpc::ByteBuffer& response) {
-  grpc::ByteBuffer request;
-  const std::function attempt = [&] {
-    MessageBuilder message(call.lender());
-    if (encoded != nullptr) encoded->AppendTo(message);
-    request = std::move(message).Finish();
-    return call.Unary(method, request, response);
-  };
-  Task<absl::Status> attempts = call.WithRetries(attempt);
-  co_return co_await std::move(attempts);
-}
-
 Task<absl::StatusOr<Reply>> ReduceUnary(Call& call, const Request& request,
-                                        const Shape& result_shape) {
-  const absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(request, result_shape);
+                                        const Outline& outline) {
+  const absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(request, outline.groups);
   if (!loaded.ok()) co_return loaded.status();
+  grpc::ByteBuffer message;
   grpc::ByteBuffer response;
-  const absl::Status status = co_await CallUnary(call, kReduce, &loaded->encoded(), response);
-  if (!status.ok()) co_return status;
-  call.ReportSent(loaded->encoded().data_bytes());
-  co_return CheckAnswers(DecodeReply(response), request.ops, result_shape);
-}
-
-Task<absl::StatusOr<Reply>> ReduceStreamed(Call& call, const Request& request,
-                                           const Shape& result_shape) {
-  const EncodedRequest encoded(request, result_shape, EncodedRequest::Data::kStreamed);
-  Chunker chunker(request, call.lender());
-  grpc::ByteBuffer header;
-  StreamDecoder decoder;
   const std::function attempt = [&] {
-    MessageBuilder message(call.lender());
-    encoded.AppendToStream(message);
-    header = std::move(message).Finish();
-    decoder = StreamDecoder();
-    return call.Stream(kReduceStream, header, chunker, decoder);
+    MessageBuilder builder(call.lender());
+    loaded->encoded().AppendTo(builder);
+    message = std::move(builder).Finish();
+    return call.Unary(kReduce, message, response);
   };
-  Task<absl::Status> attempts = call.WithRetries(attempt, [&] { return chunker.Rewind(); });
+  Task<absl::Status> attempts = call.WithRetries(attempt, [&] { return MayRepeat(request); });
   const absl::Status status = co_await std::move(attempts);
   if (!status.ok()) co_return status;
-  co_return CheckAnswers(std::move(decoder).Finish(), request.ops, result_shape);
+  call.ReportSent(loaded->encoded().data_bytes());
+  co_return CheckAnswers(DecodeReply(response), request, outline);
 }
 
-// The small requests that share one ReduceBatch message.
-class Pack {
+// One ReduceStream call.
+class Reduction final : public Conversation {
  public:
-  bool empty() const { return items_.empty(); }
+  Reduction(const Request& request, const Outline& outline, Lender& lender)
+      : request_(&request),
+        lender_(&lender),
+        header_(request, outline.groups, EncodedRequest::Data::kStreamed),
+        chunker_(request, lender) {}
 
-  // A request that fits one message.
-  struct Item {
-    int64_t result_bytes() const { return ResultBytes(ops, result_shape).value_or(0); }
-
-    LoadedRequest request;
-    std::span<const Op> ops;
-    Shape result_shape;
-    // Where Send() will write the outcome.
-    absl::StatusOr<Reply>* reply;
-  };
-
-  bool HasRoomFor(const Item& item) const {
-    return items_.size() < kMaxBatchRequests &&
-           bytes_ + item.request.encoded().field_size() < kMessageLimit &&
-           result_bytes_ + item.result_bytes() <= kMaxBatchResultBytes;
+  grpc::ByteBuffer Header() override {
+    MessageBuilder message(*lender_);
+    header_.AppendToStream(message);
+    return std::move(message).Finish();
   }
 
-  void Add(Item item) {
-    bytes_ += item.request.encoded().field_size();
-    result_bytes_ += item.result_bytes();
-    items_.push_back(std::move(item));
+  absl::StatusOr<Data> Next() override {
+    WARPFOLD_TRY_ASSIGN(const Chunk chunk, chunker_.Next());
+    return Data{EncodeChunk(chunk, *lender_), chunk.bytes()};
   }
 
-  // Gives every request its outcome, and leaves the pack empty.
-  Task<absl::Status> Send(Call& call) {
-    Task<absl::Status> attempts = call.WithRetries([this, &call] { return Attempt(call); });
-    const absl::Status status = co_await std::move(attempts);
-    for (const Item& item : items_) *item.reply = status;
-    items_.clear();
-    bytes_ = 0;
-    result_bytes_ = 0;
-    co_return status;
+  absl::Status Receive(grpc::ByteBuffer& response) override {
+    return decoder_.AddReduceResponse(response);
   }
+
+  bool Restart() override {
+    decoder_ = StreamDecoder();
+    return MayRepeat(*request_) && chunker_.Rewind();
+  }
+
+  absl::StatusOr<Reply> Finish() && { return std::move(decoder_).Finish(); }
 
  private:
-  // Keeps only the requests that are still without an outcome. Fails if there are any.
-  Task<absl::Status> Attempt(Call& call) {
-    MessageBuilder message(call.lender());
-    for (const Item& item : items_) item.request.encoded().AppendToBatch(message);
-    grpc::ByteBuffer request = std::move(message).Finish();
-    grpc::ByteBuffer response;
-    const absl::Status status = co_await call.Unary(kReduceBatch, request, response);
-    co_return status.ok() ? Settle(call, response) : status;
-  }
-
-  absl::Status Settle(Call& call, grpc::ByteBuffer& response) {
-    WARPFOLD_TRY_ASSIGN(BatchReply replies, DecodeBatchReply(response, items_.size()));
-    absl::Status unavailable;
-    std::vector<Item> again;
-    int64_t settled_bytes = 0;
-    for (size_t i = 0; i < items_.size(); ++i) {
-      if (absl::IsUnavailable(replies[i].status())) {
-        unavailable = replies[i].status();
-        again.push_back(std::move(items_[i]));
-      } else {
-        settled_bytes += items_[i].request.encoded().data_bytes();
-        *items_[i].reply =
-            CheckAnswers(std::move(replies[i]), items_[i].ops, items_[i].result_shape);
-      }
-    }
-    items_ = std::move(again);
-    call.ReportSent(settled_bytes);
-    return unavailable;
-  }
-
-  std::vector<Item> items_;
-  size_t bytes_ = 0;
-  int64_t result_bytes_ = 0;
+  const Request* request_;
+  Lender* lender_;
+  EncodedRequest header_;
+  Chunker chunker_;
+  StreamDecoder decoder_;
 };
 
-std::optional<int64_t> TotalBytes(std::span<const Request> requests) {
-  int64_t total = 0;
-  for (const Request& request : requests) {
-    const std::optional<int64_t> bytes = DataBytes(request);
-    if (!bytes || __builtin_add_overflow(total, *bytes, &total)) return std::nullopt;
+// One Merge call.
+class Merger final : public Conversation {
+ public:
+  Merger(std::span<const State> states, const MergeOutput& output, Lender& lender)
+      : states_(states), output_(&output), lender_(&lender) {}
+
+  grpc::ByteBuffer Header() override { return EncodeMergeHeader(*output_); }
+
+  // Small states share a message.
+  absl::StatusOr<Data> Next() override {
+    std::vector<std::span<const std::byte>> pieces;
+    int64_t bytes = 0;
+    while (bytes < kChunkBytes && index_ < states_.size()) {
+      const auto rest = std::as_bytes(std::span(states_[index_])).subspan(offset_);
+      const int64_t size = std::min(std::ssize(rest), kChunkBytes - bytes);
+      pieces.push_back(rest.first(size));
+      bytes += size;
+      offset_ += size;
+      if (offset_ == states_[index_].size()) {
+        ++index_;
+        offset_ = 0;
+      }
+    }
+    return Data{EncodeStates(pieces, *lender_), bytes};
   }
-  return total;
+
+  absl::Status Receive(grpc::ByteBuffer& response) override {
+    return decoder_.AddMergeResponse(response);
+  }
+
+  bool Restart() override {
+    decoder_ = StreamDecoder();
+    index_ = offset_ = 0;
+    return true;
+  }
+
+  absl::StatusOr<Reply> Finish() && { return std::move(decoder_).Finish(); }
+
+ private:
+  std::span<const State> states_;
+  const MergeOutput* output_;
+  Lender* lender_;
+  size_t index_ = 0;
+  size_t offset_ = 0;
+  StreamDecoder decoder_;
+};
+
+absl::Status ValidateMerge(std::span<const State> states, const MergeOutput& output) {
+  if (states.empty()) return Invalid("there is no state to merge");
+  // Laid end to end, it would vanish.
+  if (const auto empty = std::ranges::find_if(states, &State::empty); empty != states.end()) {
+    return Invalid("state {} is empty; a reply has one only if its output is a Partial",
+                   empty - states.begin());
+  }
+  const auto* store = std::get_if<Store>(&output);
+  return store != nullptr ? ValidateStore(*store) : absl::OkStatus();
 }
 
 }  // namespace
 
-bool MayBlock(const Request& request) {
+absl::StatusOr<Admitted> Admit(const Call& call, const Request& request) {
+  WARPFOLD_TRY(Validate(request));
+  WARPFOLD_TRY(call.Interruption());
+  Admitted admitted = {.given = &request};
+  if (std::optional<Request> sliced = ApplyRows(request)) {
+    admitted.sliced = std::make_unique<Request>(*std::move(sliced));
+  }
+  WARPFOLD_TRY_ASSIGN(admitted.outline,
+                      MakeOutline(admitted.request(), [&call] { return call.Interruption(); }));
+  return admitted;
+}
+
+bool MayBlock(const Request& request, const ClientOptions& options) {
   if (HasSource(request)) return true;
+  if (options.connections > 1 && CountStripes(options, DataBytes(request).value_or(0)) > 1) {
+    return true;
+  }
   const Input* keys = KeysToScan(request);
   return keys != nullptr && !IsSmall(std::ssize(keys->view()->bytes()));
 }
 
-Task<absl::StatusOr<Reply>> Reduce(Call& call, const Request& request) {
-  const absl::StatusOr<Shape> shape = Admit(call, request);
-  if (!shape.ok()) co_return shape.status();
-  call.SetTotalBytes(DataBytes(request));
-  if (FitsOneMessage(request, *shape)) co_return co_await ReduceUnary(call, request, *shape);
-  co_return co_await ReduceStreamed(call, request, *shape);
+bool FitsOneMessage(const Admitted& admitted) {
+  return IsSmall(DataBytes(admitted.request())) &&
+         IsSmall(OutputBytes(admitted.request(), admitted.outline));
 }
 
-Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests) {
-  call.SetTotalBytes(TotalBytes(requests));
-  BatchReply replies(requests.size());
-  Pack pack;
-  for (size_t i = 0; i < requests.size(); ++i) {
-    const Request& request = requests[i];
-    absl::StatusOr<Shape> shape = Admit(call, request);
-    if (!shape.ok()) {
-      replies[i] = shape.status();
-      continue;
-    }
-    if (!FitsOneMessage(request, *shape)) {
-      replies[i] = co_await ReduceStreamed(call, request, *shape);
-      continue;
-    }
-    absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(request, *shape);
-    if (!loaded.ok()) {
-      replies[i] = loaded.status();
-      continue;
-    }
-    Pack::Item item = {*std::move(loaded), request.ops, *std::move(shape), &replies[i]};
-    if (!pack.empty() && !pack.HasRoomFor(item)) (co_await pack.Send(call)).IgnoreError();
-    pack.Add(std::move(item));
+bool MayRepeat(const Request& request) {
+  const auto* store = std::get_if<Store>(&request.output);
+  return store == nullptr || std::ranges::none_of(InputsOf(request), [store](const Input* input) {
+           return input->resident() != nullptr &&
+                  std::ranges::count(store->names, input->resident()->name) > 0;
+         });
+}
+
+absl::StatusOr<Reply> Conclude(Call& call, const Request& request, absl::StatusOr<Reply> reply) {
+  if (reply.ok()) {
+    if (!reply->stored.empty()) call.connection().NoteHolder(reply->execution.instance);
+  } else if (std::ranges::any_of(InputsOf(request), &Input::resident)) {
+    return call.connection().ExplainUnknownName(reply.status());
   }
-  if (!pack.empty()) (co_await pack.Send(call)).IgnoreError();
-  co_return replies;
+  return reply;
+}
+
+Task<absl::StatusOr<Reply>> Reduce(Call& call, const Request& request) {
+  const absl::StatusOr<Admitted> admitted = Admit(call, request);
+  if (!admitted.ok()) co_return admitted.status();
+  call.SetTotalBytes(DataBytes(admitted->request()));
+  absl::StatusOr<Reply> reply = co_await ReduceAlone(call, *admitted);
+  co_return Conclude(call, request, std::move(reply));
+}
+
+Task<absl::StatusOr<Reply>> ReduceAlone(Call& call, const Admitted& admitted) {
+  const Request& request = admitted.request();
+  const Outline& outline = admitted.outline;
+  if (FitsOneMessage(admitted)) co_return co_await ReduceUnary(call, request, outline);
+  const std::vector<Request> stripes =
+      CutIntoStripes(request, outline, call.connection().options());
+  if (!stripes.empty()) {
+    const int64_t sent_before = call.sent_bytes();
+    absl::StatusOr<Reply> reply = co_await ReduceStriped(call, request, outline, stripes);
+    if (!DeservesOneConnection(reply.status())) co_return reply;
+    call.RevertSent(sent_before);
+  }
+  co_return co_await ReduceStreamed(call, request, outline);
+}
+
+Task<absl::StatusOr<Reply>> ReduceStreamed(Call& call, const Request& request,
+                                           const Outline& outline) {
+  Reduction reduction(request, outline, call.lender());
+  const absl::Status status = co_await call.Stream(kReduceStream, reduction);
+  if (!status.ok()) co_return status;
+  co_return CheckAnswers(std::move(reduction).Finish(), request, outline);
+}
+
+Task<absl::StatusOr<Reply>> Merge(Call& call, std::span<const State> states,
+                                  const MergeOutput& output) {
+  absl::Status status = ValidateMerge(states, output);
+  if (!status.ok()) co_return status;
+  int64_t bytes = 0;
+  for (const State& state : states) bytes += std::ssize(state);
+  call.SetTotalBytes(bytes);
+  Merger merger(states, output, call.lender());
+  status = co_await call.Stream(kMerge, merger);
+  if (!status.ok()) co_return status;
+  absl::StatusOr<Reply> reply = CheckAnswers(std::move(merger).Finish(), output);
+  if (reply.ok() && !reply->stored.empty()) call.connection().NoteHolder(reply->execution.instance);
+  co_return reply;
 }
 
 Task<absl::StatusOr<ServerInfo>> GetServerInfo(Call& call) {
+  const std::string request;
   grpc::ByteBuffer response;
-  const absl::Status status = co_await CallUnary(call, kGetServerInfo, nullptr, response);
+  const absl::Status status = co_await call.UnaryWithRetries(kGetServerInfo, request, response);
   if (!status.ok()) co_return status;
   co_return DecodeServerInfo(response);
 }
 
 Task<absl::Status> CheckHealth(Call& call) {
-  // The empty request asks about the server as a whole.
+  const std::string request;  // It asks about the server as a whole.
   grpc::ByteBuffer response;
-  const absl::Status status = co_await CallUnary(call, kHealthCheck, nullptr, response);
+  const absl::Status status = co_await call.UnaryWithRetries(kHealthCheck, request, response);
   if (!status.ok()) co_return status;
   const absl::StatusOr<bool> serving = DecodeHealth(response);
   if (!serving.ok()) co_return serving.status();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
 
 #include "client/src/grouping.h"
 #include "client/src/inputs.h"
@@ -11,8 +13,8 @@
 namespace warpfold {
 namespace {
 
-using internal::HasUnknownLength;
 using internal::Invalid;
+using internal::IsOpen;
 using internal::ShapeOf;
 
 struct OpInfo {
@@ -69,25 +71,83 @@ OpInfo Info(Op op) {
   return info != kOps.end() ? *info : OpInfo{op, "unknown", 0};
 }
 
-absl::Status ValidateInput(const Input& input) {
-  const DType dtype = internal::TypeOf(input);
-  const Shape& shape = ShapeOf(input);
-  WARPFOLD_TRY_ASSIGN(const int64_t bytes,
-                      ByteSize(dtype, std::span(shape).subspan(HasUnknownLength(input) ? 1 : 0)));
-  if (const ArrayView* view = input.view(); view && std::ssize(view->bytes()) != bytes) {
-    return Invalid("shape {} of {} needs {} bytes, but the data has {}", ToString(shape),
-                   Name(dtype), bytes, view->bytes().size());
+bool IsHistogram(Op op) { return op >= Op::kHistogram && op <= Op::kHistogramAbove; }
+
+absl::Status ValidatePair(const Input& a, const Input& b) {
+  const Shape* left = ShapeOf(a);
+  const Shape* right = ShapeOf(b);
+  if (left == nullptr || right == nullptr) return absl::OkStatus();
+  const int unknown = IsOpen(*left) || IsOpen(*right) ? 1 : 0;
+  if (left->size() != right->size() ||
+      !std::equal(left->begin() + unknown, left->end(), right->begin() + unknown)) {
+    return Invalid("the arrays differ in shape: {} and {}", ToString(*left), ToString(*right));
   }
   return absl::OkStatus();
 }
 
-absl::Status ValidatePair(const Input& a, const Input& b) {
-  const Shape& left = ShapeOf(a);
-  const Shape& right = ShapeOf(b);
-  const int unknown = HasUnknownLength(a) || HasUnknownLength(b) ? 1 : 0;
-  if (left.size() != right.size() ||
-      !std::equal(left.begin() + unknown, left.end(), right.begin() + unknown)) {
-    return Invalid("the arrays differ in shape: {} and {}", ToString(left), ToString(right));
+absl::Status ValidateOptions(const Options& options) {
+  if (options.ddof < 0) return Invalid("ddof must be 0 or more, not {}", options.ddof);
+  if (!(options.rtol >= 0)) return Invalid("rtol must be 0 or more, not {}", options.rtol);
+  if (!(options.atol >= 0)) return Invalid("atol must be 0 or more, not {}", options.atol);
+  for (const double q : options.q) {
+    if (!(q >= 0 && q <= 1)) return Invalid("q must be from 0 to 1, not {}", q);
+  }
+  // The edges are one more.
+  if (options.bins < 1 || options.bins == std::numeric_limits<int64_t>::max()) {
+    return Invalid("bins must be {}, not {}", options.bins < 1 ? "1 or more" : "fewer",
+                   options.bins);
+  }
+  if (const std::optional<Range>& range = options.range;
+      range &&
+      !(std::isfinite(range->low) && std::isfinite(range->high) && range->low < range->high)) {
+    return Invalid("a range must be finite with low below high, not {} to {}", range->low,
+                   range->high);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateOp(Op op, const Request& request) {
+  const OpInfo info = Info(op);
+  const Options& options = request.options;
+  if (info.arrays == 0) return Invalid("unknown operation {}", static_cast<int>(op));
+  if (info.arrays == 2 && !request.b) return Invalid("{} needs two arrays", info.name);
+  if (op == Op::kQuantile && options.q.empty()) return Invalid("quantile needs at least one q");
+  if ((op == Op::kTopk || op == Op::kArgtopk) && options.k < 1) {
+    return Invalid("{} needs a k of 1 or more, not {}", info.name, options.k);
+  }
+  if (std::holds_alternative<Partial>(request.output) && !HasPartialState(op, options)) {
+    return Invalid("{} has no partial state{}", info.name,
+                   IsHistogram(op) ? " unless its range is given" : "");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateRows(const Rows& rows, const Request& request) {
+  if (const Shape* shape = ShapeOf(request.a); shape != nullptr && shape->empty()) {
+    return Invalid("a row range slices axis 0, but the array has no axes");
+  }
+  const auto is_open = [](const Input* input) {
+    return input->source() != nullptr && IsOpen(input->source()->shape());
+  };
+  if ((rows.start < 0 || rows.stop.value_or(0) < 0) &&
+      std::ranges::any_of(internal::AlignedInputsOf(request), is_open)) {
+    return Invalid("rows cannot count from the end of an input whose length is unknown");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateOutput(const Request& request) {
+  if (const auto* store = std::get_if<Store>(&request.output)) {
+    if (store->names.size() != request.ops.size()) {
+      return Invalid("storing needs a name for each of the {} operations, but has {}",
+                     request.ops.size(), store->names.size());
+    }
+    return internal::ValidateStore(*store);
+  }
+  // The largest key of one part need not be that of the whole.
+  const auto* by = std::get_if<ByKeys>(&request.grouping);
+  if (std::holds_alternative<Partial>(request.output) && by != nullptr && !by->groups) {
+    return Invalid("a partial state by keys needs the number of groups");
   }
   return absl::OkStatus();
 }
@@ -106,7 +166,7 @@ std::span<const Op> AllOps() {
 bool NeedsTwoArrays(Op op) { return Info(op).arrays == 2; }
 
 bool HasPartialState(Op op, const Options& options) {
-  if (op >= Op::kHistogram && op <= Op::kHistogramAbove) return options.range.has_value();
+  if (IsHistogram(op)) return options.range.has_value();
   return op < Op::kLogsumexp || op > Op::kArgtopk;
 }
 
@@ -123,25 +183,23 @@ absl::StatusOr<Op> ParseOp(std::string_view name) {
 
 absl::Status Validate(const Request& request) {
   if (request.ops.empty()) return Invalid("the request names no operation");
-  for (const Op op : request.ops) {
-    const OpInfo info = Info(op);
-    if (info.arrays == 0) return Invalid("unknown operation {}", static_cast<int>(op));
-    if (info.arrays == 2 && !request.b) return Invalid("{} needs two arrays", info.name);
-  }
-  const Options& options = request.options;
-  if (options.ddof < 0) return Invalid("ddof must be 0 or more, not {}", options.ddof);
-  if (!(options.rtol >= 0)) return Invalid("rtol must be 0 or more, not {}", options.rtol);
-  if (!(options.atol >= 0)) return Invalid("atol must be 0 or more, not {}", options.atol);
+  for (const Op op : request.ops) WARPFOLD_TRY(ValidateOp(op, request));
+  WARPFOLD_TRY(ValidateOptions(request.options));
   const internal::Inputs inputs = internal::InputsOf(request);
   for (const Input* input : inputs) {
-    WARPFOLD_TRY(ValidateInput(*input));
+    WARPFOLD_TRY(internal::ValidateInput(*input));
     if (input->source() != nullptr &&
         std::ranges::count(inputs, input->source(), &Input::source) > 1) {
       return Invalid("one Source cannot be both inputs");
     }
   }
   if (request.b) WARPFOLD_TRY(ValidatePair(request.a, *request.b));
-  return internal::ValidateGrouping(request);
+  if (request.rows) WARPFOLD_TRY(ValidateRows(*request.rows, request));
+  if (request.where) {
+    WARPFOLD_TRY(internal::CheckLeadingAxes("filter's", request.where->values, request.a));
+  }
+  WARPFOLD_TRY(internal::ValidateGrouping(request));
+  return ValidateOutput(request);
 }
 
 }  // namespace warpfold

@@ -1,15 +1,11 @@
 #include "client/src/wire.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
+#include <variant>
 
 #include "client/src/inputs.h"
-#include "client/src/status.h"
-#include "google/protobuf/empty.pb.h"
 #include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/unknown_field_set.h"
-#include "grpcpp/support/proto_buffer_reader.h"
 #include "warpfold/v1/reduction.pb.h"
 
 namespace warpfold::internal {
@@ -31,16 +27,59 @@ void AppendFieldHeader(std::string& encoded, int number, size_t length) {
 // The size of a field with its header. Its number is below 16, so its tag is one byte.
 size_t FieldSize(size_t length) { return 1 + CodedOutputStream::VarintSize64(length) + length; }
 
+void Encode(const Shape& shape, v1::Shape& message) {
+  message.mutable_dims()->Add(shape.begin(), shape.end());
+}
+
+void Encode(const Options& options, v1::Options& message) {
+  message.set_nan_policy(static_cast<v1::NanPolicy>(options.nan));
+  message.set_ddof(options.ddof);
+  message.set_as_float(options.as_float);
+  message.set_rtol(options.rtol);
+  message.set_atol(options.atol);
+  message.set_equal_nan(options.equal_nan);
+  message.mutable_q()->Add(options.q.begin(), options.q.end());
+  message.set_k(options.k);
+  message.set_bins(options.bins);
+  if (options.range) {
+    message.mutable_range()->set_low(options.range->low);
+    message.mutable_range()->set_high(options.range->high);
+  }
+}
+
+void Encode(const Store& store, v1::Store& message) {
+  for (const std::string& name : store.names) message.add_names(name);
+  message.set_ttl_seconds(store.ttl.count());
+}
+
+void Encode(const Partial& partial, v1::Partial& message) {
+  if (partial.global_shape) Encode(*partial.global_shape, *message.mutable_global_shape());
+  message.mutable_origin()->Add(partial.origin.begin(), partial.origin.end());
+}
+
+std::string EncodeBounds(const Where& where) {
+  v1::Filter message;
+  if (const auto* min = std::get_if<double>(&where.min)) message.set_min(*min);
+  if (const auto* min = std::get_if<int64_t>(&where.min)) message.set_int_min(*min);
+  if (const auto* max = std::get_if<double>(&where.max)) message.set_max(*max);
+  if (const auto* max = std::get_if<int64_t>(&where.max)) message.set_int_max(*max);
+  return message.SerializeAsString();
+}
+
 std::string EncodeSettings(const Request& request) {
   v1::ReduceRequest message;
   for (const Op op : request.ops) message.add_operations(static_cast<v1::Operation>(op));
-  v1::Options& options = *message.mutable_options();
-  options.set_nan_policy(static_cast<v1::NanPolicy>(request.options.nan));
-  options.set_ddof(request.options.ddof);
-  options.set_as_float(request.options.as_float);
-  options.set_rtol(request.options.rtol);
-  options.set_atol(request.options.atol);
-  options.set_equal_nan(request.options.equal_nan);
+  Encode(request.options, *message.mutable_options());
+  if (request.rows) {
+    message.mutable_rows()->set_start(request.rows->start);
+    if (request.rows->stop) message.mutable_rows()->set_stop(*request.rows->stop);
+  }
+  if (const auto* partial = std::get_if<Partial>(&request.output)) {
+    Encode(*partial, *message.mutable_partial());
+  }
+  if (const auto* store = std::get_if<Store>(&request.output)) {
+    Encode(*store, *message.mutable_store());
+  }
   if (const auto* by = std::get_if<ByAxes>(&request.grouping)) {
     message.mutable_grouping()->mutable_axes()->mutable_axes()->Add(by->axes.begin(),
                                                                     by->axes.end());
@@ -49,30 +88,6 @@ std::string EncodeSettings(const Request& request) {
     message.mutable_grouping()->set_block(by->size);
   }
   return message.SerializeAsString();
-}
-
-absl::Status Parse(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {
-  if (!buffer.Valid()) return Malformed("it has no message");
-  grpc::ProtoBufferReader reader(&buffer);
-  return message.ParseFromZeroCopyStream(&reader) ? absl::OkStatus()
-                                                  : Malformed("it does not parse");
-}
-
-Execution DecodeExecution(const v1::Execution& execution) {
-  return {.backend = execution.backend(),
-          .instance = execution.instance(),
-          .batch_size = execution.batch_size(),
-          .queue_seconds = execution.queue_seconds(),
-          .compute_seconds = execution.compute_seconds()};
-}
-
-absl::StatusOr<Reply> DecodeResults(const google::protobuf::RepeatedPtrField<v1::Result>& results,
-                                    const v1::Execution& execution) {
-  Joiner joiner;
-  for (const v1::Result& result : results) WARPFOLD_TRY(joiner.Add(result));
-  Reply reply = {.execution = DecodeExecution(execution)};
-  WARPFOLD_TRY_ASSIGN(reply.results, std::move(joiner).Finish());
-  return reply;
 }
 
 }  // namespace
@@ -122,18 +137,18 @@ void EncodedRequest::EncodedInput::Nest(int number, const std::string& before) {
 
 EncodedRequest::EncodedInput EncodedRequest::EncodeInput(const Input& input, Data data) {
   v1::Input message;
-  message.set_dtype(static_cast<v1::DataType>(TypeOf(input)));
-  message.mutable_shape()->mutable_dims()->Add(ShapeOf(input).begin(), ShapeOf(input).end());
-  if (data == Data::kStreamed) message.mutable_streamed();
+  Describe(input, message);
+  const bool streamed = data == Data::kStreamed && IsStreamed(input);
+  if (streamed) message.mutable_streamed();
   EncodedInput encoded = {.description = message.SerializeAsString()};
-  if (data == Data::kInline) {
+  if (!streamed && input.view() != nullptr) {
     encoded.data = input.view()->bytes();
     AppendFieldHeader(encoded.description, v1::Input::kDataFieldNumber, encoded.data.size());
   }
   return encoded;
 }
 
-EncodedRequest::EncodedRequest(const Request& request, const Shape& result_shape, Data data)
+EncodedRequest::EncodedRequest(const Request& request, std::optional<int64_t> groups, Data data)
     : settings_(EncodeSettings(request)) {
   const auto add = [&](const Input& input) -> EncodedInput& {
     return inputs_.emplace_back(EncodeInput(input, data));
@@ -146,12 +161,17 @@ EncodedRequest::EncodedRequest(const Request& request, const Shape& result_shape
     encoded.Nest(v1::ReduceRequest::kGroupingFieldNumber);
   }
   if (const Input* keys = KeysOf(request)) {
-    v1::Grouping::Keys groups;
-    groups.set_groups(result_shape[0]);
+    v1::Grouping::Keys count;
+    if (groups) count.set_groups(*groups);
     EncodedInput& encoded = add(*keys);
-    encoded.Nest(v1::Grouping::Keys::kKeysFieldNumber, groups.SerializeAsString());
+    encoded.Nest(v1::Grouping::Keys::kKeysFieldNumber, count.SerializeAsString());
     encoded.Nest(v1::Grouping::kKeysFieldNumber);
     encoded.Nest(v1::ReduceRequest::kGroupingFieldNumber);
+  }
+  if (request.where) {
+    EncodedInput& encoded = add(request.where->values);
+    encoded.Nest(v1::Filter::kValuesFieldNumber, EncodeBounds(*request.where));
+    encoded.Nest(v1::ReduceRequest::kWhereFieldNumber);
   }
 }
 
@@ -192,7 +212,8 @@ grpc::ByteBuffer EncodeChunk(const Chunk& chunk, Lender& lender) {
       {{v1::Chunk::kAFieldNumber, &chunk.a},
        {v1::Chunk::kBFieldNumber, &chunk.b},
        {v1::Chunk::kKeysFieldNumber, &chunk.keys},
-       {v1::Chunk::kOffsetsFieldNumber, &chunk.offsets}});
+       {v1::Chunk::kOffsetsFieldNumber, &chunk.offsets},
+       {v1::Chunk::kWhereFieldNumber, &chunk.where}});
   size_t size = 0;
   for (const auto& [number, slice] : fields)
     size += slice->size() > 0 ? FieldSize(slice->size()) : 0;
@@ -206,116 +227,44 @@ grpc::ByteBuffer EncodeChunk(const Chunk& chunk, Lender& lender) {
   return std::move(message).Finish();
 }
 
-absl::StatusOr<Reply> DecodeReply(grpc::ByteBuffer& message) {
-  v1::ReduceResponse response;
-  WARPFOLD_TRY(Parse(message, response));
-  return DecodeResults(response.results(), response.execution());
+grpc::ByteBuffer EncodeMergeHeader(const MergeOutput& output) {
+  v1::MergeRequest message;
+  v1::MergeRequest::Header& header = *message.mutable_header();
+  if (std::holds_alternative<KeepPartial>(output)) header.mutable_partial();
+  if (const auto* store = std::get_if<Store>(&output)) Encode(*store, *header.mutable_store());
+  return ToMessage(message.SerializeAsString());
 }
 
-absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t requests) {
-  v1::ReduceBatchResponse response;
-  WARPFOLD_TRY(Parse(message, response));
-  if (std::cmp_not_equal(response.outcomes_size(), requests)) {
-    return Malformed("it lacks an outcome for each request");
+grpc::ByteBuffer EncodeStates(std::span<const std::span<const std::byte>> pieces, Lender& lender) {
+  size_t size = 0;
+  for (const std::span<const std::byte> piece : pieces) size += piece.size();
+  MessageBuilder message(lender);
+  message.BeginField(v1::MergeRequest::kStatesFieldNumber, size);
+  for (const std::span<const std::byte> piece : pieces) message.AppendBorrowed(piece);
+  return std::move(message).Finish();
+}
+
+grpc::ByteBuffer EncodeBytes(int number, const grpc::Slice& bytes, Lender& lender) {
+  MessageBuilder message(lender);
+  message.BeginField(number, bytes.size());
+  message.AppendSlice(bytes);
+  return std::move(message).Finish();
+}
+
+grpc::ByteBuffer ToMessage(const std::string& encoded) {
+  const grpc::Slice slice(encoded);
+  return {&slice, 1};
+}
+
+void Describe(const Input& input, v1::Input& message) {
+  if (const Shape* shape = ShapeOf(input)) Encode(*shape, *message.mutable_shape());
+  if (const Resident* resident = input.resident()) return message.set_resident(resident->name);
+  message.set_dtype(static_cast<v1::DataType>(TypeOf(input)));
+  if (const ServerFile* file = input.file()) {
+    message.mutable_file()->set_path(file->path);
+    message.mutable_file()->set_offset(file->offset);
+    if (file->length) message.mutable_file()->set_length(*file->length);
   }
-  BatchReply replies;
-  replies.reserve(requests);
-  for (const auto& outcome : response.outcomes()) {
-    if (outcome.code() == 0) {
-      replies.push_back(DecodeResults(outcome.results(), response.execution()));
-    } else {
-      replies.emplace_back(
-          absl::Status(static_cast<absl::StatusCode>(outcome.code()), outcome.message()));
-    }
-  }
-  return replies;
-}
-
-absl::Status StreamDecoder::Add(grpc::ByteBuffer& message) {
-  v1::ReduceStreamResponse response;
-  WARPFOLD_TRY(Parse(message, response));
-  for (const v1::Result& piece : response.results()) WARPFOLD_TRY(joiner_.Add(piece));
-  if (response.has_execution()) execution_ = DecodeExecution(response.execution());
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Reply> StreamDecoder::Finish() && {
-  Reply reply = {.execution = std::move(execution_)};
-  WARPFOLD_TRY_ASSIGN(reply.results, std::move(joiner_).Finish());
-  return reply;
-}
-
-absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
-  v1::GetServerInfoResponse response;
-  WARPFOLD_TRY(Parse(message, response));
-  const v1::Limits& limits = response.limits();
-  ServerInfo info = {.version = response.version(),
-                     .instance = response.instance(),
-                     .backend = response.backend(),
-                     .device = response.device(),
-                     .device_memory_bytes = response.device_memory_bytes(),
-                     .limits = {.max_message_bytes = limits.max_message_bytes(),
-                                .max_batch_requests = limits.max_batch_requests(),
-                                .max_rank = limits.max_rank(),
-                                .streams = limits.streams(),
-                                .pinned_bytes = limits.pinned_bytes(),
-                                .memory_bytes = limits.memory_bytes(),
-                                .max_queued_requests = limits.max_queued_requests(),
-                                .max_calls = limits.max_calls(),
-                                .max_bytes_in_flight = limits.max_bytes_in_flight(),
-                                .max_groups = limits.max_groups(),
-                                .idle_seconds = limits.idle_seconds()}};
-  for (const Op op : AllOps()) {
-    if (std::ranges::count(response.operations(), static_cast<int>(op)) > 0) info.ops.push_back(op);
-  }
-  return info;
-}
-
-absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message) {
-  // Generated code for the health service would clash with the copy that a program may already
-  // link, and the reply has just one field.
-  constexpr int kStatusField = 1;
-  constexpr uint64_t kServing = 1;
-  google::protobuf::Empty response;
-  WARPFOLD_TRY(Parse(message, response));
-  const auto& fields = response.GetReflection()->GetUnknownFields(response);
-  bool serving = false;
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const auto& field = fields.field(i);
-    if (field.number() == kStatusField &&
-        field.type() == google::protobuf::UnknownField::TYPE_VARINT) {
-      serving = field.varint() == kServing;
-    }
-  }
-  return serving;
-}
-
-std::optional<int64_t> ResultBytes(std::span<const Op> ops, const Shape& shape) {
-  constexpr int64_t kValueBytes = 9;  // With its validity.
-  constexpr int64_t kExtentBytes = 10;
-  constexpr int64_t kOtherBytes = 32;
-  const int64_t count = ByteSize(DType::kU8, shape).value_or(-1);
-  if (count < 0 || std::cmp_greater(count, kMessageLimit)) return std::nullopt;
-  return std::ssize(ops) * (count * kValueBytes + std::ssize(shape) * kExtentBytes + kOtherBytes);
-}
-
-absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, std::span<const Op> ops,
-                                   const Shape& shape) {
-  if (!reply.ok()) return reply;
-  if (!std::ranges::equal(reply->results, ops, {}, &Result::op)) {
-    return Malformed("its results are not those asked for");
-  }
-  const auto suits = [](int64_t got, int64_t extent) {
-    return got == extent || extent == kUnknownLength;
-  };
-  for (const Result& result : reply->results) {
-    if (!std::ranges::equal(result.shape(), shape, suits) ||
-        result.shape() != reply->results[0].shape()) {
-      return Malformed(
-          fmt::format("a result has shape {}, not {}", ToString(result.shape()), ToString(shape)));
-    }
-  }
-  return reply;
 }
 
 }  // namespace warpfold::internal

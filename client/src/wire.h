@@ -1,4 +1,4 @@
-// Between the library's types and the messages of the wire API.
+// From the library's types to the messages of the wire API.
 //
 // Generated protobuf classes would copy array data twice: into a message, and out of it. So only
 // the small fields go through them, and the data joins as slices that point at the caller's memory.
@@ -15,11 +15,13 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/status/statusor.h"
-#include "client/src/joiner.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/slice.h"
-#include "warpfold/client.h"
+#include "warpfold/request.h"
+
+namespace warpfold::v1 {
+class Input;
+}  // namespace warpfold::v1
 
 namespace warpfold::internal {
 
@@ -27,8 +29,6 @@ namespace warpfold::internal {
 inline constexpr int64_t kChunkBytes = 1 << 20;
 // Every message is smaller than this, gRPC's default limit.
 inline constexpr size_t kMessageLimit = 4 << 20;
-// The server's limit on the requests in one ReduceBatch call.
-inline constexpr size_t kMaxBatchRequests = 4096;
 
 // Counts the slices of the caller's memory that gRPC still holds. It must outlive them.
 class Lender {
@@ -63,14 +63,20 @@ class MessageBuilder {
   std::string tail_;  // What follows the last slice.
 };
 
+// Whether a stream carries an input in its chunks. An empty view goes in the header instead, so
+// that the keys of rows with no elements can be streamed by themselves.
+inline bool IsStreamed(const Input& input) {
+  return input.source() != nullptr || (input.view() != nullptr && !input.view()->bytes().empty());
+}
+
 // A ReduceRequest message that refers to its inputs' data.
 class EncodedRequest {
  public:
   enum class Data : uint8_t { kInline, kStreamed };
 
-  // `request` is valid, and for kInline its inputs are views. Keys get their number of groups from
-  // `result_shape`.
-  EncodedRequest(const Request& request, const Shape& result_shape, Data data);
+  // `request` is valid, and for kInline it has no Source. `groups` takes the place of the keys'
+  // own.
+  EncodedRequest(const Request& request, std::optional<int64_t> groups, Data data);
 
   // Its size as a field of another message.
   size_t field_size() const;
@@ -101,42 +107,31 @@ class EncodedRequest {
 // The fields of a Chunk message.
 struct Chunk {
   int64_t bytes() const {
-    return static_cast<int64_t>(a.size() + b.size() + keys.size() + offsets.size());
+    return static_cast<int64_t>(a.size() + b.size() + keys.size() + offsets.size() + where.size());
   }
 
   grpc::Slice a;
   grpc::Slice b;
   grpc::Slice keys;
   grpc::Slice offsets;
+  grpc::Slice where;
 };
 
 // A ReduceStreamRequest that holds `chunk`.
 grpc::ByteBuffer EncodeChunk(const Chunk& chunk, Lender& lender);
 
-// Builds a reply from the responses of a stream as they come. It fails as the decoders below do.
-class StreamDecoder {
- public:
-  absl::Status Add(grpc::ByteBuffer& message);
-  absl::StatusOr<Reply> Finish() &&;
+// A MergeRequest: its header, or the next `pieces` of its states.
+grpc::ByteBuffer EncodeMergeHeader(const MergeOutput& output);
+grpc::ByteBuffer EncodeStates(std::span<const std::span<const std::byte>> pieces, Lender& lender);
 
- private:
-  Joiner joiner_;
-  Execution execution_;
-};
+// A message whose one field is `bytes`.
+grpc::ByteBuffer EncodeBytes(int number, const grpc::Slice& bytes, Lender& lender);
 
-// Each of these consumes `message`, and fails with INTERNAL if it breaks the wire API's rules.
-absl::StatusOr<Reply> DecodeReply(grpc::ByteBuffer& message);
-absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t requests);
-absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message);
-// Whether a grpc.health.v1.HealthCheckResponse says SERVING.
-absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message);
+// A copy of a message that is encoded whole.
+grpc::ByteBuffer ToMessage(const std::string& encoded);
 
-// No less than the size of the results of `ops` in a message; absent if it is unknown or huge.
-std::optional<int64_t> ResultBytes(std::span<const Op> ops, const Shape& shape);
-
-// Passes `reply` on, unless it lacks a result of that shape for each of `ops`, in order.
-absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, std::span<const Op> ops,
-                                   const Shape& shape);
+// Sets all that a message says of an input, but for the source of a local one.
+void Describe(const Input& input, v1::Input& message);
 
 }  // namespace warpfold::internal
 

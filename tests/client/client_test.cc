@@ -183,6 +183,23 @@ TEST_F(ClientTest, EachRequestOfABatchHasItsOwnOutcome) {
   EXPECT_TRUE(client_.ReduceBatch({}).empty());
 }
 
+TEST(BatchLimitTest, ABatchKeepsToAServersLowerLimit) {
+  const TestServer server({.limits = {.max_batch_requests = 7}});
+  const Client client = Client::Connect(server.address()).value();
+  const auto values = Ramp<float>(50);
+  std::vector<Request> requests;
+  requests.reserve(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    requests.push_back({.ops = {Op::kSum}, .a = std::span(values).first(i)});
+  }
+  for (int round = 0; round < 2; ++round) {
+    const BatchReply replies = client.ReduceBatch(requests);
+    for (size_t i = 0; i < values.size(); ++i) {
+      EXPECT_EQ(replies[i].value().Get<double>(Op::kSum).value(), RampSum(i));
+    }
+  }
+}
+
 TEST_F(ClientTest, ServesManyThreadsAndFuturesAtOnce) {
   const auto values = Ramp<double>(200000);
   std::vector<std::jthread> threads(4);

@@ -116,6 +116,27 @@ class FakeServer::Service final : public v1::ReductionService::Service {
     return End(*context, call, status);
   }
 
+  grpc::Status PutArray(grpc::ServerContext* context,
+                        grpc::ServerReader<v1::PutArrayRequest>* stream,
+                        v1::PutArrayResponse* response) override {
+    v1::PutArrayRequest next;
+    stream->Read(&next);
+    bool more = stream->Read(&next);
+    const absl::Status status = Begin();
+    v1::ArrayInfo& array = *response->mutable_array();
+    for (; more && status.ok(); more = stream->Read(&next)) {
+      array.set_bytes(array.bytes() + std::ssize(next.data()));
+    }
+    array.set_dtype(v1::DATA_TYPE_U8);
+    array.add_shape(array.bytes());
+    return End(*context, {.method = "PutArray"}, status);
+  }
+
+  grpc::Status DeleteArray(grpc::ServerContext* context, const v1::DeleteArrayRequest* /*request*/,
+                           v1::DeleteArrayResponse* /*response*/) override {
+    return End(*context, {.method = "DeleteArray"}, Begin());
+  }
+
   absl::Status Begin() {
     std::unique_lock lock(mutex_);
     absl::Status status = options_.on_call ? options_.on_call(begun_) : absl::OkStatus();

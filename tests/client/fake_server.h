@@ -14,11 +14,11 @@
 namespace warpfold::test {
 
 // It listens on a free port of 127.0.0.1. It answers every operation with the sum of the bytes that
-// it was sent, as a double.
+// it was sent, as a double, and a put with their number.
 class FakeServer {
  public:
   struct Call {
-    // "Reduce", "ReduceBatch" or "ReduceStream".
+    // "Reduce", "ReduceStream" and so on.
     std::string method;
     // The caller's address and port.
     std::string peer;

@@ -197,6 +197,30 @@ TEST_P(FaultTest, RetriesNoOtherError) {
   }
 }
 
+TEST_P(FaultTest, RetriesAStoreOnlyIfItLeavesItsInputsAlone) {
+  for (const std::string name : {"input", "other"}) {
+    FakeServer server({.on_call = FailFirst(9)});
+    const Request request = {
+        .ops = {Op::kDot}, .a = Ones(GetParam()), .b = Resident{"input"}, .output = Store{{name}}};
+    const Client client = ClientOf(server);
+    EXPECT_TRUE(Fails(client.Reduce(request).status(), StatusCode::kUnavailable));
+    EXPECT_TRUE(Fails(client.ReduceBatch({&request, 1})[0].status(), StatusCode::kUnavailable));
+    EXPECT_EQ(server.Calls().size(), name == "input" ? 2U : 6U);
+  }
+}
+
+TEST_P(FaultTest, RetriesAPutFromItsStart) {
+  FakeServer server({.on_call = FailFirst(2)});
+  PieceSource source(DType::kU8, {kUnknownLength}, BytesOf(Ones(GetParam())), {.rewindable = true});
+  EXPECT_EQ(ClientOf(server).PutArray("x", source).value().bytes, GetParam());
+  EXPECT_EQ(server.Calls().size(), 3U);
+}
+
+TEST(RetryTest, ADeleteIsNotRetried) {
+  FakeServer server({.on_call = FailFirst(1)});
+  EXPECT_TRUE(Fails(ClientOf(server).DeleteArray("x"), StatusCode::kUnavailable, "injected"));
+}
+
 TEST_P(FaultTest, RetriesASourceOnlyIfItCanRewind) {
   for (const bool rewindable : {true, false}) {
     FakeServer server({.on_call = FailFirst(1)});

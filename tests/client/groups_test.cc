@@ -9,6 +9,7 @@
 #include "client/src/chunker.h"
 #include "client/src/joiner.h"
 #include "tests/client/fake_server.h"
+#include "tests/client/samples.h"
 #include "tests/client/support.h"
 #include "tests/server/test_server.h"
 #include "warpfold/client.h"
@@ -17,28 +18,12 @@
 namespace warpfold::test {
 namespace {
 
-using Doubles = std::vector<double>;
-using Ints = std::vector<int64_t>;
-
-// Whole numbers below `limit`, in no order. A plain loop sums them exactly.
-template <typename T>
-std::vector<T> Scattered(int64_t count, int64_t limit) {
-  std::vector<T> values(count);
-  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<T>((i * 7919 + i / 13) % limit);
-  return values;
-}
-
 template <typename Key>
 Doubles ScatterAdd(const std::vector<float>& values, const std::vector<Key>& keys, size_t groups) {
   const size_t width = values.size() / keys.size();
   Doubles sums(groups * width);
   for (size_t i = 0; i < values.size(); ++i) sums[keys[i / width] * width + i % width] += values[i];
   return sums;
-}
-
-template <typename T>
-std::vector<T> ValuesOf(const Result& result) {
-  return {result.values<T>().begin(), result.values<T>().end()};
 }
 
 class GroupsTest : public testing::Test {
@@ -134,6 +119,20 @@ TEST_F(GroupsTest, EmptyArraysHaveEmptyGroups) {
   EXPECT_EQ(client_.Sums(nothing, ByBlock{4}).value(), Doubles{});
   const Ints keys(200000);
   EXPECT_EQ(client_.Sums(ArrayView(nothing, {200000, 0}), ByKeys{keys}).value(), Doubles{});
+}
+
+TEST(GroupsOnTheWireTest, TheKeysOfEmptyRowsAreStreamed) {
+  const Ints keys(200000);
+  const Request request = {.ops = {Op::kSum},
+                           .a = ArrayView(std::span<float>(), {200000, 0}),
+                           .grouping = ByKeys{keys, 1}};
+  internal::Lender lender;
+  internal::Chunker chunker(request, lender);
+  size_t sent = 0;
+  for (auto chunk = chunker.Next(); chunk.value().bytes() > 0; chunk = chunker.Next()) {
+    sent += chunk->keys.size();
+  }
+  EXPECT_EQ(sent, BytesOf(keys).size());
 }
 
 TEST_F(GroupsTest, OffsetsSpanChunks) {

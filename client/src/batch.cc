@@ -1,0 +1,165 @@
+// Packs the small requests of a batch into ReduceBatch calls.
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "client/src/chunker.h"
+#include "client/src/inputs.h"
+#include "client/src/methods.h"
+#include "client/src/replies.h"
+#include "client/src/rows.h"
+#include "client/src/status.h"
+#include "client/src/wire.h"
+
+namespace warpfold::internal {
+namespace {
+
+constexpr const char* kReduceBatch = "/warpfold.v1.ReductionService/ReduceBatch";
+
+// The most that the outputs of one ReduceBatch call may take. The rest of the message is for
+// errors.
+constexpr int64_t kMaxOutputBytes = kMessageLimit / 2;
+
+// The small requests that share one ReduceBatch message.
+class Pack {
+ public:
+  // A request that fits one message.
+  struct Item {
+    LoadedRequest loaded;
+    const Request* request;
+    Outline outline;
+    int64_t output_bytes;
+    // Where Send() will write the outcome.
+    absl::StatusOr<Reply>* reply;
+  };
+
+  explicit Pack(Call& call) : call_(&call) {}
+
+  bool HasRoomFor(const Item& item) const {
+    return items_.empty() || (items_.size() < call_->connection().max_batch_requests() &&
+                              bytes_ + item.loaded.encoded().field_size() < kMessageLimit &&
+                              output_bytes_ + item.output_bytes <= kMaxOutputBytes);
+  }
+
+  void Add(Item item) {
+    bytes_ += item.loaded.encoded().field_size();
+    output_bytes_ += item.output_bytes;
+    items_.push_back(std::move(item));
+  }
+
+  // Gives every request its outcome, and leaves the pack empty. Its result means nothing.
+  Task<bool> Send() {
+    if (items_.empty()) co_return true;
+    Task<absl::Status> attempts = call_->WithRetries([this] { return Attempt(); });
+    const absl::Status status = co_await std::move(attempts);
+    bool too_many = false;
+    if (absl::IsResourceExhausted(status)) too_many = co_await LearnLowerLimit();
+    std::vector<Item> left = std::exchange(items_, {});
+    bytes_ = 0;
+    output_bytes_ = 0;
+    for (Item& item : left) {
+      if (!too_many) {
+        *item.reply = status;
+        continue;
+      }
+      if (!HasRoomFor(item)) co_await Send();
+      Add(std::move(item));
+    }
+    co_return co_await Send();
+  }
+
+ private:
+  // Whether the server takes fewer requests in a call than the pack has. Asking only after a
+  // refusal spares every other batch a round trip.
+  Task<bool> LearnLowerLimit() {
+    const absl::StatusOr<ServerInfo> info = co_await GetServerInfo(*call_);
+    const int64_t limit = info.ok() ? info->limits.max_batch_requests : 0;
+    if (limit < 1 || limit >= std::ssize(items_)) co_return false;
+    call_->connection().set_max_batch_requests(limit);
+    co_return true;
+  }
+
+  // Keeps only the requests that are still without an outcome. Fails if there are any.
+  Task<absl::Status> Attempt() {
+    MessageBuilder message(call_->lender());
+    for (const Item& item : items_) item.loaded.encoded().AppendToBatch(message);
+    grpc::ByteBuffer request = std::move(message).Finish();
+    grpc::ByteBuffer response;
+    const absl::Status status = co_await call_->Unary(kReduceBatch, request, response);
+    co_return status.ok() ? Settle(response) : status;
+  }
+
+  absl::Status Settle(grpc::ByteBuffer& response) {
+    WARPFOLD_TRY_ASSIGN(BatchReply replies, DecodeBatchReply(response, items_.size()));
+    absl::Status unavailable;
+    std::vector<Item> again;
+    int64_t settled_bytes = 0;
+    for (size_t i = 0; i < items_.size(); ++i) {
+      Item& item = items_[i];
+      if (absl::IsUnavailable(replies[i].status())) {
+        unavailable = replies[i].status();
+        again.push_back(std::move(item));
+      } else {
+        settled_bytes += item.loaded.encoded().data_bytes();
+        *item.reply = Conclude(*call_, *item.request,
+                               CheckAnswers(std::move(replies[i]), *item.request, item.outline));
+      }
+    }
+    items_ = std::move(again);
+    call_->ReportSent(settled_bytes);
+    return unavailable;
+  }
+
+  Call* call_;
+  std::vector<Item> items_;
+  size_t bytes_ = 0;
+  int64_t output_bytes_ = 0;
+};
+
+std::optional<int64_t> TotalBytes(std::span<const Request> requests) {
+  int64_t total = 0;
+  for (const Request& request : requests) {
+    std::optional<int64_t> bytes = DataBytes(request);
+    if (request.rows && Validate(request).ok()) {
+      bytes = DataBytes(ApplyRows(request).value_or(request));
+    }
+    if (!bytes || __builtin_add_overflow(total, *bytes, &total)) return std::nullopt;
+  }
+  return total;
+}
+
+}  // namespace
+
+Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests) {
+  call.SetTotalBytes(TotalBytes(requests));
+  BatchReply replies(requests.size());
+  Pack pack(call);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Request& request = requests[i];
+    absl::StatusOr<Admitted> admitted = Admit(call, request);
+    if (!admitted.ok()) {
+      replies[i] = admitted.status();
+      continue;
+    }
+    if (!FitsOneMessage(*admitted) || !MayRepeat(request)) {
+      absl::StatusOr<Reply> reply = co_await ReduceAlone(call, *admitted);
+      replies[i] = Conclude(call, request, std::move(reply));
+      continue;
+    }
+    Outline& outline = admitted->outline;
+    absl::StatusOr<LoadedRequest> loaded = LoadedRequest::Load(admitted->request(), outline.groups);
+    if (!loaded.ok()) {
+      replies[i] = loaded.status();
+      continue;
+    }
+    const int64_t output_bytes = OutputBytes(request, outline).value_or(0);
+    Pack::Item item = {*std::move(loaded), &request, std::move(outline), output_bytes, &replies[i]};
+    if (!pack.HasRoomFor(item)) co_await pack.Send();
+    pack.Add(std::move(item));
+  }
+  co_await pack.Send();
+  co_return replies;
+}
+
+}  // namespace warpfold::internal
