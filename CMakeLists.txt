@@ -3,20 +3,30 @@ project(warpfold VERSION 0.1.0 DESCRIPTION "Exact array reductions on the GPU" L
 
 set(WARPFOLD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (if nvcc is found)")
 set_property(CACHE WARPFOLD_CUDA PROPERTY STRINGS AUTO ON OFF)
-option(WARPFOLD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(WARPFOLD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_BUILD_SERVER "Build warpfold-server" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_BUILD_CLI "Build the warpfold command" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_INSTALL "Define what cmake --install and CPack give" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+cmake_dependent_option(WARPFOLD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL}
+                       "WARPFOLD_BUILD_SERVER;WARPFOLD_BUILD_CLI" OFF)
+cmake_dependent_option(WARPFOLD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL}
+                       WARPFOLD_BUILD_SERVER OFF)
 option(WARPFOLD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_LIBFUZZER "Link the fuzz targets with libFuzzer, as the asan preset does" OFF)
 option(WARPFOLD_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
-include(cmake/Cuda.cmake)
+if(WARPFOLD_BUILD_SERVER)
+  include(cmake/Cuda.cmake)
+endif()
 include(cmake/Dependencies.cmake)
 
 # main -> rpc -> engine -> core <- cpu, cuda          rpc -> proto <- client <- cli
 add_subdirectory(proto)
-add_subdirectory(kernels)
-add_subdirectory(server)
+if(WARPFOLD_BUILD_SERVER)
+  add_subdirectory(kernels)
+  add_subdirectory(server)
+endif()
 add_subdirectory(client)
 
 if(WARPFOLD_TESTS)
@@ -28,4 +38,7 @@ if(WARPFOLD_BENCHMARKS)
 endif()
 if(WARPFOLD_EXAMPLES)
   add_subdirectory(examples)
+endif()
+if(WARPFOLD_INSTALL)
+  include(cmake/Install.cmake)
 endif()

@@ -28,6 +28,12 @@ target_include_directories(warpfold_client
 target_link_libraries(warpfold_client
   PUBLIC absl::status absl::statusor Threads::Threads
   PRIVATE warpfold_proto absl::inlined_vector absl::strings fmt::fmt)
+# So that it can go into a shared library.
+set_target_properties(warpfold_client warpfold_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+if(NOT WARPFOLD_BUILD_CLI)
+  return()
+endif()
 
 # The file readers and writers. They are not part of the public API.
 add_library(warpfold_formats STATIC

@@ -9,21 +9,30 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
 
+# The library needs only those above. warpfoldConfig.cmake finds them for its users.
+if(NOT WARPFOLD_BUILD_CLI AND NOT WARPFOLD_BUILD_SERVER)
+  return()
+endif()
 find_package(CLI11 CONFIG REQUIRED)
 find_package(FastFloat CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(OpenSSL 3 REQUIRED)
-find_package(prometheus-cpp CONFIG REQUIRED)
-find_package(spdlog CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
 
 # libzip's CMake files fail unless its command-line tools are installed, and utf8proc has none.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip>=1.7)
+
+# The rest is the server's.
+if(NOT WARPFOLD_BUILD_SERVER)
+  return()
+endif()
+find_package(hwy CONFIG REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # Debian and Ubuntu describe cpp-httplib only to pkg-config.
 find_package(httplib CONFIG QUIET)

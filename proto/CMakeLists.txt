@@ -15,4 +15,6 @@ function(warpfold_proto_library name file)
 endfunction()
 
 warpfold_proto_library(warpfold_proto warpfold/v1/reduction.proto)
-warpfold_proto_library(warpfold_health_proto grpc/health/v1/health.proto)
+if(WARPFOLD_BUILD_SERVER)
+  warpfold_proto_library(warpfold_health_proto grpc/health/v1/health.proto)
+endif()
