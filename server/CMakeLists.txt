@@ -1,14 +1,17 @@
 add_library(warpfold_engine STATIC
-  engine/engine.cc engine/grouped_run.cc engine/inline_job.cc engine/memory.cc
-  engine/reduction.cc engine/shape.cc engine/stream_job.cc)
+  engine/array_runs.cc engine/array_store.cc engine/delivery.cc engine/engine.cc engine/files.cc
+  engine/grouped_run.cc engine/inline_job.cc engine/inputs.cc engine/memory.cc engine/merge_run.cc
+  engine/offsets.cc engine/reduction.cc engine/resident_array.cc engine/shape.cc
+  engine/stream_job.cc engine/sweep.cc engine/uploads.cc engine/walk.cc)
 warpfold_target(warpfold_engine)
 target_link_libraries(warpfold_engine
-  PUBLIC warpfold_core absl::inlined_vector absl::statusor Threads::Threads
-  PRIVATE fmt::fmt)
+  PUBLIC warpfold_core warpfold_partial absl::inlined_vector absl::statusor Threads::Threads
+  PRIVATE absl::strings fmt::fmt)
 
 add_library(warpfold_rpc STATIC
   log.cc rpc/address.cc rpc/calls.cc rpc/codec.cc rpc/metrics.cc rpc/metrics_port.cc
-  rpc/security.cc rpc/server.cc rpc/service.cc rpc/stream_call.cc rpc/transport.cc rpc/wire.cc)
+  rpc/protocols.cc rpc/security.cc rpc/server.cc rpc/service.cc rpc/stream_call.cc
+  rpc/transport.cc rpc/wire.cc)
 warpfold_target(warpfold_rpc)
 target_compile_definitions(warpfold_rpc PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpfold_rpc

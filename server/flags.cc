@@ -18,6 +18,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "server/engine/files.h"
 #include "server/rpc/address.h"
 #include "server/version.h"
 
@@ -146,16 +147,21 @@ void AddDevice(Table& table, Flags& flags) {
   table.Integer("--streams", flags.server.engine.lanes, 1, 256, "How many batches run at once");
   table.Integer("--staging-mib", flags.staging_mib, 1, 1024, "Pinned memory for each stream");
   table.Mebibytes("--memory-mib", flags.server.engine.memory_bytes, 0,
-                  "Memory for the states and results of all grouped requests; 0 is 80% of the "
-                  "GPU's, or half of the host's on the CPU back end");
+                  "Memory for the states, results and held input of all requests. By default it "
+                  "and --store-mib share 80% of the GPU's, or half of the host's on the CPU");
   table.Integer("--cpu-threads", flags.cpu_threads, 0, 1024,
                 "The most threads on one batch of the CPU back end; 0 is one for each core");
 }
 
+void AddStore(Table& table, engine::StoreOptions& store) {
+  table.Section("Resident arrays");
+  table.Mebibytes("--store-mib", store.bytes, 0, "Their quota; for the default, see --memory-mib");
+  table.Integer("--max-arrays", store.max_arrays, 1, kMany, "How many there may be");
+}
+
 void AddLimits(Table& table, rpc::Limits& limits) {
   table.Section("Limits");
-  table.Integer("--max-calls", limits.max_calls, 1, kMany,
-                "Reducing calls open at once, streaming or not");
+  table.Integer("--max-calls", limits.max_calls, 1, kMany, "Calls open at once, streaming or not");
   table.Integer("--max-queued-requests", limits.max_queued_requests, 1, kMany,
                 "Calls and chunks that wait for a stream");
   // With less, no stream could start with the largest header.
@@ -164,7 +170,8 @@ void AddLimits(Table& table, rpc::Limits& limits) {
   table.Integer("--max-batch-requests", limits.max_batch_requests, 1, 1 << 14,
                 "Requests in one ReduceBatch call");
   table.Integer("--max-rank", limits.request.max_rank, 1, engine::kMaxRank, "Axes of an input");
-  table.Integer("--max-groups", limits.request.max_groups, 1, INT64_MAX, "Groups of one request");
+  table.Integer("--max-groups", limits.request.max_groups, 1, INT64_MAX,
+                "Values in one operation's result");
   table.Seconds("--idle-seconds", limits.idle,
                 "How long a call may wait for its caller, or a connection have no call; 0 is for "
                 "ever, and the default with --parent-fd");
@@ -223,18 +230,24 @@ void AddProcess(Table& table, Flags& flags) {
 }
 
 // Only the variable is split at commas, so that a path given as a flag may hold one.
-std::vector<std::string> DefaultAddresses() {
-  const char* list = std::getenv("WARPFOLD_LISTEN");
-  if (list == nullptr || *list == '\0') return {kDefaultAddress};
+std::vector<std::string> ListIn(const char* variable) {
+  const char* list = std::getenv(variable);
+  if (list == nullptr || *list == '\0') return {};
   return absl::StrSplit(list, ',');
 }
 
 // Fills in and checks what no single value decides.
 void Finish(const CLI::App& app, Flags& flags) {
-  if (app.count("--listen") == 0) flags.server.listen = DefaultAddresses();
+  if (app.count("--listen") == 0) flags.server.listen = ListIn("WARPFOLD_LISTEN");
+  if (flags.server.listen.empty()) flags.server.listen = {kDefaultAddress};
   for (const std::string& address : flags.server.listen) {
     const absl::Status status = rpc::CheckAddress(address);
     if (!status.ok()) throw CLI::ValidationError("--listen", std::string(status.message()));
+  }
+  std::vector<std::string>& roots = flags.server.engine.data_roots;
+  if (app.count("--data-root") == 0) roots = ListIn("WARPFOLD_DATA_ROOT");
+  if (const absl::Status status = engine::DataRoots::Create(roots).status(); !status.ok()) {
+    throw CLI::ValidationError("--data-root", std::string(status.message()));
   }
   const absl::Status tls = rpc::CheckTls(flags.server.security);
   if (!tls.ok()) throw CLI::ValidationError(std::string(tls.message()));
@@ -253,8 +266,13 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
                  "or list them with commas in WARPFOLD_LISTEN")
       ->type_name("ADDR")
       ->default_str(kDefaultAddress);
+  app.add_option("--data-root", flags.server.engine.data_roots,
+                 "Let callers name the files under this folder as inputs. Repeat it for more "
+                 "folders, or list them with commas in WARPFOLD_DATA_ROOT")
+      ->type_name("DIR");
   Table table(app);
   AddDevice(table, flags);
+  AddStore(table, flags.server.engine.store);
   AddLimits(table, flags.server.limits);
   AddSecurity(table, flags.server.security);
   AddProcess(table, flags);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -36,6 +37,14 @@ void KeepFreedPages() {
 #endif
 }
 
+// Connections and the files of calls share the descriptors, and the usual soft limit is 1,024.
+void AllowAllDescriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 struct Device {
   std::unique_ptr<core::Backend> backend;
   std::unique_ptr<engine::Engine> engine;
@@ -63,6 +72,9 @@ void Announce(const rpc::Server& server, const Flags& flags) {
   const core::BackendInfo& info = server.engine().backend();
   log::Write(Level::kInfo, fmt::format("version {}, {} back end ({}), {} streams", kVersion,
                                        info.name, info.device, server.engine().lanes()));
+  for (const std::string& root : flags.server.engine.data_roots) {
+    log::Write(Level::kInfo, fmt::format("callers may read the files under {}", root));
+  }
   std::vector<std::string> lines = server.addresses();
   for (const std::string& address : lines) {
     log::Write(Level::kInfo, fmt::format("listening on {}", address));
@@ -110,6 +122,7 @@ absl::Status Serve(const Backends& backends, const Flags& flags, const StopWatch
 int Run(const Backends& backends, const Flags& flags) {
   const StopWatcher watcher(flags.parent_fd);
   KeepFreedPages();
+  AllowAllDescriptors();
   log::Configure(flags.log_level, flags.log_format, flags.server.security.tokens);
 
   const absl::Status status = Serve(backends, flags, watcher);

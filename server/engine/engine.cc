@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <random>
 #include <utility>
 
+#include "kernels/core/status_macros.h"
 #include "server/engine/memory.h"
+#include "server/engine/sweep.h"
 
 namespace warpfold::engine {
 namespace {
@@ -12,11 +15,33 @@ namespace {
 Load LoadOf(std::span<const core::Task> tasks) {
   Load load = {.tasks = std::ssize(tasks)};
   for (const core::Task& task : tasks) {
-    const core::Layout& layout = task.layout();
-    load.bytes += task.count * core::Info(layout.a).bytes;
-    if (layout.paired) load.bytes += task.count * core::Info(layout.b).bytes;
+    const core::Arrays arrays(task.layout());
+    for (int i = 0; i < core::Arrays::kCount; ++i) {
+      load.bytes = core::SaturatingSum(load.bytes, arrays[i].Size(task.origin, task.count));
+    }
   }
   return load;
+}
+
+bool ReadsFiles(const core::Task& task) {
+  return task.a.has_reader() || task.b.has_reader() || task.filter.has_reader();
+}
+
+std::string NewInstanceName() {
+  std::random_device entropy;
+  return fmt::format("{:016x}", std::uniform_int_distribution<uint64_t>()(entropy));
+}
+
+// Fills in the sizes that depend on the device.
+Options Settle(Options options, const core::BackendInfo& backend) {
+  const MemoryShares shares =
+      DivideMemory(backend, {.requests = options.memory_bytes, .store = options.store.bytes});
+  options.memory_bytes = shares.requests;
+  options.store.bytes = shares.store;
+  if (options.slices.resident_bytes == 0) {
+    options.slices.resident_bytes = backend.memory_bytes > 0 ? int64_t{4} << 30 : 64 << 20;
+  }
+  return options;
 }
 
 // The chunks of one request share its plan.
@@ -43,7 +68,14 @@ bool IsDeviceFault(const absl::Status& status) {
 
 bool IsRefusal(const absl::Status& status) {
   return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
-         absl::IsResourceExhausted(status) || absl::IsUnavailable(status);
+         absl::IsResourceExhausted(status) || absl::IsUnavailable(status) ||
+         absl::IsNotFound(status) || absl::IsPermissionDenied(status) ||
+         absl::IsFailedPrecondition(status) || absl::IsAborted(status);
+}
+
+absl::Status NameMemoryFlag(const absl::Status& status) {
+  if (!absl::IsResourceExhausted(status) && !absl::IsUnavailable(status)) return status;
+  return {status.code(), std::string(status.message()) + " (--memory-mib)"};
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
@@ -52,7 +84,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
     return absl::InvalidArgumentError(
         fmt::format("the engine needs at least 1 lane, not {}", options.lanes));
   }
-  std::unique_ptr<Engine> engine(new Engine(backend, options));
+  WARPFOLD_ASSIGN_OR_RETURN(DataRoots roots, DataRoots::Create(options.data_roots));
+  std::unique_ptr<Engine> engine(
+      new Engine(backend, Settle(options, backend.info()), std::move(roots)));
   for (int i = 0; i < options.lanes; ++i) {
     absl::StatusOr<std::unique_ptr<core::Lane>> made = backend.NewLane();
     if (!made.ok()) return made.status();
@@ -64,15 +98,23 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
   return engine;
 }
 
-Engine::Engine(core::Backend& backend, const Options& options)
+Engine::Engine(core::Backend& backend, const Options& options, DataRoots data_roots)
     : backend_(backend),
-      budget_(options.memory_bytes > 0 ? options.memory_bytes : DefaultMemoryBytes(backend.info())),
+      slices_(options.slices),
+      data_roots_(std::move(data_roots)),
+      budget_(options.memory_bytes),
+      store_(backend, options.store, NewInstanceName()),
+      uploads_(backend, store_),
       batcher_(options.limits) {}
 
 Engine::~Engine() { batcher_.Close(); }
 
 void Engine::Submit(Work& work) {
-  batcher_.Push({.work = &work, .since = Clock::now()}, LoadOf(work.tasks()));
+  const Load load = LoadOf(work.tasks());
+  if (load.bytes > slices_.outside_bytes || std::ranges::any_of(work.tasks(), ReadsFiles)) {
+    return Sweep(*this, work);
+  }
+  batcher_.Push({.work = &work, .since = Clock::now()}, load);
 }
 
 void Engine::Submit(Work& work, Step step) {

@@ -14,6 +14,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -22,7 +23,11 @@
 #include "absl/status/statusor.h"
 #include "kernels/core/backend.h"
 #include "kernels/core/memory_budget.h"
+#include "server/engine/array_store.h"
 #include "server/engine/batcher.h"
+#include "server/engine/files.h"
+#include "server/engine/slices.h"
+#include "server/engine/uploads.h"
 
 namespace warpfold::engine {
 
@@ -39,7 +44,7 @@ struct Execution {
   }
 };
 
-// Tasks that run together, on one lane.
+// Tasks that end together. Unless they are large or read files, they run together too, on one lane.
 class Work {
  public:
   virtual ~Work() = default;
@@ -47,7 +52,7 @@ class Work {
   // No other work in the engine may share their states. With none, Done() still runs on a lane.
   virtual std::span<const core::Task> tasks() const = 0;
 
-  // Asked just before the run. True drops the work, which then ends as CANCELLED.
+  // Asked just before each run. True drops the work, which then ends as CANCELLED.
   virtual bool Abandoned() const = 0;
 
   // Called once for each submission, on a lane's thread, when the device is done with the tasks.
@@ -56,11 +61,15 @@ class Work {
   virtual void Done(const absl::Status& status, const Execution& execution) = 0;
 };
 
-// A part of a grouped request. It has a lane to itself while it runs.
+// A part of a call that is no task, such as a grouped reduction or a copy. It has a lane to itself
+// while it runs.
 using Step = std::function<absl::Status(core::Lane&)>;
 
 // Whether a step's error concerns only its request, and is no fault of the device.
 bool IsRefusal(const absl::Status& status);
+
+// Adds the flag to a refusal by the engine's budget, which knows of none.
+absl::Status NameMemoryFlag(const absl::Status& status);
 
 // Whether work ended with this status because the device failed under it.
 bool IsDeviceFault(const absl::Status& status);
@@ -68,7 +77,10 @@ bool IsDeviceFault(const absl::Status& status);
 struct Options {
   int lanes = 8;
   BatchLimits limits;
-  int64_t memory_bytes = 0;  // For all grouped requests together; 0 is DefaultMemoryBytes().
+  Slices slices;
+  int64_t memory_bytes = 0;  // For all requests together; 0 is as in DivideMemory().
+  StoreOptions store;
+  std::vector<std::string> data_roots;
 };
 
 // Thread-safe.
@@ -87,6 +99,19 @@ class Engine {
   // The same, but runs the step in place of the work's tasks. Done() gets a refusal as it is. With
   // two lanes or more, one runs no steps, so they cannot hold up other work however long they take.
   void Submit(Work& work, Step step);
+
+  // Runs the work's tasks as they are, alone, on a lane that runs steps.
+  void SubmitSlice(Work& work) { Submit(work, nullptr); }
+
+  // Names this engine among all others, past and present.
+  const std::string& instance() const { return store_.instance(); }
+
+  ArrayStore& store() { return store_; }
+  const ArrayStore& store() const { return store_; }
+  Uploads& uploads() { return uploads_; }
+  const Uploads& uploads() const { return uploads_; }
+  const DataRoots& data_roots() const { return data_roots_; }
+  const Slices& slices() const { return slices_; }
 
   const core::BackendInfo& backend() const { return backend_.info(); }
   core::Backend& device() { return backend_; }
@@ -122,7 +147,7 @@ class Engine {
     Step step;
   };
 
-  Engine(core::Backend& backend, const Options& options);
+  Engine(core::Backend& backend, const Options& options, DataRoots data_roots);
 
   void Serve(core::Lane& lane, bool runs_steps);
   absl::Status Run(core::Lane& lane, std::span<const core::Task> tasks, int64_t requests);
@@ -130,7 +155,11 @@ class Engine {
   absl::Status DeviceFault(const absl::Status& status, int64_t requests);
 
   core::Backend& backend_;
+  const Slices slices_;
+  const DataRoots data_roots_;
   core::MemoryBudget budget_;
+  ArrayStore store_;
+  Uploads uploads_;
   Batcher<Queued> batcher_;
   std::atomic<int> busy_ = 0;
   std::atomic<int64_t> device_bytes_in_use_ = 0;

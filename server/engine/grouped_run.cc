@@ -3,198 +3,286 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <string>
+#include <optional>
 #include <utility>
+#include <variant>
+#include <vector>
 
 #include "kernels/core/element.h"
 #include "kernels/core/errors.h"
+#include "kernels/core/grouped_reduction.h"
 #include "kernels/core/portable.h"
+#include "kernels/core/sorted_keys.h"
 #include "kernels/core/status_macros.h"
+#include "kernels/core/transfer.h"
+#include "kernels/partial/part.h"
+#include "kernels/partial/writer.h"
+#include "server/engine/delivery.h"
+#include "server/engine/offsets.h"
 
 namespace warpfold::engine {
 namespace {
 
-// The largest key plus one, or 0 if there is none. A key that no number of groups could hold
-// (negative, or 2^63 - 1 and up) does not count, so the reduction finds it out of range.
-int64_t GroupsFor(const Input& keys) {
-  const int64_t count = std::ssize(keys.data) / core::Info(keys.dtype).bytes;
-  int64_t groups = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t key = core::LoadInteger(keys.dtype, keys.data.data(), i);
-    if (key >= groups && key < INT64_MAX) groups = key + 1;
-  }
-  return groups;
-}
+class GroupedRun final : public Run {
+ public:
+  GroupedRun(Engine& engine, std::unique_ptr<Reduction> reduction)
+      : engine_(engine), reduction_(std::move(reduction)) {}
 
-// The budget and the device know of no flags.
-absl::Status NameMemoryFlag(const absl::Status& status) {
-  if (!absl::IsResourceExhausted(status) && !absl::IsUnavailable(status)) return status;
-  return {status.code(), std::string(status.message()) + " (--memory-mib)"};
-}
+  absl::Status Admit() override {
+    if (const auto* by = std::get_if<core::ByAxes>(&request_.grouping)) return Begin(*by);
+    if (const auto* by = std::get_if<core::ByBlock>(&request_.grouping)) return Begin(*by);
+    if (const auto* by = std::get_if<ByKeys>(&request_.grouping)) return AdmitKeys(by->groups);
+    if (!inputs_.offsets) return Begin(core::Whole{});
+    offsets_ = std::make_unique<Offsets>(
+        *inputs_.offsets, engine_.budget(),
+        [this](core::ByOffsets by) { return MakePlan(std::move(by)).status(); });
+    if (!inputs_.offsets->streamed) next_ = &GroupedRun::FetchOffsets;
+    return offsets_->Reserve();
+  }
+
+  absl::Status Add(core::Lane& lane, const Chunk& chunk) override {
+    const int64_t before = walk_.position();
+    WARPFOLD_ASSIGN_OR_RETURN(portion_, walk_.Next(chunk));
+    if (!chunk.offsets.empty()) {
+      if (core_ == nullptr && walk_.position() == 0) return offsets_->Add(chunk.offsets);
+      return absl::InvalidArgumentError(
+          "streamed offsets must come first, in chunks that hold nothing else");
+    }
+    WARPFOLD_RETURN_IF_ERROR(CheckLoneKeys(portion_.lone_keys));
+    if (walk_.position() == before) return absl::OkStatus();
+    next_ = &GroupedRun::TakeSlice;
+    return Continue(lane);
+  }
+
+  absl::Status End(core::Lane& lane) override {
+    WARPFOLD_ASSIGN_OR_RETURN(portion_, walk_.Rest());
+    ended_ = true;
+    next_ = &GroupedRun::TakeSlice;
+    return Continue(lane);
+  }
+
+  bool busy() const override { return next_ != nullptr; }
+
+  // A file that fell short explains whatever else seems wrong with the data.
+  absl::Status Continue(core::Lane& lane) override {
+    absl::Status status = (this->*std::exchange(next_, nullptr))(lane);
+    if (status.ok() || IsRefusal(status)) WARPFOLD_RETURN_IF_ERROR(inputs_.CheckFiles());
+    return status;
+  }
+
+  int64_t ReplyBytes() const override {
+    if (request_.store) return DescriptionBytes(*request_.store);
+    return request_.partial ? 0 : ValueBytes(walk_.shape().size());
+  }
+
+  Outcome Read(core::Lane& lane, int64_t bytes) override { return delivery_->Read(lane, bytes); }
+
+ private:
+  // Keys.
+
+  // Whether the keys are all of a resident array, so that what is learned of them can be kept.
+  bool KeysAreReused() const {
+    const OpenInput& keys = *inputs_.keys;
+    return keys.array != nullptr && walk_.keys().count == keys.shape.size();
+  }
+
+  bool Gathers() const {
+    return KeysAreReused() && inputs_.resident() && !request_.partial && by_keys_.groups > 0 &&
+           by_keys_.groups <= request_.limits.max_groups && walk_.shape().size() > 0;
+  }
+
+  absl::Status AdmitKeys(std::optional<int64_t> groups) {
+    const OpenInput& keys = *inputs_.keys;
+    if (!groups && KeysAreReused()) groups = keys.array->groups();
+    by_keys_ = {.dtype = keys.dtype, .rank = keys.shape.rank(), .groups = groups.value_or(0)};
+    if (groups && !Gathers()) return BeginKeys();
+    next_ = groups ? &GroupedRun::SortKeys : &GroupedRun::CountGroups;
+    return absl::OkStatus();
+  }
+
+  // The next slice of keys that are not streamed.
+  Walk::Keys NextKeys(int64_t done, int64_t bytes) const {
+    const Walk::Keys all = walk_.keys();
+    const int64_t width = inputs_.keys->width();
+    return {all.data + done * width, std::min(all.count - done, core::CeilDiv(bytes, width))};
+  }
+
+  absl::Status CountGroups(core::Lane& lane) {
+    const Walk::Keys keys = NextKeys(keys_counted_, engine_.slices().Bytes(inputs_.keys->data));
+    WARPFOLD_ASSIGN_OR_RETURN(const int64_t groups,
+                              core::GroupsFor(lane, by_keys_.dtype, keys.data, keys.count));
+    by_keys_.groups = std::max(by_keys_.groups, groups);
+    keys_counted_ += keys.count;
+    if (keys_counted_ < walk_.keys().count) return Then(&GroupedRun::CountGroups);
+    if (KeysAreReused()) inputs_.keys->array->set_groups(by_keys_.groups);
+    return Gathers() ? SortKeys(lane) : BeginKeys();
+  }
+
+  absl::Status SortKeys(core::Lane& lane) {
+    WARPFOLD_ASSIGN_OR_RETURN(
+        sorted_keys_,
+        inputs_.keys->array->Sorted(engine_.device(), engine_.budget(), lane, by_keys_));
+    return BeginKeys();
+  }
+
+  absl::Status BeginKeys() {
+    if (inputs_.keys->columns == 0 && walk_.keys().count > 0) next_ = &GroupedRun::FetchLoneKeys;
+    return Begin(by_keys_);
+  }
+
+  absl::Status FetchLoneKeys(core::Lane& lane) {
+    const Walk::Keys keys = NextKeys(keys_checked_, engine_.slices().outside_bytes);
+    std::vector<std::byte> bytes(keys.count * inputs_.keys->width());
+    WARPFOLD_RETURN_IF_ERROR(core::CopyToHost(lane, bytes, keys.data));
+    WARPFOLD_RETURN_IF_ERROR(CheckLoneKeys(bytes));
+    return Then(keys_checked_ < walk_.keys().count ? &GroupedRun::FetchLoneKeys : nullptr);
+  }
+
+  // The kernels check each key as they use it, and never use one whose row is empty.
+  absl::Status CheckLoneKeys(Bytes keys) {
+    const int64_t count = std::ssize(keys) / core::Info(by_keys_.dtype).bytes;
+    for (int64_t i = 0; i < count; ++i, ++keys_checked_) {
+      const int64_t key = core::LoadInteger(by_keys_.dtype, keys.data(), i);
+      if (key >= 0 && key < by_keys_.groups) continue;
+      return core::KeyError(by_keys_, Options().key_in_whole(keys_checked_), key);
+    }
+    return absl::OkStatus();
+  }
+
+  // Offsets.
+
+  absl::Status FetchOffsets(core::Lane& lane) {
+    WARPFOLD_ASSIGN_OR_RETURN(const bool more,
+                              offsets_->Fetch(lane, engine_.slices().outside_bytes));
+    return more ? Then(&GroupedRun::FetchOffsets) : EndOffsets();
+  }
+
+  absl::Status EndOffsets() {
+    WARPFOLD_ASSIGN_OR_RETURN(core::ByOffsets by, offsets_->End());
+    return Begin(std::move(by));
+  }
+
+  // The reduction.
+
+  absl::StatusOr<core::GroupedPlan> MakePlan(core::Grouping grouping) {
+    const std::span<const int64_t> shape = walk_.shape().dims();
+    if (!request_.partial) {
+      return core::GroupedPlan::Make(reduction_->query(), shape, std::move(grouping));
+    }
+    auto part = partial::Part::Make(reduction_->query(), shape, std::move(grouping),
+                                    *request_.partial, engine_.budget());
+    if (!part.ok()) return NameMemoryFlag(part.status());
+    part_ = std::make_unique<partial::Part>(*std::move(part));
+    return part_->plan();
+  }
+
+  core::ReductionOptions Options() const {
+    core::ReductionOptions options = {.resident = walk_.start(), .sorted_keys = sorted_keys_};
+    if (part_ != nullptr) return part_->Configure(std::move(options));
+    return options;
+  }
+
+  absl::Status Begin(core::Grouping grouping) {
+    WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
+    auto made = core::GroupedReduction::Create(engine_.device(), engine_.budget(), std::move(plan),
+                                               Options());
+    if (!made.ok()) return NameMemoryFlag(made.status());
+    core_ = *std::move(made);
+    return CheckSize(0);
+  }
+
+  // The size of all the values that `elements` reach, or INT64_MAX.
+  int64_t ValueBytes(int64_t elements) const {
+    const core::Plan& plan = core_->plan().plan();
+    int64_t bytes = 0;
+    for (const core::Op op : plan.ops) {
+      const int64_t width = core::Info(core::ResultType(op, plan.layout)).bytes;
+      bytes = core::SaturatingSum(
+          bytes, core::SaturatingProduct(core_->plan().Values(op, elements), width));
+    }
+    return bytes;
+  }
+
+  absl::Status CheckSize(int64_t elements) const {
+    const core::GroupedPlan& plan = core_->plan();
+    const int64_t limit = request_.limits.max_groups;
+    if (const int64_t groups = plan.Groups(elements); groups > limit) {
+      return absl::ResourceExhaustedError(
+          fmt::format("the request has {} groups; the limit is {} (--max-groups)", groups, limit));
+    }
+    for (const core::Op op : plan.plan().ops) {
+      if (const int64_t values = plan.Values(op, elements); values > limit) {
+        return absl::ResourceExhaustedError(
+            fmt::format("the result of {} has {} values; the limit is {} (--max-groups)",
+                        core::Info(op).name, values, limit));
+      }
+    }
+    if (!request_.store) return absl::OkStatus();
+    return engine_.store().CheckRoom(request_.store->names, ValueBytes(elements));
+  }
+
+  absl::Status TakeSlice(core::Lane& lane) {
+    if (core_ == nullptr) WARPFOLD_RETURN_IF_ERROR(EndOffsets());
+    auto& [rest, origin, lone_keys] = portion_;
+    if (rest.count > 0) {
+      const core::Arrays& arrays = walk_.arrays();
+      const int64_t count = engine_.slices().Length(arrays, rest);
+      WARPFOLD_RETURN_IF_ERROR(CheckSize(origin + count));
+      WARPFOLD_RETURN_IF_ERROR(
+          NameMemoryFlag(core_->Add(lane, arrays.Slice(rest, origin, 0, count))));
+      rest = arrays.Slice(rest, origin, count, rest.count);
+      origin += count;
+    }
+    if (rest.count > 0) return Then(&GroupedRun::TakeSlice);
+    return ended_ ? Finish(lane) : absl::OkStatus();
+  }
+
+  absl::Status Finish(core::Lane& lane) {
+    WARPFOLD_RETURN_IF_ERROR(NameMemoryFlag(core_->Finish(lane)));
+    if (part_ != nullptr) {
+      WARPFOLD_ASSIGN_OR_RETURN(writer_, partial::Writer::Create(*part_, *core_));
+      delivery_ = DeliverState([this](core::Lane& on) { return writer_->Next(on); });
+    } else {
+      const auto read = [this](core::Lane& on, auto... range) { return core_->Read(on, range...); };
+      delivery_ = DeliverResults(engine_, Values::Of(core_->plan(), read), request_.store);
+    }
+    return absl::OkStatus();
+  }
+
+  using Phase = absl::Status (GroupedRun::*)(core::Lane&);
+
+  absl::Status Then(Phase phase) {
+    next_ = phase;
+    return absl::OkStatus();
+  }
+
+  Engine& engine_;
+  const std::unique_ptr<Reduction> reduction_;
+  const Request& request_ = reduction_->request();
+  const Inputs& inputs_ = reduction_->inputs();
+  Walk& walk_ = reduction_->walk();
+
+  Phase next_ = nullptr;  // What Continue() does.
+  Portion portion_;       // What is left of the latest.
+  bool ended_ = false;
+
+  core::ByKeys by_keys_;
+  int64_t keys_counted_ = 0;
+  int64_t keys_checked_ = 0;
+
+  // Each of these may use those before it.
+  std::shared_ptr<const core::SortedKeys> sorted_keys_;
+  std::unique_ptr<Offsets> offsets_;
+  std::unique_ptr<partial::Part> part_;
+  std::unique_ptr<core::GroupedReduction> core_;  // Null until the grouping is known.
+  std::unique_ptr<partial::Writer> writer_;
+  std::unique_ptr<Run> delivery_;
+};
 
 }  // namespace
 
-GroupedRun::GroupedRun(Engine& engine, Reduction& reduction)
-    : engine_(engine), reduction_(reduction), offsets_lease_(engine.budget()) {}
-
-bool GroupedRun::AdmissionReadsData() const {
-  if (const auto* by = Grouped<ByOffsets>()) return by->offsets.source == Source::kInline;
-  if (const auto* by = Grouped<ByKeys>()) return !by->groups || reduction_.keys_have_empty_rows();
-  return false;
-}
-
-absl::Status GroupedRun::Admit() {
-  if (const auto* by = Grouped<core::ByAxes>()) return Begin(*by);
-  if (const auto* by = Grouped<core::ByBlock>()) return Begin(*by);
-  if (const auto* by = Grouped<ByKeys>()) {
-    const Input& keys = by->keys;
-    WARPFOLD_RETURN_IF_ERROR(
-        Begin(core::ByKeys{.dtype = keys.dtype,
-                           .rank = reduction_.key_rank(),
-                           .groups = by->groups ? *by->groups : GroupsFor(keys)}));
-    return CheckKeysOfEmptyRows(keys.data);
-  }
-  const Input& offsets = Grouped<ByOffsets>()->offsets;
-  const Shape& shape = reduction_.offsets_shape();
-  if (!shape.open()) WARPFOLD_RETURN_IF_ERROR(ReserveOffsets(shape.size()));
-  if (offsets.source == Source::kStreamed) return absl::OkStatus();
-  WARPFOLD_RETURN_IF_ERROR(AddOffsets(offsets.data));
-  return EndOffsets();
-}
-
-absl::Status GroupedRun::ReserveOffsets(int64_t count) {
-  return NameMemoryFlag(offsets_lease_.Resize(
-      std::max(offsets_lease_.bytes(), core::SaturatingProduct(count, sizeof(int64_t)))));
-}
-
-absl::Status GroupedRun::AddOffsets(Bytes data) {
-  const core::DType dtype = Grouped<ByOffsets>()->offsets.dtype;
-  const int64_t more = std::ssize(data) / core::Info(dtype).bytes;
-  const int64_t count = std::ssize(offsets_) + more;
-  if (const Shape& shape = reduction_.offsets_shape(); !shape.Holds(count)) {
-    return absl::InvalidArgumentError(fmt::format(
-        "the stream runs long: it has reached {} offsets, but their {}", count, shape.Needs()));
-  }
-  WARPFOLD_RETURN_IF_ERROR(ReserveOffsets(count));
-  for (int64_t i = 0; i < more; ++i) {
-    const int64_t offset = core::LoadInteger(dtype, data.data(), i);
-    if (offset < 0 && core::IsUnsigned(dtype)) return RefuseOffset(static_cast<uint64_t>(offset));
-    offsets_.push_back(offset);
-  }
-  return absl::OkStatus();
-}
-
-// For a next offset that an int64_t cannot hold. An earlier one may be bad too, and comes first.
-absl::Status GroupedRun::RefuseOffset(uint64_t offset) {
-  const size_t position = offsets_.size();
-  if (position > 0) {
-    WARPFOLD_RETURN_IF_ERROR(MakePlan(core::ByOffsets{std::move(offsets_)}).status());
-  }
-  return absl::InvalidArgumentError(fmt::format(
-      "the offset at position {} is {}, which is more rows than any input has", position, offset));
-}
-
-absl::Status GroupedRun::EndOffsets() {
-  if (const Shape& shape = reduction_.offsets_shape(); !shape.FilledBy(std::ssize(offsets_))) {
-    return absl::InvalidArgumentError(fmt::format(
-        "the offsets ended early: there were {}, but their {}", offsets_.size(), shape.Needs()));
-  }
-  return Begin(core::ByOffsets{std::move(offsets_)});
-}
-
-absl::StatusOr<core::GroupedPlan> GroupedRun::MakePlan(core::Grouping grouping) const {
-  const core::Layout& layout = reduction_.plan().layout;
-  core::Query query = {.ops = reduction_.plan().ops, .a = layout.a, .options = layout.options};
-  if (layout.paired) query.b = layout.b;
-  return core::GroupedPlan::Make(std::move(query), reduction_.shape().dims(), std::move(grouping));
-}
-
-absl::Status GroupedRun::Begin(core::Grouping grouping) {
-  WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
-  auto made = core::GroupedReduction::Create(engine_.device(), engine_.budget(), std::move(plan));
-  if (!made.ok()) return NameMemoryFlag(made.status());
-  core_ = *std::move(made);
-  return CheckGroups(0);
-}
-
-absl::Status GroupedRun::CheckGroups(int64_t elements) const {
-  const int64_t groups = core_->plan().Groups(elements);
-  const int64_t limit = reduction_.limits().max_groups;
-  if (groups <= limit) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      fmt::format("the request has {} groups; the limit is {} (--max-groups)", groups, limit));
-}
-
-// The kernels check each key as they use it, and never use one whose row is empty.
-absl::Status GroupedRun::CheckKeysOfEmptyRows(Bytes keys) {
-  if (!reduction_.keys_have_empty_rows()) return absl::OkStatus();
-  const core::ByKeys& by = *core_->plan().keys();
-  const int64_t count = std::ssize(keys) / core::Info(by.dtype).bytes;
-  for (int64_t i = 0; i < count; ++i, ++keys_checked_) {
-    const int64_t key = core::LoadInteger(by.dtype, keys.data(), i);
-    if (key < 0 || key >= by.groups) return core::KeyError(by, keys_checked_, key);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status GroupedRun::Add(core::Lane& lane, const Chunk& chunk) {
-  WARPFOLD_ASSIGN_OR_RETURN(const Part part, reduction_.Next(chunk));
-  if (!chunk.offsets.empty()) {
-    if (core_ == nullptr && part.task.count == 0) return AddOffsets(chunk.offsets);
-    return absl::InvalidArgumentError(
-        "streamed offsets must come first, in chunks that hold nothing else");
-  }
-  WARPFOLD_RETURN_IF_ERROR(CheckKeysOfEmptyRows(chunk.keys));
-  return part.task.count > 0 ? Take(lane, part) : absl::OkStatus();
-}
-
-absl::Status GroupedRun::Finish(core::Lane& lane) {
-  WARPFOLD_ASSIGN_OR_RETURN(const Part part, reduction_.Rest());
-  WARPFOLD_RETURN_IF_ERROR(Take(lane, part));
-  return NameMemoryFlag(core_->Finish(lane));
-}
-
-absl::Status GroupedRun::Take(core::Lane& lane, const Part& part) {
-  if (core_ == nullptr) WARPFOLD_RETURN_IF_ERROR(EndOffsets());
-  const core::Task& task = part.task;
-  if (task.count == 0) return absl::OkStatus();
-  elements_ += task.count;
-  WARPFOLD_RETURN_IF_ERROR(CheckGroups(elements_));
-  return NameMemoryFlag(
-      core_->Add(lane, {.a = task.a, .b = task.b, .keys = part.keys, .count = task.count}));
-}
-
-int64_t GroupedRun::ValueBytes() const {
-  const core::Plan& plan = reduction_.plan();
-  int64_t bytes = 0;
-  for (const core::Op op : plan.ops) bytes += core::Info(core::ResultType(op, plan.layout)).bytes;
-  return core::SaturatingProduct(bytes, core_->plan().Groups(reduction_.shape().size()));
-}
-
-Outcome GroupedRun::Read(core::Lane& lane, int64_t bytes) {
-  const core::Plan& plan = reduction_.plan();
-  const int64_t groups = core_->plan().Groups(elements_);
-  std::vector<Result> results;
-  for (; !AllRead(); ++op_, first_ = 0) {
-    const core::Op op = plan.ops[op_];
-    const core::DType dtype = core::ResultType(op, plan.layout);
-    const int64_t count = std::min(groups - first_, bytes / core::Info(dtype).bytes);
-    if (count == 0 && groups > 0) break;
-
-    Result& result = results.emplace_back();
-    result.op = op;
-    result.dtype = dtype;
-    result.shape = core_->plan().result_shape();
-    result.first = first_;
-    if (count == 0) continue;
-    result.values.resize(count);
-    result.verdicts.resize(count);
-    WARPFOLD_RETURN_IF_ERROR(core_->Read(lane, op, first_, result.values, result.verdicts));
-    bytes -= count * core::Info(dtype).bytes;
-    first_ += count;
-    if (first_ < groups) break;
-  }
-  return results;
+std::unique_ptr<Run> NewGroupedRun(Engine& engine, std::unique_ptr<Reduction> reduction) {
+  return std::make_unique<GroupedRun>(engine, std::move(reduction));
 }
 
 }  // namespace warpfold::engine

@@ -5,26 +5,31 @@
 #include <utility>
 
 #include "kernels/core/status_macros.h"
+#include "server/engine/delivery.h"
 #include "server/engine/grouped_run.h"
 
 namespace warpfold::engine {
 namespace {
 
-// Bounds on what a reply spends besides values: on each outcome, and on each result and its axes.
+// Bounds on what a reply spends besides values and names: on each outcome, on each result or array,
+// and on each of their axes.
 constexpr int64_t kOutcomeBytes = 16;
 constexpr int64_t kResultBytes = 24;
+constexpr int64_t kArrayBytes = 64;
 constexpr int64_t kAxisBytes = 10;
 
 // Kept free for how the call was served, and for the refusal of each request that has yet to run.
 constexpr int64_t kNoteBytes = 256;
 
-int64_t SizeInReply(const Outcome& outcome) {
-  if (!outcome.ok()) return kOutcomeBytes + std::ssize(outcome.status().message());
-  int64_t bytes = kOutcomeBytes;
-  for (const Result& result : *outcome) {
+int64_t SizeOf(const Reply& reply) {
+  int64_t bytes = kOutcomeBytes + std::ssize(reply.bytes);
+  for (const Result& result : reply.results) {
     bytes +=
         kResultBytes + kAxisBytes * std::ssize(result.shape) +
         std::ssize(result.values) * (core::Info(result.dtype).bytes + (result.HasNull() ? 1 : 0));
+  }
+  for (const ArrayInfo& array : reply.arrays) {
+    bytes += kArrayBytes + kAxisBytes * std::ssize(array.shape) + std::ssize(array.name);
   }
   return bytes;
 }
@@ -32,74 +37,118 @@ int64_t SizeInReply(const Outcome& outcome) {
 }  // namespace
 
 void InlineJob::Add(absl::StatusOr<Request> request) {
-  const absl::Status status = request.ok() ? Accept(*std::move(request)) : request.status();
-  outcomes_.push_back(status.ok() ? Outcome(std::vector<Result>()) : Outcome(status));
+  const size_t index = outcomes_.size();
+  outcomes_.emplace_back(Reply());
+  ++unsettled_;
+  if (!request.ok()) return Settle(index, request.status());
+  if (ReadsFiles(*request)) return unopened_.push_back({index, *std::move(request)});
+  Accept(index, *std::move(request));
 }
 
-absl::Status InlineJob::Accept(Request request) {
-  absl::StatusOr<std::unique_ptr<Reduction>> reduction = Reduction::Create(std::move(request));
-  if (!reduction.ok()) return reduction.status();
-  if ((*reduction)->streamed()) {
-    return absl::InvalidArgumentError("a streamed input needs a streaming call");
+void InlineJob::Accept(size_t index, Request request) {
+  auto made = Reduction::Create(engine_, std::move(request));
+  if (!made.ok()) return Settle(index, made.status());
+  Reduction& reduction = **made;
+  if (reduction.inputs().streamed()) {
+    return Settle(index, absl::InvalidArgumentError("a streamed input needs a streaming call"));
   }
-  if ((*reduction)->grouping()) {
-    grouped_.push_back({outcomes_.size(), *std::move(reduction)});
-    return absl::OkStatus();
+  if (!reduction.FitsState()) {
+    return stepped_.push_back({index, NewGroupedRun(engine_, *std::move(made))});
   }
-  const absl::StatusOr<Part> part = (*reduction)->Rest();
-  if (!part.ok()) return part.status();
-  tasks_.push_back(part->task);
-  core::State state((*reduction)->plan());
-  accepted_.push_back({outcomes_.size(), *std::move(reduction), std::move(state)});
-  return absl::OkStatus();
+  const absl::StatusOr<Portion> portion = reduction.walk().Rest();
+  if (!portion.ok()) return Settle(index, portion.status());
+  tasked_.push_back({index, *std::move(made), *portion, core::State(reduction.plan())});
 }
 
-void InlineJob::Start(Engine& engine) {
-  engine_ = &engine;
-  if (tasks_.empty()) return Done(absl::OkStatus(), {});
-  // Only now have the states stopped moving.
-  for (size_t i = 0; i < tasks_.size(); ++i) tasks_[i].state = &accepted_[i].state;
-  engine.Submit(*this);
+void InlineJob::Settle(size_t index, Outcome outcome) {
+  used_bytes_ +=
+      outcome.ok() ? SizeOf(*outcome) : kOutcomeBytes + std::ssize(outcome.status().message());
+  outcomes_[index] = std::move(outcome);
+  --unsettled_;
+}
+
+void InlineJob::Advance() {
+  if (!tasked_.empty()) {
+    // Only now have the states stopped moving.
+    for (Tasked& tasked : tasked_) tasks_.push_back(TaskFor(tasked.portion, &tasked.state));
+    engine_.Submit(*this);
+  } else if (!stepped_.empty()) {
+    engine_.Submit(*this, [this](core::Lane& lane) { return StepFirst(lane); });
+  } else if (!unopened_.empty()) {
+    engine_.Submit(*this, [this](core::Lane& /*lane*/) { return OpenWave(); });
+  } else {
+    Complete(std::move(outcomes_));
+  }
 }
 
 void InlineJob::Done(const absl::Status& status, const Execution& execution) {
   execution_.Add(execution);
-  const Execution total = execution_;  // Completing may destroy the job.
-  if (!status.ok()) return caller_.Complete(status, total);
-  for (const Accepted& accepted : accepted_) outcomes_[accepted.index] = Finalize(accepted.state);
-  if (next_grouped_ == grouped_.size()) return caller_.Complete(std::move(outcomes_), total);
-
-  tasks_.clear();
-  accepted_.clear();
-  engine_->Submit(*this, [this](core::Lane& lane) { return RunNextGrouped(lane); });
-}
-
-absl::Status InlineJob::RunNextGrouped(core::Lane& lane) {
-  if (next_grouped_ == 0) {
-    for (const Outcome& outcome : outcomes_) used_bytes_ += SizeInReply(outcome);
+  if (!status.ok()) return Complete(status);
+  if (!tasks_.empty()) {
+    for (const Tasked& tasked : tasked_) Conclude(tasked);
+    tasks_.clear();
+    tasked_.clear();
   }
-  const Grouped& grouped = grouped_[next_grouped_++];
-  Outcome& outcome = outcomes_[grouped.index];
-  used_bytes_ -= SizeInReply(outcome);
-  outcome = Run(lane, *grouped.reduction);
-  used_bytes_ += SizeInReply(outcome);
-  return IsRefusal(outcome.status()) ? absl::OkStatus() : outcome.status();
+  Advance();
 }
 
-Outcome InlineJob::Run(core::Lane& lane, Reduction& reduction) {
-  GroupedRun run(*engine_, reduction);
-  WARPFOLD_RETURN_IF_ERROR(run.Admit());
-  WARPFOLD_RETURN_IF_ERROR(CheckRoom(run.ValueBytes()));
-  WARPFOLD_RETURN_IF_ERROR(run.Finish(lane));
-  Outcome outcome = run.Read(lane, reply_bytes_);
-  // Only now is it known which results need a mask of nulls.
-  if (outcome.ok()) WARPFOLD_RETURN_IF_ERROR(CheckRoom(SizeInReply(outcome)));
-  return outcome;
+void InlineJob::Conclude(const Tasked& tasked) {
+  Outcome outcome = tasked.reduction->Conclude(tasked.state);
+  const Request& request = tasked.reduction->request();
+  if (outcome.ok() && request.store) {
+    return stepped_.push_back(
+        {tasked.index, DeliverResults(engine_, Values::Of(outcome->results), request.store)});
+  }
+  if (outcome.ok() && (request.partial || ReadsFiles(request))) {
+    if (absl::Status room = CheckRoom(SizeOf(*outcome)); !room.ok()) outcome = std::move(room);
+  }
+  Settle(tasked.index, std::move(outcome));
+}
+
+void InlineJob::Complete(absl::StatusOr<std::vector<Outcome>> outcomes) {
+  tasked_.clear();
+  stepped_.clear();
+  const Execution execution = execution_;  // Completing may destroy the job.
+  caller_.Complete(std::move(outcomes), execution);
+}
+
+absl::Status InlineJob::OpenWave() {
+  for (int i = 0; i < kWave && !unopened_.empty(); ++i, unopened_.pop_front()) {
+    Accept(unopened_.front().index, std::move(unopened_.front().request));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InlineJob::StepFirst(core::Lane& lane) {
+  Stepped& stepped = stepped_.front();
+  const absl::Status status = Proceed(lane, stepped);
+  if (status.ok() && !stepped.reply.last) return status;
+  Settle(stepped.index, status.ok() ? Outcome(std::move(stepped.reply)) : Outcome(status));
+  stepped_.pop_front();
+  return IsRefusal(status) ? absl::OkStatus() : status;
+}
+
+// A small request goes all the way in one step.
+absl::Status InlineJob::Proceed(core::Lane& lane, Stepped& stepped) {
+  Run& run = *stepped.run;
+  if (!std::exchange(stepped.admitted, true)) WARPFOLD_RETURN_IF_ERROR(run.Admit());
+  if (run.busy()) WARPFOLD_RETURN_IF_ERROR(run.Continue(lane));
+  if (!run.busy() && !std::exchange(stepped.ended, true)) {
+    WARPFOLD_RETURN_IF_ERROR(CheckRoom(run.ReplyBytes()));
+    WARPFOLD_RETURN_IF_ERROR(run.End(lane));
+  }
+  if (run.busy()) return absl::OkStatus();
+
+  // Only a state comes in several pieces that are not empty.
+  WARPFOLD_ASSIGN_OR_RETURN(Reply piece, run.Read(lane, reply_bytes_));
+  piece.bytes = std::move(stepped.reply.bytes) + piece.bytes;
+  stepped.reply = std::move(piece);
+  // Only now is it known how long a state is, and which results need a mask of nulls.
+  return stepped.reply.arrays.empty() ? CheckRoom(SizeOf(stepped.reply)) : absl::OkStatus();
 }
 
 absl::Status InlineJob::CheckRoom(int64_t bytes) const {
-  const int64_t notes = 1 + std::ssize(grouped_) - static_cast<int64_t>(next_grouped_);
-  const int64_t room = reply_bytes_ - used_bytes_ - notes * kNoteBytes;
+  const int64_t room = reply_bytes_ - used_bytes_ - unsettled_ * kNoteBytes;
   if (bytes <= room) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       fmt::format("the results need {} bytes, but the reply has room for {} of its limit of {}: "

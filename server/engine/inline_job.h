@@ -1,4 +1,4 @@
-// Serves requests whose data is all at hand: a unary call, or a batch of them.
+// Serves requests that have no streamed input: a unary call, or a batch of them.
 
 #ifndef WARPFOLD_SERVER_ENGINE_INLINE_JOB_H_
 #define WARPFOLD_SERVER_ENGINE_INLINE_JOB_H_
@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <list>
 #include <memory>
 #include <span>
 #include <vector>
@@ -13,65 +14,91 @@
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
 #include "server/engine/reduction.h"
+#include "server/engine/reply.h"
 #include "server/engine/request.h"
+#include "server/engine/run.h"
 
 namespace warpfold::engine {
 
 // Add() each request, then Start(). The requests are independent: a bad one fails alone.
-// The whole-array requests run together. Then each grouped one is a step, so only one holds memory.
+//
+// Those that fit a state run together. Then the others run in steps, one after another, so only one
+// holds memory. Those that read files follow in the same way, in waves, so few files are open.
 class InlineJob final : private Work {
  public:
+  static constexpr int kWave = 64;
+
   class Caller {
    public:
     virtual ~Caller() = default;
 
+    // From any thread.
     virtual bool Cancelled() const = 0;
 
     // Called once, with an outcome for each request, or with the fault or cancellation that ended
-    // them all. It may destroy the job.
+    // them all. The job holds no memory, array or file by then. It may destroy the job.
     virtual void Complete(absl::StatusOr<std::vector<Outcome>> outcomes,
                           const Execution& execution) = 0;
   };
 
-  // A grouped request fails if its results would take the reply beyond `reply_bytes`.
-  explicit InlineJob(Caller& caller, int64_t reply_bytes = std::numeric_limits<int64_t>::max())
-      : caller_(caller), reply_bytes_(reply_bytes) {}
+  // A request fails if its groups, its state or the like would take the reply beyond `reply_bytes`.
+  InlineJob(Engine& engine, Caller& caller,
+            int64_t reply_bytes = std::numeric_limits<int64_t>::max())
+      : engine_(engine), caller_(caller), reply_bytes_(reply_bytes) {}
 
   // An error in place of a request becomes its outcome.
   void Add(absl::StatusOr<Request> request);
 
   // Completes on a lane's thread, or at once if every request was refused.
-  void Start(Engine& engine);
+  void Start() { Advance(); }
 
  private:
-  struct Accepted {
-    size_t index;  // In `outcomes_`.
+  // Each `index` is in `outcomes_`.
+  struct Unopened {
+    size_t index;
+    Request request;
+  };
+
+  struct Tasked {
+    size_t index;
     std::unique_ptr<Reduction> reduction;
+    Portion portion;
     core::State state;
   };
 
-  struct Grouped {
-    size_t index;  // In `outcomes_`.
-    std::unique_ptr<Reduction> reduction;
+  struct Stepped {
+    size_t index;
+    std::unique_ptr<Run> run;
+    bool admitted = false;
+    bool ended = false;
+    Reply reply = {.last = false};
   };
 
-  absl::Status Accept(Request request);
-  absl::Status RunNextGrouped(core::Lane& lane);
-  Outcome Run(core::Lane& lane, Reduction& reduction);
+  void Accept(size_t index, Request request);
+  void Conclude(const Tasked& tasked);
+  void Settle(size_t index, Outcome outcome);
+  void Advance();
+  void Complete(absl::StatusOr<std::vector<Outcome>> outcomes);
   absl::Status CheckRoom(int64_t bytes) const;
+
+  // Steps.
+  absl::Status OpenWave();
+  absl::Status StepFirst(core::Lane& lane);
+  absl::Status Proceed(core::Lane& lane, Stepped& stepped);
 
   std::span<const core::Task> tasks() const override { return tasks_; }
   bool Abandoned() const override { return caller_.Cancelled(); }
   void Done(const absl::Status& status, const Execution& execution) override;
 
+  Engine& engine_;
   Caller& caller_;
   const int64_t reply_bytes_;
-  Engine* engine_ = nullptr;
   std::vector<Outcome> outcomes_;
-  std::vector<Accepted> accepted_;
-  std::vector<core::Task> tasks_;  // One for each of `accepted_`.
-  std::vector<Grouped> grouped_;
-  size_t next_grouped_ = 0;
+  std::list<Unopened> unopened_;
+  std::vector<Tasked> tasked_;
+  std::vector<core::Task> tasks_;  // One for each of `tasked_`, while they run.
+  std::list<Stepped> stepped_;
+  int64_t unsettled_ = 0;
   int64_t used_bytes_ = 0;  // Of the reply, by the outcomes that are settled.
   Execution execution_;
 };

@@ -45,8 +45,15 @@ int64_t HostMemoryBytes(const fs::path& root) {
   return bytes;
 }
 
-int64_t DefaultMemoryBytes(const core::BackendInfo& backend) {
-  return backend.memory_bytes > 0 ? backend.memory_bytes / 5 * 4 : HostMemoryBytes() / 2;
+MemoryShares DivideMemory(const core::BackendInfo& backend, MemoryShares asked) {
+  const int64_t all =
+      backend.memory_bytes > 0 ? backend.memory_bytes / 5 * 4 : HostMemoryBytes() / 2;
+  const auto share = [all](int64_t own, int64_t other) {
+    if (own > 0) return own;
+    return other > 0 ? std::max(all - other, all / 10) : all / 2;
+  };
+  return {.requests = share(asked.requests, asked.store),
+          .store = share(asked.store, asked.requests)};
 }
 
 }  // namespace warpfold::engine

@@ -1,4 +1,4 @@
-// One checked request, and the tasks that its data makes.
+// One checked request: its plan, its arrays, and what is to become of its results.
 
 #ifndef WARPFOLD_SERVER_ENGINE_REDUCTION_H_
 #define WARPFOLD_SERVER_ENGINE_REDUCTION_H_
@@ -9,78 +9,46 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/core/backend.h"
+#include "kernels/core/state.h"
+#include "kernels/partial/part.h"
+#include "server/engine/engine.h"
+#include "server/engine/inputs.h"
+#include "server/engine/reply.h"
 #include "server/engine/request.h"
-#include "server/engine/shape.h"
+#include "server/engine/walk.h"
 
 namespace warpfold::engine {
 
-// The next run of elements, wherever each input comes from. The task has no state yet.
-struct Part {
-  core::Task task;
-  const std::byte* keys = nullptr;  // One for each row that the task touches.
-};
-
-// Walks the inputs, and any keys, from first element to last. Every failure is INVALID_ARGUMENT.
 // No call takes time in proportion to the data. Not thread-safe.
 class Reduction {
  public:
-  // On the heap, because states point at the plan.
-  static absl::StatusOr<std::unique_ptr<Reduction>> Create(Request request);
+  // On the heap, because states point at the plan. It may wait for a disk if ReadsFiles(request).
+  static absl::StatusOr<std::unique_ptr<Reduction>> Create(Engine& engine, Request request);
 
-  const core::Plan& plan() const { return plan_; }
-  const Shape& shape() const { return shape_; }
-  const std::optional<Grouping>& grouping() const { return grouping_; }
-  const RequestLimits& limits() const { return limits_; }
+  const Request& request() const { return request_; }
+  const Inputs& inputs() const { return inputs_; }
+  Walk& walk() { return walk_; }
+  const Walk& walk() const { return walk_; }
+  const core::Plan& plan() const { return part_ ? part_->plan().plan() : plan_; }
+  core::Query query() const;
 
-  // The number of axes that the keys have, if there are keys.
-  int key_rank() const { return index_shape_->rank(); }
+  // Whether one state serves it, so that its portions are tasks. If not, it takes a GroupedRun.
+  bool FitsState() const;
 
-  // Whether there are keys, and their rows hold no elements.
-  bool keys_have_empty_rows() const { return columns_ == 0; }
-
-  // The shape of the offsets, if there are offsets.
-  const Shape& offsets_shape() const { return *index_shape_; }
-
-  // Whether any input comes in chunks, keys and offsets included.
-  bool streamed() const;
-
-  // The part for the next chunk, with the matching range of any inline input. Streamed offsets are
-  // not its concern.
-  absl::StatusOr<Part> Next(const Chunk& chunk);
-
-  // The part that follows the last chunk: all the data if the chunks led through none of it, and
-  // otherwise empty.
-  absl::StatusOr<Part> Rest();
+  // The results, or the partial state, once `state` has taken in every portion.
+  Outcome Conclude(const core::State& state) const;
 
  private:
-  Reduction(core::Plan plan, Shape shape, const Request& request);
+  Reduction(Request request, Inputs inputs, core::Plan plan);
 
-  absl::Status CheckIndex();
-  bool values_streamed() const;
-
-  // With streamed keys: checks a chunk's against its `elements`, and returns how many it stands
-  // for.
-  absl::StatusOr<int64_t> MatchKeys(Bytes keys, int64_t elements);
-
-  Part Take(const Chunk& chunk, int64_t count);
-
+  const Request request_;
+  const Inputs inputs_;
   const core::Plan plan_;
-  Shape shape_;
-  const Input a_;
-  const std::optional<Input> b_;
-  const std::optional<Grouping> grouping_;
-  const RequestLimits limits_;
-  std::optional<Input> keys_;
-  std::optional<Input> offsets_;
-  std::optional<Shape> index_shape_;  // Of the keys or the offsets.
-  int64_t columns_ = 1;               // The elements that share a key.
-  int64_t position_ = 0;
-  int64_t keys_seen_ = 0;  // Counted if only the keys are streamed.
-  uint64_t last_key_ = 0;  // The bytes of the last key that was streamed.
+  Walk walk_;
+  std::optional<partial::Part> part_;  // If it FitsState(), and asks for that.
 };
 
-// The results of a whole-array reduction. Fails as State::Finalize() does.
-Outcome Finalize(const core::State& state);
+core::Task TaskFor(const Portion& portion, core::State* state);
 
 }  // namespace warpfold::engine
 

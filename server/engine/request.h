@@ -1,21 +1,20 @@
-// What a caller asks for, before any check, and what it gets back.
+// What a caller asks for, before any check.
 
 #ifndef WARPFOLD_SERVER_ENGINE_REQUEST_H_
 #define WARPFOLD_SERVER_ENGINE_REQUEST_H_
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
-#include "absl/status/statusor.h"
 #include "kernels/core/grouping.h"
-#include "kernels/core/outcome.h"
-#include "kernels/core/state.h"
+#include "kernels/core/plan.h"
+#include "kernels/partial/part.h"
 
 namespace warpfold::engine {
 
@@ -24,15 +23,21 @@ using Bytes = std::span<const std::byte>;
 enum class Source : uint8_t {
   kInline,    // In `Input::data`.
   kStreamed,  // In the chunks that follow.
+  kResident,  // In the array that has `Input::name`.
+  kFile,      // In the file whose path is `Input::name`.
 };
 
-// A view of the caller's memory. Its data must outlive the reduction.
+// A view of the caller's memory, which must outlive the job.
 struct Input {
-  core::DType dtype = core::DType::kF64;
-  // The first axis may be -1, for as many rows as the data holds. If absent, it is [-1].
+  std::optional<core::DType> dtype = core::DType::kF64;  // Only a resident array may lack it.
+  // The first axis may be -1, for as many rows as the data holds. If absent, it is a resident
+  // array's own, and otherwise [-1].
   std::optional<std::span<const int64_t>> shape;
   Source source = Source::kInline;
   Bytes data;
+  std::string_view name;
+  int64_t offset = 0;             // In a file.
+  std::optional<int64_t> length;  // If absent, what the shape needs, or the rest of the file.
 };
 
 struct ByOffsets {
@@ -44,7 +49,25 @@ struct ByKeys {
   std::optional<int64_t> groups;  // If absent, the largest key plus one.
 };
 
-using Grouping = std::variant<core::ByAxes, core::ByBlock, ByOffsets, ByKeys>;
+using Grouping = std::variant<core::Whole, core::ByAxes, core::ByBlock, ByOffsets, ByKeys>;
+
+// As a slice in Python.
+struct RowRange {
+  int64_t start = 0;
+  std::optional<int64_t> stop;
+};
+
+struct Filter {
+  Input values;
+  std::optional<core::Where::Bound> min;
+  std::optional<core::Where::Bound> max;
+};
+
+// Keeps the results as resident arrays.
+struct StoreAs {
+  std::vector<std::string> names;  // One for each operation.
+  double ttl_seconds = 0;          // 0 is no limit.
+};
 
 // The most axes that the kernels can take.
 inline constexpr int kMaxRank = 32;
@@ -59,34 +82,48 @@ struct Request {
   Input a;
   std::optional<Input> b;
   core::Options options;
-  std::optional<Grouping> grouping;
+  core::OrderOptions order;
+  Grouping grouping;
+  std::optional<RowRange> rows;
+  std::optional<Filter> where;
+  // At most one of these two.
+  std::optional<partial::Placement> partial;
+  std::optional<StoreAs> store;
   RequestLimits limits;
 };
 
 // The next elements of the streamed inputs.
 struct Chunk {
-  Bytes a;
+  Bytes a;  // Or the next bytes of an array that is put, or of states that merge.
   Bytes b;
   Bytes keys;     // One for each row that the elements touch.
   Bytes offsets;  // Before all the rest, in chunks of their own.
+  Bytes filter;   // As the keys.
 };
 
-// A run of one operation's values, in C order. A single value needs no allocation.
-struct Result {
-  core::Op op;
-  core::DType dtype;
-  std::vector<int64_t> shape;  // Of all the operation's values.
-  int64_t first = 0;
-  absl::InlinedVector<uint64_t, 1> values;  // As core::Result::bits.
-  absl::InlinedVector<core::Verdict, 1> verdicts;
-
-  bool HasNull() const {
-    return std::ranges::find(verdicts, core::Verdict::kNull) != verdicts.end();
-  }
+struct MergeRequest {
+  // At most one of these two.
+  bool keep_state = false;
+  std::optional<StoreAs> store;
+  RequestLimits limits;
 };
 
-// Results in the order of their operations, or why there are none.
-using Outcome = absl::StatusOr<std::vector<Result>>;
+// One step of an upload that is spread over several calls.
+struct Stripe {
+  enum class Kind : uint8_t { kData, kCommit, kAbort };
+
+  std::string upload;
+  Kind kind = Kind::kData;
+  int64_t offset = 0;  // Of the data in the array, in bytes.
+};
+
+struct PutRequest {
+  std::string name;
+  Input array;
+  double ttl_seconds = 0;
+  std::optional<Stripe> stripe;
+  RequestLimits limits;
+};
 
 }  // namespace warpfold::engine
 

@@ -7,38 +7,41 @@
 #include <functional>
 #include <numeric>
 
+#include "kernels/core/status_macros.h"
+
 namespace warpfold::engine {
 
-absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, Bytes data) {
+absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, int64_t bytes) {
   const core::DTypeInfo& type = core::Info(dtype);
-  if (data.size() % type.bytes != 0) {
+  if (bytes % type.bytes != 0) {
     return absl::InvalidArgumentError(
         fmt::format("{} has {} bytes, which is not a whole number of {} elements ({} bytes each)",
-                    name, data.size(), type.name, type.bytes));
+                    name, bytes, type.name, type.bytes));
   }
-  return std::ssize(data) / type.bytes;
+  return bytes / type.bytes;
 }
 
-absl::StatusOr<Shape> Shape::Of(std::string_view name, const Input& input, int max_rank) {
+absl::StatusOr<Shape> Shape::Of(std::string_view name, core::DType dtype,
+                                std::optional<std::span<const int64_t>> dims, int max_rank) {
   Shape shape;
-  if (input.shape) {
-    if (std::ssize(*input.shape) > max_rank) {
-      return absl::InvalidArgumentError(fmt::format("{} has {} axes; the limit is {} (--max-rank)",
-                                                    name, input.shape->size(), max_rank));
-    }
-    shape.dims_.assign(input.shape->begin(), input.shape->end());
-    if (absl::Status status = shape.Measure(name, input.dtype); !status.ok()) return status;
-  }
-  if (input.source == Source::kStreamed) return shape;
-
-  const absl::StatusOr<int64_t> count = CountElements(name, input.dtype, input.data);
-  if (!count.ok()) return count.status();
-  if (!shape.FilledBy(*count)) {
+  if (!dims) return shape;
+  if (std::ssize(*dims) > max_rank) {
     return absl::InvalidArgumentError(
-        fmt::format("{} has {} elements, but {}", name, *count, shape.Needs()));
+        fmt::format("{} has {} axes; the limit is {} (--max-rank)", name, dims->size(), max_rank));
   }
-  if (shape.open()) shape.dims_[0] = *count / shape.row_;
+  shape.dims_.assign(dims->begin(), dims->end());
+  WARPFOLD_RETURN_IF_ERROR(shape.Measure(name, dtype));
   return shape;
+}
+
+absl::Status Shape::Fill(std::string_view name, core::DType dtype, int64_t bytes) {
+  WARPFOLD_ASSIGN_OR_RETURN(const int64_t count, CountElements(name, dtype, bytes));
+  if (!FilledBy(count)) {
+    return absl::InvalidArgumentError(
+        fmt::format("{} has {} elements, but {}", name, count, Needs()));
+  }
+  if (open()) dims_[0] = count / row_;
+  return absl::OkStatus();
 }
 
 absl::Status Shape::Measure(std::string_view name, core::DType dtype) {
@@ -69,18 +72,24 @@ absl::StatusOr<Shape> Shape::Common(const Shape& a, const Shape& b) {
   return a.open() ? b : a;
 }
 
-absl::Status Shape::MatchKeys(const Shape& keys, core::DType dtype) {
-  const int first = open() || keys.open() ? 1 : 0;
-  if (keys.rank() < first || keys.rank() > rank() ||
-      !std::equal(keys.dims_.begin() + first, keys.dims_.end(), dims_.begin() + first)) {
+absl::Status Shape::MatchLeading(std::string_view noun, const Shape& leading, core::DType dtype) {
+  const int first = open() || leading.open() ? 1 : 0;
+  if (leading.rank() < first || leading.rank() > rank() ||
+      !std::equal(leading.dims_.begin() + first, leading.dims_.end(), dims_.begin() + first)) {
     return absl::InvalidArgumentError(
-        fmt::format("the keys must be shaped like the input's leading axes: the keys are {} and "
-                    "the input is {}",
-                    keys.Text(), Text()));
+        fmt::format("the {0}s must be shaped like the input's leading axes: the {0}s are {1} and "
+                    "the input is {2}",
+                    noun, leading.Text(), Text()));
   }
-  if (!open() || keys.open()) return absl::OkStatus();
-  dims_[0] = keys.dims_[0];
+  if (!open() || leading.open()) return absl::OkStatus();
+  dims_[0] = leading.dims_[0];
   return Measure("the input", dtype);
+}
+
+Shape Shape::WithRows(int64_t rows) const {
+  Shape shape = *this;
+  shape.dims_[0] = rows;
+  return shape;
 }
 
 Shape Shape::Leading(int rank) const {

@@ -4,6 +4,7 @@
 #define WARPFOLD_SERVER_ENGINE_SHAPE_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,26 +12,36 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "server/engine/request.h"
+#include "kernels/core/dtype.h"
+#include "kernels/core/grouping.h"
 
 namespace warpfold::engine {
 
-// The number of elements in `data`, which must be whole. `name` says whose data it is.
-absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, Bytes data);
+// The number of elements in that many bytes, which must be whole. `name` says whose data it is.
+absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, int64_t bytes);
 
 // A valid shape, whose size in bytes fits an int64_t. Its first axis may be open: as long as the
 // streamed data turns out to be.
 class Shape {
  public:
-  // Checks the input's shape against its data, if that is inline.
-  static absl::StatusOr<Shape> Of(std::string_view name, const Input& input, int max_rank);
+  // One open axis.
+  Shape() = default;
+
+  static absl::StatusOr<Shape> Of(std::string_view name, core::DType dtype,
+                                  std::optional<std::span<const int64_t>> dims, int max_rank);
+
+  // Checks the shape against the size of its data, which closes it.
+  absl::Status Fill(std::string_view name, core::DType dtype, int64_t bytes);
 
   // The shape that inputs a and b share. It is open only if both are.
   static absl::StatusOr<Shape> Common(const Shape& a, const Shape& b);
 
-  // Checks that keys of that shape match the leading axes. If only the keys' first axis is known,
-  // it closes this shape's.
-  absl::Status MatchKeys(const Shape& keys, core::DType dtype);
+  // Checks that keys or a filter of that shape match the leading axes. If only their first axis is
+  // known, it closes this shape's. `noun` is as in "key".
+  absl::Status MatchLeading(std::string_view noun, const Shape& leading, core::DType dtype);
+
+  // The same with this many rows, which are no more than it has.
+  Shape WithRows(int64_t rows) const;
 
   // The shape of the first `rank` axes, and the number of elements in the others.
   Shape Leading(int rank) const;
@@ -55,8 +66,6 @@ class Shape {
 
  private:
   static constexpr int64_t kOpen = core::kOpenExtent;
-
-  Shape() = default;
 
   absl::Status Measure(std::string_view name, core::DType dtype);
 

@@ -3,40 +3,71 @@
 #include <utility>
 
 #include "kernels/core/status_macros.h"
+#include "server/engine/delivery.h"
+#include "server/engine/grouped_run.h"
 
 namespace warpfold::engine {
 
-void StreamJob::Start(absl::StatusOr<Request> request) {
-  if (!request.ok()) return Fail(request.status());
-  absl::StatusOr<std::unique_ptr<Reduction>> reduction = Reduction::Create(*std::move(request));
-  if (!reduction.ok()) return Fail(reduction.status());
+StreamJob::StreamJob(Engine& engine, Caller& caller) : engine_(engine), caller_(caller) {
+  for (Slot& slot : slots_) {
+    slot.job = this;
+    free_.push_back(&slot);
+  }
+}
 
+void StreamJob::Start(Request request) {
   Lock lock(mutex_);
   if (stopped_) return;
-  reduction_ = *std::move(reduction);
-  for (int i = 0; i < kWindow; ++i) {
-    free_.push_back(&slots_.emplace_back(*this, i, reduction_->plan()));
+  if (ReadsFiles(request)) {
+    // Nothing is read until the step has ended.
+    return Enqueue(TakeFreeSlot(), [this, request = std::move(request)](core::Lane& /*lane*/) {
+      return Open(request);
+    });
   }
-  if (reduction_->grouping()) {
-    grouped_ = std::make_unique<GroupedRun>(engine_, *reduction_);
-    if (grouped_->AdmissionReadsData()) {
-      Enqueue(TakeFreeSlot(), [this](core::Lane& /*lane*/) { return grouped_->Admit(); });
-    } else if (const absl::Status status = grouped_->Admit(); !status.ok()) {
-      grouped_.reset();  // It has not touched the device.
-      Stop(status);
-    }
-  }
+  Begin(Reduction::Create(engine_, std::move(request)));
   Advance(std::move(lock));
+}
+
+void StreamJob::Start(std::unique_ptr<Run> run) {
+  Lock lock(mutex_);
+  if (stopped_) return;
+  Begin(std::move(run));
+  Advance(std::move(lock));
+}
+
+absl::Status StreamJob::Open(Request request) {
+  auto reduction = Reduction::Create(engine_, std::move(request));
+  const Lock lock(mutex_);
+  if (!stopped_) Begin(std::move(reduction));
+  return absl::OkStatus();
+}
+
+void StreamJob::Begin(absl::StatusOr<std::unique_ptr<Reduction>> reduction) {
+  if (!reduction.ok()) return Stop(reduction.status());
+  if (!(*reduction)->FitsState()) return Begin(NewGroupedRun(engine_, *std::move(reduction)));
+  reduction_ = *std::move(reduction);
+}
+
+void StreamJob::Begin(std::unique_ptr<Run> run) {
+  if (const absl::Status status = run->Admit(); !status.ok()) return Stop(status);
+  run_ = std::move(run);
+  stopped_ = !run_->takes_chunks();
+  // If Open() is running, its slot takes this up.
+  if (steps_.empty() && run_->busy()) Enqueue(TakeFreeSlot(), Continuation());
+}
+
+Step StreamJob::Continuation() {
+  return [this](core::Lane& lane) { return run_->Continue(lane); };
 }
 
 void StreamJob::Push(const Chunk& chunk) {
   Lock lock(mutex_);
   if (stopped_) return;
-  if (grouped_ != nullptr) {
-    Enqueue(*std::exchange(reading_, nullptr),
-            [this, chunk](core::Lane& lane) { return grouped_->Add(lane, chunk); });
+  if (reduction_ != nullptr) {
+    Submit(reduction_->walk().Next(chunk));
   } else {
-    Submit(reduction_->Next(chunk));
+    Enqueue(*std::exchange(reading_, nullptr),
+            [this, chunk](core::Lane& lane) { return run_->Add(lane, chunk); });
   }
   Advance(std::move(lock));
 }
@@ -45,11 +76,11 @@ void StreamJob::End() {
   Lock lock(mutex_);
   if (stopped_) return;
   stopped_ = true;
-  if (grouped_ != nullptr) {
-    Enqueue(*std::exchange(reading_, nullptr),
-            [this](core::Lane& lane) { return grouped_->Finish(lane); });
+  if (reduction_ != nullptr) {
+    Submit(reduction_->walk().Rest());  // Even if it is empty, so that a lane's thread finalizes.
   } else {
-    Submit(reduction_->Rest());  // Even if it is empty, so that a lane's thread finalizes.
+    Enqueue(*std::exchange(reading_, nullptr),
+            [this](core::Lane& lane) { return run_->End(lane); });
   }
   Advance(std::move(lock));
 }
@@ -77,32 +108,37 @@ void StreamJob::Written(const absl::Status& status) {
 
 void StreamJob::Release(Slot& slot, const absl::Status& status, const Execution& execution) {
   Lock lock(mutex_);
+  execution_.Add(execution);
+  if (!status.ok()) Stop(status);
+  if (status_.ok() && run_ != nullptr && run_->busy()) {
+    engine_.Submit(slot, Continuation());
+    return Advance(std::move(lock));
+  }
+
   --running_;
   free_.push_back(&slot);
-  execution_.Add(execution);
-  if (!status.ok()) {
-    Stop(status);
-  } else if (!slot.state.CheckNan().ok()) {
-    // An earlier chunk, still running, may hold an earlier NaN. Finalize() names the first.
-    stopped_ = true;
-  }
   if (!steps_.empty()) {
     steps_.pop_front();
     SubmitNextStep();
+  } else if (!reduction_->inputs().CheckFiles().ok() ||
+             (slot.state && !slot.state->CheckNan().ok())) {
+    // An earlier chunk, still running, may hold an earlier NaN. Concluding names the first.
+    stopped_ = true;
   }
   Advance(std::move(lock));
 }
 
-void StreamJob::Submit(const absl::StatusOr<Part>& part) {
-  if (!part.ok()) return Stop(part.status());
+void StreamJob::Submit(const absl::StatusOr<Portion>& portion) {
+  if (!portion.ok()) return Stop(portion.status());
   Slot& slot = *std::exchange(reading_, nullptr);
-  slot.task = part->task;
-  slot.task.state = &slot.state;
+  slot.task =
+      TaskFor(*portion, slot.state ? &*slot.state : &slot.state.emplace(reduction_->plan()));
   ++running_;
   engine_.Submit(slot);
 }
 
 void StreamJob::Enqueue(Slot& slot, Step step) {
+  slot.task = {};
   slot.step = std::move(step);
   ++running_;
   steps_.push_back(&slot);
@@ -131,25 +167,43 @@ void StreamJob::Stop(const absl::Status& status) {
   status_.Update(status);
 }
 
-void StreamJob::Advance(Lock lock) {
-  if (!stopped_) {
-    if (reading_ != nullptr || free_.empty()) return;
-    if (running_ == width_) {
-      if (!caller_.Widen()) return;
-      ++width_;
-    }
-    reading_ = &TakeFreeSlot();
-    // Under the lock, or another thread could complete the call and destroy the caller first.
-    caller_.Read(reading_->index);
-    return;
+void StreamJob::ReadAhead() {
+  if (reading_ != nullptr || free_.empty()) return;
+  if (running_ == width_) {
+    if (!caller_.Widen()) return;
+    ++width_;
   }
+  reading_ = &TakeFreeSlot();
+  // Under the lock, or another thread could complete the call and destroy the caller first.
+  caller_.Read(static_cast<int>(reading_ - slots_.data()));
+}
+
+void StreamJob::ConcludeStates() {
+  const std::unique_ptr<Reduction> reduction = std::move(reduction_);
+  if (!status_.ok()) return;
+  core::State total(reduction->plan());
+  for (const Slot& slot : slots_) {
+    if (slot.state) total.Merge(slot.state->words());
+  }
+  Outcome outcome = reduction->Conclude(total);
+  if (!outcome.ok()) return Stop(outcome.status());
+  if (const std::optional<StoreAs>& store = reduction->request().store) {
+    run_ = DeliverResults(engine_, Values::Of(outcome->results), store);
+  } else {
+    last_piece_ = *std::move(outcome);
+  }
+}
+
+void StreamJob::Advance(Lock lock) {
+  if (!stopped_) return ReadAhead();
   if (running_ > 0) return;
+  if (reduction_ != nullptr) ConcludeStates();
   if (status_.ok() && prepared_ && !writing_) {
     prepared_ = false;
     writing_ = true;
     caller_.Write();
   }
-  if (grouped_ != nullptr) {
+  if (run_ != nullptr) {
     if (!status_.ok()) {
       discarding_ = true;
       Enqueue(TakeFreeSlot(), [this](core::Lane& /*lane*/) { return Discard(); });
@@ -163,31 +217,23 @@ void StreamJob::Advance(Lock lock) {
   completed_ = true;
   lock.unlock();
   const Execution execution = execution_;
-  caller_.Complete(LastPiece(), execution);
+  caller_.Complete(status_.ok() ? Outcome(std::move(last_piece_)) : Outcome(status_), execution);
 }
 
 absl::Status StreamJob::ReadPiece(core::Lane& lane) {
-  WARPFOLD_ASSIGN_OR_RETURN(std::vector<Result> piece, grouped_->Read(lane, kPieceBytes));
-  if (grouped_->AllRead()) {
+  WARPFOLD_ASSIGN_OR_RETURN(Reply piece, run_->Read(lane, kPieceBytes));
+  if (piece.last) {
     last_piece_ = std::move(piece);
     return Discard();
   }
-  prepared_ = true;
-  return caller_.Prepare(piece);
+  prepared_ = !piece.empty();
+  return prepared_ ? caller_.Prepare(std::move(piece)) : absl::OkStatus();
 }
 
 // Freeing device memory may wait for the device, so it is a step like any other.
 absl::Status StreamJob::Discard() {
-  grouped_.reset();
+  run_.reset();
   return absl::OkStatus();
-}
-
-Outcome StreamJob::LastPiece() {
-  if (!status_.ok()) return status_;
-  if (reduction_->grouping()) return std::move(last_piece_);
-  core::State total(reduction_->plan());
-  for (const Slot& slot : slots_) total.Merge(slot.state.words());
-  return Finalize(total);
 }
 
 }  // namespace warpfold::engine

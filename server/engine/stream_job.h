@@ -1,30 +1,33 @@
-// Serves one request whose data arrives in chunks, in memory that does not grow with its length.
+// Serves one call whose data comes or goes in pieces, in buffers that do not grow with its length.
 
 #ifndef WARPFOLD_SERVER_ENGINE_STREAM_JOB_H_
 #define WARPFOLD_SERVER_ENGINE_STREAM_JOB_H_
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
-#include "server/engine/grouped_run.h"
 #include "server/engine/reduction.h"
+#include "server/engine/reply.h"
 #include "server/engine/request.h"
+#include "server/engine/run.h"
 
 namespace warpfold::engine {
 
 // The job pulls chunks into a window of slots. It reads into a free slot while lanes work on the
-// others, and stops reading when none is free, which slows the sender. Each slot has a state of its
-// own, so its chunks need no order and no lock; the states merge at the end.
+// others, and stops reading when none is free, which slows the sender. Where a state serves the
+// request, each slot has its own, so its chunks need no order and no lock; they merge at the end.
 //
-// A grouped request fills the same window, but its slots run in order, as steps. Its results then
-// leave in pieces: a lane reads the next one while the caller writes the last. Thread-safe.
+// Any other call is a Run. It fills the same window, but its slots go in order, as steps. Its reply
+// then leaves in pieces: a lane reads the next one while the caller writes the last. Thread-safe.
 class StreamJob {
  public:
   static constexpr int kWindow = 4;
@@ -34,6 +37,7 @@ class StreamJob {
    public:
     virtual ~Caller() = default;
 
+    // From any thread.
     virtual bool Cancelled() const = 0;
 
     // Asks for the next chunk. Answer with one of Push(), End() and Fail(), but not from inside
@@ -44,23 +48,24 @@ class StreamJob {
     // Without it, the job waits for a slot that it has used before.
     virtual bool Widen() { return true; }
 
-    // Makes a piece of the results ready to write. Called on a lane's thread, perhaps while the
-    // piece before is being written.
-    virtual absl::Status Prepare(std::span<const Result> piece) = 0;
+    // Makes a piece of the reply ready to write. Called on a lane's thread, perhaps while the piece
+    // before is being written.
+    virtual absl::Status Prepare(Reply piece) = 0;
 
     // Sends the prepared piece. Answer with Written(), but not from inside this call.
     virtual void Write() = 0;
 
-    // Called once, with the last piece of the results, when no lane holds a chunk, no piece is
-    // being written and the request's memory is free. No Read() follows. One may be unanswered; its
-    // answer is then ignored. It may destroy the job if no answer is on its way.
+    // Called once, with the last piece of the reply, when no lane holds a chunk, no piece is being
+    // written and the call holds no memory, array or file. No Read() follows. One may be
+    // unanswered; its answer is then ignored. It may destroy the job if no answer is on its way.
     virtual void Complete(Outcome outcome, const Execution& execution) = 0;
   };
 
-  StreamJob(Engine& engine, Caller& caller) : engine_(engine), caller_(caller) {}
+  StreamJob(Engine& engine, Caller& caller);
 
-  // Call once, first. An error in place of the request becomes the outcome.
-  void Start(absl::StatusOr<Request> request);
+  // Call one of these once, first, or else Fail().
+  void Start(Request request);
+  void Start(std::unique_ptr<Run> run);
 
   void Push(const Chunk& chunk);
   void End();
@@ -73,18 +78,14 @@ class StreamJob {
 
  private:
   struct Slot final : Work {
-    Slot(StreamJob& owner, int number, const core::Plan& plan)
-        : job(owner), index(number), state(plan) {}
-
     std::span<const core::Task> tasks() const override { return {&task, task.count > 0 ? 1U : 0U}; }
-    bool Abandoned() const override { return !job.discarding_ && job.caller_.Cancelled(); }
+    bool Abandoned() const override { return !job->discarding_ && job->caller_.Cancelled(); }
     void Done(const absl::Status& status, const Execution& execution) override {
-      job.Release(*this, status, execution);
+      job->Release(*this, status, execution);
     }
 
-    StreamJob& job;
-    const int index;
-    core::State state;
+    StreamJob* job = nullptr;
+    std::optional<core::State> state;  // Once it has had a task.
     core::Task task;
     Step step;  // While it waits for its turn.
   };
@@ -94,25 +95,28 @@ class StreamJob {
   void Release(Slot& slot, const absl::Status& status, const Execution& execution);
 
   // These need the lock.
-  void Submit(const absl::StatusOr<Part>& part);
+  void Begin(absl::StatusOr<std::unique_ptr<Reduction>> reduction);
+  void Begin(std::unique_ptr<Run> run);
+  void Submit(const absl::StatusOr<Portion>& portion);
   void Enqueue(Slot& slot, Step step);
   void SubmitNextStep();
   Slot& TakeFreeSlot();
   void Stop(const absl::Status& status);
+  void ReadAhead();
+  void ConcludeStates();
   void Advance(Lock lock);
 
   // Steps.
+  Step Continuation();
+  absl::Status Open(Request request);
   absl::Status ReadPiece(core::Lane& lane);
   absl::Status Discard();
-
-  Outcome LastPiece();
 
   Engine& engine_;
   Caller& caller_;
 
   std::mutex mutex_;
-  std::unique_ptr<Reduction> reduction_;
-  std::deque<Slot> slots_;
+  std::array<Slot, kWindow> slots_;
   std::vector<Slot*> free_;  // A stack, so that a slow sender reuses one warm buffer.
   Slot* reading_ = nullptr;
   int running_ = 0;
@@ -122,14 +126,15 @@ class StreamJob {
   absl::Status status_;
   Execution execution_;
 
-  // For a grouped request.
+  std::unique_ptr<Reduction> reduction_;  // If its chunks are tasks.
+
   std::deque<Slot*> steps_;  // The first is with the engine.
   bool writing_ = false;
   bool discarding_ = false;
   // Once the job has stopped, steps change these without the lock. Others wait until none runs.
-  std::unique_ptr<GroupedRun> grouped_;
+  std::unique_ptr<Run> run_;
   bool prepared_ = false;
-  std::vector<Result> last_piece_;
+  Reply last_piece_;
 };
 
 }  // namespace warpfold::engine

@@ -17,6 +17,11 @@ namespace {
 // A larger reply counts as in flight until it is written, since its caller may never read it.
 constexpr int64_t kSmallReplyBytes = 64 << 10;
 
+bool IsStreaming(Method method) {
+  return method == Method::kReduceStream || method == Method::kMerge ||
+         method == Method::kPutArray || method == Method::kGetArray;
+}
+
 class Allocator final : public grpc::ContextAllocator {
  public:
   explicit Allocator(Calls& calls) : calls_(calls) {}
@@ -54,10 +59,16 @@ absl::Status Call::Admit(Method method, int64_t bytes) {
   WARPFOLD_RETURN_IF_ERROR(calls_.closed_);
   if (method == Method::kGetServerInfo) return absl::OkStatus();  // A full server still answers.
   WARPFOLD_RETURN_IF_ERROR(CheckLoad());
-  WARPFOLD_RETURN_IF_ERROR(
-      Take(bytes, method == Method::kReduceStream ? Share::kStream : Share::kUnary));
+  WARPFOLD_RETURN_IF_ERROR(Take(bytes, IsStreaming(method) ? Share::kStream : Share::kUnary));
   Hold({.calls = 1, .bytes = bytes});
   return absl::OkStatus();
+}
+
+absl::Status Call::AdmitUnary(Method method, const grpc::ByteBuffer& request) {
+  const auto bytes = static_cast<int64_t>(request.Length());
+  absl::Status status = Admit(method, bytes);
+  CountReceived(bytes);
+  return status;
 }
 
 absl::Status Call::CheckLoad() const {

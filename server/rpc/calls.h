@@ -4,6 +4,7 @@
 #define WARPFOLD_SERVER_RPC_CALLS_H_
 
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
 
 #include <atomic>
 #include <chrono>
@@ -43,6 +44,9 @@ class Call final : public grpc::CallbackServerContext {
   // Call once, first. Checks the token and the limits, and claims `bytes`. Conclude() must follow,
   // whatever it returns.
   absl::Status Admit(Method method, int64_t bytes);
+
+  // The same for a call that has one message, which it claims and counts.
+  absl::Status AdmitUnary(Method method, const grpc::ByteBuffer& request);
 
   // Claims more bytes in flight.
   absl::Status Claim(int64_t bytes, Share share);

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -79,26 +80,33 @@ absl::StatusOr<engine::Input> DecodeInput(std::string_view name, const v1::Input
       input.source = engine::Source::kStreamed;
       break;
     case v1::Input::kResident:
+      input.source = engine::Source::kResident;
+      input.name = message.resident();
+      break;
     case v1::Input::kFile:
-      return absl::UnimplementedError(fmt::format("input {} is resident or a file", name));
+      input.source = engine::Source::kFile;
+      input.name = message.file().path();
+      input.offset = message.file().offset();
+      if (message.file().has_length()) input.length = message.file().length();
+      break;
     case v1::Input::SOURCE_NOT_SET:
-      return absl::InvalidArgumentError(
-          fmt::format("input {} is missing: set its data, floats, ints or streamed", name));
+      return absl::InvalidArgumentError(fmt::format(
+          "input {} is missing: set its data, floats, ints, streamed, resident or file", name));
   }
 
   const int stated = message.dtype();
   const std::optional<core::DType> dtype = stated == 0 ? listed : DataTypes().FromWire(stated);
-  if (!dtype) {
+  if (!dtype && (stated != 0 || !message.has_resident())) {
     return absl::InvalidArgumentError(
         stated == 0 ? fmt::format("input {} has no dtype", name)
                     : fmt::format("input {} has the unknown dtype {}", name, stated));
   }
-  if (listed && dtype != listed) {
+  if (listed && dtype && dtype != listed) {
     return absl::InvalidArgumentError(
         fmt::format("input {} has dtype {}, but its list of numbers is always {}", name,
                     core::Info(*dtype).name, core::Info(*listed).name));
   }
-  input.dtype = *dtype;
+  input.dtype = dtype;
   if (message.has_shape()) input.shape = View(message.shape().dims());
   return input;
 }
@@ -140,6 +148,62 @@ absl::StatusOr<engine::Grouping> DecodeGrouping(const v1::Grouping& message) {
   return absl::InvalidArgumentError("the grouping is empty: set its axes, block, offsets or keys");
 }
 
+absl::Status DecodeOptions(const v1::Options& message, engine::Request& request) {
+  WARPFOLD_ASSIGN_OR_RETURN(const core::NanPolicy nan, DecodeNanPolicy(message.nan_policy()));
+  request.options = {.nan = nan,
+                     .ddof = message.ddof(),
+                     .as_float = message.as_float(),
+                     .rtol = message.rtol(),
+                     .atol = message.atol(),
+                     .equal_nan = message.equal_nan()};
+  core::OrderOptions& order = request.order;
+  order.q.assign(message.q().begin(), message.q().end());
+  order.k = message.k();
+  if (message.has_bins()) order.bins = message.bins();
+  if (message.has_range()) order.range = core::Range{message.range().low(), message.range().high()};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<engine::Filter> DecodeFilter(const v1::Filter& message) {
+  engine::Filter filter;
+  WARPFOLD_ASSIGN_OR_RETURN(filter.values, DecodeInput("where", message.values()));
+  if (message.has_min()) filter.min = message.min();
+  if (message.has_int_min()) filter.min = message.int_min();
+  if (message.has_max()) filter.max = message.max();
+  if (message.has_int_max()) filter.max = message.int_max();
+  return filter;
+}
+
+engine::RowRange DecodeRows(const v1::RowRange& message) {
+  return {message.start(), message.has_stop() ? std::optional(message.stop()) : std::nullopt};
+}
+
+void DecodePartial(const v1::Partial& message, engine::Request& request) {
+  auto& placement = request.partial.emplace();
+  placement.origin.assign(message.origin().begin(), message.origin().end());
+  if (!message.has_global_shape()) return;
+  const auto& dims = message.global_shape().dims();
+  placement.global_shape.emplace(dims.begin(), dims.end());
+}
+
+absl::StatusOr<engine::StoreAs> DecodeStore(const v1::Store& message) {
+  if (message.names_size() > kMaxOperations) {
+    return absl::ResourceExhaustedError(fmt::format("there are {} names to store; the limit is {}",
+                                                    message.names_size(), kMaxOperations));
+  }
+  return engine::StoreAs{{message.names().begin(), message.names().end()}, message.ttl_seconds()};
+}
+
+absl::StatusOr<engine::Stripe> DecodeStripe(const v1::Stripe& message) {
+  using Kind = engine::Stripe::Kind;
+  if (message.step_case() == v1::Stripe::STEP_NOT_SET) {
+    return absl::InvalidArgumentError("the stripe has no step: set its offset, commit or abort");
+  }
+  engine::Stripe stripe = {.upload = message.upload(), .offset = message.offset()};
+  if (!message.has_offset()) stripe.kind = message.has_commit() ? Kind::kCommit : Kind::kAbort;
+  return stripe;
+}
+
 // Lengthens the list by `count` values, which the caller must set.
 template <typename T>
 T* Extend(google::protobuf::RepeatedField<T>& list, size_t count) {
@@ -170,26 +234,41 @@ absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message,
     request.ops.push_back(*op);
   }
 
-  const absl::StatusOr<engine::Input> a = DecodeInput("a", message.a());
-  if (!a.ok()) return a.status();
-  request.a = *a;
+  WARPFOLD_ASSIGN_OR_RETURN(request.a, DecodeInput("a", message.a()));
   if (message.has_b()) {
-    const absl::StatusOr<engine::Input> b = DecodeInput("b", message.b());
-    if (!b.ok()) return b.status();
-    request.b = *b;
+    WARPFOLD_ASSIGN_OR_RETURN(request.b, DecodeInput("b", message.b()));
   }
-
-  const v1::Options& options = message.options();
-  const absl::StatusOr<core::NanPolicy> nan = DecodeNanPolicy(options.nan_policy());
-  if (!nan.ok()) return nan.status();
-  request.options = {.nan = *nan,
-                     .ddof = options.ddof(),
-                     .as_float = options.as_float(),
-                     .rtol = options.rtol(),
-                     .atol = options.atol(),
-                     .equal_nan = options.equal_nan()};
+  WARPFOLD_RETURN_IF_ERROR(DecodeOptions(message.options(), request));
   if (message.has_grouping()) {
     WARPFOLD_ASSIGN_OR_RETURN(request.grouping, DecodeGrouping(message.grouping()));
+  }
+  if (message.has_rows()) request.rows = DecodeRows(message.rows());
+  if (message.has_where()) {
+    WARPFOLD_ASSIGN_OR_RETURN(request.where, DecodeFilter(message.where()));
+  }
+  if (message.has_partial()) DecodePartial(message.partial(), request);
+  if (message.has_store()) {
+    WARPFOLD_ASSIGN_OR_RETURN(request.store, DecodeStore(message.store()));
+  }
+  return request;
+}
+
+absl::StatusOr<engine::MergeRequest> Decode(const v1::MergeRequest::Header& message,
+                                            const engine::RequestLimits& limits) {
+  engine::MergeRequest request = {.keep_state = message.has_partial(), .limits = limits};
+  if (message.has_store()) {
+    WARPFOLD_ASSIGN_OR_RETURN(request.store, DecodeStore(message.store()));
+  }
+  return request;
+}
+
+absl::StatusOr<engine::PutRequest> Decode(const v1::PutArrayRequest::Header& message,
+                                          const engine::RequestLimits& limits) {
+  engine::PutRequest request = {
+      .name = message.name(), .ttl_seconds = message.ttl_seconds(), .limits = limits};
+  WARPFOLD_ASSIGN_OR_RETURN(request.array, DecodeInput("array", message.array()));
+  if (message.has_stripe()) {
+    WARPFOLD_ASSIGN_OR_RETURN(request.stripe, DecodeStripe(message.stripe()));
   }
   return request;
 }
@@ -198,39 +277,45 @@ engine::Chunk Decode(const v1::Chunk& message) {
   return {.a = std::as_bytes(View(message.a())),
           .b = std::as_bytes(View(message.b())),
           .keys = std::as_bytes(View(message.keys())),
-          .offsets = std::as_bytes(View(message.offsets()))};
+          .offsets = std::as_bytes(View(message.offsets())),
+          .filter = std::as_bytes(View(message.where()))};
 }
 
 v1::Operation Encode(core::Op op) { return Operations().ToWire(op); }
 
-void Encode(std::span<const engine::Result> results,
-            google::protobuf::RepeatedPtrField<v1::Result>& messages) {
-  for (const engine::Result& result : results) {
-    v1::Result& message = *messages.Add();
-    message.set_operation(Encode(result.op));
-    message.set_dtype(DataTypes().ToWire(result.dtype));
-    message.mutable_shape()->Add(result.shape.begin(), result.shape.end());
-    message.set_first(result.first);
-    const size_t count = result.values.size();
-    if (count == 0) continue;
-    switch (result.dtype) {
-      case core::DType::kF64:
-        CopyBits(result.values, *message.mutable_float_values());
-        break;
-      case core::DType::kU64:
-        CopyBits(result.values, *message.mutable_uint_values());
-        break;
-      case core::DType::kBool:
-        std::ranges::transform(result.values, Extend(*message.mutable_bool_values(), count),
-                               [](uint64_t bits) { return bits != 0; });
-        break;
-      default:
-        CopyBits(result.values, *message.mutable_int_values());
-    }
-    if (!result.HasNull()) continue;
-    std::ranges::transform(result.verdicts, Extend(*message.mutable_valid(), count),
-                           [](core::Verdict verdict) { return verdict != core::Verdict::kNull; });
+void Encode(const engine::Result& result, v1::Result& message) {
+  message.set_operation(Encode(result.op));
+  message.set_dtype(DataTypes().ToWire(result.dtype));
+  message.mutable_shape()->Add(result.shape.begin(), result.shape.end());
+  message.set_first(result.first);
+  const size_t count = result.values.size();
+  if (count == 0) return;
+  switch (result.dtype) {
+    case core::DType::kF64:
+      CopyBits(result.values, *message.mutable_float_values());
+      break;
+    case core::DType::kU64:
+      CopyBits(result.values, *message.mutable_uint_values());
+      break;
+    case core::DType::kBool:
+      std::ranges::transform(result.values, Extend(*message.mutable_bool_values(), count),
+                             [](uint64_t bits) { return bits != 0; });
+      break;
+    default:
+      CopyBits(result.values, *message.mutable_int_values());
   }
+  if (!result.HasNull()) return;
+  std::ranges::transform(result.verdicts, Extend(*message.mutable_valid(), count),
+                         [](core::Verdict verdict) { return verdict != core::Verdict::kNull; });
+}
+
+void Encode(const engine::ArrayInfo& info, v1::ArrayInfo& message) {
+  message.set_name(info.name);
+  message.set_dtype(DataTypes().ToWire(info.dtype));
+  message.mutable_shape()->Add(info.shape.begin(), info.shape.end());
+  message.set_bytes(info.bytes);
+  message.set_sorted_bytes(info.sorted_bytes);
+  message.set_ttl_seconds(info.ttl_seconds);
 }
 
 }  // namespace warpfold::rpc

@@ -18,7 +18,9 @@ using prometheus::Counter;
 using prometheus::Histogram;
 
 // In the order of the enum.
-constexpr auto kMethods = std::to_array({"Reduce", "ReduceBatch", "ReduceStream", "GetServerInfo"});
+constexpr auto kMethods =
+    std::to_array({"Reduce", "ReduceBatch", "ReduceStream", "Merge", "PutArray", "GetArray",
+                   "ListArrays", "DeleteArray", "GetServerInfo"});
 constexpr size_t kCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
 
 struct MethodSeries {
@@ -51,8 +53,8 @@ Metrics::Metrics(const engine::Engine& engine)
   auto& calls = counter("warpfold_calls_total", "Calls that have ended.");
   auto& seconds =
       histogram("warpfold_call_seconds", "Time from a call's arrival to its last reply.");
-  auto& received = counter("warpfold_received_bytes_total", "Bytes of the messages of reductions.");
-  auto& sent = counter("warpfold_sent_bytes_total", "Bytes of the replies to reductions.");
+  auto& received = counter("warpfold_received_bytes_total", "Bytes of the messages of calls.");
+  auto& sent = counter("warpfold_sent_bytes_total", "Bytes of the replies to calls.");
   const Histogram::BucketBoundaries times = {1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03,
                                              0.1,  0.3,  1,    3,    10,   30,   100};
   for (size_t i = 0; i < kMethods.size(); ++i) {
@@ -108,16 +110,20 @@ std::string Metrics::Render(const Usage& usage, bool serving) const {
   gauge("warpfold_info", "The server's version and back end.", 1).label = {
       {.name = "backend", .value = backend.name}, {.name = "version", .value = kVersion}};
   gauge("warpfold_serving", "1 while the server takes calls.", serving ? 1 : 0);
-  gauge("warpfold_active_calls", "Reducing calls that are open.", usage.calls);
+  gauge("warpfold_active_calls", "Calls that are open.", usage.calls);
   gauge("warpfold_bytes_in_flight", "Bytes held or reserved for messages.", usage.bytes);
   gauge("warpfold_queue_depth", "Calls and chunks that wait for a stream.", engine_.queued());
   gauge("warpfold_streams", "Streams in the pool.", engine_.lanes());
   gauge("warpfold_busy_streams", "Streams that are running work.", engine_.busy());
   gauge("warpfold_pinned_bytes", "Pinned memory of all streams.",
         engine_.lanes() * backend.pinned_bytes_per_lane);
-  gauge("warpfold_memory_limit_bytes", "Memory for grouped requests.", engine_.budget().limit());
-  gauge("warpfold_memory_leased_bytes", "Memory that grouped requests hold.",
-        engine_.budget().used());
+  gauge("warpfold_memory_limit_bytes", "Memory for requests.", engine_.budget().limit());
+  gauge("warpfold_memory_leased_bytes", "Memory that requests hold.", engine_.budget().used());
+  const engine::ArrayStore& store = engine_.store();
+  gauge("warpfold_store_limit_bytes", "The quota of the resident arrays.", store.options().bytes);
+  gauge("warpfold_store_used_bytes", "How much of the quota is in use.", store.used_bytes());
+  gauge("warpfold_store_arrays", "Resident arrays.", store.size());
+  gauge("warpfold_store_uploads", "Striped uploads under way.", engine_.uploads().size());
   gauge("warpfold_device_memory_bytes", "The GPU's memory.", backend.memory_bytes);
   gauge("warpfold_device_memory_used_bytes", "The GPU's memory in use, by any process.",
         engine_.device_bytes_in_use());

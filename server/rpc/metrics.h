@@ -13,7 +13,17 @@
 
 namespace warpfold::rpc {
 
-enum class Method : uint8_t { kReduce, kReduceBatch, kReduceStream, kGetServerInfo };
+enum class Method : uint8_t {
+  kReduce,
+  kReduceBatch,
+  kReduceStream,
+  kMerge,
+  kPutArray,
+  kGetArray,
+  kListArrays,
+  kDeleteArray,
+  kGetServerInfo,
+};
 
 // What the open calls hold.
 struct Usage {

@@ -3,11 +3,10 @@
 
 #include "server/rpc/service.h"
 
-#include <fmt/format.h>
 #include <google/protobuf/arena.h>
 
 #include <array>
-#include <random>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,10 +26,7 @@ namespace {
 
 using google::protobuf::Arena;
 
-std::string NewInstanceName() {
-  std::random_device entropy;
-  return fmt::format("{:016x}", std::uniform_int_distribution<uint64_t>()(entropy));
-}
+constexpr size_t kArraysInPage = 1000;
 
 // How Reduce and ReduceBatch differ.
 
@@ -49,18 +45,18 @@ absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits,
   return absl::OkStatus();
 }
 
-absl::Status AddOutcomes(std::span<const engine::Outcome> outcomes, v1::ReduceResponse& response) {
-  const engine::Outcome& outcome = outcomes.front();
-  if (outcome.ok()) Encode(*outcome, *response.mutable_results());
-  return outcome.status();
+absl::Status AddOutcomes(std::span<engine::Outcome> outcomes, v1::ReduceResponse& response) {
+  engine::Outcome& outcome = outcomes.front();
+  if (!outcome.ok()) return outcome.status();
+  Encode(*std::move(outcome), response);
+  return absl::OkStatus();
 }
 
-absl::Status AddOutcomes(std::span<const engine::Outcome> outcomes,
-                         v1::ReduceBatchResponse& response) {
-  for (const engine::Outcome& outcome : outcomes) {
+absl::Status AddOutcomes(std::span<engine::Outcome> outcomes, v1::ReduceBatchResponse& response) {
+  for (engine::Outcome& outcome : outcomes) {
     v1::ReduceBatchResponse::Outcome& message = *response.add_outcomes();
     if (outcome.ok()) {
-      Encode(*outcome, *message.mutable_results());
+      Encode(*std::move(outcome), message);
     } else {
       message.set_code(static_cast<int>(outcome.status().code()));
       message.set_message(std::string(outcome.status().message()));
@@ -92,12 +88,10 @@ class UnaryCall final : private engine::InlineJob::Caller {
   }
 
   void Accept(const grpc::ByteBuffer& bytes) {
-    const auto size = static_cast<int64_t>(bytes.Length());
-    absl::Status status = call_.Admit(kMethod, size);
-    call_.CountReceived(size);
+    absl::Status status = call_.AdmitUnary(kMethod, bytes);
     if (status.ok()) status = AddRequests(bytes, host_.limits, NewMessage<Request>(), job_);
     if (!status.ok()) return Finish(status, {});
-    job_.Start(host_.engine);
+    job_.Start();
   }
 
   bool Cancelled() const override { return call_.IsCancelled(); }
@@ -123,18 +117,83 @@ class UnaryCall final : private engine::InlineJob::Caller {
   grpc::ByteBuffer& reply_;
   alignas(std::max_align_t) std::array<char, 2048> first_block_;  // Enough for a small call.
   Arena arena_{first_block_.data(), first_block_.size()};
-  engine::InlineJob job_{*this, kMaxMessageBytes};
+  engine::InlineJob job_{host_.engine, *this, kMaxMessageBytes};
+};
+
+// How ListArrays and DeleteArray differ.
+
+absl::Status Answer(engine::ArrayStore& store, const v1::ListArraysRequest& request,
+                    v1::ListArraysResponse& response) {
+  const auto page = store.List(request.prefix(), request.page_token(), kArraysInPage);
+  for (const engine::ArrayInfo& info : page.arrays) Encode(info, *response.add_arrays());
+  if (page.more) response.set_next_page_token(page.arrays.back().name);
+  response.set_used_bytes(store.used_bytes());
+  return absl::OkStatus();
+}
+
+absl::Status Answer(engine::ArrayStore& store, const v1::DeleteArrayRequest& request,
+                    v1::DeleteArrayResponse& /*response*/) {
+  return store.Delete(request.name());
+}
+
+// A call of ListArrays or DeleteArray. Either may free an array, which may wait for the device, so
+// a lane's thread answers. It deletes itself when it finishes.
+template <Method kMethod, typename Request, typename Response>
+class StoreCall final : private engine::Work {
+ public:
+  static grpc::ServerUnaryReactor* Start(const Host& host, Call& call,
+                                         const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) {
+    grpc::ServerUnaryReactor* reactor = call.DefaultReactor();
+    (new StoreCall(host.engine, call, *reactor, reply))->Accept(request);
+    return reactor;
+  }
+
+ private:
+  StoreCall(engine::Engine& engine, Call& call, grpc::ServerUnaryReactor& reactor,
+            grpc::ByteBuffer& reply)
+      : engine_(engine), call_(call), reactor_(reactor), reply_(reply) {}
+
+  void Accept(const grpc::ByteBuffer& bytes) {
+    absl::Status status = call_.AdmitUnary(kMethod, bytes);
+    if (status.ok()) status = Merge(bytes, request_);
+    if (!status.ok()) return Done(status, {});
+    engine_.Submit(*this);
+  }
+
+  std::span<const core::Task> tasks() const override { return {}; }
+  bool Abandoned() const override { return call_.IsCancelled(); }
+
+  void Done(const absl::Status& status, const engine::Execution& /*execution*/) override {
+    const absl::Status answered = status.ok() ? Reply() : status;
+    reactor_.Finish(call_.Conclude(answered, {}, static_cast<int64_t>(reply_.Length())));
+    delete this;
+  }
+
+  absl::Status Reply() {
+    Response response;
+    WARPFOLD_RETURN_IF_ERROR(Answer(engine_.store(), request_, response));
+    response.set_instance(engine_.instance());
+    return Serialize(response, reply_);
+  }
+
+  engine::Engine& engine_;
+  Call& call_;
+  grpc::ServerUnaryReactor& reactor_;
+  grpc::ByteBuffer& reply_;
+  Request request_;
 };
 
 using Generated = v1::ReductionService;
+using WithReductions = Generated::WithRawCallbackMethod_Reduce<
+    Generated::WithRawCallbackMethod_ReduceBatch<Generated::WithRawCallbackMethod_ReduceStream<
+        Generated::WithRawCallbackMethod_Merge<Generated::Service>>>>;
+using WithArrays = Generated::WithRawCallbackMethod_PutArray<
+    Generated::WithRawCallbackMethod_GetArray<Generated::WithRawCallbackMethod_ListArrays<
+        Generated::WithRawCallbackMethod_DeleteArray<WithReductions>>>>;
 
-class Service final
-    : public Generated::WithRawCallbackMethod_Reduce<Generated::WithRawCallbackMethod_ReduceBatch<
-          Generated::WithRawCallbackMethod_ReduceStream<
-              Generated::WithCallbackMethod_GetServerInfo<Generated::Service>>>> {
+class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithArrays> {
  public:
-  Service(engine::Engine& engine, const Limits& limits)
-      : host_{engine, limits, NewInstanceName()} {}
+  Service(engine::Engine& engine, const Limits& limits) : host_{engine, limits} {}
 
   grpc::ServerUnaryReactor* Reduce(grpc::CallbackServerContext* context,
                                    const grpc::ByteBuffer* request,
@@ -150,8 +209,35 @@ class Service final
         host_, Call::Of(context), *request, *reply);
   }
 
-  StreamReactor* ReduceStream(grpc::CallbackServerContext* context) override {
-    return StartStreamCall(host_, Call::Of(context));
+  BidiReactor* ReduceStream(grpc::CallbackServerContext* context) override {
+    return StartBidiCall(host_, Call::Of(context), Method::kReduceStream);
+  }
+
+  BidiReactor* Merge(grpc::CallbackServerContext* context) override {
+    return StartBidiCall(host_, Call::Of(context), Method::kMerge);
+  }
+
+  ReadReactor* PutArray(grpc::CallbackServerContext* context, grpc::ByteBuffer* reply) override {
+    return StartPutCall(host_, Call::Of(context), *reply);
+  }
+
+  WriteReactor* GetArray(grpc::CallbackServerContext* context,
+                         const grpc::ByteBuffer* request) override {
+    return StartGetCall(host_, Call::Of(context), *request);
+  }
+
+  grpc::ServerUnaryReactor* ListArrays(grpc::CallbackServerContext* context,
+                                       const grpc::ByteBuffer* request,
+                                       grpc::ByteBuffer* reply) override {
+    return StoreCall<Method::kListArrays, v1::ListArraysRequest, v1::ListArraysResponse>::Start(
+        host_, Call::Of(context), *request, *reply);
+  }
+
+  grpc::ServerUnaryReactor* DeleteArray(grpc::CallbackServerContext* context,
+                                        const grpc::ByteBuffer* request,
+                                        grpc::ByteBuffer* reply) override {
+    return StoreCall<Method::kDeleteArray, v1::DeleteArrayRequest, v1::DeleteArrayResponse>::Start(
+        host_, Call::Of(context), *request, *reply);
   }
 
   grpc::ServerUnaryReactor* GetServerInfo(grpc::CallbackServerContext* context,
@@ -169,11 +255,12 @@ class Service final
   void Describe(v1::GetServerInfoResponse* info) const {
     const core::BackendInfo& backend = host_.engine.backend();
     info->set_version(kVersion);
-    info->set_instance(host_.instance);
+    info->set_instance(host_.engine.instance());
     info->set_backend(backend.name);
     info->set_device(backend.device);
     info->set_device_memory_bytes(backend.memory_bytes);
     for (const core::OpInfo& row : core::kOps) info->add_operations(Encode(row.op));
+    info->set_reads_files(!host_.engine.data_roots().empty());
 
     v1::Limits& limits = *info->mutable_limits();
     limits.set_max_message_bytes(kMaxMessageBytes);
@@ -187,6 +274,8 @@ class Service final
     limits.set_max_bytes_in_flight(host_.limits.max_bytes_in_flight);
     limits.set_max_groups(host_.limits.request.max_groups);
     limits.set_idle_seconds(std::chrono::duration<double>(host_.limits.idle).count());
+    limits.set_store_bytes(host_.engine.store().options().bytes);
+    limits.set_max_arrays(host_.engine.store().options().max_arrays);
   }
 
   const Host host_;

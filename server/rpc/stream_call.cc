@@ -5,12 +5,11 @@
 
 #include "server/rpc/stream_call.h"
 
-#include <array>
-#include <span>
+#include <memory>
+#include <utility>
 
 #include "server/engine/stream_job.h"
-#include "server/rpc/codec.h"
-#include "server/rpc/wire.h"
+#include "server/rpc/protocols.h"
 
 namespace warpfold::rpc {
 namespace {
@@ -19,111 +18,172 @@ absl::Status Cancellation() { return absl::CancelledError("the call was cancelle
 
 int64_t SizeOf(const grpc::ByteBuffer& bytes) { return static_cast<int64_t>(bytes.Length()); }
 
-class StreamCall final : public StreamReactor, private engine::StreamJob::Caller {
+// What the three kinds of reactor share.
+class StreamCall : private engine::StreamJob::Caller {
  public:
-  StreamCall(const Host& host, Call& call) : host_(host), call_(call), job_(host.engine, *this) {
-    const absl::Status admitted = call.Admit(Method::kReduceStream, kMaxMessageBytes);
-    if (admitted.ok()) {
-      ReadInto(header_);
-    } else {
-      job_.Fail(admitted);
-    }
+  StreamCall(const Host& host, Call& call, Method method)
+      : call_(call),
+        method_(method),
+        protocol_(Protocol::For(method, host)),
+        job_(host.engine, *this) {}
+
+  // `request` is given if the method has only one.
+  void Begin(const grpc::ByteBuffer* request = nullptr) {
+    const absl::Status admitted = call_.Admit(method_, kMaxMessageBytes);
+    if (!admitted.ok()) return job_.Fail(admitted);
+    if (request == nullptr) return Read(kHeader);
+    received_ = *request;
+    Received(true);
   }
 
- private:
-  void OnReadDone(bool ok) override {
+ protected:
+  void Received(bool ok) {
     call_.StopWaiting();
-    if (!ok) return OnEnd();
-    v1::ReduceStreamRequest& message = *reading_;
-    const int64_t size = SizeOf(received_);
-    call_.CountReceived(size);
-    const absl::Status parsed = ParsePart(received_, message);
-    received_.Clear();
-    if (!parsed.ok()) return job_.Fail(parsed);
-
-    if (&message == &header_) {
-      OnHeader(size);
-    } else if (message.has_chunk()) {
-      job_.Push(Decode(message.chunk()));
+    if (!ok) return Ended();
+    grpc::ByteBuffer bytes;
+    bytes.Swap(&received_);  // The job may ask for the next message at any time.
+    call_.CountReceived(SizeOf(bytes));
+    if (slot_ == kHeader) {
+      absl::Status status = call_.Claim(SizeOf(bytes), Share::kStream);
+      if (status.ok()) status = protocol_->Start(bytes, job_);
+      if (!status.ok()) job_.Fail(status);
+    } else if (const auto chunk = protocol_->Parse(bytes, slot_); chunk.ok()) {
+      bytes.Clear();
+      job_.Push(*chunk);
     } else {
-      Refuse(message.has_header() ? "the stream has a second header"
-                                  : "a message of the stream has neither a header nor a chunk");
+      job_.Fail(chunk.status());
     }
   }
 
-  void OnHeader(int64_t size) {
-    if (!header_.has_header()) return Refuse("the stream's first message must be a header");
-    const absl::Status claimed = call_.Claim(size, Share::kStream);
-    if (!claimed.ok()) return job_.Fail(claimed);
-    job_.Start(Decode(header_.header(), host_.limits.request));
-  }
-
-  void OnEnd() {
-    if (Cancelled()) return job_.Fail(Cancellation());
-    if (reading_ == &header_) return Refuse("the stream ended before its header");
-    job_.End();
-  }
-
-  void OnWriteDone(bool ok) override {
+  void Sent(bool ok) {
     call_.StopWaiting();
     job_.Written(ok ? absl::OkStatus() : Cancellation());
   }
 
   // A write into a full socket can outlast the call, and the request's memory should not.
-  void OnCancel() override { job_.Abort(Cancellation()); }
+  void Cancel() { job_.Abort(Cancellation()); }
 
-  void OnDone() override { delete this; }
+ private:
+  static constexpr int kHeader = -1;
 
-  void Refuse(const char* why) { job_.Fail(absl::InvalidArgumentError(why)); }
+  // A job never asks its method for a direction that it lacks.
+  virtual void Receive(grpc::ByteBuffer& /*bytes*/) {}
+  virtual void Send(const grpc::ByteBuffer& /*bytes*/) {}
 
-  void ReadInto(v1::ReduceStreamRequest& message) {
-    reading_ = &message;
-    call_.StartWaiting();
-    StartRead(&received_);
+  // `last` is null if the call has failed.
+  virtual void Close(grpc::ByteBuffer* last, const grpc::Status& status) = 0;
+
+  void Ended() {
+    if (Cancelled()) return job_.Fail(Cancellation());
+    if (slot_ != kHeader) return job_.End();
+    job_.Fail(absl::InvalidArgumentError("the stream ended before its header"));
   }
 
   bool Cancelled() const override { return call_.IsCancelled(); }
 
-  void Read(int slot) override { ReadInto(window_[slot]); }
+  void Read(int slot) override {
+    slot_ = slot;
+    call_.StartWaiting();
+    Receive(received_);
+  }
 
   bool Widen() override { return call_.Claim(kMaxMessageBytes, Share::kReadAhead).ok(); }
 
-  absl::Status Prepare(std::span<const engine::Result> piece) override {
-    v1::ReduceStreamResponse response;
-    Encode(piece, *response.mutable_results());
-    return Serialize(response, prepared_);
+  absl::Status Prepare(engine::Reply piece) override {
+    return protocol_->Serialize(std::move(piece), nullptr, prepared_);
   }
 
   void Write() override {
     reply_.Swap(&prepared_);
     call_.CountSent(SizeOf(reply_));
     call_.StartWaiting();
-    StartWrite(&reply_);
+    Send(reply_);
   }
 
   void Complete(engine::Outcome outcome, const engine::Execution& execution) override {
-    if (!outcome.ok()) return Finish(call_.Conclude(outcome.status(), execution));
-    v1::ReduceStreamResponse response;
-    Encode(*outcome, *response.mutable_results());
-    host_.Describe(execution, *response.mutable_execution());
-    const absl::Status status = Serialize(response, reply_);
-    if (!status.ok()) return Finish(call_.Conclude(status, execution));
-    StartWriteAndFinish(&reply_, {}, call_.Conclude(status, execution, SizeOf(reply_)));
+    const absl::Status status = outcome.ok()
+                                    ? protocol_->Serialize(*std::move(outcome), &execution, reply_)
+                                    : outcome.status();
+    if (!status.ok()) return Close(nullptr, call_.Conclude(status, execution));
+    Close(&reply_, call_.Conclude(status, execution, SizeOf(reply_)));
   }
 
-  const Host& host_;
   Call& call_;
+  const Method method_;
+  const std::unique_ptr<Protocol> protocol_;
   grpc::ByteBuffer received_;
   grpc::ByteBuffer prepared_;
   grpc::ByteBuffer reply_;
-  v1::ReduceStreamRequest header_;  // It holds the data of any inline input.
-  std::array<v1::ReduceStreamRequest, engine::StreamJob::kWindow> window_;
-  v1::ReduceStreamRequest* reading_ = &header_;
+  int slot_ = kHeader;  // What is being read.
   engine::StreamJob job_;
+};
+
+// For a method whose replies are a stream.
+template <typename Reactor>
+class Writing : public Reactor, public StreamCall {
+ public:
+  using StreamCall::StreamCall;
+
+ private:
+  void OnWriteDone(bool ok) override { Sent(ok); }
+  void OnCancel() override { Cancel(); }
+  void OnDone() override { delete this; }
+
+  void Send(const grpc::ByteBuffer& bytes) override { this->StartWrite(&bytes); }
+
+  void Close(grpc::ByteBuffer* last, const grpc::Status& status) override {
+    if (last == nullptr) return this->Finish(status);
+    this->StartWriteAndFinish(last, {}, status);
+  }
+};
+
+class BidiCall final : public Writing<BidiReactor> {
+ public:
+  using Writing::Writing;
+
+ private:
+  void OnReadDone(bool ok) override { Received(ok); }
+  void Receive(grpc::ByteBuffer& bytes) override { StartRead(&bytes); }
+};
+
+class PutCall final : public ReadReactor, public StreamCall {
+ public:
+  PutCall(const Host& host, Call& call, grpc::ByteBuffer& response)
+      : StreamCall(host, call, Method::kPutArray), response_(response) {}
+
+ private:
+  void OnReadDone(bool ok) override { Received(ok); }
+  void OnCancel() override { Cancel(); }
+  void OnDone() override { delete this; }
+
+  void Receive(grpc::ByteBuffer& bytes) override { StartRead(&bytes); }
+
+  void Close(grpc::ByteBuffer* last, const grpc::Status& status) override {
+    if (last != nullptr) response_.Swap(last);
+    Finish(status);
+  }
+
+  grpc::ByteBuffer& response_;
 };
 
 }  // namespace
 
-StreamReactor* StartStreamCall(const Host& host, Call& call) { return new StreamCall(host, call); }
+BidiReactor* StartBidiCall(const Host& host, Call& call, Method method) {
+  auto* const reactor = new BidiCall(host, call, method);
+  reactor->Begin();
+  return reactor;
+}
+
+ReadReactor* StartPutCall(const Host& host, Call& call, grpc::ByteBuffer& reply) {
+  auto* const reactor = new PutCall(host, call, reply);
+  reactor->Begin();
+  return reactor;
+}
+
+WriteReactor* StartGetCall(const Host& host, Call& call, const grpc::ByteBuffer& request) {
+  auto* const reactor = new Writing<WriteReactor>(host, call, Method::kGetArray);
+  reactor->Begin(&request);
+  return reactor;
+}
 
 }  // namespace warpfold::rpc

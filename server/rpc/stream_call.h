@@ -1,4 +1,4 @@
-// A call of ReduceStream.
+// The calls of the streaming methods. Each reactor deletes itself when its call is done.
 
 #ifndef WARPFOLD_SERVER_RPC_STREAM_CALL_H_
 #define WARPFOLD_SERVER_RPC_STREAM_CALL_H_
@@ -8,13 +8,19 @@
 
 #include "server/rpc/calls.h"
 #include "server/rpc/host.h"
+#include "server/rpc/metrics.h"
 
 namespace warpfold::rpc {
 
-using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+using BidiReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+using ReadReactor = grpc::ServerReadReactor<grpc::ByteBuffer>;
+using WriteReactor = grpc::ServerWriteReactor<grpc::ByteBuffer>;
 
-// The reactor deletes itself when the call is done.
-StreamReactor* StartStreamCall(const Host& host, Call& call);
+// Of ReduceStream or Merge.
+BidiReactor* StartBidiCall(const Host& host, Call& call, Method method);
+
+ReadReactor* StartPutCall(const Host& host, Call& call, grpc::ByteBuffer& reply);
+WriteReactor* StartGetCall(const Host& host, Call& call, const grpc::ByteBuffer& request);
 
 }  // namespace warpfold::rpc
 

@@ -32,7 +32,7 @@ int CountRequests(grpc::ByteBuffer& bytes) {
 
 size_t Capacity(const v1::Chunk& chunk) {
   return chunk.a().capacity() + chunk.b().capacity() + chunk.keys().capacity() +
-         chunk.offsets().capacity();
+         chunk.offsets().capacity() + chunk.where().capacity();
 }
 
 }  // namespace
@@ -70,6 +70,11 @@ absl::Status ParsePart(grpc::ByteBuffer& bytes, v1::ReduceStreamRequest& message
     old->Clear();
     message.set_allocated_chunk(old.release());
   }
+  return Merge(bytes, message);
+}
+
+absl::Status ParsePart(grpc::ByteBuffer& bytes, Message& message) {
+  message.Clear();
   return Merge(bytes, message);
 }
 

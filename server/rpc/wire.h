@@ -1,6 +1,6 @@
 // gRPC's bytes to messages, and back. None of it needs a connection.
 //
-// The reducing methods take raw bytes and parse them here. Left to gRPC, a malformed message in a
+// The methods take raw bytes and parse them here. Left to gRPC, a malformed message in a
 // stream looks like its end, which would give a wrong answer where the length is open.
 
 #ifndef WARPFOLD_SERVER_RPC_WIRE_H_
@@ -22,6 +22,7 @@ absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatc
 
 // Replaces `message` with the next one of a stream, in the same buffers if it can.
 absl::Status ParsePart(grpc::ByteBuffer& bytes, v1::ReduceStreamRequest& message);
+absl::Status ParsePart(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 
 // Fails with RESOURCE_EXHAUSTED beyond kMaxMessageBytes.
 absl::Status Serialize(const google::protobuf::Message& message, grpc::ByteBuffer& bytes);

@@ -16,8 +16,8 @@ warpfold_target(faulty_server)
 target_link_libraries(faulty_server PRIVATE warpfold_program warpfold_gated_backend warpfold_cpu)
 
 warpfold_test(engine_test
-  SOURCES engine_test.cc
-  LIBRARIES warpfold_engine warpfold_gated_backend warpfold_backends)
+  SOURCES engine_fixture.cc engine_test.cc
+  LIBRARIES warpfold_engine warpfold_gated_backend warpfold_test_backends)
 
 warpfold_test(server_test
   SOURCES faults_test.cc grouped_limits_test.cc grouped_test.cc limits_test.cc listening_test.cc
@@ -27,4 +27,5 @@ warpfold_test(server_test
             warpfold_health_proto httplib::httplib)
 add_dependencies(server_test faulty_server warpfold-server)
 # The tests' own code needs no speed, and it builds sooner unoptimized.
+target_compile_options(engine_test PRIVATE -O0)
 target_compile_options(server_test PRIVATE -O0)

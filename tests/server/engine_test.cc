@@ -10,7 +10,6 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
-#include <condition_variable>
 #include <filesystem>
 #include <fstream>
 #include <latch>
@@ -22,9 +21,9 @@
 
 #include "kernels/cpu/cpu_backend.h"
 #include "server/engine/batcher.h"
-#include "server/engine/inline_job.h"
 #include "server/engine/memory.h"
 #include "server/engine/stream_job.h"
+#include "tests/server/engine_fixture.h"
 #include "tests/server/gated_backend.h"
 
 namespace warpfold::engine {
@@ -110,73 +109,33 @@ TEST(MemoryTest, HostMemoryRespectsTheTightestCgroup) {
   fs::remove_all(root);
 }
 
-TEST(MemoryTest, DefaultIsMostOfAGpuOrHalfOfTheHost) {
-  EXPECT_EQ(DefaultMemoryBytes({.memory_bytes = 1000}), 800);
-  EXPECT_EQ(DefaultMemoryBytes({}), HostMemoryBytes() / 2);
+TEST(MemoryTest, RequestsAndTheStoreShareMostOfAGpuOrHalfOfTheHost) {
+  const core::BackendInfo gpu = {.memory_bytes = 1000};
+  EXPECT_EQ(DivideMemory(gpu, {}), (MemoryShares{400, 400}));
+  EXPECT_EQ(DivideMemory(gpu, {.requests = 100}), (MemoryShares{100, 700}));
+  EXPECT_EQ(DivideMemory(gpu, {.store = 900}), (MemoryShares{80, 900}));
+  EXPECT_EQ(DivideMemory(gpu, {1, 2}), (MemoryShares{1, 2}));
+  EXPECT_EQ(DivideMemory({}, {}).store, HostMemoryBytes() / 4);
 }
 
-Bytes BytesOf(const std::vector<double>& values) { return std::as_bytes(std::span(values)); }
-
-double SumIn(const Outcome& outcome) {
-  return std::bit_cast<double>(outcome.value().front().values[0]);
-}
-
-// What both kinds of caller have: a way to cancel, and an outcome to wait for.
-class Call {
+class UnarySum {
  public:
-  void Cancel() { cancelled_ = true; }
+  UnarySum(Engine& engine, std::vector<double> values)
+      : values_(std::move(values)), call_(engine, SumOf({.data = View(values_)})) {}
 
-  Outcome Await() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return completions_ > 0; });
-    EXPECT_EQ(completions_, 1);
-    return outcome_;
-  }
-
-  std::thread::id completed_on() const { return completed_on_; }
-
- protected:
-  void Record(Outcome outcome) {
-    const std::lock_guard lock(mutex_);
-    outcome_ = std::move(outcome);
-    completed_on_ = std::this_thread::get_id();
-    ++completions_;
-    changed_.notify_all();
-  }
-
-  std::atomic<bool> cancelled_ = false;
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  UnaryCall* operator->() { return &call_; }
+  Outcome Await() { return call_.Await(); }
 
  private:
-  Outcome outcome_;
-  int completions_ = 0;
-  std::thread::id completed_on_;
-};
-
-class UnarySum final : public Call, private InlineJob::Caller {
- public:
-  UnarySum(Engine& engine, std::vector<double> values) : values_(std::move(values)) {
-    job_.Add(Request{.ops = {core::Op::kSum}, .a = {.data = BytesOf(values_)}});
-    job_.Start(engine);
-  }
-
- private:
-  bool Cancelled() const override { return cancelled_; }
-  void Complete(absl::StatusOr<std::vector<Outcome>> outcomes,
-                const Execution& /*execution*/) override {
-    Record(outcomes.ok() ? outcomes->front() : Outcome(outcomes.status()));
-  }
-
   const std::vector<double> values_;
-  InlineJob job_{*this};
+  UnaryCall call_;
 };
 
 // Like the real caller it has one buffer for each slot, so a slot reused too soon spoils the sum.
 class StreamedSum final : public Call, private StreamJob::Caller {
  public:
   explicit StreamedSum(Engine& engine, core::NanPolicy nan = core::NanPolicy::kPropagate,
-                       const std::optional<Grouping>& grouping = {})
+                       const Grouping& grouping = {})
       : job_(engine, *this) {
     job_.Start(Request{.ops = {core::Op::kSum},
                        .a = {.source = Source::kStreamed},
@@ -187,7 +146,7 @@ class StreamedSum final : public Call, private StreamJob::Caller {
   void Send(const std::vector<double>& values) {
     std::vector<double>& buffer = buffers_[AwaitRead()];
     buffer = values;
-    job_.Push({.a = BytesOf(buffer)});
+    job_.Push({.a = View(buffer)});
   }
 
   void End() {
@@ -229,7 +188,7 @@ class StreamedSum final : public Call, private StreamJob::Caller {
     slot_ = slot;
     changed_.notify_all();
   }
-  absl::Status Prepare(std::span<const Result> /*piece*/) override {
+  absl::Status Prepare(Reply /*piece*/) override {
     const std::lock_guard lock(mutex_);
     ++prepared_;
     changed_.notify_all();
@@ -258,7 +217,7 @@ class OneStep final : public Call, private Work {
   std::span<const core::Task> tasks() const override { return {}; }
   bool Abandoned() const override { return false; }
   void Done(const absl::Status& status, const Execution& /*execution*/) override {
-    Record(status.ok() ? Outcome(std::vector<Result>()) : Outcome(status));
+    Record(status.ok() ? Outcome(Reply()) : Outcome(status));
   }
 };
 
@@ -286,7 +245,7 @@ TEST_F(EngineTest, DropsCancelledWorkAndRunsTheRestOfItsBatch) {
   gate_.AwaitHeld(1);
   UnarySum dropped(engine, {2});
   UnarySum kept(engine, {3});
-  dropped.Cancel();
+  dropped->Cancel();
   gate_.Open();
 
   EXPECT_EQ(SumIn(first.Await()), 1);
@@ -332,7 +291,7 @@ TEST_F(EngineTest, StalledStreamHoldsNoLaneAndFinalizesOnOne) {
   EXPECT_EQ(SumIn(other.Await()), 10);
   stream.End();
   EXPECT_EQ(SumIn(stream.Await()), 3);
-  EXPECT_EQ(stream.completed_on(), other.completed_on());
+  EXPECT_EQ(stream.completed_on(), other->completed_on());
 }
 
 TEST_F(EngineTest, StreamNamesTheFirstNanThoughALaterOneIsFoundFirst) {
@@ -432,7 +391,7 @@ TEST_F(EngineTest, GroupedStreamReadsAheadAndKeepsItsOrder) {
   gate_.Open();
   for (int i = StreamJob::kWindow; i < 100; ++i) stream.Send({1.0 * i});
   stream.End();
-  const Result sums = stream.Await().value().at(0);
+  const Result sums = stream.Await().value().results.at(0);
   ASSERT_THAT(sums.values, SizeIs(100));
   for (int i = 0; i < 100; ++i) EXPECT_EQ(std::bit_cast<double>(sums.values[i]), i);
 }

@@ -247,9 +247,8 @@ TEST_P(FaultsTest, DrainCancelsWhatOutlastsIt) {
   if (!gpu.Probe().ok()) std::_Exit(1);
   constexpr uintptr_t kUnmapped = 4096;
   const core::Task task = {.state = &state,
-                           .a = std::bit_cast<const std::byte*>(kUnmapped),
-                           .count = 1024,
-                           .memory = core::Memory::kDevice};
+                           .a = core::Data::OnDevice(std::bit_cast<const std::byte*>(kUnmapped)),
+                           .count = 1024};
   if (lane->Run({&task, 1}).ok()) std::_Exit(2);
   std::_Exit(gpu.Probe().ok() ? 3 : 0);
 }

@@ -244,20 +244,41 @@ TEST_F(ProgramTest, SigtermCancelsWhatOutlastsTheDrainAndExitsWithZero) {
 }
 
 TEST_F(ProgramTest, ReportsItsLimitsAndTakesEmptyVariablesAsUnset) {
-  Spawn({"--ready-fd=1", "--max-calls=5", "--max-queued-requests=6", "--max-in-flight-mib=70"},
-        {"WARPFOLD_MAX_BATCH_REQUESTS=8", "WARPFOLD_MAX_RANK=9", "WARPFOLD_MAX_GROUPS=10",
-         "WARPFOLD_IDLE_SECONDS=11.5", "WARPFOLD_TOKEN_FILE=", "WARPFOLD_TLS_CERT=",
-         "WARPFOLD_METRICS_LISTEN=", "WARPFOLD_STREAMS="});
+  Spawn({"--ready-fd=1", "--max-calls=5", "--max-queued-requests=6", "--max-in-flight-mib=70",
+         "--store-mib=2"},
+        {"WARPFOLD_MAX_ARRAYS=12", "WARPFOLD_DATA_ROOT=", "WARPFOLD_MAX_BATCH_REQUESTS=8",
+         "WARPFOLD_MAX_RANK=9", "WARPFOLD_MAX_GROUPS=10", "WARPFOLD_IDLE_SECONDS=11.5",
+         "WARPFOLD_TOKEN_FILE=", "WARPFOLD_TLS_CERT=", "WARPFOLD_METRICS_LISTEN=",
+         "WARPFOLD_STREAMS="});
   ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
   v1::GetServerInfoResponse info;
   EXPECT_TRUE(Caller(folder_.address()).Info(info).ok());
+  EXPECT_FALSE(info.reads_files());
   info.mutable_limits()->clear_memory_bytes();
   EXPECT_EQ(info.limits().SerializeAsString(),
             Parse<v1::Limits>("max_message_bytes: 4194304 streams: 8 max_calls: 5 "
                               "max_queued_requests: 6 max_bytes_in_flight: 73400320 "
-                              "max_batch_requests: 8 max_rank: 9 max_groups: 10 idle_seconds: 11.5")
+                              "max_batch_requests: 8 max_rank: 9 max_groups: 10 idle_seconds: 11.5 "
+                              "store_bytes: 2097152 max_arrays: 12")
                 .SerializeAsString())
       << info.DebugString();
+}
+
+TEST_F(ProgramTest, ReadsFilesUnderEachDataRootOfItsVariable) {
+  const SocketFolder other;
+  std::ofstream(other.path() / "far") << "\3\4";
+  WriteFile("near", "\1\2");
+  Spawn({"--ready-fd=1"},
+        {"WARPFOLD_DATA_ROOT=" + folder_.path().string() + "," + other.path().string()});
+  ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
+  const Caller caller(folder_.address());
+  v1::GetServerInfoResponse info;
+  EXPECT_TRUE(caller.Info(info).ok() && info.reads_files());
+  const auto file = [](const std::string& path) {
+    return "{ dtype: DATA_TYPE_U8 file { path: '" + path + "' } }";
+  };
+  const std::string inputs = "a " + file("near") + " b " + file(other.path() / "far");
+  EXPECT_EQ(caller.Reduce(Request("operations: OPERATION_DOT " + inputs)).value(), 11);
 }
 
 TEST_F(ProgramTest, ReadsItsSecretsAndLogsJsonWithoutThem) {
@@ -305,6 +326,8 @@ TEST_F(ProgramTest, BadUsageExitsWithTwo) {
                             "--parent-fd=999",
                             "--memory-mib=-1",
                             "--max-calls=0",
+                            "--max-arrays=0",
+                            "--data-root=/dev/null",
                             "--max-rank=33",
                             "--idle-seconds=nan",
                             "--drain-seconds=-1",

@@ -194,7 +194,9 @@ TEST_P(ResultsTest, ServerInfoMatchesTheReplies) {
   EXPECT_EQ(info.limits().max_message_bytes(), 4 << 20);
   EXPECT_EQ(info.limits().max_batch_requests(), rpc::kMaxBatchRequests);
   EXPECT_EQ(info.limits().streams(), server().server().engine().lanes());
-  EXPECT_EQ(info.limits().memory_bytes(), engine::DefaultMemoryBytes(backend().info()));
+  EXPECT_EQ(info.limits().memory_bytes(), engine::DivideMemory(backend().info(), {}).requests);
+  EXPECT_EQ(info.limits().store_bytes(), info.limits().memory_bytes());
+  EXPECT_FALSE(info.reads_files());
   EXPECT_EQ(info.limits().pinned_bytes() > 0, GetParam() == "cuda");
 
   for (const Reply& reply : {caller().Reduce(SumOf({1})), caller().Batch({SumOf({1})}).at(0),

@@ -1,0 +1,58 @@
+// What becomes of finished results: they are sent in pieces, or kept as resident arrays.
+
+#ifndef WARPFOLD_SERVER_ENGINE_DELIVERY_H_
+#define WARPFOLD_SERVER_ENGINE_DELIVERY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/core/grouping.h"
+#include "server/engine/engine.h"
+#include "server/engine/reply.h"
+#include "server/engine/request.h"
+#include "server/engine/run.h"
+
+namespace warpfold::engine {
+
+// Results that can be read in any pieces.
+struct Values {
+  // As core::GroupedReduction::Read().
+  using Reader = std::function<absl::Status(core::Lane&, core::Op, int64_t, std::span<uint64_t>,
+                                            std::span<core::Verdict>)>;
+
+  // The plan's results must have closed shapes.
+  static Values Of(const core::GroupedPlan& plan, Reader read);
+  static Values Of(const std::vector<Result>& scalars);
+
+  std::vector<Result> results;  // Their operations, types and shapes.
+  Reader read;
+};
+
+// Checks the names and the time to live, and that each of the operations has a name.
+absl::Status CheckStoreAs(const StoreAs& as, size_t operations);
+
+// A bound on what a reply spends to describe the stored arrays.
+int64_t DescriptionBytes(const StoreAs& as);
+
+// Gives a state's next bytes, or none after the last.
+using StateReader = std::function<absl::StatusOr<std::string>(core::Lane&)>;
+
+// These runs have only Read() left to do.
+
+// An operation with no values still gets a result. With `store`, which has been checked, the pieces
+// are empty but for the last, and the arrays appear with that.
+std::unique_ptr<Run> DeliverResults(Engine& engine, Values values, std::optional<StoreAs> store);
+
+std::unique_ptr<Run> DeliverState(StateReader next);
+
+}  // namespace warpfold::engine
+
+#endif  // WARPFOLD_SERVER_ENGINE_DELIVERY_H_

@@ -1,0 +1,71 @@
+// The files that callers may name as inputs.
+
+#ifndef WARPFOLD_SERVER_ENGINE_FILES_H_
+#define WARPFOLD_SERVER_ENGINE_FILES_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/core/data.h"
+
+namespace warpfold::engine {
+
+// An open regular file. It is read with pread, so one that shrinks cannot crash the server as a
+// mapping would. Thread-safe.
+class File final : public core::Reader {
+ public:
+  // Takes the descriptor over. `name` is for errors.
+  File(int descriptor, int64_t size, std::string_view name)
+      : descriptor_(descriptor), size_(size), name_(name) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() override;
+
+  // When it was opened.
+  int64_t size() const { return size_; }
+
+  void Read(int64_t offset, std::span<std::byte> to) override;
+
+  // ABORTED once a read has fallen short.
+  absl::Status status() const;
+
+ private:
+  static constexpr int kShrank = -1;
+
+  const int descriptor_;
+  const int64_t size_;
+  const std::string name_;
+  std::atomic<int> fault_ = 0;  // An errno, or kShrank.
+};
+
+// The folders whose files callers may read. Thread-safe.
+class DataRoots {
+ public:
+  // Fails unless each is a folder.
+  static absl::StatusOr<DataRoots> Create(std::span<const std::string> folders);
+
+  bool empty() const { return real_.empty(); }
+
+  // The path is absolute, or relative to the first root. Fails with PERMISSION_DENIED if it has
+  // "..", or does not lead to a regular file under a root. It never says whether a file outside
+  // them exists. It may wait for a disk, but never for a FIFO's writer.
+  absl::StatusOr<std::unique_ptr<File>> Open(std::string_view path) const;
+
+ private:
+  std::vector<std::filesystem::path> real_;   // With no symbolic link in them.
+  std::vector<std::filesystem::path> given_;  // As the operator spelled them.
+};
+
+}  // namespace warpfold::engine
+
+#endif  // WARPFOLD_SERVER_ENGINE_FILES_H_

@@ -1,0 +1,71 @@
+#include "server/engine/merge_run.h"
+
+#include <string>
+#include <utility>
+
+#include "kernels/core/status_macros.h"
+#include "kernels/partial/merger.h"
+#include "server/engine/delivery.h"
+
+namespace warpfold::engine {
+namespace {
+
+// The merger knows of no flags.
+absl::Status NameFlags(const absl::Status& status) {
+  if (!absl::IsResourceExhausted(status)) return NameMemoryFlag(status);
+  return {status.code(), std::string(status.message()) + " (--memory-mib or --max-groups)"};
+}
+
+class MergeRun final : public Run {
+ public:
+  MergeRun(Engine& engine, MergeRequest request)
+      : engine_(engine),
+        request_(std::move(request)),
+        merger_(partial::Merger::Create(
+            engine.budget(),
+            {.keep_state = request_.keep_state, .max_values = request_.limits.max_groups})) {}
+
+  absl::Status Admit() override {
+    if (!request_.store) return absl::OkStatus();
+    WARPFOLD_RETURN_IF_ERROR(CheckNamesAndTtl(*request_.store));
+    return engine_.store().CheckRoom(request_.store->names, 0);
+  }
+
+  absl::Status Add(core::Lane& /*lane*/, const Chunk& chunk) override {
+    return NameFlags(merger_->Add({reinterpret_cast<const char*>(chunk.a.data()), chunk.a.size()}));
+  }
+
+  absl::Status End(core::Lane& /*lane*/) override {
+    WARPFOLD_RETURN_IF_ERROR(NameFlags(merger_->Finish()));
+    if (request_.keep_state) {
+      delivery_ = DeliverState([this](core::Lane& /*lane*/) { return merger_->NextState(); });
+      return absl::OkStatus();
+    }
+    const core::GroupedPlan& plan = merger_->plan();
+    if (request_.store) {
+      WARPFOLD_RETURN_IF_ERROR(CheckStoreAs(*request_.store, plan.plan().ops.size()));
+    }
+    const auto read = [this](core::Lane& /*lane*/, auto... range) {
+      merger_->Read(range...);
+      return absl::OkStatus();
+    };
+    delivery_ = DeliverResults(engine_, Values::Of(plan, read), request_.store);
+    return absl::OkStatus();
+  }
+
+  Outcome Read(core::Lane& lane, int64_t bytes) override { return delivery_->Read(lane, bytes); }
+
+ private:
+  Engine& engine_;
+  const MergeRequest request_;
+  const std::unique_ptr<partial::Merger> merger_;
+  std::unique_ptr<Run> delivery_;
+};
+
+}  // namespace
+
+std::unique_ptr<Run> NewMergeRun(Engine& engine, MergeRequest request) {
+  return std::make_unique<MergeRun>(engine, std::move(request));
+}
+
+}  // namespace warpfold::engine

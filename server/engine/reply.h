@@ -1,0 +1,58 @@
+// What a caller gets back.
+
+#ifndef WARPFOLD_SERVER_ENGINE_REPLY_H_
+#define WARPFOLD_SERVER_ENGINE_REPLY_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "kernels/core/dtype.h"
+#include "kernels/core/operations.h"
+#include "kernels/core/outcome.h"
+
+namespace warpfold::engine {
+
+// A run of one operation's values, in C order. A single value needs no allocation.
+struct Result {
+  core::Op op;
+  core::DType dtype;
+  std::vector<int64_t> shape;  // Of all the operation's values.
+  int64_t first = 0;
+  absl::InlinedVector<uint64_t, 1> values;  // As core::Result::bits.
+  absl::InlinedVector<core::Verdict, 1> verdicts;
+
+  bool HasNull() const {
+    return std::ranges::find(verdicts, core::Verdict::kNull) != verdicts.end();
+  }
+};
+
+// Describes a resident array.
+struct ArrayInfo {
+  std::string name;
+  core::DType dtype = core::DType::kF64;
+  std::vector<int64_t> shape;
+  int64_t bytes = 0;
+  int64_t sorted_bytes = 0;
+  double ttl_seconds = 0;  // What is left; 0 is no limit.
+  int64_t nulls = 0;       // Only for a result that has just been stored.
+};
+
+// A reply, or one piece of it.
+struct Reply {
+  std::vector<Result> results;    // In the order of their operations.
+  std::string bytes;              // Of a partial state, or of an array that is read back.
+  std::vector<ArrayInfo> arrays;  // That were stored, or that is read back.
+  bool last = true;
+
+  bool empty() const { return results.empty() && bytes.empty() && arrays.empty(); }
+};
+
+using Outcome = absl::StatusOr<Reply>;
+
+}  // namespace warpfold::engine
+
+#endif  // WARPFOLD_SERVER_ENGINE_REPLY_H_

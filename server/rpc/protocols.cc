@@ -1,0 +1,141 @@
+#include "server/rpc/protocols.h"
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "kernels/core/status_macros.h"
+#include "server/engine/array_runs.h"
+#include "server/engine/merge_run.h"
+#include "server/rpc/codec.h"
+#include "server/rpc/wire.h"
+
+namespace warpfold::rpc {
+namespace {
+
+// How ReduceStream, Merge and PutArray differ.
+
+absl::Status StartJob(const Host& host, const v1::ReduceRequest& header, engine::StreamJob& job) {
+  WARPFOLD_ASSIGN_OR_RETURN(engine::Request request, Decode(header, host.limits.request));
+  job.Start(std::move(request));
+  return absl::OkStatus();
+}
+
+absl::Status StartJob(const Host& host, const v1::MergeRequest::Header& header,
+                      engine::StreamJob& job) {
+  WARPFOLD_ASSIGN_OR_RETURN(engine::MergeRequest request, Decode(header, host.limits.request));
+  job.Start(engine::NewMergeRun(host.engine, std::move(request)));
+  return absl::OkStatus();
+}
+
+absl::Status StartJob(const Host& host, const v1::PutArrayRequest::Header& header,
+                      engine::StreamJob& job) {
+  WARPFOLD_ASSIGN_OR_RETURN(engine::PutRequest request, Decode(header, host.limits.request));
+  job.Start(engine::NewPutRun(host.engine, std::move(request)));
+  return absl::OkStatus();
+}
+
+engine::Chunk ChunkOf(const v1::ReduceStreamRequest& message) { return Decode(message.chunk()); }
+
+engine::Chunk ChunkOf(const v1::MergeRequest& message) {
+  return {.a = std::as_bytes(std::span(message.states()))};
+}
+
+engine::Chunk ChunkOf(const v1::PutArrayRequest& message) {
+  return {.a = std::as_bytes(std::span(message.data()))};
+}
+
+template <typename Response>
+void Fill(const Host& host, engine::Reply piece, const engine::Execution* execution,
+          Response& response) {
+  Encode(std::move(piece), response);
+  if (execution != nullptr) host.Describe(*execution, *response.mutable_execution());
+}
+
+void Fill(const Host& host, const engine::Reply& piece, const engine::Execution* /*execution*/,
+          v1::PutArrayResponse& response) {
+  if (!piece.arrays.empty()) Encode(piece.arrays.front(), *response.mutable_array());
+  response.set_instance(host.engine.instance());
+}
+
+// A header, then chunks.
+template <typename Request, typename Response>
+class Upstream final : public Protocol {
+ public:
+  explicit Upstream(const Host& host) : host_(host) {}
+
+  absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) override {
+    WARPFOLD_RETURN_IF_ERROR(ParsePart(bytes, first_));
+    if (first_.has_header()) return StartJob(host_, first_.header(), job);
+    return absl::InvalidArgumentError("the stream's first message must be a header");
+  }
+
+  absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& bytes, int slot) override {
+    Request& message = window_[slot];
+    WARPFOLD_RETURN_IF_ERROR(ParsePart(bytes, message));
+    if (message.has_header()) return absl::InvalidArgumentError("the stream has a second header");
+    if (message.part_case() != Request::PART_NOT_SET) return ChunkOf(message);
+    return absl::InvalidArgumentError("a message of the stream has neither a header nor a chunk");
+  }
+
+  absl::Status Serialize(engine::Reply piece, const engine::Execution* execution,
+                         grpc::ByteBuffer& bytes) const override {
+    Response response;
+    Fill(host_, std::move(piece), execution, response);
+    return rpc::Serialize(response, bytes);
+  }
+
+ private:
+  const Host& host_;
+  Request first_;  // It holds the data of any inline input.
+  std::array<Request, engine::StreamJob::kWindow> window_;
+};
+
+class Get final : public Protocol {
+ public:
+  explicit Get(const Host& host) : host_(host) {}
+
+  absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) override {
+    v1::GetArrayRequest request;
+    WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
+    job.Start(engine::NewGetRun(host_.engine, request.name(), request.info_only()));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& /*bytes*/, int /*slot*/) override {
+    return absl::InvalidArgumentError("GetArray takes one message");
+  }
+
+  absl::Status Serialize(engine::Reply piece, const engine::Execution* /*execution*/,
+                         grpc::ByteBuffer& bytes) const override {
+    v1::GetArrayResponse response;
+    if (!piece.arrays.empty()) {
+      Encode(piece.arrays.front(), *response.mutable_array());
+      response.set_instance(host_.engine.instance());
+    }
+    response.set_data(std::move(piece.bytes));
+    return rpc::Serialize(response, bytes);
+  }
+
+ private:
+  const Host& host_;
+};
+
+}  // namespace
+
+std::unique_ptr<Protocol> Protocol::For(Method method, const Host& host) {
+  switch (method) {
+    case Method::kMerge:
+      return std::make_unique<Upstream<v1::MergeRequest, v1::MergeResponse>>(host);
+    case Method::kPutArray:
+      return std::make_unique<Upstream<v1::PutArrayRequest, v1::PutArrayResponse>>(host);
+    case Method::kGetArray:
+      return std::make_unique<Get>(host);
+    default:
+      return std::make_unique<Upstream<v1::ReduceStreamRequest, v1::ReduceStreamResponse>>(host);
+  }
+}
+
+}  // namespace warpfold::rpc

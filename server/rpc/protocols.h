@@ -1,0 +1,39 @@
+// The messages of the streaming methods, and what a job makes of them.
+
+#ifndef WARPFOLD_SERVER_RPC_PROTOCOLS_H_
+#define WARPFOLD_SERVER_RPC_PROTOCOLS_H_
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/engine/stream_job.h"
+#include "server/rpc/host.h"
+#include "server/rpc/metrics.h"
+
+namespace warpfold::rpc {
+
+// Serves one call, and holds the messages that its job points into.
+class Protocol {
+ public:
+  // For a streaming method. The host must outlive it.
+  static std::unique_ptr<Protocol> For(Method method, const Host& host);
+
+  virtual ~Protocol() = default;
+
+  // Starts the job with the first message, unless it fails.
+  virtual absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) = 0;
+
+  // Parses a later message. The chunk lasts until the slot is used again.
+  virtual absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& bytes, int slot) = 0;
+
+  // `execution` is given with the last piece. It may run at the same time as Parse().
+  virtual absl::Status Serialize(engine::Reply piece, const engine::Execution* execution,
+                                 grpc::ByteBuffer& bytes) const = 0;
+};
+
+}  // namespace warpfold::rpc
+
+#endif  // WARPFOLD_SERVER_RPC_PROTOCOLS_H_
