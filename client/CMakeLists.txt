@@ -41,6 +41,7 @@ add_library(warpfold_formats STATIC
   formats/column.cc
   formats/file.cc
   formats/file_source.cc
+  formats/key_maker.cc
   formats/layout.cc
   formats/npy.cc
   formats/npz.cc

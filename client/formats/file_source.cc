@@ -31,6 +31,14 @@ void SwapBytes(std::span<std::byte> bytes, size_t element_size) {
   if (element_size == 8) SwapWords<uint64_t>(bytes);
 }
 
+// Moves as many bytes as fit from the start of `unread` to `buffer`, and returns how many.
+size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer) {
+  const size_t count = std::min(buffer.size(), unread.size());
+  std::copy_n(unread.begin(), count, buffer.begin());
+  unread = unread.subspan(count);
+  return count;
+}
+
 // Data that needs no conversion is read straight into the caller's buffer. Other data passes
 // through a band of whole elements.
 class FileSource final : public Source {
@@ -145,6 +153,26 @@ class LazySource final : public Source {
   bool ended_ = false;
 };
 
+class PieceSource final : public Source {
+ public:
+  PieceSource(DType dtype, Shape shape, Producer produce)
+      : Source(dtype, std::move(shape)), produce_(std::move(produce)) {}
+
+  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
+    if (unread_.empty()) {
+      piece_.clear();
+      WARPFOLD_TRY(produce_(piece_));
+      unread_ = piece_;
+    }
+    return TakeBytes(unread_, buffer);
+  }
+
+ private:
+  Producer produce_;
+  std::vector<std::byte> piece_;
+  std::span<const std::byte> unread_;
+};
+
 }  // namespace
 
 absl::Status Labelled(const std::string& label, const absl::Status& status) {
@@ -167,16 +195,16 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
   return source;
 }
 
-size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer) {
-  const size_t count = std::min(buffer.size(), unread.size());
-  std::copy_n(unread.begin(), count, buffer.begin());
-  unread = unread.subspan(count);
-  return count;
-}
-
 std::unique_ptr<Source> MakeLazySource(DType dtype, Shape shape, std::string label,
                                        LazySource::Opener open) {
   return std::make_unique<LazySource>(dtype, std::move(shape), std::move(label), std::move(open));
+}
+
+std::unique_ptr<Source> MakePieceSource(DType dtype, int64_t length, std::string label,
+                                        Producer produce) {
+  return MakeLazySource(dtype, {length}, std::move(label), [=, first = std::move(produce)] {
+    return std::make_unique<PieceSource>(dtype, Shape{length}, first);
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Source>> MakeRewindable(std::unique_ptr<Source> source) {

@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/formats/catalog.h"
@@ -28,9 +29,6 @@ absl::StatusOr<T> Labelled(const std::string& label, absl::StatusOr<T> result) {
   return Labelled(label, result.status());
 }
 
-// Moves as many bytes as fit from the start of `unread` to `buffer`, and returns how many.
-size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer);
-
 // Whether `array`, whose dtype is good, is stored otherwise than little-endian and in C order.
 bool NeedsConversion(const StoredArray& array);
 
@@ -46,6 +44,13 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
 std::unique_ptr<Source> MakeLazySource(
     DType dtype, Shape shape, std::string label,
     std::function<absl::StatusOr<std::unique_ptr<Source>>()> open);
+
+// Puts the next bytes in `piece`, which is empty, or leaves it so at the end.
+using Producer = std::function<absl::Status(std::vector<std::byte>& piece)>;
+
+// A lazy source with one axis. Each reading starts from a new copy of `produce`.
+std::unique_ptr<Source> MakePieceSource(DType dtype, int64_t length, std::string label,
+                                        Producer produce);
 
 // `source`, which must be unread, if it can Rewind; and otherwise a copy in a temporary file.
 absl::StatusOr<std::unique_ptr<Source>> MakeRewindable(std::unique_ptr<Source> source);

@@ -35,17 +35,27 @@ class Reading {
     }
   }
 
-  // The right separator gives numbers, in the most rows of one width, and with the fewest words.
+  // The greatest is that of the right separator.
   auto Merit() const {
+    const SampleRow& first = Row(first_);
+    const bool splits = first.size() > 1;
     int64_t rows = header_ && *header_ < first_ ? 1 : 0;
-    bool words = false;
+    bool has_words = false;
+    bool pads_commas = true;  // As a tab does in "a,\tb".
     for (const SampleRow& row : RowsFrom(first_)) {
-      rows += !row.Fits(Row(first_)) ? -1 : row.numbers > 0 || !has_numbers_ ? 1 : 0;
-      words |= row.words > 0;
+      rows += !row.Fits(first) ? -1 : splits || row.numbers > 0 ? 1 : 0;
+      has_words |= row.words > 0;
+      pads_commas &= row.has_loose_comma;
     }
-    const bool splits = Row(first_).size() > 1;
-    return std::tuple(splits || sample_.separator == ',', has_numbers_ && rows > 0,
-                      has_numbers_ || splits, rows, !words);
+    const bool plausible = sample_.separator == ',' || (splits && !pads_commas);
+    // Tabs or semicolons in every row are no accident, even if a comma would cut a number out of a
+    // cell such as 1.234,5.
+    const bool throughout =
+        (sample_.separator == '\t' || sample_.separator == ';') && first.filled > 1 &&
+        !first.starts_empty &&
+        std::ranges::all_of(sample_.rows, [&](const SampleRow& row) { return row.Fits(first); });
+    return std::tuple(plausible, throughout || (has_numbers_ && rows > 0), has_numbers_ || splits,
+                      throughout, rows, !has_words);
   }
 
   absl::StatusOr<Layout> ToLayout(Text& text) const;
@@ -215,7 +225,7 @@ absl::StatusOr<Layout> Reading::ToLayout(Text& text) const {
                    .least_cells = header_ ? Row(*header_).filled : first.size(),
                    .body = header_ ? Row(*header_).end : Row(top_).start};
   const bool lone_row =
-      sample_.complete && sample_.rows.size() == 1 && first.words == 0 && !header_;
+      sample_.complete && sample_.rows.size() == 1 && first.kinds[0] != Token::kWord && !header_;
   const SampleRow& widest = header_ ? Row(*header_) : first;
   if (widest.size() <= kMaxColumns) {
     WARPFOLD_TRY_ASSIGN(layout.headings, ReadHeadings(text));

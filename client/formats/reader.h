@@ -41,6 +41,8 @@ struct Keys {
   std::unique_ptr<Source> keys;
   // In order of first appearance. Missing cells share one group, whose label is std::monostate.
   std::vector<Cell> labels;
+  // For the user, if two labels look like spellings of one; otherwise empty.
+  std::string warning;
 };
 
 // Bytes of a regular file.

@@ -25,6 +25,7 @@ SampleRow Summarize(const Record& record) {
     const Token token = ParseToken(field.text);
     row.kinds.push_back(token.kind);
     if (!field.text.empty()) row.filled = row.size();
+    row.has_loose_comma |= !field.quoted && field.text.ends_with(',');
     if (token.kind == Token::kWord) ++row.words;
     if (!token.is_number()) continue;
     if (row.numbers == 0) first = token.bits;

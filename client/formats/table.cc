@@ -4,9 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <functional>
-#include <limits>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -14,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "client/formats/column.h"
 #include "client/formats/file_source.h"
+#include "client/formats/key_maker.h"
 #include "client/formats/layout.h"
 #include "client/formats/reader.h"
 #include "client/src/status.h"
@@ -22,37 +20,6 @@ namespace warpfold::formats {
 namespace {
 
 using internal::Invalid;
-
-// Replaces `piece` with the bytes of the next piece, or with none at the end.
-using Producer = std::function<absl::Status(std::vector<std::byte>& piece)>;
-
-class PieceSource final : public Source {
- public:
-  PieceSource(DType dtype, Shape shape, Producer produce)
-      : Source(dtype, std::move(shape)), produce_(std::move(produce)) {}
-
-  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
-    if (unread_.empty()) {
-      piece_.clear();
-      WARPFOLD_TRY(produce_(piece_));
-      unread_ = piece_;
-    }
-    return TakeBytes(unread_, buffer);
-  }
-
- private:
-  Producer produce_;
-  std::vector<std::byte> piece_;
-  std::span<const std::byte> unread_;
-};
-
-// Each reading has its own copy of `produce`.
-std::unique_ptr<Source> MakeSource(DType dtype, int64_t rows, const std::string& label,
-                                   Producer produce) {
-  return MakeLazySource(dtype, {rows}, label, [=, first = std::move(produce)] {
-    return std::make_unique<PieceSource>(dtype, Shape{rows}, first);
-  });
-}
 
 uint64_t IntegerBits(const Token& token) {
   return token.kind == Token::kNegative ? 0 - token.bits : token.bits;
@@ -64,40 +31,6 @@ Cell ToCell(const Token& token, DType dtype) {
   if (dtype == DType::kU64) return token.bits;
   return static_cast<int64_t>(IntegerBits(token));
 }
-
-// Numbers labels in order of first appearance.
-class KeyMaker {
- public:
-  absl::StatusOr<int32_t> KeyOf(Cell label) {
-    const auto [entry, added] = keys_.try_emplace(std::move(label), keys_.size());
-    if (added && keys_.size() > std::numeric_limits<int32_t>::max()) {
-      return Invalid("it has 2^31 or more groups");
-    }
-    return entry->second;
-  }
-
-  absl::Status Add(int32_t key) { return spool_->Append(std::as_bytes(std::span(&key, 1))); }
-
-  Keys Finish(const std::string& label) && {
-    std::vector<Cell> labels(keys_.size());
-    while (!keys_.empty()) {
-      auto entry = keys_.extract(keys_.begin());
-      labels[entry.mapped()] = std::move(entry.key());
-    }
-    const auto produce = [spool = spool_,
-                          offset = int64_t{0}](std::vector<std::byte>& piece) mutable {
-      constexpr int64_t kPieceBytes = 256 << 10;
-      piece.resize(std::min(kPieceBytes, spool->size() - offset));
-      return spool->ReadAt(std::exchange(offset, offset + std::ssize(piece)), piece).status();
-    };
-    const int64_t rows = spool_->size() / static_cast<int64_t>(sizeof(int32_t));
-    return {MakeSource(DType::kI32, rows, label, produce), std::move(labels)};
-  }
-
- private:
-  std::unordered_map<Cell, int32_t> keys_;
-  std::shared_ptr<Spool> spool_ = std::make_shared<Spool>();
-};
 
 bool IsTotal(std::string_view text) {
   if (text.empty() || !absl::ascii_isalpha(text.back())) return false;
@@ -176,7 +109,7 @@ class Table final : public Reader, public std::enable_shared_from_this<Table> {
       }
       return absl::OkStatus();
     };
-    return MakeSource(dtype, arrays_[index].shape[0], label, produce);
+    return MakePieceSource(dtype, arrays_[index].shape[0], label, produce);
   }
 
   std::unique_ptr<Source> ReadIntegers(size_t index, const std::string& label) const {
@@ -269,18 +202,16 @@ absl::Status Table::GroupNumbers(const Column& column, KeyMaker& maker) const {
   for (size_t index = 0; index < column.blocks(); ++index) {
     WARPFOLD_TRY(column.Load(spool_, index, block));
     for (size_t i = 0; i < block.size(); ++i) {
-      WARPFOLD_TRY_ASSIGN(const int32_t key, maker.KeyOf(ToCell(block[i], column.exact_dtype())));
-      WARPFOLD_TRY(maker.Add(key));
+      WARPFOLD_TRY(maker.Add(ToCell(block[i], column.exact_dtype())));
     }
   }
   return absl::OkStatus();
 }
 
 absl::Status Table::GroupWords(size_t index, KeyMaker& maker) const {
-  return ForEachRow([&](int64_t /*line*/, std::span<const Field> fields) {
+  return ForEachRow([&](int64_t line, std::span<const Field> fields) {
     const bool missing = index >= fields.size() || IsMissing(fields[index].text);
-    const absl::StatusOr<int32_t> key = maker.KeyOf(missing ? Cell() : Decode(fields[index]));
-    return key.ok() ? maker.Add(*key) : key.status();
+    return missing ? maker.Add(Cell()) : maker.AddWord(Decode(fields[index]), line, index + 1);
   });
 }
 

@@ -163,7 +163,7 @@ std::string Decode(std::string_view bytes) {
 
 std::string FoldCase(std::string_view name) {
   if (IsAscii(name)) return absl::AsciiStrToLower(std::string(name));
-  return Normalize(name, UTF8PROC_CASEFOLD).value_or(std::string(name));
+  return Normalize(name, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT).value_or(std::string(name));
 }
 
 std::u32string CodePoints(std::string_view text) {

@@ -43,7 +43,7 @@ class Text {
 // they are taken as Windows-1252, which extends the printable part of Latin-1.
 std::string Decode(std::string_view bytes);
 
-// A form that names share if they differ only in case, or in how their accents are composed.
+// A form that names share if they differ only in case, or in the form of their characters.
 std::string FoldCase(std::string_view name);
 
 // The code points of UTF-8 text. An invalid byte becomes U+FFFD.

@@ -3,7 +3,7 @@ file(READ cases.json WARPFOLD_CASES)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cases.json)
 file(CONFIGURE OUTPUT cases.inc CONTENT "R\"json(@WARPFOLD_CASES@)json\"\n" @ONLY)
 
-add_library(warpfold_test_files STATIC files.cc)
+add_library(warpfold_test_files STATIC files.cc zip_file.cc)
 warpfold_target(warpfold_test_files)
 
 add_library(warpfold_fake_server STATIC fake_server.cc)
@@ -17,7 +17,7 @@ warpfold_test(client_test
   LIBRARIES warpfold_client warpfold_fake_server warpfold_test_server warpfold_proto)
 
 warpfold_test(formats_test
-  SOURCES formats_test.cc
+  SOURCES archives_test.cc formats_test.cc text_test.cc writers_test.cc
   LIBRARIES warpfold_formats warpfold_test_files)
 
 warpfold_test(cli_test

@@ -1,16 +1,13 @@
 // The file readers, on regular files and on pipes.
 
 #include <gtest/gtest.h>
-#include <sys/stat.h>
 
-#include <csignal>
-#include <fstream>
 #include <random>
-#include <thread>
 
 #include "client/formats/array_file.h"
 #include "client/formats/transpose.h"
 #include "tests/client/files.h"
+#include "tests/client/reading.h"
 #include "tests/client/support.h"
 
 namespace warpfold::test {
@@ -23,17 +20,6 @@ std::string RandomBytes(size_t count) {
   std::string bytes(count, '\0');
   for (char& byte : bytes) byte = static_cast<char>(random());
   return bytes;
-}
-
-absl::StatusOr<std::string> ReadAll(Source& source) {
-  std::string all;
-  std::vector<std::byte> buffer(4099);  // Splits elements.
-  while (true) {
-    const absl::StatusOr<size_t> count = source.Read(buffer);
-    if (!count.ok()) return count.status();
-    if (*count == 0) return all;
-    all += formats::AsText(std::span(buffer).first(*count));
-  }
 }
 
 absl::StatusOr<std::unique_ptr<Source>> Open(const std::string& input,
@@ -52,8 +38,7 @@ std::string TwoTensors() {
                      "abcdefWXYZ12345678");
 }
 
-// The parameter says whether the content comes through a pipe. The file has no extension.
-class ReaderTest : public testing::TestWithParam<bool> {
+class ReaderTest : public InputTest {
  protected:
   struct Array {
     DType dtype;
@@ -63,17 +48,8 @@ class ReaderTest : public testing::TestWithParam<bool> {
 
   absl::StatusOr<Array> Read(const std::string& content, const std::string& suffix = "",
                              const std::optional<RawLayout>& raw = {}) {
-    const ScratchFolder folder;
-    const std::string path = folder.path() / "input";
-    std::jthread writer;
-    if (GetParam()) {
-      std::signal(SIGPIPE, SIG_IGN);
-      EXPECT_EQ(mkfifo(path.c_str(), 0600), 0);
-      writer = std::jthread([&] { std::ofstream(path) << content; });
-    } else {
-      folder.Write("input", content);
-    }
-    const auto source = Open(path + suffix, raw);
+    const Input input(content, GetParam());
+    const auto source = Open(input.path() + suffix, raw);
     if (!source.ok()) return source.status();
     const absl::StatusOr<std::string> data = ReadAll(**source);
     if (!data.ok()) return data.status();
@@ -86,8 +62,7 @@ class ReaderTest : public testing::TestWithParam<bool> {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, ReaderTest, testing::Bool(),
-                         [](const auto& named) { return named.param ? "pipe" : "file"; });
+INSTANTIATE_TEST_SUITE_P(, ReaderTest, testing::Bool(), InputTest::Name);
 
 TEST_P(ReaderTest, ReadsEachNpyTypeInEitherByteOrder) {
   const std::vector<std::pair<std::string, DType>> types = {
@@ -247,6 +222,32 @@ TEST_P(ReaderTest, SaysWhatAnUnknownFileIs) {
   EXPECT_TRUE(Refused(Read("\x80\x04...").status(), "pickle"));
   EXPECT_TRUE(Refused(Read("version https://git-lfs").status(), "Git LFS"));
   EXPECT_TRUE(Refused(Read("anything else").status(), "--dtype"));
+  EXPECT_TRUE(Refused(Read(RandomBytes(1000)).status(), "--dtype"));
+  EXPECT_TRUE(Refused(Read(Packed<int16_t>({'1', '2'})).status(), "--dtype"));
+}
+
+TEST_P(ReaderTest, GivesSeveralTensorsOfOneInput) {
+  const Input input(TwoTensors(), GetParam());
+  const auto sources =
+      formats::OpenInputs(std::vector{input.path() + ":layer.bias", input.path() + ":a:b"}).value();
+  EXPECT_EQ(ReadAll(*sources[0]).value(), "WXYZ");
+  EXPECT_EQ(ReadAll(*sources[1]).value(), "abcdef");
+}
+
+TEST_P(ReaderTest, LocatesOnlyPlainBytesOfARegularFile) {
+  const auto located = [](const std::string& content, const std::optional<std::string>& name = {},
+                          const std::optional<RawLayout>& raw = {}) {
+    const Input input(content, GetParam());
+    return Located(formats::ArrayFile::Open(input.path(), raw).value(), name);
+  };
+  const auto unless_piped = [](const char* bytes) { return GetParam() ? "nowhere" : bytes; };
+  EXPECT_EQ(located(TwoTensors(), "layer.bias"), unless_piped("WXYZ"));
+  EXPECT_EQ(located(Npy(NpyHeader("<i2", {1, 2}, true), "abcd")), unless_piped("abcd"));
+  EXPECT_EQ(located("abcd", {}, RawLayout{DType::kI16}), unless_piped("abcd"));
+  EXPECT_EQ(located(TwoTensors(), "z"), "nowhere");
+  EXPECT_EQ(located(Npy(NpyHeader(">i2", {2}), "abcd")), "nowhere");
+  EXPECT_EQ(located(Npy(NpyHeader("|i1", {2, 2}, true), "abcd")), "nowhere");
+  EXPECT_EQ(located("1\n2\n"), "nowhere");
 }
 
 TEST(FileTest, NamesMayHoldColons) {

@@ -9,10 +9,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstring>
+#include <filesystem>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "client/formats/array_file.h"
+#include "tests/client/zip_file.h"
 #include "tests/fuzz/target.h"
 
 namespace warpfold::fuzz {
@@ -23,13 +28,16 @@ using formats::Descriptor;
 using formats::RawLayout;
 using formats::StoredArray;
 
-// The first byte of an input says what the rest is. Few mutations keep a header's stated length
-// right, so two forms work it out: they hold the header's text, a zero byte, and the data.
+// The first byte of an input says what the rest is. Few mutations keep a stated length or a
+// checksum right, so some forms work those out: they hold a header's text, a zero byte, and the
+// data.
 enum Form : char {
   kFile,
   kNpyParts,
   kSafetensorsParts,
   kRaw,  // A type, two extents, and the file.
+  kNpzParts,
+  kIndex,  // It is read by its path, beside a shard.
 };
 
 constexpr size_t kPipeCapacity = 4096;  // A page, the least that a pipe holds.
@@ -37,6 +45,8 @@ constexpr size_t kPipeCapacity = 4096;  // A page, the least that a pipe holds.
 struct Case {
   std::string file;
   std::optional<RawLayout> raw;
+  // What holds the arrays' bytes, if the file itself does not.
+  std::optional<std::string> member;
 };
 
 Case Unpack(std::string_view input) {
@@ -53,6 +63,11 @@ Case Unpack(std::string_view input) {
     case kRaw:
       return {.file = rest.substr(3),
               .raw = RawLayout{static_cast<DType>(rest[0]), {extent(1), extent(2)}}};
+    case kNpzParts: {
+      const std::string npy = test::Npy(header, data);
+      return {.file = test::Zip({{"a.npy", npy}, {"b.npy", npy, test::kDeflated}}, true),
+              .member = npy};
+    }
     default:
       return {.file = rest};
   }
@@ -93,39 +108,107 @@ std::optional<std::string> Drain(Source& source) {
   }
 }
 
+template <typename T>
+T At(const std::string& elements, int64_t index) {
+  T value;
+  std::memcpy(&value, &elements[index * sizeof value], sizeof value);
+  return value;
+}
+
 // Turns the elements back into the file's form, with code that the readers do not share.
-void CheckElements(std::string elements, const StoredArray& array, const std::string& file) {
+void CheckElements(std::string elements, const StoredArray& array, const Case& given) {
+  const std::string& file = given.member ? *given.member : given.file;
   const absl::StatusOr<int64_t> size = ByteSize(*array.dtype, array.shape);
   const bool open_ended = !array.shape.empty() && array.shape[0] == kUnknownLength;
   Require(open_ended ? elements == file : size.ok() && *size == std::ssize(elements),
           "the elements fill the shape");
+  // Only the readers know where the members of any other archive are.
+  if (file.starts_with("PK")) return;
   if (array.big_endian) elements = test::Swapped(elements, SizeOf(*array.dtype));
   if (array.fortran_order) elements = test::InFortranOrder(elements, array.shape);
   Require(elements == file.substr(array.offset, elements.size()), "the elements are the file's");
 }
 
-bool ReadArray(const ArrayFile& opened, const StoredArray& array, const std::string& file) {
-  const absl::StatusOr<std::unique_ptr<Source>> source = opened.Read(array);
-  if (!Accepted(source.status())) return false;
-  const std::optional<std::string> elements = Drain(**source);
-  if (!elements) return false;
-  CheckElements(*elements, array, file);
-  if ((*source)->Rewind()) Require(Drain(**source) == elements, "a second reading is the same");
-  return true;
+// The column's integers and keys, which must agree with its `elements`.
+std::string CheckColumn(const ArrayFile& opened, const StoredArray& column,
+                        const std::optional<std::string>& elements) {
+  const int64_t rows = column.shape[0];
+  if (elements) {
+    Require(std::ssize(*elements) == 8 * rows, "a column has an element for each row");
+    int64_t nans = 0;
+    for (int64_t row = 0; row < rows && *column.dtype == DType::kF64; ++row) {
+      nans += std::isnan(At<double>(*elements, row)) ? 1 : 0;
+    }
+    Require(nans == column.missing, "the NaNs are the missing cells");
+  }
+  std::string all;
+  if (column.gapped_integers) {
+    const formats::Masked masked = opened.ReadMasked(column).value();
+    const std::string present = Drain(*masked.present).value();
+    all = Drain(*masked.values).value();
+    Require(std::ranges::count(present, 0) == column.missing && std::ssize(all) == 8 * rows,
+            "the mask leaves out the missing cells");
+  }
+  const formats::Keys grouped = opened.ReadKeys(column).value();
+  const std::string keys = Drain(*grouped.keys).value();
+  Require(std::ssize(keys) == 4 * rows, "a column has a key for each row");
+  int32_t groups = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto key = At<int32_t>(keys, row);
+    Require(key >= 0 && key <= groups, "keys are numbered in order of first appearance");
+    groups = std::max(groups, key + 1);
+  }
+  Require(groups == std::ssize(grouped.labels), "each key has a label");
+  return all + keys;
 }
 
-// Returns whether the last array could be read. A pipe can give only one.
-bool ReadFile(const Case& given, bool as_pipe) {
+std::optional<std::string> ReadArray(const ArrayFile& opened, const StoredArray& array,
+                                     const Case& given) {
+  const absl::StatusOr<std::unique_ptr<Source>> source = opened.Read(array);
+  const std::optional<std::string> elements =
+      Accepted(source.status()) ? Drain(**source) : std::nullopt;
+  if (elements && (*source)->Rewind()) {
+    Require(Drain(**source) == elements, "a second reading is the same");
+  }
+  if (opened.is_text()) return elements.value_or("") + CheckColumn(opened, array, elements);
+  if (elements) CheckElements(*elements, array, given);
+  return elements;
+}
+
+// Returns what the last array holds, if it can be read. A pipe may give only one.
+std::optional<std::string> ReadFile(const Case& given, bool as_pipe) {
   Feed(given.file, as_pipe);
   const absl::StatusOr<ArrayFile> opened = ArrayFile::Open("-", given.raw);
-  if (!Accepted(opened.status())) return false;
+  if (!Accepted(opened.status())) return std::nullopt;
   Accepted(opened->Find(std::nullopt).status());
   Accepted(opened->Find("weight").status());
   std::span<const StoredArray> arrays = opened->arrays();
   if (as_pipe && !arrays.empty()) arrays = arrays.last(1);
-  bool read = false;
-  for (const StoredArray& array : arrays) read = ReadArray(*opened, array, given.file);
-  return read;
+  std::optional<std::string> last;
+  for (const StoredArray& array : arrays) last = ReadArray(*opened, array, given);
+  return last;
+}
+
+// Every tensor must come from the one shard in the index's folder, and none from the one outside.
+bool ReadIndex(std::string_view index) {
+  static const test::ScratchFolder kFolder;
+  static const std::string kShard = [] {
+    const std::string header = formats::MakeSafetensorsHeader("weight", DType::kU8, {1}).value();
+    std::filesystem::create_directory(kFolder.path() / "in");
+    std::filesystem::create_symlink(kFolder.Write("a", header + "o"), kFolder.path() / "in/b");
+    return std::filesystem::canonical(kFolder.Write("in/a", header + "i"));
+  }();
+  const absl::StatusOr<ArrayFile> opened =
+      ArrayFile::Open(kFolder.Write("in/index", "{\"" + std::string(index)));
+  Require(opened.ok() || absl::IsInvalidArgument(opened.status()), "an error is INVALID_ARGUMENT");
+  if (!opened.ok()) return false;
+  for (const StoredArray& array : opened->arrays()) {
+    if (!array.dtype.ok()) continue;
+    Require(
+        opened->Locate(array).value().path == kShard && Drain(*opened->Read(array).value()) == "i",
+        "a tensor comes from the index's folder");
+  }
+  return true;
 }
 
 std::string Counting(size_t size) {
@@ -137,14 +220,15 @@ std::string Counting(size_t size) {
 }  // namespace
 
 bool Try(std::string_view input) {
+  if (input.starts_with(kIndex)) return ReadIndex(input.substr(1));
   const Case given = Unpack(input);
-  const bool read = ReadFile(given, /*as_pipe=*/false);
+  const std::optional<std::string> read = ReadFile(given, /*as_pipe=*/false);
   if (given.file.size() <= kPipeCapacity) {
     // That raw rows are whole is the call's to check, where the length is unknown.
     Require(ReadFile(given, /*as_pipe=*/true) == read || (given.raw && !read),
-            "a pipe is accepted if and only if the file is");
+            "a pipe gives what the file does");
   }
-  return read;
+  return read.has_value();
 }
 
 std::vector<std::string> Seeds() {
@@ -171,6 +255,20 @@ std::vector<std::string> Seeds() {
   for (const int8_t rows : {int8_t{-1}, int8_t{2}}) {
     add(kRaw, test::Packed<int8_t>({static_cast<int8_t>(DType::kF32), rows, 3}) + Counting(24));
   }
+  const std::string npy = test::Npy(test::NpyHeader("<i2", {2}), Counting(4));
+  for (const bool zip64 : {false, true}) {
+    add(kFile, test::Zip({{"notes", "?"}, {"a.npy", npy}, {"b.npy", npy, test::kDeflated}}, zip64));
+  }
+  add(kNpzParts, test::NpyHeader(">i2", {2, 3}, true) + '\0' + Counting(12));
+  add(kIndex, R"(metadata": {"n": [1]}, "weight_map": {"weight": "./a", "x": "../a", "y": "b"}})");
+  for (const char* text :
+       {"1\n-2\n\n18446744073709551616\n1e-3\ninf\n", "1 2 NA 4",
+        "Birds,,\n,,\nkind,weight,n\r\n\"a \"\"b\"\"\nc\",1.5,007\r\n\xe9,,2\r\n",
+        "\xef\xbb\xbfsep=;\n# a;b\n1,234;0,5\ntotal;NA\ntotal;1\n",
+        ",0,1\n---\n0,9007199254740993,é\n1,,É\n", "a\tb|c\n1\t2|3\n"}) {
+    add(kFile, text);
+  }
+  add(kFile, test::Packed<char16_t>({0xfeff, 0xd83d, 0xde00, '\n', '1', '\n'}));
   return seeds;
 }
 
