@@ -75,12 +75,14 @@ __global__ void FillKeysKernel(int32_t* keys, int64_t count, int32_t groups) {
   if (i < count) keys[i] = static_cast<int32_t>(Hash(Hash(~i)) % groups);
 }
 
-template <class T>
+// With a constant width, the baseline pays for no division.
+template <class T, int kColumns>
 __global__ void RacyScatterAddKernel(const std::byte* values, const int32_t* keys, int64_t count,
                                      std::byte* totals) {
   const int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (i < count)
-    atomicAdd(reinterpret_cast<T*>(totals) + keys[i], reinterpret_cast<const T*>(values)[i]);
+  if (i >= count) return;
+  atomicAdd(reinterpret_cast<T*>(totals) + int64_t{keys[i / kColumns]} * kColumns + i % kColumns,
+            reinterpret_cast<const T*>(values)[i]);
 }
 
 unsigned BlocksFor(int64_t count) { return core::CeilDiv<int64_t>(count, kThreads); }
@@ -109,10 +111,12 @@ cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups) {
 }
 
 cudaError_t RacyScatterAdd(const std::byte* values, DType dtype, const int32_t* keys, int64_t count,
-                           int32_t groups, std::byte* totals) {
-  cudaMemsetAsync(totals, 0, int64_t{groups} * core::Info(dtype).bytes);
-  const auto kernel =
-      dtype == DType::kF64 ? RacyScatterAddKernel<double> : RacyScatterAddKernel<float>;
+                           int32_t groups, int columns, std::byte* totals) {
+  const bool f64 = dtype == DType::kF64;
+  if (columns != 1 && !(columns == 3 && f64)) return cudaErrorInvalidValue;
+  cudaMemsetAsync(totals, 0, int64_t{groups} * columns * core::Info(dtype).bytes);
+  auto* kernel = f64 ? RacyScatterAddKernel<double, 1> : RacyScatterAddKernel<float, 1>;
+  if (columns == 3) kernel = RacyScatterAddKernel<double, 3>;
   kernel<<<BlocksFor(count), kThreads>>>(values, keys, count, totals);
   return Wait(cudaGetLastError());
 }

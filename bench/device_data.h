@@ -33,9 +33,10 @@ cudaError_t CubSum(const std::byte* data, core::DType dtype, int64_t bytes, std:
 // Keys drawn evenly from [0, groups).
 cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups);
 
-// Clears `totals`, and adds each f32 or f64 value to its key's total with atomicAdd.
+// Clears `totals`, and adds each f32 or f64 value to its key's total with atomicAdd. A key serves
+// `columns` values: one, or three of f64.
 cudaError_t RacyScatterAdd(const std::byte* values, core::DType dtype, const int32_t* keys,
-                           int64_t count, int32_t groups, std::byte* totals);
+                           int64_t count, int32_t groups, int columns, std::byte* totals);
 
 }  // namespace warpfold::bench
 

@@ -1,17 +1,25 @@
-// Times grouped reductions of data in GPU memory, from the plan to finalized results in GPU memory.
-// The baseline is CUB's inexact sum of as many bytes, or for keys, a racy scatter-add.
+// Times grouped reductions and order statistics of data in GPU memory, from the plan to finalized
+// results: on the host for a whole array, and in GPU memory for groups. The baseline is CUB's
+// inexact sum of as many bytes, or for keys, a racy scatter-add.
 //
 // usage: group_bench [ID-PREFIX...]
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <memory>
 #include <random>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
 #include <vector>
 
 #include "bench/measure.h"
 #include "bench/workbench.h"
 #include "kernels/core/grouped_reduction.h"
+#include "kernels/core/sorted_keys.h"
 
 namespace warpfold::bench {
 namespace {
@@ -22,14 +30,18 @@ using core::Op;
 constexpr int kRepeats = 11;
 constexpr int64_t kFloats = kGiB / sizeof(float);
 constexpr int64_t kKeyed = int64_t{1} << 26;
+constexpr int64_t kTetrahedra = int64_t{1} << 22;
+constexpr int32_t kGridSide = 90;  // In nodes. The cubes between them hold just over kTetrahedra.
+constexpr int32_t kNodes = kGridSide * kGridSide * kGridSide;
 
 struct Row {
   std::string_view id;
-  Op op;
+  std::vector<Op> ops;
   std::vector<int64_t> shape;
   core::Grouping grouping;
   DType dtype = DType::kF32;
   Spread spread = Spread::kNormal;
+  core::OrderOptions order;
 };
 
 // Lengths from 0 to 2^24, where k - 1 has a probability that falls as k^-1.5. Four in ten are 0 or
@@ -45,65 +57,132 @@ core::ByOffsets ZipfOffsets(int64_t rows) {
   return by;
 }
 
+// The four nodes of each tetrahedron. A cube has six: one for each order in which a path from its
+// first corner to its last can take the axes.
+std::vector<int32_t> MeshKeys() {
+  constexpr int32_t kCubes = kGridSide - 1;
+  std::array<int32_t, 3> steps = {1, kGridSide, kGridSide * kGridSide};
+  std::vector<int32_t> keys;
+  for (int32_t i = 0; i < kTetrahedra; ++i) {
+    const int32_t cube = i / 6;
+    keys.push_back(cube % kCubes +
+                   (cube / kCubes % kCubes + cube / kCubes / kCubes * kGridSide) * kGridSide);
+    for (const int32_t step : steps) keys.push_back(keys.back() + step);
+    std::ranges::next_permutation(steps);
+  }
+  return keys;
+}
+
 std::vector<Row> Rows() {
   const core::ByAxes rows{{1}};
   const core::ByAxes columns{{0}};
   const auto keys = [](int64_t groups) { return core::ByKeys{DType::kI32, 1, groups}; };
-  return {
-      {"any_zero.block512", Op::kAnyZero, {kFloats}, core::ByBlock{512}},
-      {"rows.8", Op::kSum, {kFloats / 8, 8}, rows},
-      {"rows.64", Op::kSum, {kFloats / 64, 64}, rows},
-      {"rows.512", Op::kSum, {kFloats / 512, 512}, rows},
-      {"rows.512.f64", Op::kSum, {kFloats / 1024, 512}, rows, DType::kF64},
-      {"rows.512.bf16", Op::kSum, {kFloats / 256, 512}, rows, DType::kBF16},
-      {"rows.huge", Op::kSum, {16, kFloats / 16}, rows},
-      {"rows.var.512", Op::kVar, {kFloats / 512, 512}, rows},
-      {"rows.argmax.512", Op::kArgmax, {kFloats / 512, 512}, rows},
-      {"columns.4", Op::kSum, {kFloats / 4, 4}, columns},
-      {"columns.512", Op::kSum, {kFloats / 512, 512}, columns},
-      {"columns.short", Op::kSum, {64, kFloats / 64}, columns},
-      {"channels.64", Op::kSum, {kFloats / 64 / 1024, 64, 1024}, core::ByAxes{{0, 2}}},
-      {"segments.skewed", Op::kSum, {kFloats}, ZipfOffsets(kFloats)},
-      {"keys.16", Op::kSum, {kKeyed}, keys(16)},
-      {"keys.4096", Op::kSum, {kKeyed}, keys(4096)},
-      {"keys.argmax.4096", Op::kArgmax, {kKeyed}, keys(4096)},
-      {"keys.4m", Op::kSum, {kKeyed}, keys(1 << 22)},
-      {"keys.4m.heavy", Op::kSum, {kKeyed}, keys(1 << 22), DType::kF32, Spread::kHeavy},
-      {"keys.4m.f64", Op::kSum, {kKeyed}, keys(1 << 22), DType::kF64},
+  const auto whole = [](std::string_view id, std::vector<Op> ops, core::OrderOptions order = {}) {
+    return Row{.id = id,
+               .ops = std::move(ops),
+               .shape = {kFloats},
+               .grouping = core::Whole{},
+               .order = std::move(order)};
   };
+  return {
+      {"any_zero.block512", {Op::kAnyZero}, {kFloats}, core::ByBlock{512}},
+      {"rows.8", {Op::kSum}, {kFloats / 8, 8}, rows},
+      {"rows.64", {Op::kSum}, {kFloats / 64, 64}, rows},
+      {"rows.512", {Op::kSum}, {kFloats / 512, 512}, rows},
+      {"rows.512.f64", {Op::kSum}, {kFloats / 1024, 512}, rows, DType::kF64},
+      {"rows.512.bf16", {Op::kSum}, {kFloats / 256, 512}, rows, DType::kBF16},
+      {"rows.huge", {Op::kSum}, {16, kFloats / 16}, rows},
+      {"rows.var.512", {Op::kVar}, {kFloats / 512, 512}, rows},
+      {"rows.argmax.512", {Op::kArgmax}, {kFloats / 512, 512}, rows},
+      {"columns.4", {Op::kSum}, {kFloats / 4, 4}, columns},
+      {"columns.512", {Op::kSum}, {kFloats / 512, 512}, columns},
+      {"columns.short", {Op::kSum}, {64, kFloats / 64}, columns},
+      {"channels.64", {Op::kSum}, {kFloats / 64 / 1024, 64, 1024}, core::ByAxes{{0, 2}}},
+      {"segments.skewed", {Op::kSum}, {kFloats}, ZipfOffsets(kFloats)},
+      {"keys.16", {Op::kSum}, {kKeyed}, keys(16)},
+      {"keys.4096", {Op::kSum}, {kKeyed}, keys(4096)},
+      {"keys.argmax.4096", {Op::kArgmax}, {kKeyed}, keys(4096)},
+      {"keys.4m", {Op::kSum}, {kKeyed}, keys(1 << 22)},
+      {"keys.4m.heavy", {Op::kSum}, {kKeyed}, keys(1 << 22), DType::kF32, Spread::kHeavy},
+      {"keys.4m.f64", {Op::kSum}, {kKeyed}, keys(1 << 22), DType::kF64},
+      {"keys.mesh",
+       {Op::kSum},
+       {kTetrahedra, 4, 3},
+       core::ByKeys{DType::kI32, 2, kNodes},
+       DType::kF64},
+      whole("median.f32", {Op::kMedian}),
+      whole("histogram.f32",
+            {Op::kHistogram, Op::kHistogramEdges, Op::kHistogramBelow, Op::kHistogramAbove},
+            {.bins = 256, .range = core::Range{-4, 4}}),
+      whole("topk.f32", {Op::kTopk, Op::kArgtopk}, {.k = 100}),
+      whole("logsumexp.f32", {Op::kLogsumexp}),
+  };
+}
+
+struct Results {
+  std::vector<uint64_t> values;
+  std::vector<core::Verdict> verdicts;
+
+  bool operator==(const Results&) const = default;
+};
+
+Results Read(core::GroupedReduction& reduction, core::Lane& lane) {
+  const core::GroupedPlan& plan = reduction.plan();
+  Results results;
+  for (const Op op : plan.plan().ops) {
+    const size_t first = results.values.size();
+    results.values.resize(first + plan.Values(op, plan.elements()));
+    results.verdicts.resize(results.values.size());
+    OrDie(reduction.Read(lane, op, 0, std::span(results.values).subspan(first),
+                         std::span(results.verdicts).subspan(first)));
+  }
+  return results;
 }
 
 void Run(const Row& row, Workbench& bench) {
   int64_t count = 1;
   for (const int64_t extent : row.shape) count *= extent;
   bench.Generate(row.dtype, row.spread, count * Info(row.dtype).bytes);
-  const auto* const keys = std::get_if<core::ByKeys>(&row.grouping);
-  if (keys != nullptr) bench.GenerateKeys(static_cast<int32_t>(keys->groups));
-
   core::MemoryBudget budget(16 * kGiB);
+  const Side& gpu = bench.gpu();
+
+  // A mesh's keys are sorted once, by a first call that is not timed. The CPU still scatters.
+  std::shared_ptr<const core::SortedKeys> sorted;
+  const auto* const keys = std::get_if<core::ByKeys>(&row.grouping);
+  if (row.id == "keys.mesh") {
+    bench.SetKeys(MeshKeys(), kNodes);
+    sorted = OrDie(core::SortedKeys::Make(*gpu.backend, budget, *gpu.lane, *keys,
+                                          gpu.data + Workbench::kKeysOffset, 4 * kTetrahedra));
+    if (sorted == nullptr) Die("the mesh's keys have no sorted form");
+  } else if (keys != nullptr) {
+    bench.GenerateKeys(static_cast<int32_t>(keys->groups));
+  }
+
   const auto reduce = [&](const Side& side) {
+    core::Chunk chunk{.a = side.At(0), .count = count};
+    if (keys != nullptr) chunk.keys = side.At(Workbench::kKeysOffset);
     auto reduction = OrDie(core::GroupedReduction::Create(
         *side.backend, budget,
-        OrDie(core::GroupedPlan::Make({{row.op}, row.dtype}, row.shape, row.grouping))));
-    OrDie(reduction->Add(*side.lane, {.a = side.data,
-                                      .keys = side.data + Workbench::kKeysOffset,
-                                      .count = count,
-                                      .memory = core::Memory::kDevice}));
+        OrDie(core::GroupedPlan::Make({.ops = row.ops, .a = row.dtype, .order = row.order},
+                                      row.shape, row.grouping)),
+        {.resident = chunk, .sorted_keys = &side == &gpu ? sorted : nullptr}));
+    OrDie(reduction->Add(*side.lane, chunk));
     OrDie(reduction->Finish(*side.lane));
     return reduction;
   };
-  const auto results = [&](const Side& side) {
-    const auto reduction = reduce(side);
-    std::vector<uint64_t> values(reduction->plan().Groups(count));
-    std::vector<core::Verdict> verdicts(values.size());
-    OrDie(reduction->Read(*side.lane, row.op, 0, values, verdicts));
-    return std::pair(std::move(values), std::move(verdicts));
+  const Results expected = Read(*reduce(bench.cpu()), *bench.cpu().lane);
+  const auto check = [&] {
+    if (Read(*reduce(gpu), *gpu.lane) != expected) {
+      Die(std::string(row.id) + ": the back ends disagree");
+    }
   };
-  if (results(bench.gpu()) != results(bench.cpu())) {
-    Die(std::string(row.id) + ": the back ends disagree");
-  }
+  check();
+  const auto ours = [&] {
+    if (std::holds_alternative<core::Whole>(row.grouping)) return check();
+    reduce(gpu);
+  };
   const auto baseline = [&] { keys != nullptr ? bench.RunScatterBaseline() : bench.RunBaseline(); };
-  Report(row.id, Measure([&] { reduce(bench.gpu()); }, baseline, kRepeats));
+  Report(row.id, Measure(ours, baseline, kRepeats));
 }
 
 }  // namespace

@@ -71,10 +71,9 @@ void Run(const Row& row, Workbench& bench) {
   const auto reduce = [&](const Side& side) {
     core::State state(plan);
     const core::Task task{.state = &state,
-                          .a = side.data,
-                          .b = paired ? side.data + array_bytes : nullptr,
-                          .count = array_bytes / Info(row.dtype).bytes,
-                          .memory = core::Memory::kDevice};
+                          .a = side.At(0),
+                          .b = paired ? side.At(array_bytes) : core::Data(),
+                          .count = array_bytes / Info(row.dtype).bytes};
     OrDie(side.lane->Run({&task, 1}));
     return OrDie(state.Finalize());
   };

@@ -28,8 +28,18 @@ void Workbench::Generate(core::DType dtype, Spread spread, int64_t bytes) {
 
 void Workbench::GenerateKeys(int32_t groups) {
   groups_ = groups;
+  columns_ = 1;
   OrDie(cuda::Check(FillKeys(keys(), count(), groups), "make random keys"));
   CopyToHost(kKeysOffset, count() * int64_t{sizeof(int32_t)});
+}
+
+void Workbench::SetKeys(std::span<const int32_t> keys, int32_t groups) {
+  groups_ = groups;
+  columns_ = static_cast<int>(count() / std::ssize(keys));
+  OrDie(
+      cuda::Check(cudaMemcpy(this->keys(), keys.data(), keys.size_bytes(), cudaMemcpyHostToDevice),
+                  "copy the keys to the GPU"));
+  CopyToHost(kKeysOffset, static_cast<int64_t>(keys.size_bytes()));
 }
 
 void Workbench::CopyToHost(int64_t offset, int64_t bytes) {
@@ -40,8 +50,9 @@ void Workbench::CopyToHost(int64_t offset, int64_t bytes) {
 
 void Workbench::RunScatterBaseline() const {
   std::byte* const totals = on_device_.get() + kKeysOffset + kGiB;
-  OrDie(cuda::Check(RacyScatterAdd(on_device_.get(), dtype_, keys(), count(), groups_, totals),
-                    "run the racy scatter-add"));
+  OrDie(cuda::Check(
+      RacyScatterAdd(on_device_.get(), dtype_, keys(), count(), groups_, columns_, totals),
+      "run the racy scatter-add"));
 }
 
 void Workbench::RunBaseline() const {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "bench/device_data.h"
 #include "kernels/core/backend.h"
@@ -20,6 +21,8 @@ struct Side {
   std::unique_ptr<core::Backend> backend;
   std::unique_ptr<core::Lane> lane;
   const std::byte* data = nullptr;
+
+  core::Data At(int64_t offset) const { return core::Data::OnDevice(data + offset); }
 };
 
 class Workbench {
@@ -37,6 +40,9 @@ class Workbench {
 
   // Gives each of that data's values an i32 key, on both sides, from kKeysOffset on.
   void GenerateKeys(int32_t groups);
+
+  // The same with these keys, each for an equal number of consecutive values.
+  void SetKeys(std::span<const int32_t> keys, int32_t groups);
 
   // The racy scatter-add of the data by those keys.
   void RunScatterBaseline() const;
@@ -59,6 +65,7 @@ class Workbench {
   core::DType dtype_ = core::DType::kF32;
   int64_t bytes_ = 0;
   int32_t groups_ = 0;
+  int columns_ = 1;
   uint64_t seed_ = 0;
 };
 

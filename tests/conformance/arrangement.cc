@@ -21,6 +21,12 @@ struct Places {
   std::vector<Place> of;  // By index.
 };
 
+Places Locate(const Arrangement& input, core::Whole /*by*/) {
+  Places places{.of = std::vector<Place>(input.size())};
+  for (int64_t i = 0; i < input.size(); ++i) places.of[i] = {0, i};
+  return places;
+}
+
 Places Locate(const Arrangement& input, const core::ByAxes& by) {
   const int64_t rank = std::ssize(input.shape);
   std::vector<bool> reduced(rank);
@@ -83,6 +89,7 @@ std::string List(std::span<const int64_t> values) {
                       values.size() > kMostShown ? ", ...]" : "]");
 }
 
+std::string Name(core::Whole /*by*/) { return "nothing"; }
 std::string Name(const core::ByAxes& by) { return "axes " + List(by.axes); }
 std::string Name(const core::ByBlock& by) { return absl::StrCat("blocks of ", by.size); }
 std::string Name(const core::ByOffsets& by) { return "offsets " + List(by.offsets); }
@@ -105,6 +112,8 @@ std::string Arrangement::Describe() const {
   return absl::StrCat("shape ", List(shape), " by ",
                       std::visit([](const auto& by) { return Name(by); }, grouping));
 }
+
+Arrangement Ungrouped(int64_t size) { return {{size}, core::Whole{}}; }
 
 Arrangement Keyed(std::vector<int64_t> keys, int64_t groups, int64_t columns, core::DType dtype) {
   return {Matrix(std::ssize(keys), columns), core::ByKeys{.dtype = dtype, .groups = groups},

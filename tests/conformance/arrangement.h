@@ -8,6 +8,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "kernels/core/grouping.h"
@@ -27,8 +28,11 @@ struct Arrangement {
   std::vector<int64_t> keys;  // In C order, if the grouping is by keys.
 
   int64_t size() const { return Elements(shape); }
+  const core::ByKeys* by_keys() const { return std::get_if<core::ByKeys>(&grouping); }
   std::string Describe() const;
 };
+
+Arrangement Ungrouped(int64_t size);
 
 // Row i of axis 0 has keys[i].
 Arrangement Keyed(std::vector<int64_t> keys, int64_t groups, int64_t columns = 1,

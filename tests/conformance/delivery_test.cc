@@ -19,7 +19,6 @@ namespace warpfold::test {
 namespace {
 
 using core::DType;
-using core::Memory;
 using core::NanPolicy;
 using core::Op;
 

@@ -4,32 +4,14 @@
 
 #include <algorithm>
 
+#include "tests/conformance/real.h"
+
 namespace warpfold::test {
-namespace {
-
-class Real {
- public:
-  explicit Real(int precision) { mpfr_init2(&value_, precision); }
-  explicit Real(const Number& number) : Real(64) {
-    mpfr_set_ui_2exp(get(), number.mantissa, number.exponent, MPFR_RNDN);
-    mpfr_setsign(get(), get(), number.negative, MPFR_RNDN);
-  }
-  Real(const Real&) = delete;
-  Real& operator=(const Real&) = delete;
-  ~Real() { mpfr_clear(&value_); }
-
-  mpfr_ptr get() { return &value_; }
-
- private:
-  __mpfr_struct value_;
-};
-
-}  // namespace
 
 double Round(const mpq_class& value) {
   // Rounding down to 64 bits and then setting a 65th if any were lost keeps the value on its side
   // of every tie, so the one rounding that counts is the last, also for subnormals.
-  Real real(64);
+  Real real(0);
   if (mpfr_set_q(real.get(), value.get_mpq_t(), MPFR_RNDD) != 0) {
     mpfr_prec_round(real.get(), 65, MPFR_RNDN);
     mpfr_nextabove(real.get());
@@ -51,8 +33,8 @@ double RoundDifference(const Number& a, const Number& b) {
   const bool doubles = std::max(a.mantissa, b.mantissa) >> 53 == 0;
   if (doubles || !a.finite() || !b.finite()) return a.rounded - b.rounded;
   // One side is a large integer, so the difference is not subnormal and 53 bits are final.
-  Real difference(53);
-  mpfr_sub(difference.get(), Real(a).get(), Real(b).get(), MPFR_RNDN);
+  Real difference(0, 53);
+  mpfr_sub(difference.get(), Real(a.exact()).get(), Real(b.exact()).get(), MPFR_RNDN);
   return mpfr_get_d(difference.get(), MPFR_RNDN);
 }
 

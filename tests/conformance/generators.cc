@@ -5,8 +5,10 @@
 #include <cstring>
 #include <iterator>
 #include <map>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "tests/conformance/number.h"
 
 namespace warpfold::test {
@@ -212,6 +214,16 @@ uint64_t Related(Number a, Relation relation, Source& source) {
   return format.Decode(moved).finite() ? moved : b;
 }
 
+long double Exact(const core::Where::Bound& bound) {
+  return std::visit([](auto value) { return static_cast<long double>(value); }, bound);
+}
+
+std::string Show(const std::optional<core::Where::Bound>& bound) {
+  if (!bound) return "none";
+  const auto* real = std::get_if<double>(&*bound);
+  return real != nullptr ? absl::StrFormat("%a", *real) : absl::StrCat(std::get<int64_t>(*bound));
+}
+
 }  // namespace
 
 int64_t Between(Random& random, int64_t least, int64_t most) {
@@ -223,11 +235,31 @@ void Array::Store(std::byte* out) const {
   for (size_t i = 0; i < patterns.size(); ++i) std::memcpy(out + i * bytes, &patterns[i], bytes);
 }
 
+bool Filter::Keeps(int64_t index) const {
+  const long double value = Format(where.dtype).Decode(patterns.at(index / where.columns)).exact();
+  if (!where.min && !where.max) return value != 0;
+  return (!where.min || Exact(*where.min) <= value) && (!where.max || value <= Exact(*where.max));
+}
+
+std::string Filter::Describe() const {
+  return absl::StrCat(std::string(core::Info(where.dtype).name), " filter over rows of ",
+                      where.columns, ", min ", Show(where.min), ", max ", Show(where.max));
+}
+
+bool Sample::TakesPart(int64_t index, core::NanPolicy nan) const {
+  if (filter && !filter->Keeps(index)) return false;
+  const auto is_nan = [&](const Array& array) {
+    return Format(array.dtype).Decode(array.patterns[index]).nan();
+  };
+  return nan != core::NanPolicy::kSkip || !(is_nan(a) || (b && is_nan(*b)));
+}
+
 void Sample::AddTo(Oracle& oracle, int64_t begin, int64_t end, int64_t origin,
                    int64_t weight) const {
   const Format a_format(a.dtype);
   const Format b_format(b ? b->dtype : a.dtype);
   for (int64_t i = begin; i < end; ++i) {
+    if (filter && !filter->Keeps(i)) continue;
     Element element{.a = a_format.Decode(a.patterns[i]), .position = origin + i, .weight = weight};
     if (b) element.b = b_format.Decode(b->patterns[i]);
     oracle.Add(element);
@@ -264,6 +296,39 @@ Sample Generate(const Recipe& recipe, uint64_t seed) {
   }
   sample.b = {*recipe.b, std::move(b)};
   return sample;
+}
+
+Sample Listed(core::DType dtype, const std::vector<double>& values) {
+  Sample sample{"listed values", {dtype}};
+  for (const double value : values) sample.a.patterns.push_back(Format(dtype).Encode(value));
+  return sample;
+}
+
+Filter AnyFilter(core::DType dtype, int64_t rows, int64_t columns, Random& random) {
+  Source source(dtype, random);
+  const Format& format = source.format;
+  Filter filter{{.dtype = dtype, .columns = columns}, Patterns(rows)};
+  const int bounds = source.Int(0, 3);
+  if (bounds % 2 == 1) filter.where.min = int64_t{1};
+  if (bounds / 2 == 1) filter.where.max = dtype == core::DType::kBool && bounds == 2 ? 0.5 : 4.5;
+  for (uint64_t& x : filter.patterns) {
+    if (bounds == 0) {
+      x = source.OneIn(3) ? source.AnySign(0) : source.Bits(format.bits());
+    } else {
+      x = source.OneIn(8) ? source.Bits(format.bits()) : format.Encode(source.Int(0, 5));
+    }
+  }
+  return filter;
+}
+
+std::vector<uint64_t> Around(core::DType dtype, double value) {
+  const Format format(dtype);
+  const uint64_t x = format.Encode(value);
+  Patterns patterns = {(x - 1) & format.mask(), x, (x + 1) & format.mask()};
+  if (format.is_float() && format.Decode(x).rounded == 0) {
+    patterns = {format.Negate(1), format.Negate(0), 0, 1};
+  }
+  return patterns;
 }
 
 std::vector<uint64_t> Landmarks(core::DType dtype) {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "kernels/core/dtype.h"
+#include "kernels/core/plan.h"
 #include "tests/conformance/oracle.h"
 
 namespace warpfold::test {
@@ -30,15 +31,29 @@ struct Array {
   void Store(std::byte* out) const;
 };
 
+struct Filter {
+  core::Where where;
+  std::vector<uint64_t> patterns;  // One for each row.
+
+  // For an index into the input.
+  bool Keeps(int64_t index) const;
+  std::string Describe() const;
+};
+
 // The input of one reduction.
 struct Sample {
   std::string recipe;  // How it was made, for failure messages.
   Array a;
   std::optional<Array> b;
+  std::optional<Filter> filter;
 
   int64_t size() const { return std::ssize(a.patterns); }
 
-  // Adds elements [begin, end), each `weight` times, with the first of the sample at `origin`.
+  // Whether the filter keeps an element, and the policy does not skip it.
+  bool TakesPart(int64_t index, core::NanPolicy nan) const;
+
+  // Adds what the filter keeps of elements [begin, end), each `weight` times, with the first of the
+  // sample at `origin`.
   void AddTo(Oracle& oracle, int64_t begin, int64_t end, int64_t origin = 0,
              int64_t weight = 1) const;
 };
@@ -64,6 +79,15 @@ struct Recipe {
 std::span<const std::string_view> Generators();
 
 Sample Generate(const Recipe& recipe, uint64_t seed);
+
+// These values, as Format::Encode() rounds them.
+Sample Listed(core::DType dtype, const std::vector<double>& values);
+
+// It has random values, with or without bounds, and keeps about two rows in three.
+Filter AnyFilter(core::DType dtype, int64_t rows, int64_t columns, Random& random);
+
+// The patterns of the elements nearest to a value, on both sides.
+std::vector<uint64_t> Around(core::DType dtype, double value);
 
 // ±0, ±the least, ±1, ±the largest, ±infinity and ±NaN, as far as the type has them.
 std::vector<uint64_t> Landmarks(core::DType dtype);

@@ -5,9 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "tests/conformance/group_harness.h"
 
 namespace warpfold::test {
@@ -18,7 +16,6 @@ using core::ByBlock;
 using core::ByKeys;
 using core::ByOffsets;
 using core::DType;
-using core::Memory;
 using core::NanPolicy;
 using core::Op;
 
@@ -44,18 +41,6 @@ class GroupFaults : public GroupTest {
           << input.Describe();
       EXPECT_EQ(budget().used(), 0);
     }
-  }
-
-  // The message must name the limit, and a size beyond it.
-  void ExpectExhausted(const absl::Status& status) {
-    EXPECT_EQ(CompareError(status, kExhausted, absl::StrCat(budget().limit())), "");
-    bool names_a_size = false;
-    for (const auto word : absl::StrSplit(status.message(), ' ')) {
-      int64_t bytes = 0;
-      names_a_size |= absl::SimpleAtoi(word, &bytes) && bytes > budget().limit();
-    }
-    EXPECT_TRUE(names_a_size) << status;
-    EXPECT_EQ(budget().used(), 0);
   }
 
   // A fault must leave the lanes fit for the next request.

@@ -3,38 +3,54 @@
 #include <algorithm>
 #include <set>
 #include <utility>
-#include <variant>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "kernels/core/status_macros.h"
 
 namespace warpfold::test {
 namespace {
 
-using core::Memory;
 using core::Op;
 using core::Verdict;
-
-Array Slice(const Array& array, int64_t begin, int64_t end) {
-  return {array.dtype, {array.patterns.begin() + begin, array.patterns.begin() + end}};
-}
 
 // The number of rows does not follow from that of the elements if a row is empty, and keys of rank
 // 0 have no rows.
 bool CanBeOpen(const Arrangement& input) {
-  const auto* keys = std::get_if<core::ByKeys>(&input.grouping);
+  const core::ByKeys* keys = input.by_keys();
   return !input.shape.empty() && Elements(input.shape, 1) > 0 &&
          (keys == nullptr || keys->rank > 0);
 }
 
 std::string Label(const Arrangement& input, const Sample& sample, const Feed& feed) {
-  return absl::StrCat(sample.recipe, "; ", input.Describe(), feed.open ? ", open; " : "; ",
-                      feed.longest == 0 ? "one chunk" : absl::StrCat("chunks up to ", feed.longest),
-                      feed.memory == Memory::kHost ? " on the host" : " on the device");
+  std::string label =
+      absl::StrCat(sample.recipe, "; ", input.Describe(), feed.open ? ", open; " : "; ",
+                   feed.longest == 0 ? "one chunk" : absl::StrCat("chunks up to ", feed.longest),
+                   ", ", feed.memory.Describe(), feed.resident ? ", resident" : "",
+                   feed.sorted ? ", sorted keys" : "");
+  if (sample.filter) absl::StrAppend(&label, "; ", sample.filter->Describe());
+  if (sample.size() <= 16) {
+    absl::StrAppend(&label, "\nthe bits of a:");
+    for (const uint64_t x : sample.a.patterns) absl::StrAppend(&label, " ", absl::Hex(x));
+  }
+  return label;
+}
+
+// Names one of the values of an operation that has `width` of them for each group.
+std::string Locate(const core::Plan& plan, Op op, int64_t index, int64_t width) {
+  if (op == Op::kHistogramEdges) return absl::StrCat("edge ", index);
+  std::string place = absl::StrCat("group ", index / width);
+  if (width > 1) absl::StrAppend(&place, ", entry ", index % width);
+  if (op == Op::kQuantile) absl::StrAppendFormat(&place, ", q %.17g", plan.order.q[index % width]);
+  return place;
 }
 
 }  // namespace
+
+int64_t GeneratorGroups() { return (std::ssize(Generators()) + 1) / 2 * 2; }
 
 void GroupTest::SetUp() {
   ConformanceTest::SetUp();
@@ -59,10 +75,36 @@ int64_t GroupTest::Window(int64_t columns) const {
   return columns == 1 ? tuning.window : tuning.wide_window;
 }
 
+std::vector<Arrangement> GroupTest::GroupingsAndWhole(int64_t groups, int64_t length) {
+  std::vector<Arrangement> inputs = EachGrouping(groups, length, random());
+  inputs.push_back({{groups, length}, core::Whole{}});
+  return inputs;
+}
+
+Memories GroupTest::AnyMemories() {
+  return {AnyOf(kMemories), AnyOf(kMemories), AnyOf(kMemories), AnyOf(kMemories)};
+}
+
+std::vector<int64_t> GroupTest::AnyKeys(int64_t count, int64_t groups) {
+  std::vector<int64_t> keys(count);
+  for (int64_t& key : keys) key = Between(random(), 0, groups - 1);
+  return keys;
+}
+
 Feeds GroupTest::UsualFeeds(const Arrangement& input, int64_t chunks) {
-  const Memory memory = Between(random(), 0, 1) == 0 ? Memory::kHost : Memory::kDevice;
-  return {{.memory = Memory::kDevice},
-          {.memory = memory, .longest = 2 * input.size() / chunks + 1, .open = true}};
+  Feeds feeds = {{.memory = Memory::kDevice}};
+  if (input.by_keys() != nullptr && input.size() <= 50'000) feeds.push_back(kGather);
+  feeds.push_back(
+      {.memory = AnyMemories(), .longest = 2 * input.size() / chunks + 1, .open = true});
+  return feeds;
+}
+
+Feeds GroupTest::MixedFeeds(const Arrangement& input) {
+  const int64_t longest = input.size() / 2 + 1;
+  const bool sorted = input.by_keys() != nullptr && Between(random(), 0, 1) == 0;
+  return {sorted ? kGather : kResident,
+          {.memory = AnyMemories(), .longest = longest, .resident = true},
+          {.memory = AnyMemories(), .longest = longest, .open = true}};
 }
 
 Sample GroupTest::DrawGroups(const Arrangement& input, Recipe recipe) {
@@ -97,48 +139,52 @@ Sample GroupTest::DrawPeriodic(Recipe recipe, int64_t period) {
   return sample;
 }
 
+Sample GroupTest::Filtered(const Arrangement& input, Sample sample) {
+  const int64_t most = std::ssize(input.shape);
+  const auto rank = static_cast<int>(Between(random(), std::min<int64_t>(most, 1), most));
+  const int64_t columns = std::max<int64_t>(Elements(input.shape, rank), 1);
+  sample.filter = AnyFilter(AnyOf(core::kDTypes).dtype, input.size() / columns, columns, random());
+  return sample;
+}
+
+absl::StatusOr<std::unique_ptr<core::SortedKeys>> GroupTest::Sort(const Arrangement& input) {
+  const core::ByKeys& by = *input.by_keys();
+  const auto offset = static_cast<int>(core::Info(by.dtype).bytes * Between(random(), 0, 1));
+  const PlacedArray keys(target(), {by.dtype, {input.keys.begin(), input.keys.end()}},
+                         Memory::kDevice, offset);
+  return core::SortedKeys::Make(target(), *budget_, NextLane(), by, keys.At(0).address(),
+                                std::ssize(input.keys));
+}
+
 Finished GroupTest::Start(const core::Query& query, const Shape& shape,
-                          const core::Grouping& grouping) {
+                          const core::Grouping& grouping, core::ReductionOptions options) {
   auto plan = core::GroupedPlan::Make(query, shape, grouping);
   if (!plan.ok()) return plan.status();
-  return core::GroupedReduction::Create(target(), *budget_, *std::move(plan));
+  return core::GroupedReduction::Create(target(), *budget_, *std::move(plan), std::move(options));
 }
 
-absl::Status GroupTest::Add(core::GroupedReduction& reduction, const Arrangement& input,
-                            const Sample& sample, int64_t begin, int64_t end, Memory memory) {
-  const auto offset = [&](const Array& array) {
-    const int unit = memory == Memory::kHost ? 1 : core::Info(array.dtype).bytes;
-    return unit * static_cast<int>(std::max<int64_t>(Between(random(), -3, 3), 0));
-  };
-  Sample part{.a = Slice(sample.a, begin, end)};
-  if (sample.b) part.b = Slice(*sample.b, begin, end);
-  const PlacedSample values(target(), part, {memory, offset(part.a), part.b ? offset(*part.b) : 0});
-
-  std::optional<PlacedSample> keys;
-  if (const auto* by = std::get_if<core::ByKeys>(&input.grouping); by != nullptr && begin < end) {
-    const int64_t columns = Elements(input.shape, by->rank);
-    const auto first = input.keys.begin();
-    const Sample touched{
-        .a = {by->dtype, {first + begin / columns, first + (end - 1) / columns + 1}}};
-    keys.emplace(target(), touched, Placement{memory, offset(touched.a)});
-  }
-  return reduction.Add(NextLane(), {.a = values.a(),
-                                    .b = values.b(),
-                                    .keys = keys ? keys->a() : nullptr,
-                                    .count = end - begin,
-                                    .memory = memory});
-}
-
-Finished GroupTest::Reduce(const Arrangement& input, const Sample& sample, const OpSet& ops,
-                           const core::Options& options, const Feed& feed) {
+Finished GroupTest::Reduce(const Arrangement& input, const Sample& sample, const core::Query& query,
+                           const Feed& feed, core::ReductionOptions options) {
   Shape shape = input.shape;
   if (feed.open && CanBeOpen(input)) shape[0] = core::kOpenExtent;
-  Finished reduction = Start(QueryFor(sample, ops, options), shape, input.grouping);
+  std::optional<PlacedInput> placed;
+  if (feed.resident) {
+    placed.emplace(target(), input, sample, 0, sample.size(), feed.memory, random());
+    options.resident = placed->Chunk(0, sample.size());
+  }
+  if (feed.sorted) {
+    auto sorted = Sort(input);
+    if (!sorted.ok()) return sorted.status();
+    options.sorted_keys = *std::move(sorted);
+  }
+  Finished reduction = Start(query, shape, input.grouping, std::move(options));
   if (!reduction.ok()) return reduction;
   for (int64_t begin = 0; begin < sample.size();) {
     const int64_t length = feed.longest == 0 ? sample.size() : Between(random(), 0, feed.longest);
     const int64_t end = std::min(begin + length, sample.size());
-    WARPFOLD_RETURN_IF_ERROR(Add(**reduction, input, sample, begin, end, feed.memory));
+    if (!feed.resident) placed.emplace(target(), input, sample, begin, end, feed.memory, random());
+    WARPFOLD_RETURN_IF_ERROR((*reduction)->Add(NextLane(), placed->Chunk(begin, end)));
+    if (!feed.resident) placed.reset();
     begin = end;
   }
   WARPFOLD_RETURN_IF_ERROR((*reduction)->Finish(NextLane()));
@@ -146,16 +192,18 @@ Finished GroupTest::Reduce(const Arrangement& input, const Sample& sample, const
 }
 
 void GroupTest::Check(const Arrangement& input, const Sample& sample, const OpSets& sets,
-                      const core::Options& options, Feeds feeds) {
+                      const core::Options& options, Feeds feeds, const core::OrderOptions& order) {
   ASSERT_EQ(sample.size(), input.size());
   if (feeds.empty()) feeds = UsualFeeds(input);
   std::set<Op> all;
   for (const OpSet& ops : sets) all.insert(ops.begin(), ops.end());
-  const GroupOracle oracle(input, sample, all, options);
+  const GroupOracle oracle(input, sample, all, options, order);
+  const Reference reference(input, sample, all, options.nan, random());
 
   const auto check = [&](const OpSet& ops, const core::Options& with, const Feed& feed) {
-    const core::Plan plan = core::MakePlan(QueryFor(sample, ops, with)).value();
-    const std::string fault = Compare(Reduce(input, sample, ops, with, feed), plan, oracle);
+    const core::Query query = QueryFor(sample, ops, with, order);
+    const core::Plan plan = core::MakePlan(query).value();
+    const std::string fault = Compare(Reduce(input, sample, query, feed), plan, oracle, reference);
     if (!fault.empty()) Report(plan, Label(input, sample, feed), fault);
   };
   core::Options as_float = options;
@@ -170,7 +218,7 @@ void GroupTest::Check(const Arrangement& input, const Sample& sample, const OpSe
 }
 
 std::string GroupTest::Compare(const Finished& reduction, const core::Plan& plan,
-                               const GroupOracle& oracle) {
+                               const GroupOracle& oracle, const Reference& reference) {
   const bool as_float = plan.layout.options.as_float;
   if (const std::optional<int64_t> index = oracle.RefusedNan()) {
     return CompareError(reduction.status(), absl::StatusCode::kInvalidArgument,
@@ -180,43 +228,65 @@ std::string GroupTest::Compare(const Finished& reduction, const core::Plan& plan
     return CompareError(reduction.status(), absl::StatusCode::kOutOfRange, "sum");
   }
   if (!reduction.ok()) return "  failed: " + reduction.status().ToString();
-  return CompareResults(**reduction, oracle.result_shape(),
-                        [&](Op op, int64_t group) { return oracle.Evaluate(op, group, as_float); });
+  return CompareResults(**reduction, oracle.result_shape(), [&](Op op, int64_t index) {
+    return reference.Pin(oracle.Evaluate(op, index, as_float), index);
+  });
 }
 
 std::string GroupTest::CompareResults(core::GroupedReduction& reduction, const Shape& shape,
-                                      const std::function<core::Result(Op, int64_t)>& expected) {
-  if (reduction.plan().result_shape() != shape) {
-    return absl::StrCat("  expected the shape [", absl::StrJoin(shape, ", "), "], got [",
-                        absl::StrJoin(reduction.plan().result_shape(), ", "), "]");
-  }
+                                      const std::function<Expected(Op, int64_t)>& expected) {
   const core::Plan& plan = reduction.plan().plan();
-  const int64_t groups = Elements(shape);
   const Op in_two_pieces = AnyOf(plan.ops);
   std::string fault;
   for (const Op op : plan.ops) {
-    std::vector<uint64_t> values(groups, 0xdeadbeef);
-    std::vector<Verdict> verdicts(groups, Verdict::kUndecided);
+    const Shape value_shape = ValueShape(op, shape, plan.order);
+    if (reduction.plan().result_shape() != shape ||
+        reduction.plan().ResultShape(op) != value_shape) {
+      return absl::StrFormat("  expected groups [%s] and %s [%s], got [%s] and [%s]",
+                             absl::StrJoin(shape, ", "), std::string(core::Info(op).name),
+                             absl::StrJoin(value_shape, ", "),
+                             absl::StrJoin(reduction.plan().result_shape(), ", "),
+                             absl::StrJoin(reduction.plan().ResultShape(op), ", "));
+    }
+    const int64_t size = Elements(value_shape);
+    std::vector<uint64_t> values(size, 0xdeadbeef);
+    std::vector<Verdict> verdicts(size, Verdict::kUndecided);
     const auto read = [&](int64_t first, int64_t count) {
       return reduction.Read(NextLane(), op, first, std::span(values).subspan(first, count),
                             std::span(verdicts).subspan(first, count));
     };
-    const int64_t cut = op == in_two_pieces ? Between(random(), 0, groups) : 0;
-    absl::Status status = read(cut, groups - cut);
+    const int64_t cut = op == in_two_pieces ? Between(random(), 0, size) : 0;
+    absl::Status status = read(cut, size - cut);
     if (status.ok() && cut > 0) status = read(0, cut);
     if (!status.ok()) return "  failed to read: " + status.ToString();
 
     const core::DType dtype = core::ResultType(op, plan.layout);
-    for (int64_t group = 0; group < groups; ++group) {
-      const core::Result want = expected(op, group);
-      const core::Result got{op, dtype, values[group], verdicts[group] == Verdict::kValid};
-      if (got == want && (got.valid || verdicts[group] == Verdict::kNull)) continue;
-      absl::StrAppend(&fault, "  group ", group, ": expected ", Show(want), ", got ", Show(got),
-                      " with verdict ", static_cast<int>(verdicts[group]), "\n");
-      break;
+    int64_t wrong = 0;
+    for (int64_t i = 0; i < size; ++i) {
+      const core::Result got{op, dtype, values[i], verdicts[i] == Verdict::kValid};
+      const std::string difference = CompareValue(got, expected(op, i));
+      if (difference.empty() && (got.valid || verdicts[i] == Verdict::kNull)) continue;
+      if (++wrong > 2) continue;
+      absl::StrAppend(&fault, "  ",
+                      Locate(plan, op, i, size / std::max<int64_t>(Elements(shape), 1)), ": ",
+                      difference, " with verdict ", static_cast<int>(verdicts[i]), "\n");
     }
+    if (wrong > 0) absl::StrAppend(&fault, "    (", wrong, " of ", size, " values differ)\n");
   }
   return fault;
+}
+
+void GroupTest::ExpectExhausted(const absl::Status& status) {
+  EXPECT_EQ(
+      CompareError(status, absl::StatusCode::kResourceExhausted, absl::StrCat(budget().limit())),
+      "");
+  bool names_a_size = false;
+  for (const auto word : absl::StrSplit(status.message(), ' ')) {
+    int64_t bytes = 0;
+    names_a_size |= absl::SimpleAtoi(word, &bytes) && bytes > budget().limit();
+  }
+  EXPECT_TRUE(names_a_size) << status;
+  EXPECT_EQ(budget().used(), 0);
 }
 
 }  // namespace warpfold::test

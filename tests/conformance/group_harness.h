@@ -15,21 +15,41 @@
 #include <vector>
 
 #include "kernels/core/grouped_reduction.h"
+#include "kernels/core/sorted_keys.h"
 #include "tests/conformance/group_oracle.h"
 #include "tests/conformance/harness.h"
+#include "tests/conformance/reference.h"
 
 namespace warpfold::test {
 
-// How an input arrives. Each chunk has an allocation of its own, at any legal alignment, and the
-// calls alternate between two lanes.
+inline constexpr std::array kKeyTypes = {core::DType::kI8,  core::DType::kI16, core::DType::kI32,
+                                         core::DType::kI64, core::DType::kU8,  core::DType::kU16,
+                                         core::DType::kU32, core::DType::kU64};
+
+// The GPU has kernels for f32, for f64, and for all the rest.
+inline constexpr std::array kKernelTypes = {core::DType::kF32, core::DType::kF64,
+                                            core::DType::kI64};
+
+// A group for each generator, and an even number.
+int64_t GeneratorGroups();
+
+// How an input arrives. Its arrays have any legal alignment, and the calls alternate between two
+// lanes.
 struct Feed {
-  core::Memory memory = core::Memory::kHost;
+  Memories memory;
   // Chunks have any length up to this, also 0. If it is 0, there is one chunk.
   int64_t longest = 0;
   // Leaves the first extent open, if the data can tell it.
   bool open = false;
+  // The arrays stay whole, and the reduction is told so. Otherwise each chunk has allocations of
+  // its own, which end with its call.
+  bool resident = false;
+  // The reduction gets the sorted form of the keys, if they have one.
+  bool sorted = false;
 };
 using Feeds = std::vector<Feed>;
+inline const Feed kResident = {.memory = Memory::kDevice, .resident = true};
+inline const Feed kGather = {.memory = Memory::kDevice, .resident = true, .sorted = true};
 
 using Finished = absl::StatusOr<std::unique_ptr<core::GroupedReduction>>;
 
@@ -49,8 +69,17 @@ class GroupTest : public ConformanceTest {
   // The most rows that the back end reduces as one strip.
   int64_t Window(int64_t columns) const;
 
-  // One chunk on the device, and about `chunks` of an open shape in either memory.
+  // EachGrouping(), and as many elements with none.
+  std::vector<Arrangement> GroupingsAndWhole(int64_t groups, int64_t length);
+
+  Memories AnyMemories();
+  std::vector<int64_t> AnyKeys(int64_t count, int64_t groups);
+
+  // One chunk on the device, a gather if there are keys and not very many, and about `chunks` of
+  // an open shape from anywhere.
   Feeds UsualFeeds(const Arrangement& input, int64_t chunks = 4);
+  // All resident, partly resident, and streamed with an open shape.
+  Feeds MixedFeeds(const Arrangement& input);
 
   // Each group draws its values by itself. A recipe with no generator takes them all in turn.
   Sample DrawGroups(const Arrangement& input, Recipe recipe);
@@ -58,22 +87,36 @@ class GroupTest : public ConformanceTest {
   // A short draw, repeated, which the oracle is quick with.
   Sample DrawPeriodic(Recipe recipe, int64_t period);
 
-  Finished Start(const core::Query& query, const Shape& shape, const core::Grouping& grouping);
+  // Gives the sample a filter of any type, and of any rank but 0 if the input allows.
+  Sample Filtered(const Arrangement& input, Sample sample);
+
+  absl::StatusOr<std::unique_ptr<core::SortedKeys>> Sort(const Arrangement& input);
+
+  Finished Start(const core::Query& query, const Shape& shape, const core::Grouping& grouping,
+                 core::ReductionOptions options = {});
+  Finished Reduce(const Arrangement& input, const Sample& sample, const core::Query& query,
+                  const Feed& feed, core::ReductionOptions options = {});
   Finished Reduce(const Arrangement& input, const Sample& sample, const OpSet& ops,
-                  const core::Options& options = {}, const Feed& feed = {});
+                  const core::Options& options = {}, const Feed& feed = {}) {
+    return Reduce(input, sample, QueryFor(sample, ops, options), feed);
+  }
 
   // Reduces the input once for each set of operations and each feed. No feeds means the usual ones.
   void Check(const Arrangement& input, const Sample& sample, const OpSets& sets,
-             const core::Options& options = {}, Feeds feeds = {});
+             const core::Options& options = {}, Feeds feeds = {},
+             const core::OrderOptions& order = {});
 
-  // Says what is wrong with the results of a finished reduction, or nothing.
+  // Says what is wrong with the results of a finished reduction, or nothing. `shape` is that of the
+  // groups, and `expected` takes an index in C order over an operation's values.
   std::string CompareResults(core::GroupedReduction& reduction, const Shape& shape,
-                             const std::function<core::Result(core::Op, int64_t)>& expected);
+                             const std::function<Expected(core::Op, int64_t)>& expected);
+
+  // The message must name the limit, and a size beyond it.
+  void ExpectExhausted(const absl::Status& status);
 
  private:
-  absl::Status Add(core::GroupedReduction& reduction, const Arrangement& input,
-                   const Sample& sample, int64_t begin, int64_t end, core::Memory memory);
-  std::string Compare(const Finished& reduction, const core::Plan& plan, const GroupOracle& oracle);
+  std::string Compare(const Finished& reduction, const core::Plan& plan, const GroupOracle& oracle,
+                      const Reference& reference);
   core::Backend& target() const { return other_ ? *other_ : backend(); }
 
   std::unique_ptr<core::Backend> other_;

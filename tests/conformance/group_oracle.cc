@@ -13,8 +13,24 @@ bool IsPosition(Op op) {
 }
 
 GroupOracle::GroupOracle(const Arrangement& arrangement, const Sample& sample,
-                         const std::set<Op>& ops, const core::Options& options)
-    : membership_(arrangement), answers_of_(membership_.groups()) {
+                         const std::set<Op>& ops, const core::Options& options,
+                         const core::OrderOptions& order)
+    : membership_(arrangement), answers_of_(membership_.groups()), ordered_(core::kOps.size()) {
+  std::set<Op> tallied;
+  std::optional<OrderOracle> ranked;
+  for (const Op op : ops) {
+    if (NeedsOrderOracle(op)) {
+      if (!ranked) ranked = Rank(sample, options.nan, order);
+      ordered_[static_cast<size_t>(op)] = ranked->Solve(op);
+    } else {
+      tallied.insert(op);
+    }
+  }
+  if (!tallied.empty() || options.nan == core::NanPolicy::kError) Tally(sample, tallied, options);
+}
+
+void GroupOracle::Tally(const Sample& sample, const std::set<Op>& ops,
+                        const core::Options& options) {
   const auto solve = [&](std::span<const Member> members) {
     Oracle oracle(sample.a.dtype, options);
     for (int64_t i = 0; i < std::ssize(members); ++i) {
@@ -39,6 +55,7 @@ GroupOracle::GroupOracle(const Arrangement& arrangement, const Sample& sample,
     for (const Member& member : members) {
       values.push_back(sample.a.patterns[member.index]);
       if (sample.b) values.push_back(sample.b->patterns[member.index]);
+      if (sample.filter) values.push_back(sample.filter->Keeps(member.index) ? 1 : 0);
     }
     const auto [entry, is_new] = seen.try_emplace(values, distinct_.size());
     if (is_new) distinct_.push_back(solve(members));
@@ -49,11 +66,25 @@ GroupOracle::GroupOracle(const Arrangement& arrangement, const Sample& sample,
   }
 }
 
-core::Result GroupOracle::Evaluate(Op op, int64_t group, bool as_float) const {
-  const Answers& answers = distinct_[answers_of_[group]];
+OrderOracle GroupOracle::Rank(const Sample& sample, core::NanPolicy nan,
+                              const core::OrderOptions& order) const {
+  const Format format(sample.a.dtype);
+  std::vector<std::vector<Entry>> groups(membership_.groups());
+  for (size_t group = 0; group < groups.size(); ++group) {
+    for (const auto [index, position] : membership_[group]) {
+      if (!sample.TakesPart(index, nan)) continue;
+      groups[group].push_back({format.Decode(sample.a.patterns[index]).exact(), position});
+    }
+  }
+  return {sample.a.dtype, order, std::move(groups)};
+}
+
+Expected GroupOracle::Evaluate(Op op, int64_t index, bool as_float) const {
+  if (NeedsOrderOracle(op)) return ordered_[static_cast<size_t>(op)].at(index);
+  const Answers& answers = distinct_[answers_of_[index]];
   if (op == Op::kSum && as_float) return answers.float_sum.value();
   core::Result result = answers.by_op[static_cast<size_t>(op)].value();
-  if (IsPosition(op) && result.valid) result.bits = membership_[group][result.bits].position;
+  if (IsPosition(op) && result.valid) result.bits = membership_[index][result.bits].position;
   return result;
 }
 

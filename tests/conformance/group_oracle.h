@@ -1,4 +1,4 @@
-// The oracle's results for every group of an input.
+// The oracles' results for every group of an input.
 
 #ifndef WARPFOLD_TESTS_CONFORMANCE_GROUP_ORACLE_H_
 #define WARPFOLD_TESTS_CONFORMANCE_GROUP_ORACLE_H_
@@ -9,14 +9,16 @@
 #include <vector>
 
 #include "tests/conformance/arrangement.h"
+#include "tests/conformance/order_oracle.h"
 
 namespace warpfold::test {
 
-// Groups with the same values share one evaluation, so millions are cheap if few of them differ.
+// For Oracle's operations, groups with the same values share one evaluation, so millions are cheap
+// if few of them differ.
 class GroupOracle {
  public:
   GroupOracle(const Arrangement& arrangement, const Sample& sample, const std::set<core::Op>& ops,
-              const core::Options& options);
+              const core::Options& options, const core::OrderOptions& order = {});
 
   const Shape& result_shape() const { return membership_.result_shape(); }
 
@@ -26,8 +28,9 @@ class GroupOracle {
   // Whether the operations include a sum that does not fit its type in some group.
   bool overflows() const { return overflows_; }
 
-  // For one of the constructor's operations, and a result that exists.
-  core::Result Evaluate(core::Op op, int64_t group, bool as_float) const;
+  // For one of the constructor's operations, and a value that exists. The index is in C order over
+  // ValueShape().
+  Expected Evaluate(core::Op op, int64_t index, bool as_float) const;
 
  private:
   // Positions here count a group's members.
@@ -37,9 +40,14 @@ class GroupOracle {
     std::optional<int64_t> refused_nan;
   };
 
+  void Tally(const Sample& sample, const std::set<core::Op>& ops, const core::Options& options);
+  OrderOracle Rank(const Sample& sample, core::NanPolicy nan,
+                   const core::OrderOptions& order) const;
+
   Membership membership_;
   std::vector<Answers> distinct_;
-  std::vector<size_t> answers_of_;  // By group.
+  std::vector<size_t> answers_of_;              // By group.
+  std::vector<std::vector<Expected>> ordered_;  // OrderOracle's values, by operation.
   std::optional<int64_t> refused_nan_;
   bool overflows_ = false;
 };

@@ -19,12 +19,8 @@ using core::ByBlock;
 using core::ByKeys;
 using core::ByOffsets;
 using core::DType;
-using core::Memory;
 using core::NanPolicy;
 using core::Op;
-
-constexpr std::array kKeyTypes = {DType::kI8, DType::kI16, DType::kI32, DType::kI64,
-                                  DType::kU8, DType::kU16, DType::kU32, DType::kU64};
 
 // Results that change if any element is lost, repeated or misplaced.
 OpSet Telling() { return {Op::kCount, Op::kSum, Op::kMean, Op::kArgmin, Op::kArgmax}; }
@@ -75,12 +71,6 @@ class GroupShapes : public GroupTest {
       lengths.insert(lengths.end(), {edge - 1, edge, edge + 1});
     }
     return lengths;
-  }
-
-  std::vector<int64_t> AnyKeys(int64_t count, int64_t groups) {
-    std::vector<int64_t> keys(count);
-    for (int64_t& key : keys) key = Between(random(), 0, groups - 1);
-    return keys;
   }
 
   // Mostly empty or short, and a few of any length up to `longest`.

@@ -16,15 +16,8 @@ namespace warpfold::test {
 namespace {
 
 using core::DType;
-using core::Memory;
 using core::NanPolicy;
 using core::Op;
-
-// A group for each generator.
-int64_t GeneratorGroups() { return (std::ssize(Generators()) + 1) / 2 * 2; }
-
-// The GPU has kernels for f32, for f64, and for all the rest.
-constexpr std::array kKernelTypes = {DType::kF32, DType::kF64, DType::kI64};
 
 class GroupValues : public GroupTest {
  protected:
@@ -306,14 +299,17 @@ class GroupHuge : public GroupTest {
     const Repeated all_values(pattern.a, kSize, {dtype});
     const Repeated all_keys(keys, kSize, {keys.dtype});
 
-    core::GroupedChunk chunk{.a = all_values.bytes().data(),
-                             .keys = all_keys.bytes().data(),
-                             .count = all_keys.repeats() * kPeriod};
+    core::Chunk chunk{.a = all_values.bytes().data(),
+                      .keys = all_keys.bytes().data(),
+                      .count = all_keys.repeats() * kPeriod};
     std::vector<std::unique_ptr<core::Buffer>> buffers;
     if (on_gpu()) {
-      chunk.memory = Memory::kDevice;
-      chunk.a = buffers.emplace_back(backend().Upload(all_values.bytes()).value())->data();
-      chunk.keys = buffers.emplace_back(backend().Upload(all_keys.bytes()).value())->data();
+      const auto upload = [&](const Repeated& array) {
+        return core::Data::OnDevice(
+            buffers.emplace_back(backend().Upload(array.bytes()).value())->data());
+      };
+      chunk.a = upload(all_values);
+      chunk.keys = upload(all_keys);
     }
     // The GPU adds up to 2^35 to a limb, so without the carries 2^28 values would overflow it.
     const int64_t passes = on_gpu() ? 5 : 1;
@@ -352,7 +348,7 @@ TEST_P(GroupHuge, OneBlockTakesManyChunks) {
   const auto reduction = Start(QueryFor(piece, {Op::kCount, Op::kSum}, {}), {core::kOpenExtent},
                                core::ByBlock{int64_t{1} << 40})
                              .value();
-  const core::GroupedChunk chunk{.a = placed.a(), .count = piece.size(), .memory = Memory::kDevice};
+  const core::Chunk chunk{.a = placed.a(), .count = piece.size()};
   for (int64_t i = 0; i < kChunks; ++i)
     ASSERT_EQ(reduction->Add(NextLane(), chunk), absl::OkStatus());
   ASSERT_EQ(reduction->Finish(NextLane()), absl::OkStatus());

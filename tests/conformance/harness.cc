@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <compare>
 #include <deque>
 #include <optional>
 #include <utility>
@@ -29,6 +30,13 @@ std::string ShowPlan(const core::Plan& plan) {
   const core::Options& options = layout.options;
   std::string text = Name(layout.a) + (layout.paired ? " with " + Name(layout.b) : "") + ":";
   for (const Op op : plan.ops) absl::StrAppend(&text, " ", Name(op));
+  if (std::ranges::any_of(plan.ops, NeedsOrderOracle)) {
+    const core::OrderOptions& order = plan.order;
+    absl::StrAppendFormat(&text, "; k %d, bins %d, %d q", order.k, order.bins, order.q.size());
+    if (order.range) {
+      absl::StrAppendFormat(&text, ", range [%a, %a]", order.range->low, order.range->high);
+    }
+  }
   constexpr std::array kPolicies = {"propagate", "skip", "error"};
   return text + absl::StrFormat("; nan %s, ddof %d, as_float %d, rtol %a, atol %a, equal_nan %d",
                                 kPolicies.at(static_cast<size_t>(options.nan)), options.ddof,
@@ -72,6 +80,19 @@ std::string Show(const core::Result& result) {
                       Name(result.dtype), ")");
 }
 
+std::string CompareValue(const core::Result& got, const Expected& expected) {
+  if (const auto& bounds = expected.bounds) {
+    const auto x = std::bit_cast<double>(got.bits);
+    if (std::strong_order(x, bounds->low) < 0 || std::strong_order(x, bounds->high) > 0) {
+      return absl::StrFormat("expected from %a to %a, got %s", bounds->low, bounds->high,
+                             Show(got));
+    }
+  }
+  if (got == expected.result) return "";
+  return absl::StrCat("expected ", Show(expected.result),
+                      expected.bounds ? " as on one CPU thread" : "", ", got ", Show(got));
+}
+
 std::string CompareError(const absl::Status& status, absl::StatusCode code,
                          const std::string& word) {
   const std::vector<std::string> words =
@@ -81,9 +102,11 @@ std::string CompareError(const absl::Status& status, absl::StatusCode code,
                       status.ToString(), "\n");
 }
 
-core::Query QueryFor(const Sample& sample, const OpSet& ops, const core::Options& options) {
-  core::Query query{.ops = ops, .a = sample.a.dtype, .options = options};
+core::Query QueryFor(const Sample& sample, const OpSet& ops, const core::Options& options,
+                     const core::OrderOptions& order) {
+  core::Query query{.ops = ops, .a = sample.a.dtype, .options = options, .order = order};
   if (sample.b) query.b = sample.b->dtype;
+  if (sample.filter) query.where = sample.filter->where;
   return query;
 }
 
@@ -95,8 +118,21 @@ OpSet Describe() {
 OpSet Everything(bool paired) {
   OpSet ops;
   for (const core::OpInfo& info : core::kOps) {
-    if (paired || info.arrays == 1) ops.push_back(info.op);
+    if ((paired || info.arrays == 1) && !NeedsOrderOracle(info.op)) ops.push_back(info.op);
   }
+  return ops;
+}
+
+OpSet OrderOps() {
+  OpSet ops;
+  for (const core::OpInfo& info : core::kOps) {
+    if (NeedsOrderOracle(info.op)) ops.push_back(info.op);
+  }
+  return ops;
+}
+
+OpSet operator+(OpSet ops, const OpSet& more) {
+  ops.insert(ops.end(), more.begin(), more.end());
   return ops;
 }
 
@@ -110,40 +146,10 @@ OpSets AllSets(bool paired) {
   if (paired) {
     sets.push_back({Op::kMaxAbsDiff, Op::kArgmaxAbsDiff, Op::kRmse, Op::kCosine, Op::kMismatches});
   }
-  for (const core::OpInfo& info : core::kOps) {
-    if (info.arrays == (paired ? 2 : 1)) sets.push_back({info.op});
+  for (const Op op : Everything(paired)) {
+    if (core::Info(op).arrays == (paired ? 2 : 1)) sets.push_back({op});
   }
   return sets;
-}
-
-PlacedSample::PlacedSample(core::Backend& backend, const Sample& sample, const Placement& placement)
-    : memory_(placement.memory),
-      label_(absl::StrFormat("%s; %d elements in %s memory at +%d and +%d", sample.recipe,
-                             sample.size(), memory_ == core::Memory::kHost ? "host" : "device",
-                             placement.a_offset, placement.b_offset)),
-      a_(Place(backend, sample.a, placement.a_offset)) {
-  if (sample.b) b_ = Place(backend, *sample.b, placement.b_offset);
-}
-
-PlacedSample::Copy PlacedSample::Place(core::Backend& backend, const Array& array,
-                                       int offset) const {
-  Copy copy{.element_bytes = core::Info(array.dtype).bytes};
-  // The bytes before the array are NaN in every float type.
-  copy.host.assign(offset + std::ssize(array.patterns) * copy.element_bytes, std::byte{0xff});
-  array.Store(copy.host.data() + offset);
-  if (memory_ == core::Memory::kDevice) copy.device = backend.Upload(copy.host).value();
-  copy.data = (copy.device ? copy.device->data() : copy.host.data()) + offset;
-  return copy;
-}
-
-core::Task PlacedSample::Task(core::State& state, int64_t begin, int64_t end,
-                              int64_t origin) const {
-  return {.state = &state,
-          .a = a_.data + begin * a_.element_bytes,
-          .b = b_.data + begin * b_.element_bytes,
-          .count = end - begin,
-          .origin = origin + begin,
-          .memory = memory_};
 }
 
 Reduction::Reduction(const Sample& sample, const OpSet& ops, const core::Options& options)

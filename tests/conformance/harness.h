@@ -8,7 +8,6 @@
 #define WARPFOLD_TESTS_CONFORMANCE_HARNESS_H_
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -18,6 +17,8 @@
 #include "kernels/core/backend.h"
 #include "tests/conformance/generators.h"
 #include "tests/conformance/oracle.h"
+#include "tests/conformance/order_oracle.h"
+#include "tests/conformance/placement.h"
 #include "tests/support/backends.h"
 
 namespace warpfold::test {
@@ -35,56 +36,27 @@ using OpSet = std::vector<core::Op>;
 using OpSets = std::vector<OpSet>;
 
 OpSet Describe();
+// Every operation that is exact and needs only a state.
 OpSet Everything(bool paired);
+// The others: the order statistics, prod and logsumexp.
+OpSet OrderOps();
+OpSet operator+(OpSet ops, const OpSet& more);
 // A set for each family of kernels.
 OpSets MainSets(bool paired);
-// Each operation of that many arrays alone, the usual sets, and everything together.
+// Each of Everything() that reads that many arrays alone, the usual sets, and everything together.
 OpSets AllSets(bool paired);
 
-core::Query QueryFor(const Sample& sample, const OpSet& ops, const core::Options& options);
+core::Query QueryFor(const Sample& sample, const OpSet& ops, const core::Options& options,
+                     const core::OrderOptions& order = {});
 
 std::string Show(const core::Result& result);
+
+// Says what is wrong with a value, or nothing.
+std::string CompareValue(const core::Result& got, const Expected& expected);
 
 // Says what is wrong, or nothing if the status has this code and its message this word.
 std::string CompareError(const absl::Status& status, absl::StatusCode code,
                          const std::string& word);
-
-// Where a sample's arrays lie. The offsets are in bytes from an aligned address.
-struct Placement {
-  core::Memory memory = core::Memory::kHost;
-  int a_offset = 0;
-  int b_offset = 0;
-};
-inline constexpr Placement kOnDevice = {.memory = core::Memory::kDevice};
-
-// A copy of a sample that a back end can read. It ends where its allocation does, so that a
-// sanitizer sees any read beyond it.
-class PlacedSample {
- public:
-  PlacedSample(core::Backend& backend, const Sample& sample, const Placement& placement = {});
-
-  // The task for elements [begin, end), with the first of the sample at `origin`.
-  core::Task Task(core::State& state, int64_t begin, int64_t end, int64_t origin = 0) const;
-
-  const std::byte* a() const { return a_.data; }
-  const std::byte* b() const { return b_.data; }
-  const std::string& label() const { return label_; }
-
- private:
-  struct Copy {
-    std::vector<std::byte> host;
-    std::unique_ptr<core::Buffer> device;
-    const std::byte* data = nullptr;
-    int64_t element_bytes = 0;
-  };
-
-  Copy Place(core::Backend& backend, const Array& array, int offset) const;
-
-  core::Memory memory_;
-  std::string label_;
-  Copy a_;
-  Copy b_;
-};
 
 // A plan and its state.
 struct Reduction {

@@ -13,7 +13,6 @@ namespace warpfold::test {
 namespace {
 
 using core::DType;
-using core::Memory;
 using core::NanPolicy;
 using core::Op;
 
@@ -84,9 +83,8 @@ class Huge : public ConformanceTest {
       Array shifted = pattern.a;
       std::ranges::rotate(shifted.patterns, shifted.patterns.begin() + 8);
       const Sample pair{pattern.recipe, pattern.a, shifted};
-      const core::Task task{.a = buffer->data(),
-                            .count = (repeated.repeats() - 1) * kPeriod,
-                            .memory = Memory::kDevice};
+      const core::Task task{.a = core::Data::OnDevice(buffer->data()),
+                            .count = (repeated.repeats() - 1) * kPeriod};
       CheckRepeats(pattern, task, {{Op::kSum}, {Op::kL1}, {Op::kSumsq}, {Op::kArgmax}, Describe()});
       core::Task paired = task;
       paired.b = task.a + 8 * bytes;
@@ -160,9 +158,8 @@ TEST_P(HugeLaunch, MoreThan32BitsOfElementsInOneTask) {
       for (const OpSet& ops : OpSets{{Op::kSum}, {Op::kArgmin}, {Op::kArgmax}, Describe()}) {
         Reduction reduction(pattern, ops, oracle.options());
         RunTasks({{core::Task{.state = &reduction.state,
-                              .a = buffer->data(),
-                              .count = end + tail.size(),
-                              .memory = Memory::kDevice}}});
+                              .a = core::Data::OnDevice(buffer->data()),
+                              .count = end + tail.size()}}});
         Expect(reduction.state, oracle, absl::StrCat(pattern.recipe, "; repeated to ", end));
       }
     }

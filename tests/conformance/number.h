@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "kernels/core/dtype.h"
 
@@ -19,6 +20,12 @@ struct Number {
 
   bool finite() const { return std::isfinite(rounded); }
   bool nan() const { return std::isnan(rounded); }
+
+  long double exact() const {
+    static_assert(std::numeric_limits<long double>::digits >= 64);
+    if (mantissa >> 53 == 0) return rounded;
+    return static_cast<long double>(mantissa) * (negative ? -1 : 1);
+  }
 };
 
 // Translates between numbers and the bit patterns of one element type.

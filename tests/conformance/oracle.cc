@@ -19,15 +19,9 @@ using core::Result;
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr uint64_t kNanBits = 0x7ff8000000000000;
 
-// An empty value is null.
-Result Float(Op op, std::optional<double> value) {
-  const bool number = value && !std::isnan(*value);
-  return {op, DType::kF64, number ? std::bit_cast<uint64_t>(*value) : kNanBits, value.has_value()};
-}
-Result Integer(Op op, int64_t value) {
-  return {op, DType::kI64, static_cast<uint64_t>(value), true};
-}
 Result Bool(Op op, bool value) { return {op, DType::kBool, value ? 1U : 0U, true}; }
+
+DType IntegerType(const Format& format) { return format.is_unsigned() ? DType::kU64 : DType::kI64; }
 
 // The first element that no other beats. NaN beats every number.
 template <typename Beats>
@@ -89,9 +83,26 @@ std::optional<double> Normalize(const mpq_class& xy, const mpq_class& xx, const 
 
 }  // namespace
 
+Result FloatResult(Op op, std::optional<double> value) {
+  const bool number = value && !std::isnan(*value);
+  return {op, DType::kF64, number ? std::bit_cast<uint64_t>(*value) : kNanBits, value.has_value()};
+}
+
+Result IntegerResult(Op op, int64_t value) {
+  return {op, DType::kI64, static_cast<uint64_t>(value), true};
+}
+
+Result ElementResult(Op op, DType dtype, std::optional<long double> value) {
+  const Format format(dtype);
+  if (format.is_float()) return FloatResult(op, std::optional<double>(value));
+  const auto bits = static_cast<uint64_t>(static_cast<__int128_t>(value.value_or(0)));
+  return {op, IntegerType(format), bits, value.has_value()};
+}
+
 class Oracle::Tally {
  public:
-  Tally(DType dtype, const core::Options& options) : format_(dtype), options_(options) {}
+  Tally(DType dtype, const core::Options& options)
+      : dtype_(dtype), format_(dtype), options_(options) {}
 
   void Add(const Element& element) {
     const auto& [a, b, position, weight] = element;
@@ -116,13 +127,13 @@ class Oracle::Tally {
   std::optional<Result> Evaluate(Op op, bool as_float) const {
     switch (op) {
       case Op::kCount:
-        return Integer(op, n_);
+        return IntegerResult(op, n_);
       case Op::kNanCount:
-        return Integer(op, nans_);
+        return IntegerResult(op, nans_);
       case Op::kInfCount:
-        return Integer(op, infinities_);
+        return IntegerResult(op, infinities_);
       case Op::kCountNonzero:
-        return Integer(op, nonzeros_);
+        return IntegerResult(op, nonzeros_);
       case Op::kAny:
         return Bool(op, nonzeros_ > 0);
       case Op::kAll:
@@ -130,21 +141,21 @@ class Oracle::Tally {
       case Op::kAnyZero:
         return Bool(op, nonzeros_ < n_);
       case Op::kSum:
-        return format_.is_float() || as_float ? Float(op, a_.Over(1)) : IntegerSum();
+        return format_.is_float() || as_float ? FloatResult(op, a_.Over(1)) : IntegerSum();
       case Op::kMean:
-        return Float(op, Mean(a_));
+        return FloatResult(op, Mean(a_));
       case Op::kVar:
-        return Float(op, Covariance(a_, aa_, Round));
+        return FloatResult(op, Covariance(a_, aa_, Round));
       case Op::kStd:
-        return Float(op, Covariance(a_, aa_, RoundRoot));
+        return FloatResult(op, Covariance(a_, aa_, RoundRoot));
       case Op::kSumsq:
-        return Float(op, aa_.Over(1));
+        return FloatResult(op, aa_.Over(1));
       case Op::kL1:
-        return Float(op, abs_a_.Over(1));
+        return FloatResult(op, abs_a_.Over(1));
       case Op::kL2:
-        return Float(op, aa_.is_finite() ? RoundRoot(aa_.finite.Total()) : aa_.special);
+        return FloatResult(op, aa_.is_finite() ? RoundRoot(aa_.finite.Total()) : aa_.special);
       case Op::kAbsmax:  // With a NaN, both sides are NaN.
-        return Float(op, std::fmax(min_.Magnitude(), max_.Magnitude()));
+        return FloatResult(op, std::fmax(min_.Magnitude(), max_.Magnitude()));
       case Op::kMin:
         return Typed(op, min_.best());
       case Op::kMax:
@@ -154,29 +165,30 @@ class Oracle::Tally {
       case Op::kArgmax:
         return max_.Position(op);
       case Op::kDot:
-        return Float(op, ab_.Over(1));
+        return FloatResult(op, ab_.Over(1));
       case Op::kSse:
-        return Float(op, SquaredError(1, Round));
+        return FloatResult(op, SquaredError(1, Round));
       case Op::kMse:
-        return Float(op, SquaredError(n_, Round));
+        return FloatResult(op, SquaredError(n_, Round));
       case Op::kRmse:
-        return Float(op, SquaredError(n_, RoundRoot));
+        return FloatResult(op, SquaredError(n_, RoundRoot));
       case Op::kMae:
-        return Float(op, Mean(abs_d_));
+        return FloatResult(op, Mean(abs_d_));
       case Op::kMaxAbsDiff:
-        return Float(op, max_d_.Magnitude());
+        return FloatResult(op, max_d_.Magnitude());
       case Op::kArgmaxAbsDiff:
         return max_d_.Position(op);
       case Op::kCosine:
-        return Float(op, Cosine());
+        return FloatResult(op, Cosine());
       case Op::kCov:
-        return Float(op, Covariance(b_, ab_, Round));
+        return FloatResult(op, Covariance(b_, ab_, Round));
       case Op::kCorr:
-        return Float(op, Correlation());
+        return FloatResult(op, Correlation());
       case Op::kMismatches:
-        return Integer(op, mismatches_);
+        return IntegerResult(op, mismatches_);
+      default:  // OrderOracle has the rest.
+        std::abort();
     }
-    std::abort();
   }
 
  private:
@@ -202,19 +214,15 @@ class Oracle::Tally {
     if (!match) mismatches_ += weight;
   }
 
-  DType IntegerType() const { return format_.is_unsigned() ? DType::kU64 : DType::kI64; }
-
   std::optional<Result> IntegerSum() const {
     const mpz_class total(a_.finite.Total());
     if (format_.is_unsigned() ? !total.fits_ulong_p() : !total.fits_slong_p()) return std::nullopt;
     const uint64_t bits = total < 0 ? static_cast<uint64_t>(total.get_si()) : total.get_ui();
-    return Result{Op::kSum, IntegerType(), bits, true};
+    return Result{Op::kSum, IntegerType(format_), bits, true};
   }
 
   Result Typed(Op op, const std::optional<Number>& x) const {
-    if (format_.is_float()) return x ? Float(op, x->rounded) : Float(op, std::nullopt);
-    if (!x) return {op, IntegerType(), 0, false};
-    return {op, IntegerType(), x->negative ? 0 - x->mantissa : x->mantissa, true};
+    return ElementResult(op, dtype_, x ? std::optional(x->exact()) : std::nullopt);
   }
 
   std::optional<double> Mean(const Sum& sum) const {
@@ -251,6 +259,7 @@ class Oracle::Tally {
     return Normalize(Centered(a_, b_, ab_), Centered(a_, a_, aa_), Centered(b_, b_, bb_));
   }
 
+  DType dtype_;
   Format format_;
   core::Options options_;
   int64_t n_ = 0;

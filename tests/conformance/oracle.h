@@ -13,6 +13,12 @@
 
 namespace warpfold::test {
 
+// An empty value is null.
+core::Result FloatResult(core::Op op, std::optional<double> value);
+core::Result IntegerResult(core::Op op, int64_t value);
+// Typed as `max` types an element of `dtype`.
+core::Result ElementResult(core::Op op, core::DType dtype, std::optional<long double> value);
+
 // One element of a group, or one pair.
 struct Element {
   Number a;

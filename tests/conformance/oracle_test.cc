@@ -13,6 +13,7 @@
 #include "tests/conformance/exact.h"
 #include "tests/conformance/generators.h"
 #include "tests/conformance/number.h"
+#include "tests/conformance/order_oracle.h"
 
 namespace warpfold::test {
 namespace {
@@ -91,6 +92,39 @@ TEST(OracleTest, KnowsTheDefinitions) {
   EXPECT_EQ(Evaluate(Op::kCorr, {1, 2, 3}, {1, 3, 2}), 0.5);
   EXPECT_EQ(Evaluate(Op::kCorr, {1, 2}, {7, 7}), std::nullopt);
   EXPECT_EQ(Evaluate(Op::kMismatches, {HUGE_VAL, NAN, 0.0}, {HUGE_VAL, NAN, -0.0}), 1);
+}
+
+std::vector<double> Solve(Op op, const std::vector<long double>& values,
+                          const core::OrderOptions& order = {}) {
+  std::vector<Entry> entries;
+  for (const long double x : values) entries.push_back({x, std::ssize(entries)});
+  std::vector<double> results;
+  for (const Expected& each : OrderOracle(DType::kF64, order, {entries}).Solve(op)) {
+    const uint64_t bits = each.result.bits;
+    results.push_back(each.result.dtype == DType::kF64
+                          ? std::bit_cast<double>(bits)
+                          : static_cast<double>(static_cast<int64_t>(bits)));
+  }
+  return results;
+}
+
+TEST(OracleTest, KnowsTheOrderStatistics) {
+  using Values = std::vector<double>;
+  EXPECT_EQ(Solve(Op::kQuantile, {0.3, 0.1, 9, -2, 4, 4}, {.q = {0, 0.1, 0.25, 0.99, 1}}),
+            (Values{-2, -0.95, 0.15, 8.75, 9}));
+  EXPECT_EQ(Solve(Op::kQuantile, {2, 9, HUGE_VAL}, {.q = {0.5, 0.75}}), (Values{9, HUGE_VAL}));
+  EXPECT_EQ(Solve(Op::kMedian, {-kMax, kMax}), Values{0});
+  EXPECT_EQ(Solve(Op::kMedian, {0x1p53L + 1, 0x1p53L + 2}), Values{0x1p53 + 2});
+  EXPECT_EQ(Solve(Op::kArgtopk, {-0.0, 0.0, NAN, 9, 9}, {.k = 6}), (Values{2, 3, 4, 1, 0, -1}));
+  const core::OrderOptions order{.bins = 2, .range = core::Range{0, 4}};
+  EXPECT_EQ(Solve(Op::kHistogram, {-0.0, 2, 3, 4, 5, NAN}, order), (Values{1, 3}));
+  EXPECT_EQ(Solve(Op::kHistogramAbove, {4, 5, HUGE_VAL, NAN}, order), Values{2});
+  EXPECT_EQ(Solve(Op::kHistogramEdges, {3, 3, HUGE_VAL}, {.bins = 2}), (Values{2.5, 3, 3.5}));
+  EXPECT_EQ(Solve(Op::kHistogramEdges, {0x1p60}, {.bins = 1}),
+            (Values{0x1p60 - 256, 0x1p60 + 256}));
+  EXPECT_EQ(Solve(Op::kProd, {0x1p900, 0x1p900, -3, 7, 0x1p-900, 0x1p-900}), Values{-21});
+  EXPECT_EQ(Solve(Op::kLogsumexp, {0, -50}), Values{1.9287498479639178e-22});
+  EXPECT_EQ(Solve(Op::kLogsumexp, {1000, 1000}), Values{1000.6931471805599});
 }
 
 }  // namespace

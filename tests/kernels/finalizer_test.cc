@@ -20,7 +20,9 @@ namespace {
 
 Plan PlanForEverything() {
   Query query{.b = DType::kF64};
-  for (const OpInfo& row : kOps) query.ops.push_back(row.op);
+  for (const OpInfo& row : kOps) {
+    if (row.method == Method::kState) query.ops.push_back(row.op);
+  }
   return MakePlan(query).value();
 }
 

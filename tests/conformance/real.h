@@ -1,0 +1,29 @@
+// An MPFR number that frees itself.
+
+#ifndef WARPFOLD_TESTS_CONFORMANCE_REAL_H_
+#define WARPFOLD_TESTS_CONFORMANCE_REAL_H_
+
+#include <mpfr.h>
+
+namespace warpfold::test {
+
+class Real {
+ public:
+  // 64 bits hold any element.
+  explicit Real(long double value, int precision = 64) {
+    mpfr_init2(get(), precision);
+    mpfr_set_ld(get(), value, MPFR_RNDN);
+  }
+  Real(const Real&) = delete;
+  Real& operator=(const Real&) = delete;
+  ~Real() { mpfr_clear(get()); }
+
+  mpfr_ptr get() { return &value_; }
+
+ private:
+  __mpfr_struct value_;
+};
+
+}  // namespace warpfold::test
+
+#endif  // WARPFOLD_TESTS_CONFORMANCE_REAL_H_
