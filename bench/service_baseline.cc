@@ -5,11 +5,13 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/version_info.h>
 #include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 #include <vector>
 
@@ -60,13 +62,15 @@ class IdleService final : public v1::ReductionService::CallbackService {
   }
 };
 
-// As in server/rpc/server.cc.
+// As in server/rpc/transport.cc.
 void Configure(grpc::ServerBuilder& builder) {
   constexpr int kLimit = internal::kMessageLimit;
+  constexpr bool kFixedWindow = GRPC_CPP_VERSION_MAJOR > 1 || GRPC_CPP_VERSION_MINOR >= 83;
   builder.SetMaxReceiveMessageSize(kLimit);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kLimit);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kLimit);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, kFixedWindow ? 0 : 1);
   builder.AddChannelArgument(GRPC_ARG_TCP_READ_CHUNK_SIZE, 1 << 20);
   builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, kLimit);
 }
@@ -107,6 +111,10 @@ void KeepFreedPages() {
 }
 
 void ServeBaseline() {
+#ifdef __GLIBC__
+  // As in warpfold-server.
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 1);
+#endif
   IdleService service;
   grpc::ServerBuilder builder;
   Configure(builder);

@@ -15,7 +15,7 @@
 
 namespace warpfold::bench {
 
-// The malloc settings of warpfold-server.
+// Has malloc keep freed pages, as warpfold-server does.
 void KeepFreedPages();
 
 // Serves the sink and the echo on loopback, as the child of a ServerProcess.
