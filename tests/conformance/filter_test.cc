@@ -57,7 +57,7 @@ class Filters : public GroupTest {
     const int64_t size = sample.size();
     Oracle oracle(sample.a.dtype, options);
     sample.AddTo(oracle, 0, size);
-    const PlacedInput placed(backend(), Ungrouped(size), sample, 0, size, memories, random());
+    const PlacedInput placed(target(), Ungrouped(size), sample, 0, size, memories, random());
     for (const OpSet& ops : sets) {
       Reduction reduction(sample, ops, options);
       std::vector<core::Task> tasks;
@@ -66,7 +66,7 @@ class Filters : public GroupTest {
         tasks.push_back(placed.Task(reduction.state, begin, std::min(begin + length, size)));
       }
       std::shuffle(tasks.begin(), tasks.end(), random());
-      RunTasks(tasks);
+      ASSERT_EQ(NextLane().Run(tasks).status(), absl::OkStatus());
       Expect(
           reduction.state, oracle,
           absl::StrCat(sample.recipe, "; ", size, " elements in ", tasks.size(), " tasks, ",

@@ -63,6 +63,7 @@ class GroupTest : public ConformanceTest {
   // No reduction may be alive.
   void SetLimit(int64_t bytes) { budget_.emplace(bytes); }
 
+  core::Backend& target() const { return other_ ? *other_ : backend(); }
   const core::MemoryBudget& budget() const { return *budget_; }
   core::Lane& NextLane() { return *lanes_.at(calls_++ % lanes_.size()); }
 
@@ -117,7 +118,6 @@ class GroupTest : public ConformanceTest {
  private:
   std::string Compare(const Finished& reduction, const core::Plan& plan, const GroupOracle& oracle,
                       const Reference& reference);
-  core::Backend& target() const { return other_ ? *other_ : backend(); }
 
   std::unique_ptr<core::Backend> other_;
   std::array<std::unique_ptr<core::Lane>, 2> lanes_;

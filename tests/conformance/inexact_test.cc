@@ -222,5 +222,51 @@ TEST_P(OrderLargeInexact, LongLogsumexps) {
   }
 }
 
+using OrderHugeInexact = OrderTest;
+WARPFOLD_ON_EACH_BACKEND(OrderHugeInexact);
+
+// The terms of so many elements are summed in steps, which end inside the rows of the keys and of
+// the filter.
+TEST_P(OrderHugeInexact, LogsumexpInSeveralSteps) {
+  constexpr int64_t kColumns = 3;
+  constexpr int64_t kGroups = 2;
+  constexpr int64_t kRows = (int64_t{1} << 25) / kColumns + 1;
+  Sample period = Values("normal", DType::kF8E4M3, kPeriod * kColumns);
+  period.filter = AnyFilter(DType::kI8, kPeriod, kColumns, random());
+  const std::vector<int64_t> keys = AnyKeys(kPeriod, kGroups);
+  const Repeated all_values(period.a, kRows * kColumns, {period.a.dtype});
+  const Repeated all_keys({DType::kU8, {keys.begin(), keys.end()}}, kRows, {DType::kU8});
+  const Repeated all_filter({DType::kI8, period.filter->patterns}, kRows, {DType::kI8});
+  const int64_t rows = all_keys.repeats() * kPeriod;
+
+  std::vector<std::vector<Entry>> groups(kGroups * kColumns);
+  for (int64_t i = 0; i < period.size(); ++i) {
+    if (!period.filter->Keeps(i)) continue;
+    groups[keys[i / kColumns] * kColumns + i % kColumns].push_back(
+        {Format(period.a.dtype).Decode(period.a.patterns[i]).exact(), i / kColumns,
+         all_keys.repeats()});
+  }
+  std::vector<Expected> expected = OrderOracle(period.a.dtype, {}, groups).Solve(Op::kLogsumexp);
+
+  const auto reduction = Start(QueryFor(period, {Op::kLogsumexp}, {}), {rows, kColumns},
+                               core::ByKeys{.dtype = DType::kU8, .groups = kGroups})
+                             .value();
+  ASSERT_EQ(reduction->Add(NextLane(), {.a = all_values.bytes().data(),
+                                        .keys = all_keys.bytes().data(),
+                                        .filter = all_filter.bytes().data(),
+                                        .count = rows * kColumns}),
+            absl::OkStatus());
+  ASSERT_EQ(reduction->Finish(NextLane()), absl::OkStatus());
+  std::vector<uint64_t> values(groups.size());
+  std::vector<core::Verdict> verdicts(groups.size());
+  ASSERT_EQ(reduction->Read(NextLane(), Op::kLogsumexp, 0, values, verdicts), absl::OkStatus());
+  for (size_t i = 0; i < groups.size(); ++i) {
+    expected[i].result.bits = values[i];  // Only the bounds are known.
+    const core::Result got{Op::kLogsumexp, DType::kF64, values[i],
+                           verdicts[i] == core::Verdict::kValid};
+    EXPECT_EQ(CompareValue(got, expected[i]), "") << "group " << i;
+  }
+}
+
 }  // namespace
 }  // namespace warpfold::test

@@ -159,8 +159,9 @@ TEST_P(OrderLargeRanks, LargeKOfSortedAndUnsortedData) {
   }
 }
 
+// There are more ties than a selection would list and sort.
 TEST_P(OrderRanks, TiesAtTheThreshold) {
-  for (const int64_t k : {3, 100, 1001}) CheckTiesAtTheThreshold(AnyOf(kKernelTypes), 20'000, k);
+  for (const int64_t k : {3, 100, 1001}) CheckTiesAtTheThreshold(AnyOf(kKernelTypes), 120'000, k);
 }
 
 TEST_P(OrderLargeRanks, MillionsOfTiesAtTheThreshold) {
