@@ -80,8 +80,9 @@ def test_nulls(client):
     results = client.reduce(np.zeros(0, np.int8), ["mean", "argmax", "max", "sum"])
     assert np.isnan(results["mean"])
     assert results["argmax"] == -1
-    with pytest.warns(RuntimeWarning, match="max is undefined in 1 of 1 places"):
-        assert results["max"] == 0
+    with pytest.warns(RuntimeWarning, match="is undefined in 1 of 1 places") as warned:
+        assert results["max"] == client.min(np.zeros(0, np.int8)) == 0
+    assert [each.filename for each in warned] == [__file__] * 2
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert [results.valid(op) for op in results] == [False, False, False, True]

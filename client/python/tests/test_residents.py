@@ -56,6 +56,12 @@ def test_the_life_of_a_handle(client):
             use()
 
 
+def test_a_block_may_end_after_its_array(client):
+    with client.put("x", [1]) as handle:
+        handle.delete()
+    assert client.residents() == []
+
+
 def test_a_listing_goes_on_past_a_page(client):
     names = [f"many/{i:04}" for i in range(1001)]
     for name in ["other", *names]:

@@ -51,6 +51,9 @@ class UnavailableError(Error, ConnectionError):
     code = "UNAVAILABLE"
 
 
+for _kind in (Error, *Error.__subclasses__()):
+    _kind.__module__ = "warpfold"  # Tracebacks then show the name by which to catch it.
+
 _CLASSES: dict[str, type[Error]] = {kind.code: kind for kind in Error.__subclasses__()}
 _CLASSES["UNAUTHENTICATED"] = AccessError
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}

@@ -1,5 +1,6 @@
 """The kinds of input: an array of this process, a resident array, or a file beside the server."""
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from warpfold import _pb as pb
 from warpfold._arrays import Local, type_name
 from warpfold._enums import TYPE_NAMES, TYPES
-from warpfold._errors import InvalidArgumentError
+from warpfold._errors import InvalidArgumentError, NotFoundError
 
 if TYPE_CHECKING:
     from warpfold._client import Client
@@ -78,7 +79,8 @@ class Resident:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.delete()
+        with contextlib.suppress(NotFoundError):  # It may have expired.
+            self.delete()
 
 
 Input: TypeAlias = ArrayLike | Resident | File

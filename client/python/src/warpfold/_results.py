@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -148,7 +150,7 @@ class Results(Mapping[str, Value]):
         if silent and result.valid is not None and op not in self._consulted:
             nulls = result.valid.size - np.count_nonzero(result.valid)
             message = f"{op} is undefined in {nulls} of {result.valid.size} places, which hold 0"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warnings.warn(message, RuntimeWarning, stacklevel=_callers_level())
         return _unwrap(result.values)
 
     def __contains__(self, op: object) -> bool:
@@ -162,6 +164,13 @@ class Results(Mapping[str, Value]):
 
     def __repr__(self) -> str:
         return repr({op: _unwrap(result.values) for op, result in self._results.items()})
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the nearest frame outside this package."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    outside = (not frame.f_globals.get("__name__", "").startswith("warpfold.") for frame, _ in frames)
+    return next(itertools.compress(itertools.count(1), outside), 1)
 
 
 def _unwrap(array: NDArray[Any]) -> Value:
