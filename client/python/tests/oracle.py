@@ -5,6 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from warpfold import Between
+
 ONE_ARRAY = (
     *("count", "inf_count", "count_nonzero", "any", "all", "any_zero", "sum", "mean", "var", "std"),
     *("sumsq", "l1", "l2", "absmax", "min", "max", "argmin", "argmax"),
@@ -69,8 +71,9 @@ def groups_of(shape, axis=None, keys=None, groups=None, offsets=None, block=None
 def reduce(a, ops, b=None, *, where=None, rows=None, nan=None, **options):
     """For each operation, an object array of Python numbers."""
     grouping = {k: options.pop(k, None) for k in ("axis", "keys", "groups", "offsets", "block")}
-    low, high = getattr(where, "min", None), getattr(where, "max", None)
-    where = getattr(where, "values", where)
+    low = high = None
+    if isinstance(where, Between):
+        where, low, high = where.values, where.min, where.max
     if rows is not None:
         sliced = [x if x is None else x[rows] for x in (a, b, where, grouping["keys"])]
         a, b, where, grouping["keys"] = sliced

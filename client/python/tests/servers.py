@@ -28,7 +28,8 @@ def serving(*flags, tcp=False):
         root = Path(folder, "data")
         root.mkdir()
         command = [PROGRAM, "--listen", "127.0.0.1:0" if tcp else f"unix:{folder}/socket"]
-        command += ["--backend", BACKEND, "--memory-mib", 2048, "--data-root", root]
+        command += ["--backend", BACKEND, "--memory-mib", 2048, "--store-mib", 256]
+        command += ["--data-root", root]
         command += ["--log-level", "warn", "--parent-fd", 0, "--ready-fd", 1, *flags]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPFOLD_")}
         with subprocess.Popen(

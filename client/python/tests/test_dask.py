@@ -67,7 +67,7 @@ def test_any_chunking(client, addresses, data, request_, split_every):
     oracle.assert_same_bits(computed(lazy), client.reduce(**request_))
 
 
-@pytest.mark.parametrize("chunks", [(700, 3, 2), (2999, 4, 3)], ids=str)
+@pytest.mark.parametrize("chunks", [(1300, 3, 2), (2999, 4, 3)], ids=str)
 @pytest.mark.parametrize("grouping", GROUPINGS)
 def test_on_a_cluster(client, cluster, addresses, grouping, chunks):
     a, b = da.from_array(A, chunks), da.from_array(B, (2500, 4, 3))

@@ -8,6 +8,7 @@ import pytest
 import oracle
 import strategies
 import warpfold
+from servers import serving
 from warpfold import _striping
 from warpfold._arrays import Local
 
@@ -62,11 +63,14 @@ def test_a_block_may_end_after_its_array(client):
     assert client.residents() == []
 
 
-def test_a_listing_goes_on_past_a_page(client):
-    names = [f"many/{i:04}" for i in range(1001)]
-    for name in ["other", *names]:
-        client.put(name, 1)
-    assert [each.name for each in client.residents("many/")] == names
+def test_a_listing_goes_on_past_a_page():
+    step = len(oracle.ONE_ARRAY)
+    names = [f"many/{i:04}" for i in range((1000 // step + 1) * step)]
+    with serving() as server, warpfold.Client(server.address) as client:
+        client.put("other", 1)
+        for first in range(0, len(names), step):
+            client.store([1], dict(zip(oracle.ONE_ARRAY, names[first:], strict=False)))
+        assert [each.name for each in client.residents("many/")] == names
 
 
 def test_an_array_expires(client):

@@ -169,7 +169,9 @@ class Results(Mapping[str, Value]):
 def _callers_level() -> int:
     """The `stacklevel` of the nearest frame outside this package."""
     frames = traceback.walk_stack(sys._getframe(1))
-    outside = (not frame.f_globals.get("__name__", "").startswith("warpfold.") for frame, _ in frames)
+    outside = (
+        not frame.f_globals.get("__name__", "").startswith("warpfold.") for frame, _ in frames
+    )
     return next(itertools.compress(itertools.count(1), outside), 1)
 
 

@@ -222,7 +222,13 @@ def _take_arrays(a: Input, b: Input | None, options: ReduceOptions) -> dict[str,
     if rows is not None:
         arrays = {role: each[rows] for role, each in arrays.items()}
     chunks = arrays["a"].chunks
-    return {role: each.rechunk(chunks[: each.ndim]) for role, each in arrays.items()}
+    return {role: _rechunk(each, chunks[: each.ndim]) for role, each in arrays.items()}
+
+
+def _rechunk(x: da.Array, chunks: tuple[Index, ...]) -> da.Array:
+    # Dask's own leaves an empty array as it is.
+    cut: da.Array = x.rechunk(chunks) if x.size else da.zeros(x.shape, dtype=x.dtype, chunks=chunks)
+    return cut
 
 
 def _as_dask(array: Input) -> da.Array:
