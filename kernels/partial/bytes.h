@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace warpfold::partial {
 
@@ -58,7 +59,7 @@ class ByteReader {
   // A varint from 0 to `most`.
   int64_t Size(int64_t most = INT64_MAX) {
     const uint64_t value = Varint();
-    return static_cast<int64_t>(value <= static_cast<uint64_t>(most) ? value : Fail());
+    return static_cast<int64_t>(std::cmp_less_equal(value, most) ? value : Fail());
   }
 
   int64_t Signed() {

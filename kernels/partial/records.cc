@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <optional>
+#include <utility>
 
 #include "kernels/core/errors.h"
 #include "kernels/core/long_sum.h"
@@ -84,7 +85,7 @@ const char* AddFinite(ByteReader& reader, uint64_t length, bool negative, int64_
     if (place >= room - 8) top |= value << (8 * (place - (room - 8)));
     ++place;
   }
-  return top < static_cast<uint64_t>(terms) ? nullptr : "is too large for its elements";
+  return std::cmp_less(top, terms) ? nullptr : "is too large for its elements";
 }
 
 // `order` is as Value::order, and that of a NaN is any NaN's.
@@ -134,7 +135,7 @@ bool HasNegativeVariance(const core::StateView& view, Reducer sum, Reducer squar
   };
   const core::Ball ball = spread(core::QuickTotals{view});
   if (ball.IsZero() || ball.high + ball.low > 4 * ball.radius) return false;
-  core::Arena arena;
+  core::Arena arena{};
   core::Digits digits = arena.Reset();
   return spread(core::ExactTotals{view, digits}).Round().bits >= core::kSignBit;
 }

@@ -18,3 +18,4 @@ endif()
 
 warpfold_fuzz_target(files warpfold_formats warpfold_test_files)
 warpfold_fuzz_target(requests warpfold_rpc warpfold_proto warpfold_cpu)
+warpfold_fuzz_target(states warpfold_cpu warpfold_test_parts)
