@@ -57,22 +57,15 @@ Task<absl::Status> ReduceStripe(Call& call, const Request& stripe, const Outline
   co_return absl::OkStatus();
 }
 
-}  // namespace
-
-int CountStripes(const ClientOptions& options, int64_t bytes) {
-  return static_cast<int>(
-      std::clamp<int64_t>(bytes / options.min_stripe_bytes, 1, options.connections));
+// Every stripe carries all of them.
+int64_t OffsetBytes(const Request& request) {
+  const Input* offsets = OffsetsOf(request);
+  return offsets != nullptr ? std::ssize(offsets->view()->bytes()) : 0;
 }
 
-Interval StripeOf(int64_t length, int index, int count) {
-  const auto start = [&](int i) {
-    return length / count * i + std::min<int64_t>(i, length % count);
-  };
-  return {start(index), start(index + 1)};
-}
-
-absl::Status RunStripes(Call& call, int count,
-                        const std::function<Task<absl::Status>(Call&, int)>& stripe) {
+// RunStripes, for stripes that all begin with the same `preamble` bytes. Progress counts them once.
+absl::Status RunWithPreamble(Call& call, int count, int64_t preamble,
+                             const std::function<Task<absl::Status>(Call&, int)>& stripe) {
   std::stop_source stop;
   const std::stop_callback follow(call.stop(), [&stop] { stop.request_stop(); });
   std::mutex mutex;  // Guards `failure`, and the progress of `call`.
@@ -81,7 +74,8 @@ absl::Status RunStripes(Call& call, int count,
     int64_t reported = 0;
     const auto report = [&](const Progress& progress) {
       const std::lock_guard lock(mutex);
-      call.ReportSent(progress.sent_bytes - std::exchange(reported, progress.sent_bytes));
+      const int64_t sent = std::max<int64_t>(progress.sent_bytes - (index > 0 ? preamble : 0), 0);
+      call.ReportSent(sent - std::exchange(reported, sent));
     };
     const CallOptions options = {
         .deadline = call.deadline(), .stop = stop.get_token(), .progress = report};
@@ -102,6 +96,25 @@ absl::Status RunStripes(Call& call, int count,
   return failure;
 }
 
+}  // namespace
+
+int CountStripes(const ClientOptions& options, int64_t bytes) {
+  return static_cast<int>(
+      std::clamp<int64_t>(bytes / options.min_stripe_bytes, 1, options.connections));
+}
+
+Interval StripeOf(int64_t length, int index, int count) {
+  const auto start = [&](int i) {
+    return length / count * i + std::min<int64_t>(i, length % count);
+  };
+  return {start(index), start(index + 1)};
+}
+
+absl::Status RunStripes(Call& call, int count,
+                        const std::function<Task<absl::Status>(Call&, int)>& stripe) {
+  return RunWithPreamble(call, count, 0, stripe);
+}
+
 bool DeservesOneConnection(const absl::Status& status) {
   return !status.ok() && !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status) &&
          !absl::IsUnauthenticated(status);
@@ -115,10 +128,7 @@ std::vector<Request> CutIntoStripes(const Request& request, const Outline& outli
   const std::optional<int64_t> result_bytes = ResultBytes(request, outline);
   if (!result_bytes) return {};
 
-  // Each stripe carries all the offsets.
-  const Input* offsets = OffsetsOf(request);
-  const int64_t overhead = *result_bytes * kMinDataPerResultByte +
-                           (offsets != nullptr ? std::ssize(offsets->view()->bytes()) : 0);
+  const int64_t overhead = *result_bytes * kMinDataPerResultByte + OffsetBytes(request);
   const Request whole = JoinLeadingAxes(request);
   const Shape& shape = whole.a.view()->shape();
   const int count = static_cast<int>(std::min<int64_t>({most, shape[0], bytes / overhead}));
@@ -138,8 +148,8 @@ Task<absl::StatusOr<Reply>> ReduceStriped(Call& call, const Request& request,
                                           const Outline& outline,
                                           const std::vector<Request>& stripes) {
   std::vector<Reply> parts(stripes.size());
-  const absl::Status status =
-      RunStripes(call, static_cast<int>(stripes.size()), [&](Call& part, int index) {
+  const absl::Status status = RunWithPreamble(
+      call, static_cast<int>(stripes.size()), OffsetBytes(request), [&](Call& part, int index) {
         return ReduceStripe(part, stripes[index], outline, parts[index]);
       });
   if (!status.ok()) co_return status;
