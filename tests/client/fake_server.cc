@@ -102,8 +102,9 @@ class FakeServer::Service final : public v1::ReductionService::Service {
     v1::ReduceStreamRequest next;
     stream->Read(&first);
     bool more = stream->Read(&next);
+    // A call that has been cancelled no longer knows its peer.
+    Call call = {.method = "ReduceStream", .peer = context->peer()};
     const absl::Status status = Begin();
-    Call call = {.method = "ReduceStream"};
     double sum = 0;
     for (; more && status.ok(); more = stream->Read(&next)) {
       sum += SumOfBytes(next.chunk().a(), next.chunk().b());
@@ -147,7 +148,7 @@ class FakeServer::Service final : public v1::ReductionService::Service {
   }
 
   grpc::Status End(const grpc::ServerContext& context, Call call, const absl::Status& status) {
-    call.peer = context.peer();
+    if (call.peer.empty()) call.peer = context.peer();
     const std::lock_guard lock(mutex_);
     calls_.push_back(std::move(call));
     changed_.notify_all();
