@@ -1,20 +1,25 @@
 // Times sums from the C++ client to the reply, on loopback TCP, against a gRPC server that does no
-// work. It runs the warpfold-server beside it, which follows WARPFOLD_BACKEND and its other
-// variables. At full size it needs 5 GiB of memory.
+// work, a pinned copy and PyTorch. It runs the warpfold-server beside it, which follows
+// WARPFOLD_BACKEND and its other variables. At full size it needs 13 GiB of memory, and 4 GiB in
+// TMPDIR.
 
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <deque>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <latch>
+#include <optional>
 #include <random>
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -23,6 +28,7 @@
 #include "absl/strings/strip.h"
 #include "bench/measure.h"
 #include "bench/service_baseline.h"
+#include "bench/service_peers.h"
 #include "bench/service_process.h"
 #include "warpfold/client.h"
 
@@ -30,12 +36,14 @@ namespace warpfold::bench {
 namespace {
 
 constexpr std::string_view kUsage =
-    "usage: service_bench [--shrink=N] [ID-PREFIX...]\n"
-    "The ids are stream.1, call.latency, call.rate and batch.rate. --shrink divides the stream's\n"
-    "length and the number of calls by N, from 1 to 1024, for a quick trial.";
+    "usage: service_bench [--shrink=N] [--full] [ID-PREFIX...]\n"
+    "The ids are stream.1, stream.8, call.latency, call.rate, batch.rate, file.sum and\n"
+    "resident.sum. The long array has 4 GiB; stream.1 sends a quarter of it, unless --full is\n"
+    "given. --shrink divides its length and the number of calls by N, from 1 to 1024.";
 constexpr std::string_view kServeBaseline = "--serve-baseline";
 
 constexpr int kRepeats = 7;
+constexpr int kResidentRepeats = 31;
 constexpr int kConnections = 8;
 constexpr int kInFlight = 8;  // On each connection.
 constexpr int kArrays = 1000;
@@ -44,7 +52,7 @@ constexpr size_t kArrayLength = 4096 / sizeof(float);
 constexpr unsigned kTimeLimitSeconds = 600;
 
 // The work in one timing, before --shrink.
-constexpr size_t kStreamLength = (size_t{4} << 30) / sizeof(float);
+constexpr size_t kLongLength = (size_t{4} << 30) / sizeof(float);
 constexpr int kLatencyCalls = 2001;
 constexpr int kCallsInChain = 160;
 constexpr int kBatchesOnConnection = 16;
@@ -71,7 +79,8 @@ std::vector<float> RandomValues(size_t length) {
 
 // A request for a sum, and the one right answer.
 struct Problem {
-  explicit Problem(std::span<const float> values) : request{.ops = {Op::kSum}, .a = values} {
+  explicit Problem(std::span<const float> array)
+      : values(array), request{.ops = {Op::kSum}, .a = values} {
     __int128 total = 0;
     for (const float x : values) total += static_cast<int64_t>(x * kGrid);
     sum = static_cast<double>(total) / kGrid;
@@ -83,6 +92,7 @@ struct Problem {
     if (got != sum) Die(fmt::format("a sum is {}, but should be {}", got, sum));
   }
 
+  std::span<const float> values;
   Request request;
   double sum;
 };
@@ -110,19 +120,59 @@ struct Chain {
   std::latch* ended;
 };
 
+// A new folder in TMPDIR, removed with what it holds.
+class DataRoot {
+ public:
+  DataRoot() {
+    if (mkdtemp(path_.data()) == nullptr) Die("cannot make " + path_);
+  }
+  ~DataRoot() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+  DataRoot(const DataRoot&) = delete;
+  DataRoot& operator=(const DataRoot&) = delete;
+
+  const std::string& path() const { return path_; }
+
+  // Returns the file's path. Its pages are then in the cache.
+  std::string Write(std::span<const float> values) const {
+    const std::string name = path_ + "/values";
+    std::ofstream file(name, std::ios::binary);
+    file.write(reinterpret_cast<const char*>(values.data()), std::ssize(std::as_bytes(values)));
+    if (!file.flush()) Die("cannot write " + name);
+    return name;
+  }
+
+ private:
+  std::string path_ = std::filesystem::temp_directory_path() / "warpfold-bench.XXXXXX";
+};
+
+struct Settings {
+  int shrink = 1;
+  bool full = false;
+};
+
+// An error says why a row's baseline cannot run here.
+using Outcome = absl::StatusOr<Timing>;
+
 class Bench {
  public:
-  Bench(const std::filesystem::path& self, int shrink)
-      : shrink_(shrink),
+  Bench(const std::filesystem::path& self, Settings settings)
+      : settings_(settings),
         server_({self.parent_path() / "warpfold-server", "--listen=127.0.0.1:0", "--log-level=warn",
+                 "--data-root=" + root_.path(),
+                 fmt::format("--store-mib={}",
+                             (kLongLength * sizeof(float) >> 20) / settings.shrink + 1),
                  fmt::format("--ready-fd={}", kReadyFd), fmt::format("--parent-fd={}", kParentFd)}),
-        baseline_server_({self, std::string(kServeBaseline)}) {
+        baseline_server_({self, std::string(kServeBaseline)}),
+        striping_(Connect(kConnections)) {
     const std::span<const float> values = values_;
     for (int i = 0; i < kArrays; ++i) {
       problems_.emplace_back(values.subspan(i * kArrayLength, kArrayLength));
     }
     for (int i = 0; i < kConnections; ++i) {
-      clients_.push_back(OrDie(Client::Connect(server_.address(), {.retry = {.max_attempts = 1}})));
+      clients_.push_back(Connect(1));
       baselines_.emplace_back(baseline_server_.address(),
                               std::as_bytes(values.first(kArrayLength)));
     }
@@ -132,20 +182,45 @@ class Bench {
   }
 
   // The time of one long sum on one connection.
-  Timing Stream() const {
-    const std::vector<float> values = RandomValues(kStreamLength / shrink_);
-    const Problem whole(values);
-    // Measure() does not time the first calls, and a part is enough to warm up.
-    const Problem part({values.data(), values.size() / 16});
-    const Problem* ours = &part;
-    const Problem* theirs = &part;
-    return Measure(
-        [&] {
-          const Problem& problem = *std::exchange(ours, &whole);
-          problem.Check(clients_[0].Reduce(problem.request));
-        },
-        [&] { baselines_[0].Sink(std::exchange(theirs, &whole)->request.a.view()->bytes()); },
-        kRepeats);
+  Outcome Stream() {
+    const Problem& whole = Long();
+    const Problem problem =
+        settings_.full ? whole : Problem(whole.values.first(whole.values.size() / 4));
+    fmt::print(stderr, "stream.1 sends {} MiB\n", problem.values.size_bytes() >> 20);
+    return AgainstSink(problem, clients_[0],
+                       [&](std::span<const std::byte> data) { baselines_[0].Sink(data); });
+  }
+
+  // The same in stripes, with the merge of their states.
+  Outcome Stripes() {
+    return AgainstSink(Long(), striping_, [&](std::span<const std::byte> data) {
+      OnEachConnection([&](int i) {
+        const auto start = [&](size_t index) { return data.size() * index / kConnections; };
+        baselines_[i].Sink(data.subspan(start(i), start(i + 1) - start(i)));
+      });
+    });
+  }
+
+  // The time of a sum of a file that the server reads from the page cache.
+  Outcome FileSum() {
+    const std::span<const float> values = Long().values;
+    const ServerFile file = {root_.Write(values), DType::kF32};
+    const auto copy = MakePinnedCopy(values.size_bytes());
+    const Timing timing = Measure(SumOfLong(file), copy.value_or([] {}), kRepeats);
+    std::filesystem::remove(file.path);
+    return copy.ok() ? Outcome(timing) : NoBaseline(timing, copy.status());
+  }
+
+  // The time of a sum of a resident array. PyTorch runs afterwards, since its idle threads spin.
+  Outcome ResidentSum() {
+    const std::span<const float> values = Long().values;
+    const Resident array = {OrDie(striping_.PutArray("values", values)).name};
+    Timing timing = Measure(SumOfLong(array), [] {}, kResidentRepeats);
+    OrDie(striping_.DeleteArray(array.name));
+    const absl::StatusOr<double> torch = TimeTorchSum(values.size(), kRepeats);
+    if (!torch.ok()) return NoBaseline(timing, torch.status());
+    timing.baseline_ms = *torch;
+    return timing;
   }
 
   // The time of one small call on an idle server.
@@ -187,7 +262,48 @@ class Bench {
   }
 
  private:
-  int Shrunk(int count) const { return std::max(1, count / shrink_); }
+  int Shrunk(int count) const { return std::max(1, count / settings_.shrink); }
+
+  Client Connect(int connections) const {
+    return OrDie(Client::Connect(
+        server_.address(),
+        {.retry = {.max_attempts = 1}, .connections = connections, .min_stripe_bytes = 1 << 16}));
+  }
+
+  // The long array, which is made when a row first needs it.
+  const Problem& Long() {
+    if (!long_) {
+      long_values_ = RandomValues(kLongLength / settings_.shrink);
+      long_.emplace(long_values_);
+    }
+    return *long_;
+  }
+
+  // Sums `copy`, which holds the long array at the server.
+  std::function<void()> SumOfLong(const Input& copy) {
+    return [this, request = Request{.ops = {Op::kSum}, .a = copy}] {
+      Long().Check(clients_[0].Reduce(request));
+    };
+  }
+
+  static Outcome NoBaseline(Timing timing, const absl::Status& why) {
+    return absl::UnavailableError(
+        fmt::format("{}; our side took {:.4g} ms", std::string(why.message()), timing.ms));
+  }
+
+  static Timing AgainstSink(const Problem& whole, const Client& client,
+                            const std::function<void(std::span<const std::byte>)>& sink) {
+    // Measure() does not time the first calls, and a part is enough to warm up.
+    const Problem part(whole.values.first(whole.values.size() / 16));
+    const Problem* ours = &part;
+    const Problem* theirs = &part;
+    return Measure(
+        [&] {
+          const Problem& problem = *std::exchange(ours, &whole);
+          problem.Check(client.Reduce(problem.request));
+        },
+        [&] { sink(std::as_bytes(std::exchange(theirs, &whole)->values)); }, kRepeats);
+  }
 
   // The time for each of the `sums` that `ours` does, and for each echo call with 64 in flight.
   Timing AgainstEchoes(int sums, const std::function<void()>& ours) const {
@@ -200,9 +316,13 @@ class Bench {
             .baseline_ms = total.baseline_ms / (kConnections * kInFlight * rounds)};
   }
 
-  int shrink_;
+  Settings settings_;
+  DataRoot root_;
   ServerProcess server_;
   ServerProcess baseline_server_;
+  Client striping_;
+  std::vector<float> long_values_;
+  std::optional<Problem> long_;
   std::vector<float> values_ = RandomValues(kArrays * kArrayLength);
   std::vector<Problem> problems_;
   std::vector<Client> clients_;
@@ -211,33 +331,50 @@ class Bench {
 
 struct Row {
   std::string_view id;
-  Timing (Bench::*run)() const;
+  std::function<Outcome(Bench&)> run;
 };
+
+// Takes the flags off the front of the arguments.
+Settings ParseFlags(int& argc, char**& argv) {
+  Settings settings;
+  for (; argc > 1 && *argv[1] == '-'; --argc, ++argv) {
+    absl::string_view flag = argv[1];
+    if (flag == "--full") {
+      settings.full = true;
+    } else if (!absl::ConsumePrefix(&flag, "--shrink=") ||
+               !absl::SimpleAtoi(flag, &settings.shrink) || settings.shrink < 1 ||
+               settings.shrink > 1024) {
+      Die(kUsage);
+    }
+  }
+  return settings;
+}
 
 void Run(int argc, char** argv) {
   // Also in the client's process, where the baseline allocates a buffer for each chunk.
   KeepFreedPages();
   if (argc == 2 && argv[1] == kServeBaseline) return ServeBaseline();
 
-  int shrink = 1;
-  if (absl::string_view flag = argc > 1 ? argv[1] : ""; absl::ConsumePrefix(&flag, "--shrink=")) {
-    if (!absl::SimpleAtoi(flag, &shrink) || shrink < 1 || shrink > 1024) Die(kUsage);
-    --argc;
-    ++argv;
-  }
+  const Settings settings = ParseFlags(argc, argv);
   if (std::any_of(argv + 1, argv + argc, [](const char* word) { return *word == '-'; }))
     Die(kUsage);
   const Selection selection(argc, argv);
-  std::vector<Row> rows = {{"stream.1", &Bench::Stream},
-                           {"call.latency", &Bench::CallLatency},
-                           {"call.rate", &Bench::CallRate},
-                           {"batch.rate", &Bench::BatchRate}};
+  std::vector<Row> rows = {{"stream.1", &Bench::Stream},          {"stream.8", &Bench::Stripes},
+                           {"call.latency", &Bench::CallLatency}, {"call.rate", &Bench::CallRate},
+                           {"batch.rate", &Bench::BatchRate},     {"file.sum", &Bench::FileSum},
+                           {"resident.sum", &Bench::ResidentSum}};
   std::erase_if(rows, [&](const Row& row) { return !selection.Has(row.id); });
   if (rows.empty()) Die(kUsage);
 
   alarm(kTimeLimitSeconds);
-  const Bench bench(std::filesystem::read_symlink("/proc/self/exe"), shrink);
-  for (const Row& row : rows) Report(row.id, (bench.*row.run)());
+  Bench bench(std::filesystem::read_symlink("/proc/self/exe"), settings);
+  for (const Row& row : rows) {
+    if (const Outcome outcome = row.run(bench); outcome.ok()) {
+      Report(row.id, *outcome);
+    } else {
+      fmt::print(stderr, "{} is skipped: {}\n", row.id, std::string(outcome.status().message()));
+    }
+  }
 }
 
 }  // namespace
