@@ -10,19 +10,9 @@
 namespace warpfold::formats {
 namespace {
 
-constexpr size_t kQuotedBytes = 40;
-
 bool FitsDouble(uint64_t magnitude) {
   constexpr int kDigits = std::numeric_limits<double>::digits;
   return magnitude >> kDigits == 0 || (magnitude >> std::countr_zero(magnitude)) >> kDigits == 0;
-}
-
-// The start of `text`, cut between UTF-8 characters.
-std::string Abridge(std::string_view text) {
-  if (text.size() <= kQuotedBytes) return Decode(text);
-  size_t size = kQuotedBytes;
-  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
-  return Decode(text.substr(0, size)) + "...";
 }
 
 }  // namespace

@@ -22,10 +22,21 @@ using internal::Invalid;
 // Where two do equally well, the earlier wins. A file of one column is read with commas.
 constexpr std::string_view kSeparators = "\t;,| ";
 
+absl::Status Changed() { return Invalid("it changed while it was read"); }
+
+bool HasNumbers(const SampleRow& row) { return row.numbers > 0; }
+
+absl::Status Misfit(const SampleRow& row, const SampleRow& other, std::string_view advice) {
+  return Invalid("line {}, column {}: the row has {} cell{}, but line {} has {}; {}",
+                 row.start.line, std::min(row.size(), other.size()) + 1, row.size(),
+                 row.size() == 1 ? "" : "s", other.start.line, other.size(), advice);
+}
+
 // The table that a sample shows. It has at least one row.
 class Reading {
  public:
   explicit Reading(Sample sample) : sample_(std::move(sample)) {
+    FindNotes();
     FindNumbers();
     if (has_numbers_) {
       FindNumberColumns();
@@ -39,7 +50,7 @@ class Reading {
   auto Merit() const {
     const SampleRow& first = Row(first_);
     const bool splits = first.size() > 1;
-    int64_t rows = header_ && *header_ < first_ ? 1 : 0;
+    auto rows = static_cast<int64_t>(first_ - header_.value_or(top_));
     bool has_words = false;
     bool pads_commas = true;  // As a tab does in "a,\tb".
     for (const SampleRow& row : RowsFrom(first_)) {
@@ -66,16 +77,19 @@ class Reading {
     return std::span(sample_.rows).subspan(index);
   }
 
+  void FindNotes();
   void FindNumbers();
   void FindNumberColumns();
   void FindHeader();
   std::optional<size_t> WordAboveNumbers(const SampleRow& row) const;
-  absl::Status CheckHeader() const;
+  absl::Status CheckHeader(Text& text) const;
   absl::Status CheckNoHeader() const;
   absl::Status CheckTitle() const;
+  absl::StatusOr<std::vector<std::string>> ReadCells(Text& text, const SampleRow& row) const;
   absl::StatusOr<std::vector<std::string>> ReadHeadings(Text& text) const;
 
   Sample sample_;
+  size_t notes_ = 0;  // How many rows at the top are surely neither header nor data.
   bool has_numbers_ = false;
   size_t first_ = 0;  // The first row of the table's width that has a number, if any has.
   size_t top_ = 0;    // The first of the rows that fit it and lie right above it.
@@ -83,21 +97,36 @@ class Reading {
   std::optional<size_t> header_;
 };
 
+// Notes such as "Year,2020" can be as wide as the table. They show by the header below them, if
+// they are much shorter than it, are prose where it is not, or cannot be data for their first
+// words.
+void Reading::FindNotes() {
+  bool all_short = true;
+  bool all_prose = true;
+  for (size_t i = 1; i < sample_.rows.size() && Row(i - 1).kinds[0] == Token::kWord; ++i) {
+    all_short &= Row(i - 1).filled <= 2;
+    all_prose &= Row(i - 1).is_prose;
+    const SampleRow& row = Row(i);
+    const std::span<const SampleRow> below = RowsFrom(i + 1);
+    if (row.words < 2 || row.words < row.filled || !std::ranges::any_of(below, HasNumbers))
+      continue;
+    const bool numbers_lead = std::ranges::none_of(
+        below, [](const SampleRow& other) { return other.kinds[0] == Token::kWord; });
+    if ((all_short && row.words > 2) || (all_prose && !row.is_prose) ||
+        (numbers_lead && (row.follows_gap || HasNumbers(Row(0))))) {
+      notes_ = i;
+      return;
+    }
+  }
+}
+
 void Reading::FindNumbers() {
-  has_numbers_ =
-      std::ranges::any_of(sample_.rows, [](const SampleRow& row) { return row.numbers > 0; });
-  const auto counts = [this](const SampleRow& row) { return row.numbers > 0 || !has_numbers_; };
+  has_numbers_ = std::ranges::any_of(sample_.rows, HasNumbers);
+  const auto counts = [this](const SampleRow& row) { return HasNumbers(row) || !has_numbers_; };
   std::map<size_t, size_t> votes;
-  for (const SampleRow& row : sample_.rows) votes[row.size()] += counts(row) ? 1 : 0;
-  // Notes such as "Year,2020,,," above a header with no gaps are not data.
-  const auto past_notes = std::ranges::find_if(sample_.rows, [](const SampleRow& row) {
-    return row.filled > 2 || row.kinds[0] != Token::kWord;
-  });
-  const bool has_notes = past_notes != sample_.rows.end() &&
-                         past_notes->words == past_notes->filled && past_notes->words > 2 &&
-                         std::any_of(past_notes, sample_.rows.end(), counts);
+  for (const SampleRow& row : RowsFrom(notes_)) votes[row.size()] += counts(row) ? 1 : 0;
   size_t most = 0;
-  for (size_t i = has_notes ? past_notes - sample_.rows.begin() : 0; i < sample_.rows.size(); ++i) {
+  for (size_t i = notes_; i < sample_.rows.size(); ++i) {
     if (!counts(Row(i)) || votes[Row(i).size()] <= most) continue;
     most = votes[Row(i).size()];
     first_ = i;
@@ -140,34 +169,36 @@ void Reading::FindHeader() {
     header_ = first_;
     return;
   }
-  for (; top_ > 0 && !(header_ && Row(top_).follows_gap); --top_) {
+  for (; top_ > notes_ && !(header_ && Row(top_).follows_gap); --top_) {
     const SampleRow& row = Row(top_ - 1);
     if (row.numbers > 0 || !row.Fits(first)) break;
     if (WordAboveNumbers(row) && (!header_ || row.words >= Row(*header_).words)) header_ = top_ - 1;
   }
 }
 
-absl::Status Reading::CheckHeader() const {
-  const size_t below = *header_ + 1;
-  if (below >= first_) return absl::OkStatus();
-  const std::optional<size_t> column = WordAboveNumbers(Row(below));
+absl::Status Reading::CheckHeader(Text& text) const {
+  if (*header_ + 1 >= first_) return absl::OkStatus();
+  const SampleRow& below = Row(*header_ + 1);
+  const std::optional<size_t> column = WordAboveNumbers(below);
   if (!column) return absl::OkStatus();
+  WARPFOLD_TRY_ASSIGN(const std::vector<std::string> cells, ReadCells(text, below));
   return Invalid(
-      "line {}, column {}: it holds a word above numbers, as line {} does, so either may be the "
-      "header; remove the one that is not, or start it with '# '",
-      Row(below).start.line, *column + 1, Row(*header_).start.line);
+      "line {}, column {}: '{}' is not a number; if that row is the header, start line {} with "
+      "'# ', and if not, correct or remove it",
+      below.start.line, *column + 1, Abridge(cells[*column]), Row(*header_).start.line);
 }
 
 absl::Status Reading::CheckNoHeader() const {
   const SampleRow& first = Row(first_);
   if (top_ > 0 && !Row(top_).follows_gap) {
     const SampleRow& above = Row(top_ - 1);
-    const bool decimal = sample_.separator == ',' && above.size() == 1 && first.size() == 2;
-    return Invalid("line {}, column {}: the row has {} cells, but line {} has {}; {}",
-                   first.start.line, std::min(above.size(), first.size()) + 1, first.size(),
-                   above.start.line, above.size(),
-                   decimal ? "if the commas are decimal, put the line 'sep=;' first"
-                           : "if that is a title, start it with '# '");
+    if (above.size() > 1) return Misfit(first, above, "if that is a title, start it with '# '");
+    if (sample_.separator == ',' && first.size() == 2) {
+      return Misfit(
+          first, above,
+          "if the commas are decimal, put the line 'sep=;' first, and if that is a title, "
+          "start it with '# '");
+    }
   }
   if (first_ + 1 == sample_.rows.size()) return absl::OkStatus();
   const SampleRow& second = Row(first_ + 1);
@@ -187,26 +218,29 @@ absl::Status Reading::CheckNoHeader() const {
 absl::Status Reading::CheckTitle() const {
   for (const SampleRow& row : std::span(sample_.rows).first(header_.value_or(top_))) {
     if (row.numbers == 0 || (header_ && row.words > 0)) continue;
-    return Invalid(
-        "line {}, column {}: the row has {} cells, but line {} has {}; if it is not data, start it "
-        "with '# '",
-        row.start.line, std::min(row.size(), Row(first_).size()) + 1, row.size(),
-        Row(first_).start.line, Row(first_).size());
+    return Misfit(row, Row(first_), "if it is not data, start it with '# '");
   }
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<std::string>> Reading::ReadCells(Text& text,
+                                                            const SampleRow& row) const {
+  RecordReader reader(text, sample_.separator, row.start);
+  WARPFOLD_TRY_ASSIGN(const Record* record, reader.Next());
+  if (record == nullptr || record->fields.size() != row.size()) return Changed();
+  std::vector<std::string> cells;
+  for (const Field& field : record->fields) cells.push_back(Decode(field));
+  return cells;
+}
+
 // Those of the header, or else of a comment that fits the rows below it, as NumPy writes one.
 absl::StatusOr<std::vector<std::string>> Reading::ReadHeadings(Text& text) const {
+  if (header_) return ReadCells(text, Row(*header_));
   std::vector<std::string> headings;
-  if (!header_ && (!sample_.comment || top_ > 0)) return headings;
-  RecordReader reader(text, sample_.separator, header_ ? Row(*header_).start : *sample_.comment);
+  if (!sample_.comment || top_ > 0) return headings;
+  RecordReader reader(text, sample_.separator, *sample_.comment);
   WARPFOLD_TRY_ASSIGN(const Record* record, reader.Next());
-  if (record == nullptr) return Invalid("it changed while it was read");
-  if (header_) {
-    for (const Field& field : record->fields) headings.push_back(Decode(field));
-    return headings;
-  }
+  if (record == nullptr) return Changed();
   const bool spaces = sample_.separator == kSpaces;
   const std::string separators = spaces ? " \t" : std::string(1, sample_.separator);
   const std::string line(record->text.substr(std::min<size_t>(record->text.size(), 1)));
@@ -238,7 +272,7 @@ absl::StatusOr<Layout> Reading::ToLayout(Text& text) const {
     layout.is_list = lone_row && first.size() > 1;
     layout.headings.resize(layout.is_list ? 1 : first.size());
   } else if (header_) {
-    WARPFOLD_TRY(CheckHeader());
+    WARPFOLD_TRY(CheckHeader(text));
   }
   WARPFOLD_TRY(CheckTitle());
   return layout;

@@ -19,6 +19,7 @@ bool IsRule(std::string_view line) {
 
 SampleRow Summarize(const Record& record) {
   SampleRow row = {.start = record.start, .starts_empty = record.fields[0].text.empty()};
+  row.is_prose = record.text.find(", ") != std::string_view::npos;
   uint64_t first = 0;
   bool counts = true;
   for (const Field& field : record.fields) {

@@ -31,6 +31,7 @@ struct SampleRow {
   size_t words = 0;
   bool starts_empty = false;
   bool has_loose_comma = false;  // A cell with no quotes ends in a comma.
+  bool is_prose = false;         // It has a comma and then a space.
   bool follows_gap = false;      // A blank row or a comment is above it.
   // Its numbers, two or more, count up by one from 0 or from a year, as headings often do.
   bool counts_from_zero = false;

@@ -161,6 +161,14 @@ std::string Decode(std::string_view bytes) {
   return std::string(text);
 }
 
+std::string Abridge(std::string_view text) {
+  constexpr size_t kQuotedBytes = 40;
+  if (text.size() <= kQuotedBytes) return Decode(text);
+  size_t size = kQuotedBytes;
+  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
+  return Decode(text.substr(0, size)) + "...";
+}
+
 std::string FoldCase(std::string_view name) {
   if (IsAscii(name)) return absl::AsciiStrToLower(std::string(name));
   return Normalize(name, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT).value_or(std::string(name));

@@ -43,6 +43,9 @@ class Text {
 // they are taken as Windows-1252, which extends the printable part of Latin-1.
 std::string Decode(std::string_view bytes);
 
+// The start of `text`, decoded, for a message.
+std::string Abridge(std::string_view text);
+
 // A form that names share if they differ only in case, or in the form of their characters.
 std::string FoldCase(std::string_view name);
 

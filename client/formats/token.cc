@@ -15,6 +15,14 @@ namespace {
 
 Token NoNumber(std::string_view text) { return {IsMissing(text) ? Token::kMissing : Token::kWord}; }
 
+// In UTF-8 or Latin-1. Cutting another character in two does no harm, as it is part of a word.
+std::string_view WithoutNoBreakSpaces(std::string_view text) {
+  constexpr std::string_view kBytes = "\xc2\xa0 ";
+  if (text.find('\xa0') == std::string_view::npos) return text;
+  text.remove_prefix(std::min(text.find_first_not_of(kBytes), text.size()));
+  return text.substr(0, text.find_last_not_of(kBytes) + 1);
+}
+
 }  // namespace
 
 double Token::ToDouble() const {
@@ -24,6 +32,8 @@ double Token::ToDouble() const {
 }
 
 Token ParseToken(std::string_view text) {
+  if (!text.empty() && ((text.front() | text.back()) & 0x80) != 0)
+    text = WithoutNoBreakSpaces(text);
   if (text.empty()) return {};
   const bool negative = text[0] == '-';
   const char* const begin = text.data() + (negative || text[0] == '+' ? 1 : 0);

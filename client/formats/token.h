@@ -30,7 +30,7 @@ struct Token {
   uint64_t bits = 0;
 };
 
-// `text` has no padding. A number that overflows a double is a word.
+// `text` has no padding but no-break spaces. A number that overflows a double is a word.
 Token ParseToken(std::string_view text);
 
 // Whether `text` is one of the spellings of a missing value.

@@ -80,6 +80,8 @@ TEST_P(TextTest, EachWayOfSavingATableGivesTheCleanResult) {
            with(",", " , "),
            with(",", ",\t"),
            with("NA", ""),
+           with("2.5", "\u00a02.5\xa0"),
+           "Birds, by weight, 2020\n" + clean,
            with("\n", ",\n"),
            with("\n", "\n\n  \n,,\n"),
            with("\n", "\n# a comment, with 1 comma\n"),
@@ -114,9 +116,19 @@ TEST_P(TextTest, ReadsATableWithNoHeader) {
     EXPECT_EQ(NamesIn(OpenWhole(text).value()), (Names{"1", "2"})) << text;
     EXPECT_EQ(Column(text, "2"), Floats({kNan, 2.5})) << text;
   }
+  EXPECT_EQ(Column("Birds\n1,2,3\n4,5,6\n", "3"), Integers({3, 6}));
+  EXPECT_EQ(Column("Jan 5 2020,\nJan 6 2020,\nJan 7 2020,3\n"), Floats({kNan, kNan, 3}));
   EXPECT_EQ(Column("0,1\n2,3\n", "1"), Integers({0, 2}));
   EXPECT_EQ(Column("#f00,1\n#0f0,2\n"), Integers({1, 2}));
   EXPECT_EQ(Column("1,5 2,5\n3,5 4,5\n", "2"), Floats({2.5, 4.5}));
+}
+
+TEST_P(TextTest, LeavesOutATitleThatIsAsWideAsTheTable) {
+  for (const char* text :
+       {"Mauna Loa, Hawaii\nday,x\n1,5\n2,6\n", "Birds, 2020\nkind,x\nemu,5\nkiwi,6\n",
+        "Station,12\nDate,today\n\nday,x\n1,5\n2,6\n", "Run 7\nday x\n1 5\n2 6\n"}) {
+    EXPECT_EQ(Column(text, "x"), Integers({5, 6})) << text;
+  }
 }
 
 TEST_P(TextTest, ReadsPlainLists) {
@@ -187,7 +199,9 @@ TEST_P(TextTest, NamesTheLineAndColumnOfWhatIsStrayOrAmbiguous) {
            {"a,x\n1,2\na,x\n3,4\n", "line 3, column 2: 'x' is not a number"},
            {"x\n1,5\n2,5\n", "line 2, column 2: the row has 2 cells, but line 1 has 1; if the com"},
            {"x\n1\n2,5\n3\n", "line 3, column 2: the row has 2 cells, but the table has 1 column;"},
-           {"a,x\ns,kg\n1,2\n", "line 2, column 1: it holds a word above numbers"},
+           {"a,x\ns,kg\n1,2\n", "line 2, column 1: 's' is not a number; if that row is the header"},
+           {"k,x\nemu,oops\nkiwi,2\n", "line 2, column 2: 'oops' is not a number"},
+           {"k,x\nemu,1\nkiwi,oops\n3,4\n", "line 3, column 2: 'oops' is not a number"},
            {"x,2\n3,4\n5,6\n", "line 1, column 1: the row may be a header or data"},
            {"name,2019,2020\nemu,5,6\n", "line 1, column 2: the row may be a header or data"},
            {"0,1\n0.5,0.25\n", "line 1, column 1: the row may be a header or data"},
