@@ -146,7 +146,7 @@ struct Resident {
 struct ServerFile {
   // Under one of the server's data roots: absolute, or relative to the first.
   std::string path;
-  DType dtype{};
+  DType dtype{};  // NOLINT(*-invalid-enum-default-initialization): no type is a safe guess.
   Shape shape = {kUnknownLength};
   // Of the first byte.
   int64_t offset = 0;

@@ -27,7 +27,7 @@ struct PutOptions {
 // Describes a resident array.
 struct ArrayInfo {
   std::string name;
-  DType dtype{};
+  DType dtype{};  // NOLINT(*-invalid-enum-default-initialization): no type is a safe guess.
   Shape shape;
   // The size of its elements.
   int64_t bytes = 0;
