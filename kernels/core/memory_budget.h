@@ -37,7 +37,7 @@ class MemoryBudget {
 
   // One request's share of another budget, for a request that has several leases. A refusal then
   // judges and names them together.
-  explicit MemoryBudget(MemoryBudget& parent) : limit_(parent.limit_), parent_(&parent) {}
+  explicit MemoryBudget(MemoryBudget* parent) : limit_(parent->limit_), parent_(parent) {}
 
   int64_t limit() const { return limit_; }
   int64_t used() const { return used_; }

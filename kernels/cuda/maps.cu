@@ -26,7 +26,6 @@ template const void* MapKernel<core::KeepOrder>();
 template const void* MapKernel<core::PickTop>();
 template const void* MapKernel<core::PickQuantiles>();
 template const void* MapKernel<core::RedoQuantiles>();
-template const void* MapKernel<core::WriteTerms>();
 template const void* MapKernel<core::EndLogsumexp>();
 
 }  // namespace warpfold::cuda

@@ -151,5 +151,6 @@ template const void* SweepKernel<core::FindRange>(bool);
 template const void* SweepKernel<core::CountDigits>(bool);
 template const void* SweepKernel<core::CountTies>(bool);
 template const void* SweepKernel<core::Collect>(bool);
+template const void* SweepKernel<core::WriteTerms>(bool);
 
 }  // namespace warpfold::cuda

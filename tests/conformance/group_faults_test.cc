@@ -236,7 +236,7 @@ TEST_P(GroupLargeFaults, OpenResultsOutgrowTheBudget) {
   const absl::Status status =
       Reduce(input, Values(input), query.ops, {}, {.longest = 50'000, .open = true}).status();
   ExpectExhausted(status);
-  EXPECT_EQ(CompareError(status, kExhausted, "so far"), "");
+  EXPECT_EQ(CompareError(status, kExhausted, "open"), "");
 }
 
 }  // namespace

@@ -16,12 +16,17 @@ absl::Status ReadInto(Workspace& workspace, GroupedReduction& from, Op op, Plane
   return from.Read(workspace.lane(), op, 0, {to.values, groups}, {to.verdicts, groups});
 }
 
-absl::StatusOr<Plane> ReadPlane(Workspace& workspace, GroupedReduction& from, Op op,
-                                int64_t groups) {
+absl::StatusOr<WriteTerms> ReadPeaks(Workspace& workspace, const Members& members,
+                                     GroupedReduction& extremes, int64_t groups) {
   WARPFOLD_ASSIGN_OR_RETURN(std::byte* const bytes, workspace.New<std::byte>(Plane::Bytes(groups)));
-  const Plane plane = Plane::At(bytes, groups);
-  WARPFOLD_RETURN_IF_ERROR(ReadInto(workspace, from, op, plane, groups));
-  return plane;
+  WriteTerms write{.peaks = {ResultType(Op::kMax, members.layout), Plane::At(bytes, groups)},
+                   .whole = members.whole};
+  WARPFOLD_RETURN_IF_ERROR(ReadInto(workspace, extremes, Op::kMax, write.peaks.plane, groups));
+  if (write.whole) {
+    WARPFOLD_ASSIGN_OR_RETURN(const uint64_t bits, workspace.Get(write.peaks.plane.values));
+    write.peak = Peaks::At(write.peaks.dtype, &bits, 0);
+  }
+  return write;
 }
 
 }  // namespace
@@ -41,26 +46,27 @@ absl::Status Logsumexp(Workspace& workspace, const Members& members, GroupedRedu
                        GroupedReduction& sum, Plane results) {
   const int64_t count = members.run.count;
   const int64_t groups = extremes.plan().Groups(count);
-  Peaks peaks{ResultType(Op::kMax, members.layout)};
-  WARPFOLD_ASSIGN_OR_RETURN(peaks.values, ReadPlane(workspace, extremes, Op::kMax, groups));
-  WARPFOLD_ASSIGN_OR_RETURN(peaks.positions, ReadPlane(workspace, extremes, Op::kArgmax, groups));
-  WARPFOLD_ASSIGN_OR_RETURN(auto* const terms, workspace.New<double>(std::min(count, kStepTerms)));
+  WARPFOLD_ASSIGN_OR_RETURN(WriteTerms write, ReadPeaks(workspace, members, extremes, groups));
+  WARPFOLD_ASSIGN_OR_RETURN(write.terms, workspace.New<double>(std::min(count, kStepTerms)));
+  WARPFOLD_ASSIGN_OR_RETURN(auto* const counts, workspace.NewZeroed<Word>(groups));
 
   for (int64_t done = 0; done < count; done += kStepTerms) {
-    WriteTerms step{members, peaks, terms};
-    step.members.run = Slice(members.layout, members.run, done, kStepTerms);
-    if (members.keys != nullptr) {
-      step.members.keys += done / members.segments.columns * Info(members.key_type).bytes;
+    Members step = members;
+    step.run = Slice(members.layout, members.run, done, kStepTerms);
+    if (step.keys != nullptr) step.keys += done / step.segments.columns * Info(step.key_type).bytes;
+    if (!step.plain() || step.skips()) {  // The sweep passes over some.
+      WARPFOLD_RETURN_IF_ERROR(
+          workspace.kernels().Zero(write.terms, step.run.count * sizeof(double)));
     }
-    WARPFOLD_RETURN_IF_ERROR(workspace.order().Map(step, step.members.run.count));
-    WARPFOLD_RETURN_IF_ERROR(
-        sum.Add(workspace.lane(), {.a = Data::OnDevice(reinterpret_cast<const std::byte*>(terms)),
-                                   .keys = Data::OnDevice(step.members.keys),
-                                   .count = step.members.run.count}));
+    WARPFOLD_RETURN_IF_ERROR(workspace.order().Sweep(step, write, {counts, groups}));
+    WARPFOLD_RETURN_IF_ERROR(sum.Add(
+        workspace.lane(), {.a = Data::OnDevice(reinterpret_cast<const std::byte*>(write.terms)),
+                           .keys = Data::OnDevice(step.keys),
+                           .count = step.run.count}));
   }
   WARPFOLD_RETURN_IF_ERROR(sum.Finish(workspace.lane()));
   WARPFOLD_RETURN_IF_ERROR(ReadInto(workspace, sum, Op::kSum, results, groups));
-  return workspace.order().Map(EndLogsumexp{peaks, results}, groups);
+  return workspace.order().Map(EndLogsumexp{write.peaks, counts, results}, groups);
 }
 
 }  // namespace warpfold::core

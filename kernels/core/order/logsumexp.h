@@ -21,7 +21,7 @@ absl::StatusOr<std::unique_ptr<GroupedReduction>> NewTermSum(Backend& backend, M
 // What Logsumexp() allocates.
 int64_t LogsumexpBytes(const GroupedPlan& plan);
 
-// `members` is the whole input, and `extremes` has finished its max and argmax.
+// `members` is the whole input, and `extremes` has finished its max.
 absl::Status Logsumexp(Workspace& workspace, const Members& members, GroupedReduction& extremes,
                        GroupedReduction& sum, Plane results);
 

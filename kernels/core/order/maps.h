@@ -12,6 +12,7 @@
 #include "kernels/core/order/depth.h"
 #include "kernels/core/order/list.h"
 #include "kernels/core/order/members.h"
+#include "kernels/core/order/peaks.h"
 #include "kernels/core/order/quantile.h"
 #include "kernels/core/output.h"
 
@@ -141,56 +142,25 @@ struct RedoQuantiles {
   }
 };
 
-// The results of `max` and `argmax`, for logsumexp.
-struct Peaks {
-  // The other elements' terms are scaled by 2^kScale, so that none that matters is subnormal.
-  static constexpr int kScale = 200;
-
-  DType dtype = DType::kF64;
-  Plane values;
-  Plane positions;
-
-  WARPFOLD_INLINE Value operator[](int64_t group) const {
-    return Load(dtype, reinterpret_cast<const std::byte*>(values.values), group);
-  }
-};
-
-// For each element: its term e^(x - max). The peak's own is left out, since adding that 1 would
-// round the others away.
-struct WriteTerms {
-  Members members;
-  Peaks peaks;
-  double* terms = nullptr;
-
-  WARPFOLD_INLINE void operator()(int64_t i) const {
-    const Value value = members[i];
-    const auto [group, position] = members.Find(i);
-    double term = 0;
-    if (group >= 0 && static_cast<uint64_t>(position) != peaks.positions.values[group]) {
-      // Even 2^63 terms below this bound come to less than the least double. NaN fails too.
-      const double distance = value.Minus(peaks[group]);
-      if (distance > -800) term = ScaledExp(distance, Peaks::kScale);
-    }
-    terms[i] = term;
-  }
-};
-
-// For each group: turns the sum of its terms into its logsumexp.
+// For each group: turns the sum of its terms, and the count of its peaks, into its logsumexp. One
+// peak's term of 1 is left to Log1p(), since adding it would round small terms away.
 struct EndLogsumexp {
   Peaks peaks;
+  const Word* counts = nullptr;
   Plane sums;
 
   WARPFOLD_INLINE void operator()(int64_t group) const {
     const Value peak = peaks[group];
-    const double others = FromBits(sums.values[group]) * PowerOfTwo(-Peaks::kScale);
-    const bool empty = peaks.values.verdicts[group] == Verdict::kNull;
+    const double others = FromBits(sums.values[group]) * PowerOfTwo(-Peaks::kScale) +
+                          static_cast<double>(Greatest<Word>(counts[group], 1) - 1);
+    const bool empty = peaks.plane.verdicts[group] == Verdict::kNull;
     sums.Write(group,
                Outcome::Float(empty ? -double{INFINITY} : peak.x + (peak.rest + Log1p(others))));
   }
 };
 
-using MapStep = std::variant<Label, FindStarts, KeepOrder, PickTop, PickQuantiles, RedoQuantiles,
-                             WriteTerms, EndLogsumexp>;
+using MapStep =
+    std::variant<Label, FindStarts, KeepOrder, PickTop, PickQuantiles, RedoQuantiles, EndLogsumexp>;
 
 }  // namespace warpfold::core
 

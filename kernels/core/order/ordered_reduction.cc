@@ -38,7 +38,7 @@ class OrderedReduction final : public GroupedReduction {
         arrays_(plan_.arrays()),
         one_pass_(OnePass(plan_)),
         step_(one_pass_ && !arrays_.OnDevice(resident) ? kStepElements : INT64_MAX),
-        share_(budget),
+        share_(&budget),
         held_(backend, share_, arrays_, resident),
         lease_(share_) {}
 
@@ -51,7 +51,7 @@ class OrderedReduction final : public GroupedReduction {
     std::ranges::copy_if(plan.ops, std::back_inserter(ops),
                          [](Op op) { return Info(op).method == Method::kState; });
     if (plan.Uses(Method::kLogsumexp)) {
-      ops.insert(ops.end(), {Op::kMax, Op::kArgmax});
+      ops.push_back(Op::kMax);
       WARPFOLD_ASSIGN_OR_RETURN(term_sum_, NewTermSum(backend_, share_, plan_));
     }
     // It also finds the faults in the data.

@@ -11,8 +11,10 @@
 #include <variant>
 
 #include "kernels/core/atomic.h"
+#include "kernels/core/elementary.h"
 #include "kernels/core/order/depth.h"
 #include "kernels/core/order/members.h"
+#include "kernels/core/order/peaks.h"
 #include "kernels/core/plan.h"
 
 namespace warpfold::core {
@@ -157,7 +159,25 @@ struct Collect : Stateless {
   }
 };
 
-using SweepVisitor = std::variant<CountBins, FindRange, CountDigits, CountTies, Collect>;
+// Writes each element's term e^(x - max) of logsumexp, but counts the peaks of each group instead.
+struct WriteTerms : Stateless {
+  Peaks peaks;
+  bool whole = false;
+  Value peak = {};  // Of a whole array.
+  double* terms = nullptr;
+
+  template <class E>
+  WARPFOLD_INLINE int64_t operator()(E, typename E::Stored stored, int64_t index,
+                                     int64_t group) const {
+    const double distance = Decode<E>(stored).Minus(whole ? peak : peaks[group]);
+    // Even 2^63 terms beyond this bound come to less than the least double. NaN fails too.
+    terms[index] = distance < 0 && distance > -800 ? ScaledExp(distance, Peaks::kScale) : 0;
+    return distance == 0 ? group : -1;
+  }
+};
+
+using SweepVisitor =
+    std::variant<CountBins, FindRange, CountDigits, CountTies, Collect, WriteTerms>;
 
 struct Counters {
   // Up to this many fit where threads can count them quickly.

@@ -41,10 +41,10 @@ class Workspace {
   }
 
   template <class T>
-  absl::StatusOr<T*> NewZeroed() {
-    WARPFOLD_ASSIGN_OR_RETURN(T* const object, New<T>(1));
-    WARPFOLD_RETURN_IF_ERROR(kernels_.Zero(object, sizeof(T)));
-    return object;
+  absl::StatusOr<T*> NewZeroed(int64_t count = 1) {
+    WARPFOLD_ASSIGN_OR_RETURN(T* const zeros, New<T>(count));
+    WARPFOLD_RETURN_IF_ERROR(kernels_.Zero(zeros, count * int64_t{sizeof(T)}));
+    return zeros;
   }
 
   template <class T>
