@@ -1,5 +1,7 @@
 """warpfold.dask gives the bits of a single request, also on a cluster that loses a worker."""
 
+import asyncio
+import contextlib
 import os
 import signal
 import time
@@ -39,13 +41,14 @@ def addresses(server, other_server):
 def cluster():
     """Three worker processes. One that dies is replaced."""
     private = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(
-            n_workers=3, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **private
-        ) as started,
-        distributed.Client(started, set_as_default=False) as connected,
-    ):
+    started = distributed.LocalCluster(
+        n_workers=3, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **private
+    )
+    with distributed.Client(started, set_as_default=False) as connected:
         yield connected
+    # On a busy machine it kills the workers that are slow to leave, and then raises this.
+    with contextlib.suppress(asyncio.TimeoutError):
+        started.close()
 
 
 def computed(lazy, scheduler="synchronous"):
