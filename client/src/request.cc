@@ -156,7 +156,7 @@ absl::Status ValidateOutput(const Request& request) {
 
 std::span<const Op> AllOps() {
   static constexpr auto kAll = [] {
-    std::array<Op, kOps.size()> all{};
+    std::array<Op, kOps.size()> all{};  // NOLINT(*-invalid-enum-default-initialization)
     std::ranges::transform(kOps, all.begin(), &OpInfo::op);
     return all;
   }();

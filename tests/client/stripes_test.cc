@@ -25,7 +25,6 @@ using absl::StatusCode;
 
 constexpr int kConnections = 3;
 constexpr int64_t kRows = 30011;
-const std::vector<Op> kOps = {Op::kSum, Op::kStd, Op::kArgmin, Op::kArgmax, Op::kCount};
 
 Client Striping(const std::string& address) {
   return Client::Connect(address, {.connections = kConnections, .min_stripe_bytes = 1000}).value();
@@ -62,6 +61,7 @@ class StripesTest : public testing::Test {
     return watcher.striped();
   }
 
+  const std::vector<Op> ops_ = {Op::kSum, Op::kStd, Op::kArgmin, Op::kArgmax, Op::kCount};
   Doubles values_ = Rough(kRows * 6);
   const ArrayView matrix_ = {values_, {kRows, 2, 3}};
   Ints keys_ = Scattered<int64_t>(kRows * 2, 5);
@@ -75,7 +75,7 @@ TEST_F(StripesTest, StatesMergeInAnyOrderAndAsATree) {
   const TestServer other;
   const Client elsewhere = Client::Connect(other.address()).value();
   for (const Grouping& grouping : {Grouping(), Grouping(ByAxes{{0}}), Grouping(ByBlock{5})}) {
-    const Request whole = {.ops = kOps, .a = matrix_, .grouping = grouping};
+    const Request whole = {.ops = ops_, .a = matrix_, .grouping = grouping};
     const auto part = [&](const Client& client, int64_t start, int64_t stop) {
       Request request = whole;
       request.rows = Rows{start, stop};
@@ -103,7 +103,7 @@ TEST_F(StripesTest, EveryGroupingKeepsItsBits) {
   for (const Grouping& grouping : {Grouping(), Grouping(ByAxes{{0, -1}}), Grouping(ByBlock{50000}),
                                    Grouping(ByOffsets{offsets}), by_keys_}) {
     SCOPED_TRACE(grouping.index());
-    Request request = {.ops = kOps, .a = matrix_, .grouping = grouping};
+    Request request = {.ops = ops_, .a = matrix_, .grouping = grouping};
     EXPECT_TRUE(Stripes(request));
     request.ops.push_back(Op::kCorr);
     request.b = matrix_;
@@ -114,14 +114,14 @@ TEST_F(StripesTest, EveryGroupingKeepsItsBits) {
 }
 
 TEST_F(StripesTest, AShortFirstAxisIsNoObstacle) {
-  EXPECT_TRUE(Stripes({.ops = kOps, .a = ArrayView(values_, {1, 2, kRows * 3})}));
+  EXPECT_TRUE(Stripes({.ops = ops_, .a = ArrayView(values_, {1, 2, kRows * 3})}));
   EXPECT_TRUE(
-      Stripes({.ops = kOps, .a = ArrayView(values_, {3, kRows * 2}), .grouping = ByAxes{{1}}}));
+      Stripes({.ops = ops_, .a = ArrayView(values_, {3, kRows * 2}), .grouping = ByAxes{{1}}}));
 }
 
 TEST_F(StripesTest, WhatDoesNotSuitTakesOneConnection) {
-  EXPECT_FALSE(Stripes({.ops = kOps, .a = matrix_, .grouping = ByAxes{{1}}}));
-  EXPECT_FALSE(Stripes({.ops = kOps, .a = std::span(values_).first(5000)}));
+  EXPECT_FALSE(Stripes({.ops = ops_, .a = matrix_, .grouping = ByAxes{{1}}}));
+  EXPECT_FALSE(Stripes({.ops = ops_, .a = std::span(values_).first(5000)}));
   ASSERT_TRUE(plain_.PutArray("b", matrix_).ok());
   EXPECT_FALSE(Stripes({.ops = {Op::kDot}, .a = matrix_, .b = Resident{"b"}}));
 }
@@ -142,9 +142,9 @@ TEST_F(StripesTest, ErrorsAreThoseOfOneRequest) {
   };
   // The first is at the end of one stripe, and the second at the start of the next.
   values_[120000] = values_[120100] = NAN;
-  check({.ops = kOps, .a = matrix_, .options = {.nan = NanPolicy::kError}}, "120000");
+  check({.ops = ops_, .a = matrix_, .options = {.nan = NanPolicy::kError}}, "120000");
   keys_[40000] = keys_[40050] = 5;
-  check({.ops = kOps, .a = matrix_, .grouping = ByKeys{ArrayView(keys_, {kRows, 2}), 5}}, "40000");
+  check({.ops = ops_, .a = matrix_, .grouping = ByKeys{ArrayView(keys_, {kRows, 2}), 5}}, "40000");
   const Ints large(kRows * 6, int64_t{1} << 46);
   check({.ops = {Op::kSum}, .a = large}, "sum");
 }
@@ -197,7 +197,7 @@ TEST_F(StripesTest, ConnectionsMayLeadToDifferentServers) {
   std::filesystem::create_symlink(second_folder.socket(), front.socket());
 
   Watcher watcher;
-  const Request request = {.ops = kOps, .a = matrix_};
+  const Request request = {.ops = ops_, .a = matrix_};
   EXPECT_TRUE(SameResults(client.Reduce(request, watcher.options()), plain_.Reduce(request)));
   EXPECT_TRUE(watcher.striped());
   EXPECT_EQ(client.PutArray("x", matrix_).value().instance, instance);
