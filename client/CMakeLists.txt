@@ -66,16 +66,36 @@ target_link_libraries(warpfold_formats
           PkgConfig::UTF8PROC PkgConfig::ZIP)
 
 add_library(warpfold_commands STATIC
+  cli/answer.cc
   cli/commands.cc
+  cli/compare.cc
+  cli/completion.cc
   cli/credentials.cc
-  cli/grid.cc
-  cli/output.cc
+  cli/describe.cc
+  cli/flags.cc
+  cli/info.cc
+  cli/operand.cc
+  cli/operations.cc
+  cli/pairing.cc
+  cli/plot.cc
   cli/private_server.cc
-  cli/result_file.cc)
+  cli/progress.cc
+  cli/reduce.cc
+  cli/result_file.cc
+  cli/session.cc
+  cli/store.cc
+  cli/survey.cc
+  cli/table.cc
+  cli/terminal.cc
+  cli/text.cc)
 warpfold_target(warpfold_commands)
 target_link_libraries(warpfold_commands PUBLIC warpfold_formats fmt::fmt PRIVATE absl::strings)
+# The server does the work, so this need only keep up with printing.
+target_compile_options(warpfold_commands PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_executable(warpfold cli/main.cc)
 warpfold_target(warpfold)
 target_compile_definitions(warpfold PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpfold PRIVATE warpfold_commands CLI11::CLI11)
+# Reading the arguments needs no speed, and CLI11 builds far sooner unoptimized.
+target_compile_options(warpfold PRIVATE -O0)

@@ -1,288 +1,315 @@
 #include "client/cli/commands.h"
 
-#include <algorithm>
-#include <charconv>
-#include <chrono>
-#include <condition_variable>
-#include <cstdlib>
-#include <memory>
-#include <mutex>
-#include <thread>
-#include <type_traits>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "client/cli/output.h"
-#include "client/cli/private_server.h"
-#include "client/cli/result_file.h"
-#include "client/formats/array_file.h"
-#include "client/formats/file_source.h"
-#include "client/src/status.h"
-#include "warpfold/client.h"
+#include "client/cli/operations.h"
 
 namespace warpfold::cli {
 namespace {
 
-using internal::Invalid;
+constexpr bool kRequired = true;
+constexpr const char* kInput = "FILE, FILE:NAME, - for standard input, or @name";
 
-// CLI11 reads 010 as octal, and rounds a double twice on its way through long double.
-template <typename T>
-absl::StatusOr<T> ParseNumber(std::string_view flag, std::string_view text) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && end == text.data() + text.size()) return value;
-  return Invalid("{} takes {}, not '{}'", flag,
-                 std::is_integral_v<T> ? "whole numbers" : "a number", text);
-}
+constexpr const char* kRootFooter = R"(Examples:
+  warpfold describe model.safetensors
+  warpfold compare model-bf16.safetensors model.safetensors --rtol 0.004
+  warpfold reduce mean,std penguins.csv:body_mass_g --by species
+  seq 100 | warpfold reduce sum -
 
-std::vector<std::string> SplitList(const std::string& text) {
-  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
-  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
-  return items;
-}
+With no address, those commands start a private server, so they need no set-up.
+For more, see warpfold COMMAND --help.)";
 
-absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view flag, const std::string& text) {
-  std::vector<int64_t> numbers;
-  for (const std::string& item : SplitList(text)) {
-    WARPFOLD_TRY_ASSIGN(numbers.emplace_back(), ParseNumber<int64_t>(flag, item));
+constexpr const char* kReduceFooter = R"(
+Examples:
+  warpfold reduce sum,std,argmax model.safetensors:fc.weight
+  warpfold reduce mean,median penguins.csv:body_mass_g --by species
+  warpfold reduce quantile,histogram latency.npy --q 0.5,0.99 --bins 20
+  warpfold reduce sse,mismatches a.npy b.npy --rtol 1e-5
+  warpfold reduce sum forces.npy --keys elements.npy -o nodal.npy
+  warpfold reduce sum @price --keys @shop --where @year --where-min 2020
+  zcat samples.bin.gz | warpfold reduce mean - --dtype f32)";
+
+constexpr const char* kDescribeFooter = R"(Examples:
+  warpfold describe model.safetensors
+  warpfold describe model.safetensors.index.json --match '*.mlp.*'
+  warpfold describe penguins.csv --plot
+  warpfold describe step-*.npz -o summary.csv)";
+
+constexpr const char* kCompareFooter =
+    R"(Elements match if |a - b| <= atol + rtol * |b|. The exit status is 1 if any do not,
+if a name is on one side only, or if shapes differ.
+
+Examples:
+  warpfold compare model-bf16.safetensors model.safetensors --rtol 0.004
+  warpfold compare result.npy expected.npz:result --atol 1e-12 --equal-nan)";
+
+constexpr const char* kPutFooter =
+    R"(The array is in the memory of one server, and is gone when that stops.
+
+Examples:
+  warpfold put price sales.csv:price
+  warpfold put embedding model.safetensors:wte.weight --ttl 3600
+  warpfold reduce mean,std @price)";
+
+// Wraps the names of the operations on one array, or of those on two.
+std::string ListOps(bool two_arrays) {
+  std::string list;
+  std::string line = " ";
+  for (const Op op : NamedOps()) {
+    if (NeedsTwoArrays(op) != two_arrays) continue;
+    if (line.size() + Name(op).size() >= 78) list += std::exchange(line, " ") + "\n";
+    line.append(" ").append(Name(op));
   }
-  return numbers;
+  return list + line + "\n";
 }
 
-// An operation named twice counts once, since it is a key of the JSON output.
-absl::StatusOr<std::vector<Op>> ParseOps(const std::string& text) {
-  std::vector<Op> ops;
-  for (const std::string& name : SplitList(text)) {
-    WARPFOLD_TRY_ASSIGN(const Op op, ParseOp(name));
-    if (std::ranges::count(ops, op) == 0) ops.push_back(op);
-  }
-  return ops;
+Argument Choice(Argument argument, std::vector<std::string> choices) {
+  argument.choices = std::move(choices);
+  return argument;
 }
 
-absl::StatusOr<NanPolicy> ParseNanPolicy(const std::string& text) {
-  if (text == "propagate") return NanPolicy::kPropagate;
-  if (text == "skip") return NanPolicy::kSkip;
-  if (text == "error") return NanPolicy::kError;
-  return Invalid("--nan takes propagate, skip or error, not '{}'", text);
+Argument Operations(Flags& flags) {
+  Argument argument = {"OPS", "", &flags.ops, "Operations, joined by commas", kRequired};
+  for (const Op op : NamedOps()) argument.choices.emplace_back(Name(op));
+  return argument;
 }
 
-absl::StatusOr<Options> ParseOptions(const ReduceFlags& flags) {
-  Options options = {.as_float = flags.as_float, .equal_nan = flags.equal_nan};
-  WARPFOLD_TRY_ASSIGN(options.nan, ParseNanPolicy(flags.nan));
-  WARPFOLD_TRY_ASSIGN(options.ddof, ParseNumber<int64_t>("--ddof", flags.ddof));
-  WARPFOLD_TRY_ASSIGN(options.rtol, ParseNumber<double>("--rtol", flags.rtol));
-  WARPFOLD_TRY_ASSIGN(options.atol, ParseNumber<double>("--atol", flags.atol));
-  return options;
+Argument Nan(Flags& flags, const std::string& usual) {
+  return Choice({"--nan", "propagate|skip|error", &flags.nan, "What a NaN does (" + usual + ")"},
+                {"propagate", "skip", "error"});
 }
 
-absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const ReduceFlags& flags) {
-  if (!flags.dtype) {
-    if (flags.shape) return Invalid("--shape describes raw binary, so it needs --dtype");
-    return std::nullopt;
-  }
-  WARPFOLD_TRY_ASSIGN(const DType dtype, ParseDType(*flags.dtype));
-  formats::RawLayout raw = {.dtype = dtype};
-  if (flags.shape) {
-    WARPFOLD_TRY_ASSIGN(raw.shape, ParseIntegers("--shape", *flags.shape));
-  }
-  return raw;
+Argument Json(Flags& flags) { return {"--json", "", &flags.json, "Print JSON"}; }
+
+Argument Ddof(Flags& flags) {
+  return {"--ddof", "N", &flags.ddof, "Variances divide by n - N (default 0)"};
 }
 
-absl::Status CheckOneGrouping(const ReduceFlags& flags) {
-  std::vector<std::string_view> given;
-  if (flags.axis) given.emplace_back("--axis");
-  if (flags.block) given.emplace_back("--block");
-  if (flags.offsets) given.emplace_back("--offsets");
-  if (flags.keys) given.emplace_back("--keys");
-  if (given.size() > 1)
-    return Invalid("{} and {} exclude each other: give one grouping", given[0], given[1]);
-  if (flags.groups && !flags.keys)
-    return Invalid("--groups counts the groups of keys, so it needs --keys");
-  return absl::OkStatus();
+Argument Ttl(Flags& flags) {
+  return {"--ttl", "SECONDS", &flags.ttl, "Remove the resident array after this long"};
 }
 
-// The arrays, then the offsets or the keys.
-std::vector<std::string> InputNames(const ReduceFlags& flags) {
-  std::vector<std::string> names = flags.inputs;
-  if (flags.offsets) names.push_back(*flags.offsets);
-  if (flags.keys) names.push_back(*flags.keys);
-  return names;
+Argument Match(Flags& flags) {
+  return {"--match", "GLOB", &flags.match, "Take only the names that match; may be repeated"};
 }
 
-// `last` is the last of those inputs. Keys that must be read twice may be put in its place.
-absl::StatusOr<Grouping> MakeGrouping(const ReduceFlags& flags, std::unique_ptr<Source>& last) {
-  if (flags.axis) {
-    WARPFOLD_TRY_ASSIGN(std::vector<int64_t> axes, ParseIntegers("--axis", *flags.axis));
-    if (axes.empty()) return absl::InvalidArgumentError("--axis needs at least one axis");
-    return ByAxes{std::move(axes)};
-  }
-  if (flags.block) {
-    WARPFOLD_TRY_ASSIGN(const int64_t size, ParseNumber<int64_t>("--block", *flags.block));
-    return ByBlock{size};
-  }
-  if (flags.offsets) return ByOffsets{*last};
-  if (!flags.keys) return Grouping();
-  if (flags.groups) {
-    WARPFOLD_TRY_ASSIGN(const int64_t groups, ParseNumber<int64_t>("--groups", *flags.groups));
-    return ByKeys{*last, groups};
-  }
-  WARPFOLD_TRY_ASSIGN(last, formats::MakeRewindable(std::move(last)));
-  return ByKeys{*last};
+Argument TableFile(Flags& flags) {
+  return {"-o,--output", "OUT.csv", &flags.output, "Save the table, with every digit"};
 }
 
-absl::StatusOr<CallOptions> ParseCallOptions(const CommonFlags& common) {
-  if (!common.timeout) return CallOptions{};
-  WARPFOLD_TRY_ASSIGN(const double seconds, ParseNumber<double>("--timeout", *common.timeout));
-  if (!(seconds > 0)) return Invalid("--timeout must be above 0, not {}", *common.timeout);
-  constexpr double kAsGoodAsForever = 1e9;
-  return CallOptions{.deadline =
-                         std::chrono::system_clock::now() +
-                         std::chrono::duration_cast<std::chrono::microseconds>(
-                             std::chrono::duration<double>(std::min(seconds, kAsGoodAsForever)))};
+Section Tolerances(Flags& flags) {
+  return {"Mismatches",
+          {{"--rtol", "X", &flags.rtol, "Relative tolerance (default 0)"},
+           {"--atol", "X", &flags.atol, "Absolute tolerance (default 0)"},
+           {"--equal-nan", "", &flags.equal_nan, "Two NaNs match"}}};
 }
 
-// A deadline does not interrupt a read from a stalled pipe, nor a write to a frozen server. While
-// the returned thread lives, it ends the process shortly after the deadline.
-std::jthread StartWatchdog(const CallOptions& call) {
-  if (!call.deadline) return {};
-  return std::jthread(
-      [end = *call.deadline + std::chrono::seconds(1)](const std::stop_token& stop) {
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any().wait_until(lock, stop, end, [] { return false; });
-        if (stop.stop_requested()) return;
-        std::_Exit(ReportError(
-            absl::DeadlineExceededError("DEADLINE_EXCEEDED: an input or the server has stalled")));
-      });
+Section RawInput(Flags& flags) {
+  Argument dtype = {"--dtype", "T", &flags.dtype, "Its type: f32, bf16, i64, ..."};
+  for (auto type = DType::kBool; SizeOf(type) > 0; type = DType(static_cast<int>(type) + 1)) {
+    dtype.choices.emplace_back(Name(type));
+  }
+  return {"Raw little-endian input",
+          {dtype, {"--shape", "N[,N...]", &flags.shape, "Its shape; the first extent may be -1"}}};
 }
 
-std::optional<std::string> GivenAddress(const CommonFlags& common) {
-  return FlagOrVariable(common.server, "WARPFOLD_SERVER");
+// What a command asks of a server, each with the flags of those before it.
+enum class Use : uint8_t { kCalls, kSendsFiles, kMayStartOne };
+
+Section Server(Flags& flags, Use use) {
+  Section section = {
+      "Server",
+      {{"--server", "ADDR", &flags.server, "HOST:PORT or unix:PATH (or set WARPFOLD_SERVER)"},
+       {"--timeout", "SECONDS", &flags.timeout, "Give up after this long"}}};
+  if (use >= Use::kSendsFiles) {
+    section.arguments.push_back({"--server-reads", "", &flags.server_reads,
+                                 "Let that server read the files, at the same paths"});
+    section.arguments.push_back(
+        {"--connections", "N", &flags.connections, "Send a large file over N connections"});
+  }
+  if (use >= Use::kMayStartOne) {
+    section.arguments.push_back(
+        Choice({"--backend", "auto|cuda|cpu", &flags.backend, "The private server's back end"},
+               {"auto", "cuda", "cpu"}));
+  }
+  return section;
 }
 
-Style StyleOf(const CommonFlags& common) { return common.json ? Style::kJson : Style::kTable; }
-
-bool IsInputFault(const absl::Status& status) {
-  return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
-         absl::IsResourceExhausted(status);
+Section Credentials(CredentialFlags& flags) {
+  return {
+      "Credentials (or set WARPFOLD_CLIENT_TOKEN_FILE, and so on)",
+      {{"--token-file", "FILE", &flags.token_file, "Send the first token in this file"},
+       {"--tls", "", &flags.tls, "Use TLS; each flag --tls-* implies it"},
+       {"--tls-ca", "FILE", &flags.tls_ca, "Trust these authorities, not the system's"},
+       {"--tls-cert", "FILE", &flags.tls_cert, "This client's certificate, for mutual TLS"},
+       {"--tls-key", "FILE", &flags.tls_key, "That certificate's key"},
+       {"--tls-server-name", "NAME", &flags.tls_server_name, "Expect this name, not the address's"},
+       {"--allow-cleartext-token", "", &flags.allow_cleartext_token,
+        "Send the token without TLS, even beyond loopback"}}};
 }
 
-// The server that a command talks to, and the options of its calls.
-class Target {
- public:
-  // Uses the given address, or else the default one.
-  static absl::StatusOr<Target> Shared(const CommonFlags& common, CallOptions options) {
-    const std::string address = GivenAddress(common).value_or(std::string(kDefaultAddress));
-    WARPFOLD_TRY_ASSIGN(const ClientOptions credentials, ReadCredentials(common.credentials));
-    WARPFOLD_TRY_ASSIGN(Client client, Client::Connect(address, credentials));
-    return Target("server at " + address, nullptr, std::move(client), std::move(options));
-  }
+// Adds the flags that every command with a server has.
+Command WithServer(Flags& flags, Use use, Command command) {
+  if (command.sections.empty()) command.sections.push_back({"Options"});
+  command.sections.front().arguments.push_back(Json(flags));
+  if (use >= Use::kSendsFiles) command.sections.push_back(RawInput(flags));
+  command.sections.push_back(Server(flags, use));
+  command.sections.push_back(Credentials(flags.credentials));
+  return command;
+}
 
-  static absl::StatusOr<Target> Private(const std::string& backend, CallOptions options) {
-    WARPFOLD_TRY_ASSIGN(std::unique_ptr<PrivateServer> server,
-                        PrivateServer::Start({.backend = backend, .deadline = options.deadline}));
-    // Nothing would start it again.
-    WARPFOLD_TRY_ASSIGN(Client client,
-                        Client::Connect(server->address(), {.retry = {.max_attempts = 1}}));
-    return Target("private server", std::move(server), std::move(client), std::move(options));
-  }
+Command Reduce(Flags& flags) {
+  const Section options = {
+      "Options",
+      {Operations(flags),
+       {"A", "", &flags.a, kInput, kRequired},
+       {"B", "", &flags.b, "A second array of the same shape"},
+       Nan(flags, "default: propagate, but skip for text"),
+       Ddof(flags),
+       {"--as-float", "", &flags.as_float, "Give the sum of integers as a float"},
+       {"-o,--output", "OUT", &flags.output, "Save to .npy, .npz or .csv, or keep as @name"},
+       Ttl(flags)}};
+  const Section groups = {
+      "Groups",
+      {{"--axis", "N[,N...]", &flags.axis, "Reduce these axes; -1 is the last"},
+       {"--block", "N", &flags.block, "Reduce each run of N elements"},
+       {"--offsets", "IN", &flags.offsets, "Reduce the rows from each offset to the next"},
+       {"--keys", "IN", &flags.keys, "Reduce the rows that share an integer key"},
+       {"--groups", "N", &flags.groups, "Keys are below N (default: the largest key + 1)"},
+       {"--by", "COLUMN", &flags.by, "Reduce the rows that agree in this column of A"}}};
+  const Section filters = {
+      "Filters",
+      {{"--rows", "START:STOP", &flags.rows, "Take these rows, as Python slices them"},
+       {"--where", "IN", &flags.where, "Take the places where this array is not zero"},
+       {"--where-min", "X", &flags.where_min, "Take those where it is at least X, instead"},
+       {"--where-max", "X", &flags.where_max, "Take those where it is at most X, instead"}}};
+  const Section order = {
+      "Order statistics",
+      {{"--q", "X[,X...]", &flags.q, "The quantiles, each from 0 to 1"},
+       {"--bins", "N", &flags.bins, "The bins of a histogram (default 10)"},
+       {"--range", "LO,HI", &flags.range, "Its first and last edge (default: the data's)"},
+       {"--k", "N", &flags.k, "How many values topk gives"}}};
+  return {"reduce",
+          "Run operations on one array or two",
+          {options, groups, filters, order, Tolerances(flags)},
+          "Operations on one array:\n" + ListOps(false) + "Operations on two:\n" + ListOps(true) +
+              kReduceFooter,
+          RunReduce};
+}
 
-  const Client& client() const { return client_; }
-  const CallOptions& options() const { return options_; }
+Command Describe(Flags& flags) {
+  const Section options = {"Options",
+                           {{"FILE", "", &flags.list, kInput, kRequired},
+                            Match(flags),
+                            {"--plot", "", &flags.plot, "Add quartiles and a sparkline"},
+                            Nan(flags, "default: skip"),
+                            Ddof(flags),
+                            TableFile(flags)}};
+  return {"describe",
+          "Give statistics of each tensor or numeric column",
+          {options},
+          kDescribeFooter,
+          RunDescribe};
+}
 
-  // Names the server in an error that is its fault.
-  absl::Status Explain(const absl::Status& status) const {
-    if (status.ok() || IsInputFault(status)) return status;
-    const std::string log = server_ ? server_->Log() : "";
-    return {status.code(),
-            fmt::format("{}: {}: {}{}{}", name_, absl::StatusCodeToString(status.code()),
-                        std::string(status.message()), log.empty() ? "" : "; ", log)};
-  }
+Command Compare(Flags& flags) {
+  const Section options = {"Options",
+                           {{"A", "", &flags.a, kInput, kRequired},
+                            {"B", "", &flags.b, "The reference", kRequired},
+                            Match(flags),
+                            Nan(flags, "default: propagate"),
+                            TableFile(flags)}};
+  return {"compare",
+          "Compare two files, array by array",
+          {options, Tolerances(flags)},
+          kCompareFooter,
+          RunCompare};
+}
 
- private:
-  Target(std::string name, std::unique_ptr<PrivateServer> server, Client client,
-         CallOptions options)
-      : name_(std::move(name)),
-        server_(std::move(server)),
-        client_(std::move(client)),
-        options_(std::move(options)) {}
+Command Put(Flags& flags) {
+  const Section options = {
+      "Options",
+      {{"NAME", "", &flags.name, "Letters, digits and characters of _-./:", kRequired},
+       {"IN", "", &flags.a, kInput, kRequired},
+       Ttl(flags)}};
+  return {"put", "Keep an array on a server, as @NAME", {options}, kPutFooter, RunPut};
+}
 
-  std::string name_;
-  std::unique_ptr<PrivateServer> server_;
-  Client client_;
-  CallOptions options_;
-};
+Command Get(Flags& flags) {
+  const Section options = {"Options",
+                           {{"NAME", "", &flags.name, "A resident array", kRequired},
+                            {"-o,--output", "OUT", &flags.output,
+                             "A .npy, .npz, .safetensors, .csv or raw .bin file", kRequired}}};
+  return {"get",
+          "Save a resident array",
+          {options},
+          "Example:\n  warpfold get nodal -o nodal.npy",
+          RunGet};
+}
 
-// The server and the watchdog are gone when it returns, since output may wait long for its reader.
-absl::StatusOr<Reply> Compute(const CommonFlags& common, const ReduceFlags& flags) {
-  WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
-  const std::jthread watchdog = StartWatchdog(call);
-  WARPFOLD_TRY_ASSIGN(std::vector<Op> ops, ParseOps(flags.ops));
-  WARPFOLD_TRY_ASSIGN(const Options options, ParseOptions(flags));
-  WARPFOLD_TRY_ASSIGN(const std::optional<formats::RawLayout> raw, ParseRawLayout(flags));
-  const bool shared = GivenAddress(common).has_value();
-  if (const std::string& name = flags.backend;
-      !name.empty() && name != "auto" && name != "cuda" && name != "cpu") {
-    return Invalid("--backend takes auto, cuda or cpu, not '{}'", name);
-  }
-  if (shared && !flags.backend.empty()) {
-    return Invalid("--backend is for the private server, but --server or WARPFOLD_SERVER is set");
-  }
-  if (flags.inputs.empty() || flags.inputs.size() > 2) {
-    return Invalid("reduce takes one or two arrays, not {}", flags.inputs.size());
-  }
-  WARPFOLD_TRY(CheckOneGrouping(flags));
-  if (flags.output) WARPFOLD_TRY(CheckResultFile(*flags.output, ops));
+Command List(Flags& flags) {
+  const Section options = {"Options", {{"PREFIX", "", &flags.name, "Only names that start so"}}};
+  return {"ls", "List the resident arrays", {options}, "Example:\n  warpfold ls sales/", RunList};
+}
 
-  WARPFOLD_TRY_ASSIGN(auto sources, formats::OpenInputs(InputNames(flags), raw));
-  WARPFOLD_TRY_ASSIGN(Grouping grouping, MakeGrouping(flags, sources.back()));
-  Request request = {
-      .ops = std::move(ops), .a = *sources[0], .grouping = std::move(grouping), .options = options};
-  if (flags.inputs.size() == 2) request.b = *sources[1];
-  WARPFOLD_TRY(Validate(request));
+Command Remove(Flags& flags) {
+  const Section options = {"Options", {{"NAME", "", &flags.list, "Resident arrays", kRequired}}};
+  return {
+      "rm", "Remove resident arrays", {options}, "Example:\n  warpfold rm price shop", RunRemove};
+}
 
-  WARPFOLD_TRY_ASSIGN(const Target target,
-                      shared ? Target::Shared(common, call) : Target::Private(flags.backend, call));
-  absl::StatusOr<Reply> reply = target.client().Reduce(request, target.options());
-  WARPFOLD_TRY(target.Explain(reply.status()));
-  return reply;
+Command Completion(Flags& flags) {
+  const Section options = {"Options", {Choice({"SHELL", "", &flags.name, "Only bash"}, {"bash"})}};
+  return {"completion",
+          "Print the line that sets up completion in bash",
+          {options},
+          "Example, for ~/.bashrc:\n  eval \"$(warpfold completion)\"",
+          RunCompletion};
 }
 
 }  // namespace
 
-absl::Status RunReduce(const CommonFlags& common, const ReduceFlags& flags) {
-  WARPFOLD_TRY_ASSIGN(const Reply reply, Compute(common, flags));
-  if (flags.output) WARPFOLD_TRY(WriteResultFile(*flags.output, reply.results));
-  if (flags.output && !common.json) return absl::OkStatus();
-  Printer printer(Print);
-  const bool abbreviated = PrintReply(reply, StyleOf(common), TerminalWidth(), printer);
-  WARPFOLD_TRY(printer.Flush());
-  if (abbreviated)
-    PrintMessage("some values are left out; for all, use -o FILE.npy, --json or a pipe");
-  return absl::OkStatus();
+Command MakeRoot(Flags& flags) {
+  return WithServer(
+      flags, Use::kCalls,
+      {.name = "warpfold",
+       .summary = "Exact array reductions: every result is the true value, rounded once.",
+       .footer = kRootFooter});
 }
 
-absl::Status RunInfo(const CommonFlags& common) {
-  WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
-  const std::jthread watchdog = StartWatchdog(call);
-  WARPFOLD_TRY_ASSIGN(const Target target, Target::Shared(common, call));
-  const absl::StatusOr<ServerInfo> info = target.client().GetServerInfo(target.options());
-  WARPFOLD_TRY(target.Explain(info.status()));
-  return Print(FormatInfo(*info, StyleOf(common)));
+std::vector<Command> MakeCommands(Flags& flags) {
+  const Command info = {"info",
+                        "Show a server's version, device and limits",
+                        {},
+                        "Example:\n  warpfold info --server 127.0.0.1:50051",
+                        RunInfo};
+  const Command health = {"health",
+                          "Exit with 0 if a server is serving",
+                          {},
+                          "Example:\n  warpfold health --timeout 5",
+                          RunHealth};
+  return {WithServer(flags, Use::kMayStartOne, Describe(flags)),
+          WithServer(flags, Use::kMayStartOne, Compare(flags)),
+          WithServer(flags, Use::kMayStartOne, Reduce(flags)),
+          WithServer(flags, Use::kSendsFiles, Put(flags)),
+          WithServer(flags, Use::kCalls, Get(flags)),
+          WithServer(flags, Use::kCalls, List(flags)),
+          WithServer(flags, Use::kCalls, Remove(flags)),
+          WithServer(flags, Use::kCalls, info),
+          WithServer(flags, Use::kCalls, health),
+          Completion(flags)};
 }
 
-absl::Status RunHealth(const CommonFlags& common) {
-  WARPFOLD_TRY_ASSIGN(const CallOptions call, ParseCallOptions(common));
-  const std::jthread watchdog = StartWatchdog(call);
-  WARPFOLD_TRY_ASSIGN(const Target target, Target::Shared(common, call));
-  WARPFOLD_TRY(target.Explain(target.client().CheckHealth(target.options())));
-  return Print(FormatHealthy(StyleOf(common)));
-}
-
-int ReportError(const absl::Status& error) {
-  PrintMessage(std::string(error.message()));
-  return IsInputFault(error) ? 2 : 3;
+std::vector<std::string> LongFlags(const Command& command) {
+  std::vector<std::string> names = {"--help"};
+  for (const Section& section : command.sections) {
+    for (const Argument& argument : section.arguments) {
+      if (argument.name.starts_with('-')) {
+        names.push_back(argument.name.substr(argument.name.find("--")));
+      }
+    }
+  }
+  return names;
 }
 
 }  // namespace warpfold::cli

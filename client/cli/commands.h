@@ -1,52 +1,62 @@
-// The subcommands. Each takes its arguments as they were typed, and prints its results.
+// The commands: their arguments, their help, and what runs them.
 
 #ifndef WARPFOLD_CLIENT_CLI_COMMANDS_H_
 #define WARPFOLD_CLIENT_CLI_COMMANDS_H_
 
-#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "client/cli/credentials.h"
+#include "absl/status/statusor.h"
+#include "client/cli/exit_status.h"
+#include "client/cli/flags.h"
 
 namespace warpfold::cli {
 
-struct CommonFlags {
-  // If absent, WARPFOLD_SERVER.
-  std::optional<std::string> server;
-  std::optional<std::string> timeout;
-  bool json = false;
-  CredentialFlags credentials;
+struct Argument {
+  // "--flag" or "-f,--flag"; or a word in capitals, for an argument that goes by its place.
+  std::string name;
+  // What the help calls a flag's value.
+  std::string value;
+  std::variant<bool*, Flags::Text*, std::vector<std::string>*> target;
+  std::string help;
+  bool required = false;
+  // The values to complete, if it takes no file.
+  std::vector<std::string> choices;
 };
 
-struct ReduceFlags {
-  std::string ops;
-  std::vector<std::string> inputs;
-  std::string nan = "propagate";
-  std::string ddof = "0";
-  std::string rtol = "0";
-  std::string atol = "0";
-  bool as_float = false;
-  bool equal_nan = false;
-  std::optional<std::string> dtype;
-  std::optional<std::string> shape;
-  std::optional<std::string> axis;
-  std::optional<std::string> block;
-  std::optional<std::string> offsets;
-  std::optional<std::string> keys;
-  std::optional<std::string> groups;
-  std::optional<std::string> output;
-  std::string backend;
+// Arguments under one heading of the help.
+struct Section {
+  std::string heading;
+  std::vector<Argument> arguments;
 };
 
-absl::Status RunReduce(const CommonFlags& common, const ReduceFlags& flags);
-absl::Status RunInfo(const CommonFlags& common);
-absl::Status RunHealth(const CommonFlags& common);
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<Section> sections;
+  std::string footer;
+  absl::StatusOr<Outcome> (*run)(const Flags&) = nullptr;
+};
 
-// Prints `error` and returns the exit status: 2 if the fault lies in the usage or the input, and 3
-// if it lies with the server, or the server refuses the caller.
-int ReportError(const absl::Status& error);
+// The flags that may come before a command's name, as a command that has none.
+Command MakeRoot(Flags& flags);
+// Their arguments point into `flags`.
+std::vector<Command> MakeCommands(Flags& flags);
+
+// The names of a command's flags, in their long form.
+std::vector<std::string> LongFlags(const Command& command);
+
+absl::StatusOr<Outcome> RunReduce(const Flags& flags);
+absl::StatusOr<Outcome> RunDescribe(const Flags& flags);
+absl::StatusOr<Outcome> RunCompare(const Flags& flags);
+absl::StatusOr<Outcome> RunPut(const Flags& flags);
+absl::StatusOr<Outcome> RunGet(const Flags& flags);
+absl::StatusOr<Outcome> RunList(const Flags& flags);
+absl::StatusOr<Outcome> RunRemove(const Flags& flags);
+absl::StatusOr<Outcome> RunInfo(const Flags& flags);
+absl::StatusOr<Outcome> RunHealth(const Flags& flags);
+absl::StatusOr<Outcome> RunCompletion(const Flags& flags);
 
 }  // namespace warpfold::cli
 

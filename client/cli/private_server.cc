@@ -15,6 +15,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <string_view>
 #include <system_error>
 #include <vector>
@@ -131,9 +132,11 @@ absl::Status PrivateServer::Spawn(const Options& options, int ready_fd, int pare
                                     "--streams=2",
                                     "--staging-mib=4",
                                     "--log-level=error",
+                                    fmt::format("--store-mib={}", options.store_mib),
                                     fmt::format("--ready-fd={}", ready_fd),
                                     fmt::format("--parent-fd={}", parent_fd)};
   if (!options.backend.empty()) words.push_back("--backend=" + options.backend);
+  for (const std::string& root : options.data_roots) words.push_back("--data-root=" + root);
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
 
@@ -204,6 +207,13 @@ std::string PrivateServer::Log() const {
   text.resize(std::max<ssize_t>(
       pread(log_.get(), text.data(), text.size(), std::max<off_t>(size - kMaxBytes, 0)), 0));
   return absl::StrJoin(absl::StrSplit(text, '\n', absl::SkipWhitespace()), "; ");
+}
+
+int64_t PrivateServer::BytesRead() const {
+  std::string label;
+  int64_t bytes = 0;
+  std::ifstream(fmt::format("/proc/{}/io", pid_)) >> label >> bytes;
+  return label == "rchar:" ? bytes : 0;
 }
 
 }  // namespace warpfold::cli

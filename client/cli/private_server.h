@@ -6,8 +6,10 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -23,6 +25,10 @@ class PrivateServer {
     // If empty, the server follows WARPFOLD_BACKEND.
     std::string backend;
     std::optional<std::chrono::system_clock::time_point> deadline;
+    // The folders whose files it may read.
+    std::set<std::string> data_roots;
+    // The quota of resident arrays. The rest of its memory is for input that operations hold.
+    int store_mib = 1;
   };
 
   // Returns once it is serving. If it does not start, the status is UNAVAILABLE, with its reason.
@@ -36,6 +42,9 @@ class PrivateServer {
 
   // The end of what it has logged, on one line. It logs only errors.
   std::string Log() const;
+
+  // How much it has read from files, or 0 if the system does not tell.
+  int64_t BytesRead() const;
 
  private:
   PrivateServer() = default;

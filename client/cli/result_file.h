@@ -5,18 +5,29 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
-#include "warpfold/result.h"
+#include "client/cli/answer.h"
+#include "client/cli/table.h"
 
 namespace warpfold::cli {
+
+// In any case.
+bool HasExtension(const std::string& path, std::string_view extension);
 
 // Whether the results of `ops` could be saved there. It changes no file.
 absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops);
 
-// Saves results whose operations have passed that check. It warns of nulls that the file cannot
-// tell from values.
-absl::Status WriteResultFile(const std::string& path, std::span<const Result> results);
+// Saves an answer whose operations have passed that check.
+absl::Status WriteResultFile(const std::string& path, const Answer& answer);
+
+// Warns of nulls that an array cannot tell from values.
+void WarnOfNullsAsZeros(Op op, DType dtype, int64_t nulls, int64_t values);
+
+// The same pair for a table, which goes in a .csv file.
+absl::Status CheckTableFile(const std::string& path);
+absl::Status WriteTableFile(const std::string& path, const Table& table);
 
 }  // namespace warpfold::cli
 

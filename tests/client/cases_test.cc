@@ -1,7 +1,8 @@
 // Runs cases.json through the command, on a private server, and compares every bit.
 //
-// A case has arrays `a` and perhaps `b`, `keys` or `offsets`; `ops`, `options` (each a flag), and
-// either `expect` or `error`: the words that the message must hold.
+// A case has arrays `a` and perhaps `b`, `keys`, `offsets` or `where`; `ops`, `options` (each a
+// flag), and either `expect` or `error`: the words that the message must hold. `within` gives the
+// relative error bound of an operation that has one.
 
 #include <gtest/gtest.h>
 
@@ -92,7 +93,7 @@ void RunCase(const json& item) {
   for (const char* role : {"a", "b"}) {
     if (item.contains(role)) command += " " + shell.Write(role, FileOf(item[role]));
   }
-  for (const std::string role : {"keys", "offsets"}) {
+  for (const std::string role : {"keys", "offsets", "where"}) {
     if (item.contains(role)) command += " --" + role + " " + shell.Write(role, FileOf(item[role]));
   }
   const json options = item.value("options", json::object());
@@ -112,13 +113,19 @@ void RunCase(const json& item) {
   }
   const json results = json::parse(outcome.out).at("results");
   for (const auto& expected : item["expect"].items()) {
+    if (item.contains("within") && item["within"].contains(expected.key())) {
+      const double value = expected.value();
+      EXPECT_NEAR(results.at(expected.key()).get<double>(), value,
+                  item["within"][expected.key()].get<double>() * std::abs(value));
+      continue;
+    }
     // As text, 0.0 differs from -0.0 and from 0.
     EXPECT_EQ(results.at(expected.key()).dump(), expected.value().dump()) << expected.key();
   }
 }
 
 class CasesTest : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(, CasesTest, testing::Values("whole", "pair", "groups"),
+INSTANTIATE_TEST_SUITE_P(, CasesTest, testing::Values("whole", "pair", "groups", "where", "order"),
                          [](const auto& named) { return named.param; });
 
 TEST_P(CasesTest, GiveTheExpectedBits) {

@@ -12,68 +12,14 @@
 #include <csignal>
 #include <regex>
 
-#include "client/cli/output.h"
+#include "tests/client/cli_fixture.h"
 #include "tests/client/fake_server.h"
-#include "tests/client/shell.h"
 #include "tests/server/test_server.h"
 
 namespace warpfold::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-TEST(OutputTest, FloatsAreShortestAndLookLikeFloats) {
-  const std::vector<std::pair<double, std::string>> cases = {
-      {6, "6.0"},         {-0.0, "-0.0"},  {0.1, "0.1"}, {1e5, "100000.0"},       {1e23, "1e+23"},
-      {5e-324, "5e-324"}, {1e-7, "1e-07"}, {NAN, "NaN"}, {-INFINITY, "-Infinity"}};
-  for (const auto& [value, text] : cases) EXPECT_EQ(cli::FormatFloat(value), text);
-}
-
-TEST(OutputTest, TextCannotControlTheTerminal) {
-  EXPECT_EQ(cli::Printable("größe 重み"), "größe 重み");
-  EXPECT_EQ(cli::Printable("\x1b[2J\n\x7f"), R"(\x1b[2J\x0a\x7f)");
-  EXPECT_EQ(cli::Printable("\xc2\x9b \x9b \xc0\x9b \xe2\x80"),
-            R"(\xc2\x9b \x9b \xc0\x9b \xe2\x80)");
-  EXPECT_EQ(cli::Printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
-}
-
-class CliTest : public testing::Test {
- protected:
-  CliTest() {
-    shell_.Write("a.npy", Npy(NpyHeader("<f4", {3}), Packed<float>({1, 2, 3})));
-    shell_.Write("b.bin", Packed<int16_t>({1, 2, 5}));
-  }
-
-  void TearDown() override { EXPECT_TRUE(fs::is_empty(shell_.tmpdir())); }
-
-  // What a command prints, if it succeeds and has nothing to complain of.
-  std::string Output(const std::string& command) {
-    const Shell::Outcome outcome = shell_.Run(command);
-    EXPECT_EQ(outcome.status, 0) << command;
-    EXPECT_EQ(outcome.err, "") << command;
-    return outcome.out;
-  }
-
-  testing::AssertionResult Exits(int status, const std::string& command, const std::string& words) {
-    const Shell::Outcome outcome = shell_.Run(command);
-    if (outcome.status == status && outcome.out.empty() &&
-        outcome.err.find(words) != std::string::npos) {
-      return testing::AssertionSuccess();
-    }
-    return testing::AssertionFailure() << outcome.status << ": " << outcome.out << outcome.err;
-  }
-
-  // Puts a script where a copy of the command finds its server. Returns that copy's name.
-  std::string WithServerScript(const std::string& script) {
-    fs::copy_file(shell_.path() / "bin/warpfold", shell_.path() / "warpfold");
-    fs::permissions(shell_.Write("warpfold-server", "#!/bin/bash\n" + script),
-                    fs::perms::owner_all);
-    // The copy has lost any libraries that were found relative to the original.
-    return "LD_LIBRARY_PATH=$PWD/bin/../lib:$LD_LIBRARY_PATH ./warpfold";
-  }
-
-  Shell shell_;
-};
 
 TEST_F(CliTest, PrintsATableOrJson) {
   EXPECT_EQ(Output("warpfold reduce sum,argmax,sum,any a.npy"),
@@ -106,7 +52,8 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"", "give a command"},
       {"redcue sum a.npy", "did you mean 'reduce'?"},
       {"reduce sum", "required"},
-      {"reduce sum a.npy --bogus", "--bogus"},
+      {"reduce sum a.npy --bogus", "unknown flag --bogus (see warpfold reduce --help)"},
+      {"reduce sum a.npy --axsi=0", "unknown flag --axsi; did you mean '--axis'?"},
       {"reduce sum a.npy a.npy a.npy", "not expected"},
       {"reduce maen a.npy", "did you mean 'mean'?"},
       {"reduce dot a.npy", "dot needs two arrays"},
@@ -131,8 +78,27 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum a.npy --keys a.npy", "keys must be integers, not f32"},
       {"reduce sum a.npy --offsets gone.npy", "gone.npy: cannot open"},
       {"reduce sum - --keys - < <(cat a.npy)", "only one of the inputs"},
-      {"reduce sum,max a.npy -o out.npy", "takes one operation"},
-      {"reduce sum a.npy -o out.csv", "ends in .npy"},
+      {"reduce sum a.npy --by x", "--by names a column of a text file"},
+      {"reduce sum a.npy --rows 1", "--rows takes START:STOP"},
+      {"reduce sum a.npy --where-min 1", "need --where"},
+      {"reduce sum a.npy --where a.npy --where-max 18446744073709551615", "neither an int64"},
+      {"reduce sum a.npy --ttl 5", "-o @name"},
+      {"reduce sum a.npy --connections 0", "--connections takes 1 to 64"},
+      {"reduce quantile a.npy", "quantile needs --q"},
+      {"reduce quantile a.npy --q 50", "from 0 to 1"},
+      {"reduce topk a.npy", "topk needs --k"},
+      {"reduce argtopk a.npy --k 1", "comes with topk"},
+      {"reduce histogram a.npy --range 1", "--range takes LO,HI"},
+      {"reduce sum,max a.npy -o out.npy", "holds one array, and this gives 2"},
+      {"reduce sum,histogram a.npy -o out.csv", "file of their own"},
+      {"reduce sum a.npy -o out.txt", "ends in .npy, .npz or .csv"},
+      {"describe a.npy gone.npy", "gone.npy: cannot open"},
+      {"describe a.npy --dtype u8", "--dtype is for raw binary"},
+      {"describe a.npy --ddof -1", "ddof must be"},
+      {"describe a.npy -o out.npy", "ends in .csv"},
+      {"compare a.npy", "B is required"},
+      {"compare a.npy a.npy --rtol -1", "rtol"},
+      {"completion fish", "not for 'fish'"},
       {"reduce sum a.npy -o gone/out.npy", "gone/out.npy: cannot write it: No such file"},
       {"reduce sum a.npy -o folder.npy $(mkdir folder.npy)", "not a regular file"},
       {"reduce dot - - < <(cat a.npy)", "only one of the inputs"},

@@ -1,30 +1,46 @@
 // How results are laid out.
 
-#include "client/cli/output.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
+#include "client/cli/answer.h"
+#include "client/cli/plot.h"
+#include "client/cli/progress.h"
+
 namespace warpfold::test {
 namespace {
 
-using cli::Style;
+enum class Style { kTable, kJson };
 
-// It ends with "(abbreviated)" if it is.
-std::string Printed(const std::vector<Result>& results, Style style,
-                    std::optional<size_t> terminal_width = std::nullopt) {
+template <typename Print>
+std::string Captured(const cli::Terminal& terminal, Print print) {
   std::string text;
-  cli::Printer printer([&text](std::string_view piece) {
+  const auto keep = [&text](std::string_view piece) {
     text += piece;
     return absl::OkStatus();
-  });
-  const bool abbreviated =
-      cli::PrintReply({results, {.backend = "\""}}, style, terminal_width, printer);
+  };
+  cli::Printer printer(keep, terminal);
+  print(printer);
   EXPECT_TRUE(printer.Flush().ok());
-  return abbreviated ? text + "(abbreviated)" : text;
+  return text;
+}
+
+// It ends with "(abbreviated)" if it is.
+std::string Printed(const cli::Answer& answer, Style style, std::optional<size_t> terminal_width) {
+  return Captured({.width = terminal_width}, [&](cli::Printer& printer) {
+    if (style == Style::kJson) return cli::PrintJson(answer, printer);
+    if (cli::PrintTables(answer, printer)) printer.Append("(abbreviated)");
+  });
+}
+
+std::string Printed(const std::vector<Result>& results, Style style,
+                    std::optional<size_t> terminal_width = std::nullopt) {
+  cli::Answer answer = {.reply = {results, {.backend = "\""}}};
+  for (const Result& result : results) answer.ops.push_back(result.op());
+  return Printed(answer, style, terminal_width);
 }
 
 // 0, 1, 2 and so on.
@@ -32,6 +48,30 @@ Result Counting(const Shape& shape) {
   std::vector<int64_t> values(ByteSize(DType::kU8, shape).value());
   std::iota(values.begin(), values.end(), 0);
   return {Op::kSum, shape, values};
+}
+
+TEST(OutputTest, FloatsAreShortestAndLookLikeFloats) {
+  const std::vector<std::pair<double, std::string>> cases = {
+      {6, "6.0"},         {-0.0, "-0.0"},  {0.1, "0.1"}, {1e5, "100000.0"},       {1e23, "1e+23"},
+      {5e-324, "5e-324"}, {1e-7, "1e-07"}, {NAN, "NaN"}, {-INFINITY, "-Infinity"}};
+  for (const auto& [value, text] : cases) EXPECT_EQ(cli::FormatValue(value), text);
+}
+
+TEST(OutputTest, OnlyFloatsAreRoundedForBrevity) {
+  EXPECT_EQ(cli::FormatBriefly(0.123456), "0.1235");
+  EXPECT_EQ(cli::FormatBriefly(2.0), "2.0");
+  EXPECT_EQ(cli::FormatBriefly(12345.678), "12345.7");
+  EXPECT_EQ(cli::FormatBriefly(-1.23456e30), "-1.235e+30");
+  EXPECT_EQ(cli::FormatBriefly(INT64_MAX), "9223372036854775807");
+}
+
+TEST(OutputTest, TextCannotControlTheTerminal) {
+  EXPECT_EQ(cli::Printable("größe 重み"), "größe 重み");
+  EXPECT_EQ(cli::Printable("\x1b[2J\n\x7f"), R"(\x1b[2J\x0a\x7f)");
+  EXPECT_EQ(cli::Printable("\xc2\x9b \x9b \xc0\x9b \xe2\x80"),
+            R"(\xc2\x9b \x9b \xc0\x9b \xe2\x80)");
+  EXPECT_EQ(cli::Printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
+  EXPECT_EQ(cli::JsonString("\x1b\"\\\x9b ö\n"), R"("\u001b\"\\\\x9b ö\u000a")");
 }
 
 TEST(OutputTest, ArraysAreNestedLists) {
@@ -79,12 +119,81 @@ TEST(OutputTest, OnlyATableOnATerminalIsAbbreviated) {
   EXPECT_EQ(std::ranges::count(Printed({result}, Style::kJson, 80), ','), 50000);
 }
 
+TEST(OutputTest, LabelsAreAlignedByTheirWidth) {
+  const cli::Answer answer = {
+      .ops = {Op::kSum},
+      .labels = cli::Labels{"k\a", {std::string("重み"), std::string("größe"), cli::Cell()}},
+      .reply = {{Counting({3})}}};
+  EXPECT_EQ(Printed(answer, Style::kTable, std::nullopt),
+            "k\\x07  sum\n重み     0\ngröße    1\nnull     2\n");
+}
+
+TEST(OutputTest, AHistogramHasBarsOnlyOnATerminal) {
+  const cli::Answer answer = {
+      .ops = {Op::kHistogram},
+      .reply = {{{Op::kHistogramEdges, {3}, std::vector<double>{0, 1.0 / 3, 1}},
+                 {Op::kHistogram, {2}, std::vector<int64_t>{1000, 500}},
+                 {Op::kHistogramBelow, {}, std::vector<int64_t>{0}},
+                 {Op::kHistogramAbove, {}, std::vector<int64_t>{1}}}}};
+  EXPECT_EQ(Printed(answer, Style::kTable, 36),
+            "  from        to  count\n"
+            "   0.0    0.3333   1000  ##########\n"
+            "0.3333       1.0    500  #####\n"
+            "   1.0  Infinity      1  #\n");
+  EXPECT_TRUE(
+      Printed(answer, Style::kTable, std::nullopt).ends_with("1.0            Infinity      1\n"));
+}
+
+TEST(OutputTest, ANarrowTerminalLosesSpareColumnsButNoPartOfAName) {
+  const auto constant = [](const char* text) {
+    return [text](size_t) { return std::string(text); };
+  };
+  const auto name = [](size_t row) { return std::string(row == 0 ? "a.rather.long.name" : "w"); };
+  const cli::Table table = {
+      .rows = 2,
+      .columns = {
+          {"name", name, cli::FormatValue, true}, {"x", constant("111")}, {"y", constant("222")}}};
+  const std::vector<std::string> spare = {"x"};
+  const auto printed = [&](size_t width) {
+    return Captured({.width = width}, [&](cli::Printer& printer) {
+      for (const std::string& heading : cli::PrintNamedRows(table, spare, printer)) {
+        printer.Append("without " + heading);
+      }
+    });
+  };
+  EXPECT_EQ(
+      printed(28),
+      "name                  x    y\na.rather.long.name  111  222\nw                   111  222\n");
+  EXPECT_EQ(printed(27),
+            "name                  y\na.rather.long.name  222\nw                   222\nwithout x");
+  EXPECT_EQ(printed(15), "name     x    y\na.rather.long.name\n       111  222\nw      111  222\n");
+}
+
+TEST(OutputTest, PlotsShowTheRarestValues) {
+  const std::vector<int64_t> counts = {0, 1, 500, 1000};
+  EXPECT_EQ(cli::Sparkline(counts, true), " ▁▄█");
+  EXPECT_EQ(cli::Sparkline(counts, false), " _-#");
+  EXPECT_EQ(cli::Bar(0.625, 4, true), "██▌");
+  EXPECT_EQ(cli::Bar(1e-9, 4, true), "▏");
+  EXPECT_EQ(cli::Bar(0, 4, true), "");
+}
+
+TEST(OutputTest, ProgressHasTheRateAndTheTimeLeft) {
+  constexpr int64_t kGiB = 1 << 30;
+  EXPECT_EQ(cli::FormatProgress(kGiB, 4 * kGiB, 32, {.width = 80}),
+            "[######                  ] 25% of 4.0 GiB  32.0 MiB/s  1m 36s left");
+  EXPECT_EQ(cli::FormatProgress(kGiB, 4 * kGiB, 32, {.width = 15}), "25% of 4.0 GiB");
+  EXPECT_EQ(cli::FormatProgress(kGiB, std::nullopt, 2, {.width = 80}), "1.0 GiB  512.0 MiB/s");
+  EXPECT_EQ(cli::FormatProgress(kGiB, kGiB, 2, {.width = 80}), "working, 2s");
+}
+
 TEST(OutputTest, PrintingStopsAtTheFirstError) {
   int writes = 0;
-  cli::Printer printer([&writes](std::string_view) {
+  const auto fail_once = [&writes](std::string_view) {
     return ++writes == 1 ? absl::DataLossError("full") : absl::OkStatus();
-  });
-  cli::PrintReply({{Counting({50000})}}, Style::kJson, std::nullopt, printer);
+  };
+  cli::Printer printer(fail_once, {});
+  cli::PrintJson({.ops = {Op::kSum}, .reply = {{Counting({50000})}}}, printer);
   EXPECT_TRUE(absl::IsDataLoss(printer.Flush()));
   EXPECT_EQ(writes, 1);
 }

@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_TESTS_CLIENT_SHELL_H_
 #define WARPFOLD_TESTS_CLIENT_SHELL_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -24,6 +25,9 @@ class Shell : public ScratchFolder {
   Shell();
 
   Outcome Run(const std::string& command) const;
+
+  // With standard output and standard error on a terminal, which `out` gets, in a UTF-8 locale.
+  Outcome RunOnTerminal(const std::string& command, uint16_t width = 80) const;
 
   // The whole script for `command`, for a caller that starts bash itself.
   std::string Script(const std::string& command) const;

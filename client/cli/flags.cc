@@ -1,0 +1,142 @@
+#include "client/cli/flags.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/src/status.h"
+
+namespace warpfold::cli {
+namespace {
+
+using internal::Invalid;
+
+template <typename T>
+std::optional<T> ToNumber(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+absl::StatusOr<double> ParseFloat(std::string_view flag, std::string_view text) {
+  if (const std::optional<double> value = ToNumber<double>(text)) return *value;
+  return Invalid("{} takes a number, not '{}'", flag, text);
+}
+
+template <typename T>
+absl::StatusOr<std::vector<T>> ParseList(std::string_view flag, const std::string& text,
+                                         absl::StatusOr<T> (*parse)(std::string_view,
+                                                                    std::string_view)) {
+  std::vector<T> numbers;
+  for (const std::string& item : SplitList(text)) {
+    WARPFOLD_TRY_ASSIGN(numbers.emplace_back(), parse(flag, item));
+  }
+  return numbers;
+}
+
+absl::StatusOr<NanPolicy> ParseNanPolicy(const std::string& text) {
+  if (text == "propagate") return NanPolicy::kPropagate;
+  if (text == "skip") return NanPolicy::kSkip;
+  if (text == "error") return NanPolicy::kError;
+  return Invalid("--nan takes propagate, skip or error, not '{}'", text);
+}
+
+absl::StatusOr<Range> ParseRange(const std::string& text) {
+  WARPFOLD_TRY_ASSIGN(const std::vector<double> ends, ParseList("--range", text, ParseFloat));
+  if (ends.size() != 2) return Invalid("--range takes LO,HI, not '{}'", text);
+  return Range{.low = ends[0], .high = ends[1]};
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> ParseInteger(std::string_view flag, std::string_view text) {
+  if (const std::optional<int64_t> value = ToNumber<int64_t>(text)) return *value;
+  return Invalid("{} takes whole numbers, not '{}'", flag, text);
+}
+
+absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view flag, const std::string& text) {
+  return ParseList(flag, text, ParseInteger);
+}
+
+absl::StatusOr<double> ParseSeconds(std::string_view flag, std::string_view text) {
+  const std::optional<double> seconds = ToNumber<double>(text);
+  if (seconds && *seconds > 0 && std::isfinite(*seconds)) return *seconds;
+  return Invalid("{} takes a number of seconds above 0, not '{}'", flag, text);
+}
+
+absl::StatusOr<Bound> ParseBound(std::string_view flag, const Flags::Text& text) {
+  if (!text) return Bound();
+  if (const std::optional<int64_t> whole = ToNumber<int64_t>(*text)) return Bound(*whole);
+  WARPFOLD_TRY_ASSIGN(const double number, ParseFloat(flag, *text));
+  // Rounding it would move the bound past some values of a u64 filter.
+  const std::optional<uint64_t> large = ToNumber<uint64_t>(*text);
+  if (large && (number >= 0x1p64 || static_cast<uint64_t>(number) != *large)) {
+    return Invalid("{} {} is neither an int64 nor a float64", flag, *text);
+  }
+  return Bound(number);
+}
+
+std::vector<std::string> SplitList(const std::string& text) {
+  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  return items;
+}
+
+absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan) {
+  Options options = {.nan = nan, .as_float = flags.as_float, .equal_nan = flags.equal_nan};
+  if (flags.nan) {
+    WARPFOLD_TRY_ASSIGN(options.nan, ParseNanPolicy(*flags.nan));
+  }
+  WARPFOLD_TRY_ASSIGN(options.ddof, ParseInteger("--ddof", flags.ddof.value_or("0")));
+  WARPFOLD_TRY_ASSIGN(options.rtol, ParseFloat("--rtol", flags.rtol.value_or("0")));
+  WARPFOLD_TRY_ASSIGN(options.atol, ParseFloat("--atol", flags.atol.value_or("0")));
+  WARPFOLD_TRY_ASSIGN(options.q, ParseList("--q", flags.q.value_or(""), ParseFloat));
+  WARPFOLD_TRY_ASSIGN(options.k, ParseInteger("--k", flags.k.value_or("0")));
+  if (flags.bins) {
+    WARPFOLD_TRY_ASSIGN(options.bins, ParseInteger("--bins", *flags.bins));
+  }
+  if (flags.range) {
+    WARPFOLD_TRY_ASSIGN(options.range, ParseRange(*flags.range));
+  }
+  return options;
+}
+
+absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const Flags& flags) {
+  if (!flags.dtype) {
+    if (flags.shape) return Invalid("--shape describes raw binary, so it needs --dtype");
+    return std::nullopt;
+  }
+  WARPFOLD_TRY_ASSIGN(const DType dtype, ParseDType(*flags.dtype));
+  formats::RawLayout raw = {.dtype = dtype};
+  if (flags.shape) {
+    WARPFOLD_TRY_ASSIGN(raw.shape, ParseIntegers("--shape", *flags.shape));
+  }
+  return raw;
+}
+
+absl::StatusOr<std::optional<Rows>> ParseRows(const Flags& flags) {
+  if (!flags.rows) return std::nullopt;
+  const std::vector<std::string> ends = absl::StrSplit(*flags.rows, ':');
+  if (ends.size() != 2) {
+    return Invalid("--rows takes START:STOP, either of which may be left out, not '{}'",
+                   *flags.rows);
+  }
+  Rows rows;
+  if (!ends[0].empty()) {
+    WARPFOLD_TRY_ASSIGN(rows.start, ParseInteger("--rows", ends[0]));
+  }
+  if (!ends[1].empty()) {
+    WARPFOLD_TRY_ASSIGN(rows.stop, ParseInteger("--rows", ends[1]));
+  }
+  return rows;
+}
+
+absl::StatusOr<TimeToLive> ParseTimeToLive(const Flags& flags) {
+  if (!flags.ttl) return TimeToLive();
+  WARPFOLD_TRY_ASSIGN(const double seconds, ParseSeconds("--ttl", *flags.ttl));
+  return TimeToLive(seconds);
+}
+
+}  // namespace warpfold::cli

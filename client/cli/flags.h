@@ -1,0 +1,65 @@
+// The arguments of every command as they were typed, and what they mean.
+
+#ifndef WARPFOLD_CLIENT_CLI_FLAGS_H_
+#define WARPFOLD_CLIENT_CLI_FLAGS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/credentials.h"
+#include "client/formats/array_file.h"
+#include "warpfold/request.h"
+
+namespace warpfold::cli {
+
+// Each command sets and reads only those that commands.cc gives it.
+struct Flags {
+  using Text = std::optional<std::string>;
+
+  // The arguments that are not flags.
+  Text ops, name, a, b;
+  std::vector<std::string> list;
+
+  Text server, timeout, backend, connections;
+  bool server_reads = false;
+  CredentialFlags credentials;
+
+  Text dtype, shape;
+  std::vector<std::string> match;
+
+  Text axis, block, offsets, keys, groups, by;
+  Text rows, where, where_min, where_max;
+
+  Text nan, ddof, rtol, atol, q, bins, range, k;
+  bool as_float = false;
+  bool equal_nan = false;
+
+  Text output, ttl;
+  bool json = false;
+  bool plot = false;
+};
+
+// Each error names `flag`. CLI11 would read 010 as octal, and round a double twice.
+absl::StatusOr<int64_t> ParseInteger(std::string_view flag, std::string_view text);
+absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view flag, const std::string& text);
+// Above 0, and finite.
+absl::StatusOr<double> ParseSeconds(std::string_view flag, std::string_view text);
+// An integer stays exact.
+absl::StatusOr<Bound> ParseBound(std::string_view flag, const Flags::Text& text);
+
+// The items between commas.
+std::vector<std::string> SplitList(const std::string& text);
+
+// `nan` is the policy where no flag gives one.
+absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan);
+absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const Flags& flags);
+absl::StatusOr<std::optional<Rows>> ParseRows(const Flags& flags);
+absl::StatusOr<TimeToLive> ParseTimeToLive(const Flags& flags);
+
+}  // namespace warpfold::cli
+
+#endif  // WARPFOLD_CLIENT_CLI_FLAGS_H_

@@ -1,0 +1,85 @@
+#include "client/cli/operand.h"
+
+#include <utility>
+
+#include "client/formats/file_source.h"
+#include "client/src/status.h"
+
+namespace warpfold::cli {
+
+absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inputs,
+                                               const std::optional<formats::RawLayout>& raw) {
+  std::vector<std::string> files;
+  for (const std::string& input : inputs) {
+    if (!input.starts_with('@')) files.push_back(input);
+  }
+  if (raw && files.empty()) {
+    return internal::Invalid("--dtype is for raw files; a resident array keeps its own type");
+  }
+  WARPFOLD_TRY_ASSIGN(const std::vector<formats::FoundArray> found,
+                      formats::FindInputs(files, raw));
+  std::vector<Entry> entries;
+  auto next = found.begin();
+  for (const std::string& input : inputs) {
+    if (input.starts_with('@')) {
+      entries.push_back({.name = input.substr(1)});
+    } else {
+      entries.push_back({.name = next->array->name, .found = *next});
+      ++next;
+    }
+  }
+  return entries;
+}
+
+absl::StatusOr<Operand> Operand::Open(const Entry& entry) {
+  if (!entry.found) return Operand(Resident{.name = entry.name});
+  const auto& [file, array] = *entry.found;
+  WARPFOLD_TRY_ASSIGN(std::unique_ptr<Source> source, file.Read(*array));
+  Operand operand(std::move(source));
+  operand.range_ = file.Locate(*array);
+  return operand;
+}
+
+Operand::Operand(std::unique_ptr<Source> source)
+    : source_(std::move(source)),
+      input_(*source_),
+      dtype_(source_->dtype()),
+      shape_(source_->shape()) {}
+
+void Operand::Describe(const ArrayInfo& info) {
+  dtype_ = info.dtype;
+  shape_ = info.shape;
+}
+
+void Operand::LetServerRead() {
+  input_ = ServerFile{.path = range_->path,
+                      .dtype = dtype_,
+                      .shape = shape_,
+                      .offset = range_->offset,
+                      .length = range_->length};
+}
+
+void Operand::UseMapping(std::shared_ptr<const std::byte> file) {
+  mapping_ = std::move(file);
+  input_ = ArrayView(dtype_, shape_, std::span(mapping_.get() + range_->offset, range_->length));
+}
+
+absl::Status Operand::MakeRewindable() {
+  if (!source_) return absl::OkStatus();
+  WARPFOLD_TRY_ASSIGN(source_, formats::MakeRewindable(std::move(source_)));
+  input_ = *source_;
+  shape_ = source_->shape();
+  return absl::OkStatus();
+}
+
+bool HasGappedIntegers(const Entry& entry) {
+  return entry.found && entry.found->array->gapped_integers;
+}
+
+absl::StatusOr<MaskedOperand> OpenMasked(const Entry& entry) {
+  WARPFOLD_TRY_ASSIGN(formats::Masked masked, entry.found->file.ReadMasked(*entry.found->array));
+  return MaskedOperand{.values = Operand(std::move(masked.values)),
+                       .present = Operand(std::move(masked.present))};
+}
+
+}  // namespace warpfold::cli

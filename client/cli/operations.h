@@ -1,0 +1,31 @@
+// The operations as the command names them. On the wire an operation gives one array, so the
+// command's topk and histogram each stand for several.
+
+#ifndef WARPFOLD_CLIENT_CLI_OPERATIONS_H_
+#define WARPFOLD_CLIENT_CLI_OPERATIONS_H_
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/terminal.h"
+#include "warpfold/result.h"
+
+namespace warpfold::cli {
+
+// Every operation that the command names.
+std::vector<Op> NamedOps();
+
+// Names joined by commas. One that is named twice counts once, since it is a key of the JSON.
+absl::StatusOr<std::vector<Op>> ParseOps(const std::string& text);
+
+// What to ask the server for.
+std::vector<Op> WithParts(std::span<const Op> named);
+
+// Prints the JSON object that holds the result of each named operation, with its parts joined.
+void PrintJsonResults(std::span<const Op> named, const Reply& reply, Printer& printer);
+
+}  // namespace warpfold::cli
+
+#endif  // WARPFOLD_CLIENT_CLI_OPERATIONS_H_

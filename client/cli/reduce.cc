@@ -1,0 +1,291 @@
+// warpfold reduce.
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "client/cli/answer.h"
+#include "client/cli/commands.h"
+#include "client/cli/operand.h"
+#include "client/cli/operations.h"
+#include "client/cli/result_file.h"
+#include "client/cli/session.h"
+#include "client/cli/store.h"
+#include "client/src/status.h"
+
+namespace warpfold::cli {
+namespace {
+
+using internal::Invalid;
+
+bool Stores(const Flags& flags) { return flags.output && flags.output->starts_with('@'); }
+
+bool Has(std::span<const Op> ops, Op op) { return std::ranges::count(ops, op) > 0; }
+
+absl::Status CheckFlags(const Flags& flags, std::span<const Op> ops) {
+  std::vector<std::string_view> given;
+  if (flags.axis) given.emplace_back("--axis");
+  if (flags.block) given.emplace_back("--block");
+  if (flags.offsets) given.emplace_back("--offsets");
+  if (flags.keys) given.emplace_back("--keys");
+  if (flags.by) given.emplace_back("--by");
+  if (given.size() > 1) {
+    return Invalid("{} and {} exclude each other: give one grouping", given[0], given[1]);
+  }
+  if (flags.groups && !flags.keys) {
+    return Invalid("--groups counts the groups of keys, so it needs --keys");
+  }
+  if ((flags.where_min || flags.where_max) && !flags.where) {
+    return Invalid(
+        "--where-min and --where-max bound the values of a filter, so they need --where");
+  }
+  if (flags.ttl && !Stores(flags)) return Invalid("--ttl is for a result that -o @name keeps");
+  if (Has(ops, Op::kQuantile) && !flags.q) return Invalid("quantile needs --q, as in --q 0.5,0.99");
+  if (Has(ops, Op::kTopk) && !flags.k) return Invalid("topk needs --k, as in --k 5");
+  return flags.output && !Stores(flags) ? CheckResultFile(*flags.output, ops) : absl::OkStatus();
+}
+
+// One result has the name itself, and each of several has ".OP" after it.
+absl::StatusOr<Output> ParseOutput(const Flags& flags, std::span<const Op> ops) {
+  if (!Stores(flags)) return Output();
+  Store store;
+  WARPFOLD_TRY_ASSIGN(store.ttl, ParseTimeToLive(flags));
+  const std::string name = flags.output->substr(1);
+  if (name.empty()) return Invalid("-o @ needs a name after the @");
+  for (const Op op : ops) {
+    store.names.push_back(ops.size() == 1 ? name : fmt::format("{}.{}", name, Name(op)));
+  }
+  return store;
+}
+
+// Makes the request that the flags describe, and owns what it reads.
+class Plan {
+ public:
+  Plan(const Flags& flags, std::span<const Op> named) : flags_(flags), ops_(WithParts(named)) {}
+
+  absl::Status Open() {
+    std::vector<std::string> names;
+    for (const Flags::Text& name :
+         {flags_.a, flags_.b, flags_.offsets, flags_.keys, flags_.where}) {
+      if (name) names.push_back(*name);
+    }
+    WARPFOLD_TRY_ASSIGN(const auto raw, ParseRawLayout(flags_));
+    WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, raw));
+    const bool text = std::ranges::any_of(arrays(), &Entry::is_text);
+    WARPFOLD_TRY_ASSIGN(options_,
+                        ParseOptions(flags_, text ? NanPolicy::kSkip : NanPolicy::kPropagate));
+    WARPFOLD_TRY_ASSIGN(rows_, ParseRows(flags_));
+    for (const Entry& entry : arrays()) WARPFOLD_TRY(OpenArray(entry));
+    if (flags_.offsets || flags_.keys) {
+      WARPFOLD_TRY_ASSIGN(index_, Operand::Open(entries_[arrays().size()]));
+    }
+    if (flags_.keys && !flags_.groups) WARPFOLD_TRY(index_->MakeRewindable());
+    if (flags_.by) WARPFOLD_TRY(OpenLabels());
+    if (flags_.where) {
+      WARPFOLD_TRY_ASSIGN(filter_, Operand::Open(entries_.back()));
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<Operand*> operands() {
+    std::vector<Operand*> all;
+    for (std::optional<Operand>* operand : {&a_, &b_, &index_, &filter_}) {
+      if (*operand) all.push_back(&**operand);
+    }
+    return all;
+  }
+
+  // With the operands' present inputs.
+  absl::StatusOr<Request> MakeRequest() const {
+    Request request = {.ops = ops_, .a = a_->input(), .options = options_, .rows = rows_};
+    if (b_) request.b = b_->input();
+    WARPFOLD_TRY_ASSIGN(request.grouping, MakeGrouping());
+    WARPFOLD_TRY_ASSIGN(request.output, ParseOutput(flags_, ops_));
+    if (filter_) {
+      request.where = Where{.values = filter_->input()};
+      WARPFOLD_TRY_ASSIGN(request.where->min, ParseBound("--where-min", flags_.where_min));
+      WARPFOLD_TRY_ASSIGN(request.where->max, ParseBound("--where-max", flags_.where_max));
+    }
+    WARPFOLD_TRY(Validate(request));
+    return request;
+  }
+
+  const std::optional<Labels>& labels() const { return labels_; }
+
+  // What the user should know about missing cells.
+  std::vector<std::string> Notes() const {
+    std::vector<std::string> notes;
+    const auto note = [&notes](const Entry& entry, std::string_view what) {
+      if (entry.missing_cells() == 0) return;
+      notes.push_back(fmt::format("{}: {} {}", entry.label(), what,
+                                  Counted(entry.missing_cells(), "missing cell")));
+    };
+    if (options_.nan == NanPolicy::kSkip) {
+      for (const Entry& entry : arrays()) note(entry, "skipped its");
+    }
+    if (flags_.where && !flags_.where_min && !flags_.where_max) {
+      note(entries_.back(), "NaN is not zero, so the filter keeps its");
+    }
+    return notes;
+  }
+
+ private:
+  std::span<const Entry> arrays() const { return std::span(entries_).first(flags_.b ? 2 : 1); }
+
+  // A request has one filter. If that is free it skips missing cells, so that integers stay so.
+  absl::Status OpenArray(const Entry& entry) {
+    std::optional<Operand>& operand = a_ ? b_ : a_;
+    if (HasGappedIntegers(entry) && options_.nan == NanPolicy::kSkip && !flags_.where && !filter_ &&
+        !Has(ops_, Op::kNanCount)) {
+      WARPFOLD_TRY_ASSIGN(MaskedOperand masked, OpenMasked(entry));
+      operand = std::move(masked.values);
+      filter_ = std::move(masked.present);
+    } else {
+      WARPFOLD_TRY_ASSIGN(operand, Operand::Open(entry));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status OpenLabels() {
+    const Entry& a = entries_.front();
+    if (!a.is_text()) {
+      return Invalid("--by names a column of a text file, and {} is none; use --keys", a.label());
+    }
+    WARPFOLD_TRY_ASSIGN(const formats::StoredArray* column, a.found->file.Find(flags_.by));
+    WARPFOLD_TRY_ASSIGN(formats::Keys keys, a.found->file.ReadKeys(*column));
+    if (!keys.warning.empty()) PrintMessage("warning: " + keys.warning);
+    labels_ = Labels{.column = column->name, .cells = std::move(keys.labels)};
+    if (rows_) return KeepLabelsOfRows(*keys.keys);
+    index_ = Operand(std::move(keys.keys));
+    return absl::OkStatus();
+  }
+
+  // Rows are sliced first, so only the labels that appear in them are groups, in that order.
+  absl::Status KeepLabelsOfRows(Source& source) {
+    const int64_t size = source.shape()[0];
+    keys_.resize(size);
+    for (auto rest = std::as_writable_bytes(std::span(keys_)); !rest.empty();) {
+      WARPFOLD_TRY_ASSIGN(const size_t count, source.Read(rest));
+      if (count == 0) return absl::InternalError("a column has fewer keys than rows");
+      rest = rest.subspan(count);
+    }
+    const auto place = [size](int64_t row) {
+      return std::clamp<int64_t>(row < 0 ? row + size : row, 0, size);
+    };
+    const int64_t start = place(rows_->start);
+    const int64_t stop = place(rows_->stop.value_or(size));
+    std::vector<Cell> all = std::exchange(labels_->cells, {});
+    std::vector<int32_t> renumbered(all.size(), -1);
+    for (int64_t row = start; row < stop; ++row) {
+      int32_t& key = renumbered[keys_[row]];
+      if (key < 0) {
+        key = static_cast<int32_t>(labels_->cells.size());
+        labels_->cells.push_back(std::move(all[keys_[row]]));
+      }
+      keys_[row] = key;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Grouping> MakeGrouping() const {
+    if (flags_.axis) {
+      WARPFOLD_TRY_ASSIGN(std::vector<int64_t> axes, ParseIntegers("--axis", *flags_.axis));
+      if (axes.empty()) return Invalid("--axis needs at least one axis");
+      return ByAxes{std::move(axes)};
+    }
+    if (flags_.block) {
+      WARPFOLD_TRY_ASSIGN(const int64_t size, ParseInteger("--block", *flags_.block));
+      return ByBlock{size};
+    }
+    if (labels_) return ByKeys{index_ ? index_->input() : keys_, std::ssize(labels_->cells)};
+    if (flags_.offsets) return ByOffsets{index_->input()};
+    if (!flags_.keys) return Grouping();
+    ByKeys by_keys = {index_->input()};
+    if (flags_.groups) {
+      WARPFOLD_TRY_ASSIGN(by_keys.groups, ParseInteger("--groups", *flags_.groups));
+    }
+    return by_keys;
+  }
+
+  const Flags& flags_;
+  const std::vector<Op> ops_;
+  // The arrays, then any offsets or keys, then any filter.
+  std::vector<Entry> entries_;
+  Options options_;
+  std::optional<Rows> rows_;
+  // `index_` is the offsets or the keys.
+  std::optional<Operand> a_, b_, index_, filter_;
+  std::optional<Labels> labels_;
+  // In place of `index_`, for --by with --rows.
+  std::vector<int32_t> keys_;
+};
+
+absl::StatusOr<Answer> Compute(const Flags& flags) {
+  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_TRY_ASSIGN(std::vector<Op> ops, ParseOps(*flags.ops));
+  WARPFOLD_TRY(CheckFlags(flags, ops));
+  Plan plan(flags, ops);
+  WARPFOLD_TRY(plan.Open());
+  // What is wrong with it shows before any server is started.
+  WARPFOLD_TRY(plan.MakeRequest().status());
+
+  WARPFOLD_TRY(session->Connect(Stores(flags) ? Session::Server::kShared : Session::Server::kAny,
+                                plan.operands()));
+  WARPFOLD_TRY_ASSIGN(const Request request, plan.MakeRequest());
+  absl::StatusOr<Reply> reply = session->client().Reduce(request, session->options());
+  WARPFOLD_TRY(session->Explain(reply.status()));
+  for (const std::string& note : plan.Notes()) PrintMessage(note);
+  return Answer{.ops = std::move(ops),
+                .q = request.options.q,
+                .labels = plan.labels(),
+                .reply = *std::move(reply)};
+}
+
+absl::Status ReportStored(const Flags& flags, const Answer& answer) {
+  const std::vector<Op> ops = WithParts(answer.ops);
+  const std::vector<Stored>& stored = answer.reply.stored;
+  std::vector<std::string> arrays;
+  std::string names;
+  for (size_t i = 0; i < stored.size(); ++i) {
+    const ArrayInfo& array = stored[i].array;
+    WarnOfNullsAsZeros(ops[i], array.dtype, stored[i].nulls,
+                       ByteSize(DType::kU8, array.shape).value_or(0));
+    Fields fields = JsonFields(array);
+    fields.emplace_back("nulls", std::to_string(stored[i].nulls));
+    arrays.push_back(JsonObject(fields));
+    names += (i > 0 ? ", @" : "@") + array.name;
+  }
+  if (!flags.json) {
+    if (stored.size() > 1) PrintMessage("kept as " + names);
+    return absl::OkStatus();
+  }
+  Fields fields = {{"backend", JsonString(answer.reply.execution.backend)}};
+  if (answer.labels) fields.emplace_back("groups", JsonValues(answer.labels->cells));
+  fields.emplace_back("stored", JsonList(arrays));
+  return Print(JsonObject(fields) + "\n");
+}
+
+}  // namespace
+
+absl::StatusOr<Outcome> RunReduce(const Flags& flags) {
+  WARPFOLD_TRY_ASSIGN(const Answer answer, Compute(flags));
+  if (answer.labels && !flags.json && flags.output &&
+      (Stores(flags) || HasExtension(*flags.output, ".npy"))) {
+    PrintMessage(
+        fmt::format("{} has no room for the groups' labels; --json prints them", *flags.output));
+  }
+  if (Stores(flags)) return DoneIf(ReportStored(flags, answer));
+  if (flags.output) WARPFOLD_TRY(WriteResultFile(*flags.output, answer));
+  Printer printer;
+  if (flags.json) PrintJson(answer, printer);
+  const bool abbreviated = !flags.json && !flags.output && PrintTables(answer, printer);
+  WARPFOLD_TRY(printer.Flush());
+  if (abbreviated) PrintMessage("some values are left out; for all, use -o, --json or a pipe");
+  return Outcome::kDone;
+}
+
+}  // namespace warpfold::cli

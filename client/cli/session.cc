@@ -1,0 +1,261 @@
+#include "client/cli/session.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "client/cli/exit_status.h"
+#include "client/cli/progress.h"
+#include "client/cli/terminal.h"
+#include "client/formats/file.h"
+#include "client/src/names.h"
+#include "client/src/status.h"
+
+namespace warpfold::cli {
+namespace {
+
+using internal::Invalid;
+using Time = std::chrono::system_clock::time_point;
+
+absl::StatusOr<Time> ParseDeadline(const std::string& timeout) {
+  constexpr double kAsGoodAsForever = 1e9;
+  WARPFOLD_TRY_ASSIGN(const double seconds, ParseSeconds("--timeout", timeout));
+  return std::chrono::system_clock::now() +
+         std::chrono::duration_cast<std::chrono::microseconds>(
+             std::chrono::duration<double>(std::min(seconds, kAsGoodAsForever)));
+}
+
+// A deadline does not interrupt a read from a stalled pipe, nor a write to a frozen server. While
+// the returned thread lives, it ends the process shortly after the deadline.
+std::jthread StartWatchdog(Time deadline) {
+  return std::jthread([end = deadline + std::chrono::seconds(1)](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_until(lock, stop, end, [] { return false; });
+    if (stop.stop_requested()) return;
+    std::_Exit(ReportError(
+        absl::DeadlineExceededError("DEADLINE_EXCEEDED: an input or the server has stalled")));
+  });
+}
+
+// What must be sent or read of an input. Absent if it does not know its length.
+std::optional<int64_t> BytesOf(const Input& input) {
+  if (input.view() != nullptr) return std::ssize(input.view()->bytes());
+  if (input.file() != nullptr) return input.file()->length;
+  if (input.source() == nullptr) return 0;
+  const absl::StatusOr<int64_t> bytes = ByteSize(input.source()->dtype(), input.source()->shape());
+  return bytes.ok() ? std::optional(*bytes) : std::nullopt;
+}
+
+int64_t BytesOf(const Request& request) {
+  return BytesOf(request.a).value_or(0) + (request.b ? BytesOf(*request.b).value_or(0) : 0);
+}
+
+std::optional<int64_t> TotalBytes(std::span<Operand* const> operands) {
+  int64_t total = 0;
+  for (const Operand* operand : operands) {
+    const std::optional<int64_t> bytes = BytesOf(operand->input());
+    if (!bytes || __builtin_add_overflow(total, *bytes, &total)) return std::nullopt;
+  }
+  return total;
+}
+
+// The operands that are still streamed though a file holds their bytes, by the file's path.
+std::map<std::string, std::vector<Operand*>> ByFile(std::span<Operand* const> operands) {
+  std::map<std::string, std::vector<Operand*>> files;
+  for (Operand* operand : operands) {
+    if (operand->input().source() == nullptr || !operand->range()) continue;
+    if (operand->range()->length > 0) files[operand->range()->path].push_back(operand);
+  }
+  return files;
+}
+
+int64_t EndOf(std::span<Operand* const> in_one_file) {
+  int64_t end = 0;
+  for (const Operand* operand : in_one_file) {
+    end = std::max(end, operand->range()->offset + operand->range()->length);
+  }
+  return end;
+}
+
+void ReportShrunkenFile(int /*signal*/) {
+  constexpr std::string_view kMessage =
+      "warpfold: an input was truncated while it was being read\n";
+  EraseStatusLine();
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  std::_Exit(static_cast<int>(Outcome::kInputFault));
+}
+
+// Only arrays in memory are cut into stripes. A file that cannot be mapped stays streamed.
+void MapFiles(std::span<Operand* const> operands) {
+  std::signal(SIGBUS, ReportShrunkenFile);
+  for (const auto& [path, in_file] : ByFile(operands)) {
+    const absl::StatusOr<std::shared_ptr<formats::File>> file = formats::File::Open(path);
+    const int64_t size = file.ok() ? (*file)->size().value_or(0) : 0;
+    if (size < EndOf(in_file)) continue;
+    const absl::StatusOr<std::shared_ptr<const std::byte>> mapping = (*file)->Map(size);
+    if (!mapping.ok()) continue;
+    for (Operand* operand : in_file) operand->UseMapping(*mapping);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
+  std::unique_ptr<Session> session(new Session(flags));
+  session->address_ = FlagOrVariable(flags.server, "WARPFOLD_SERVER");
+  if (const std::string name = flags.backend.value_or("auto");
+      name != "auto" && name != "cuda" && name != "cpu") {
+    return Invalid("--backend takes auto, cuda or cpu, not '{}'", name);
+  }
+  constexpr int kMostConnections = 64;
+  WARPFOLD_TRY_ASSIGN(const int64_t connections,
+                      ParseInteger("--connections", flags.connections.value_or("1")));
+  if (connections < 1 || connections > kMostConnections) {
+    return Invalid("--connections takes 1 to {}, not {}", kMostConnections, connections);
+  }
+  session->connections_ = static_cast<int>(connections);
+  session->options_.progress = [&sent = session->sent_bytes_](const Progress& progress) {
+    sent = progress.sent_bytes;
+  };
+  if (flags.timeout) {
+    WARPFOLD_TRY_ASSIGN(session->options_.deadline, ParseDeadline(*flags.timeout));
+    session->watchdog_ = StartWatchdog(*session->options_.deadline);
+  }
+  return session;
+}
+
+absl::Status Session::Connect(Server server, std::span<Operand* const> operands) {
+  const auto is_resident = [](const Operand* operand) { return operand->input().resident(); };
+  const bool shared =
+      server == Server::kShared || address_ || std::ranges::any_of(operands, is_resident);
+  WARPFOLD_TRY(shared ? ConnectShared() : ConnectPrivate(operands));
+  for (Operand* operand : operands) {
+    if (!is_resident(operand)) continue;
+    WARPFOLD_TRY_ASSIGN(const ArrayInfo info, FindResident(operand->input().resident()->name));
+    operand->Describe(info);
+  }
+  if (!shared || flags_.server_reads) WARPFOLD_TRY(OfferFiles(operands));
+  if (shared && connections_ > 1) MapFiles(operands);
+  if (!operands.empty()) ShowProgressOf(TotalBytes(operands));
+  return absl::OkStatus();
+}
+
+absl::Status Session::ConnectShared() {
+  const std::string address = address_.value_or(std::string(kDefaultAddress));
+  if (flags_.backend) {
+    return Invalid("--backend is for the private server, but this command uses the one at {}",
+                   address);
+  }
+  server_name_ = "server at " + address;
+  WARPFOLD_TRY_ASSIGN(ClientOptions options, ReadCredentials(flags_.credentials));
+  options.connections = connections_;
+  WARPFOLD_TRY_ASSIGN(client_, Client::Connect(address, options));
+  return absl::OkStatus();
+}
+
+absl::Status Session::ConnectPrivate(std::span<Operand* const> operands) {
+  // The server keeps each root open. Files in further folders are streamed.
+  constexpr size_t kMostRoots = 64;
+  PrivateServer::Options options = {.backend = flags_.backend.value_or(""),
+                                    .deadline = options_.deadline};
+  for (const auto& [path, in_file] : ByFile(operands)) {
+    if (options.data_roots.size() == kMostRoots) break;
+    options.data_roots.insert(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
+  }
+  server_name_ = "private server";
+  WARPFOLD_TRY_ASSIGN(server_, PrivateServer::Start(options));
+  // Nothing would start it again.
+  WARPFOLD_TRY_ASSIGN(client_, Client::Connect(server_->address(), {.retry = {.max_attempts = 1}}));
+  return absl::OkStatus();
+}
+
+// It tries the last byte of each file first. To fall back after a real call had failed would be too
+// late for an input from a pipe.
+absl::Status Session::OfferFiles(std::span<Operand* const> operands) const {
+  const std::map<std::string, std::vector<Operand*>> files = ByFile(operands);
+  std::vector<Request> probes;
+  probes.reserve(files.size());
+  for (const auto& [path, in_file] : files) {
+    const ServerFile byte = {
+        .path = path, .dtype = DType::kU8, .shape = {1}, .offset = EndOf(in_file) - 1};
+    probes.push_back({.ops = {Op::kSum}, .a = byte});
+  }
+  const BatchReply replies = client_->ReduceBatch(probes, {.deadline = options_.deadline});
+  auto reply = replies.begin();
+  for (const auto& [path, in_file] : files) {
+    const absl::Status& status = (reply++)->status();
+    if (status.ok()) {
+      for (Operand* operand : in_file) operand->LetServerRead();
+    } else if (absl::IsUnavailable(status) || absl::IsUnauthenticated(status) ||
+               absl::IsDeadlineExceeded(status)) {
+      return Explain(status);
+    } else if (!server_) {
+      PrintMessage(fmt::format("sending {}, since the server cannot read it: {}", path,
+                               std::string(status.message())));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Session::ShowProgressOf(std::optional<int64_t> total_bytes) {
+  earlier_bytes_ = -BytesReadByServer();
+  progress_ = ShowProgress([this] { return earlier_bytes_ + sent_bytes_ + BytesReadByServer(); },
+                           total_bytes);
+}
+
+absl::Status Session::Explain(const absl::Status& status) const {
+  if (status.ok() || IsInputFault(status)) return status;
+  const std::string log = server_ ? server_->Log() : "";
+  return {status.code(),
+          fmt::format("{}: {}: {}{}{}", server_name_, absl::StatusCodeToString(status.code()),
+                      std::string(status.message()), log.empty() ? "" : "; ", log)};
+}
+
+absl::StatusOr<ArrayInfo> Session::FindResident(const std::string& name) const {
+  absl::StatusOr<ArrayInfo> info = client_->GetArrayInfo(name, options_);
+  if (info.ok()) return info;
+  if (!absl::IsNotFound(info.status())) return Explain(info.status());
+  const absl::StatusOr<ArrayList> list = client_->ListArrays("", options_);
+  if (!list.ok()) return info;
+  constexpr size_t kNamesListed = 20;
+  std::vector<std::string_view> names;
+  for (const ArrayInfo& array : list->arrays) names.push_back(array.name);
+  return absl::NotFoundError(fmt::format("{}; {}", std::string(info.status().message()),
+                                         names.empty()
+                                             ? "it holds none: see warpfold put --help"
+                                             : internal::SuggestName(name, names, kNamesListed)));
+}
+
+absl::StatusOr<BatchReply> Session::ReduceAll(std::span<const Request> requests) {
+  // A slice bounds what the server holds at once, and is a step of progress that any server shows.
+  constexpr int64_t kSliceBytes = 256 << 20;
+  BatchReply replies;
+  int64_t done_bytes = 0;
+  while (!requests.empty()) {
+    size_t count = 1;
+    int64_t bytes = BytesOf(requests[0]);
+    while (count < requests.size() && BytesOf(requests[count]) <= kSliceBytes - bytes) {
+      bytes += BytesOf(requests[count++]);
+    }
+    for (absl::StatusOr<Reply>& reply : client_->ReduceBatch(requests.first(count), options_)) {
+      if (!reply.ok() && !IsInputFault(reply.status())) return Explain(reply.status());
+      replies.push_back(std::move(reply));
+    }
+    requests = requests.subspan(count);
+    done_bytes += bytes;
+    sent_bytes_ = 0;
+    earlier_bytes_ = done_bytes - BytesReadByServer();
+  }
+  return replies;
+}
+
+}  // namespace warpfold::cli

@@ -1,0 +1,79 @@
+// A command's dealings with its server.
+
+#ifndef WARPFOLD_CLIENT_CLI_SESSION_H_
+#define WARPFOLD_CLIENT_CLI_SESSION_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "client/cli/flags.h"
+#include "client/cli/operand.h"
+#include "client/cli/private_server.h"
+#include "warpfold/client.h"
+
+namespace warpfold::cli {
+
+// It keeps --timeout, and shows progress. End it before printing results, since their reader may
+// take any time.
+class Session {
+ public:
+  enum class Server : uint8_t {
+    // At the given address, or else the default one.
+    kShared,
+    // The same if there is an address or a resident input, and otherwise a private one.
+    kAny,
+  };
+
+  // Starts the clock. `flags` must outlive the session.
+  static absl::StatusOr<std::unique_ptr<Session>> Begin(const Flags& flags);
+
+  // Call it once, before the methods below. It describes the resident operands, and changes the
+  // inputs of others to the fastest kind that this server takes.
+  absl::Status Connect(Server server, std::span<Operand* const> operands = {});
+
+  const Client& client() const { return *client_; }
+  const CallOptions& options() const { return options_; }
+
+  // Shows the progress of the calls from here on. Connect does so if it has operands.
+  void ShowProgressOf(std::optional<int64_t> total_bytes);
+
+  // Names the server in an error that is its fault.
+  absl::Status Explain(const absl::Status& status) const;
+
+  // For an unknown name, it suggests another.
+  absl::StatusOr<ArrayInfo> FindResident(const std::string& name) const;
+
+  // Fails as a whole only by the server's fault. Small requests travel as batches.
+  absl::StatusOr<BatchReply> ReduceAll(std::span<const Request> requests);
+
+ private:
+  explicit Session(const Flags& flags) : flags_(flags) {}
+
+  absl::Status ConnectShared();
+  absl::Status ConnectPrivate(std::span<Operand* const> operands);
+  absl::Status OfferFiles(std::span<Operand* const> operands) const;
+  int64_t BytesReadByServer() const { return server_ ? server_->BytesRead() : 0; }
+
+  const Flags& flags_;
+  std::optional<std::string> address_;
+  int connections_ = 1;
+  CallOptions options_;
+  std::jthread watchdog_;
+  std::string server_name_;
+  std::unique_ptr<PrivateServer> server_;
+  std::optional<Client> client_;
+  // The bytes done are the sum of these and BytesReadByServer().
+  std::atomic<int64_t> earlier_bytes_ = 0;
+  std::atomic<int64_t> sent_bytes_ = 0;
+  std::jthread progress_;
+};
+
+}  // namespace warpfold::cli
+
+#endif  // WARPFOLD_CLIENT_CLI_SESSION_H_

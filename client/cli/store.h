@@ -1,0 +1,15 @@
+// What put, get, ls and rm share with other commands.
+
+#ifndef WARPFOLD_CLIENT_CLI_STORE_H_
+#define WARPFOLD_CLIENT_CLI_STORE_H_
+
+#include "client/cli/text.h"
+#include "warpfold/resident.h"
+
+namespace warpfold::cli {
+
+Fields JsonFields(const ArrayInfo& array);
+
+}  // namespace warpfold::cli
+
+#endif  // WARPFOLD_CLIENT_CLI_STORE_H_

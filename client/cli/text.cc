@@ -1,0 +1,144 @@
+#include "client/cli/text.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <type_traits>
+#include <variant>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "fmt/compile.h"
+#include "fmt/core.h"
+
+namespace warpfold::cli {
+namespace {
+
+template <typename T>
+std::string FormatNumber(T number) {
+  std::array<char, 32> digits;  // Room for any double or 64-bit integer.
+  return {digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), number)};
+}
+
+bool IsAsciiControl(char c) { return absl::ascii_iscntrl(static_cast<unsigned char>(c)); }
+
+}  // namespace
+
+Cell CellOf(const Result& result, size_t index) {
+  return std::visit([](auto held) { return Cell(held); }, result.value(index));
+}
+
+size_t DisplayWidth(std::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return text.size();
+  // fmt knows the wide characters, and shows that in how much it pads.
+  const size_t room = 2 * text.size();
+  return room - (fmt::formatted_size("{:{}}", text, room) - text.size());
+}
+
+std::string FormatValue(const Cell& value) {
+  return std::visit(
+      []<typename T>(const T& held) -> std::string {
+        if constexpr (std::is_same_v<T, std::monostate>) {
+          return "null";
+        } else if constexpr (std::is_same_v<T, double>) {
+          std::string text;
+          formats::AppendFloat(text, held);
+          return text;
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          return Printable(held);
+        } else {
+          return FormatNumber(held);
+        }
+      },
+      value);
+}
+
+std::string FormatBriefly(const Cell& value) {
+  const double* number = std::get_if<double>(&value);
+  if (number == nullptr || !std::isfinite(*number)) return FormatValue(value);
+  // These take no more room in full than with an exponent.
+  if (std::abs(*number) >= 1e3 && std::abs(*number) < 1e7) return fmt::format("{:.1f}", *number);
+  std::string text = fmt::format("{:.4g}", *number);
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  return text;
+}
+
+std::string FormatBytes(int64_t bytes) {
+  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto size = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; size >= 1024; size /= 1024) ++unit;
+  return fmt::format("{:.{}f} {}", size, unit == 0 ? 0 : 1, kUnits[unit]);
+}
+
+std::string FormatDuration(double seconds) {
+  const auto whole = static_cast<int64_t>(std::min(std::ceil(seconds), 1e15));
+  if (whole < 60) return fmt::format("{}s", whole);
+  if (whole < 3600) return fmt::format("{}m {:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h {:02}m", whole / 3600, whole / 60 % 60);
+}
+
+std::string Grouped(int64_t count) {
+  std::string digits = std::to_string(count);
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
+  return digits;
+}
+
+std::string Counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", Grouped(count), noun, count == 1 ? "" : "s");
+}
+
+std::string JsonString(std::string_view text) {
+  std::string quoted = "\"";
+  while (!text.empty()) {
+    const size_t run = std::ranges::find_if(text, IsAsciiControl) - text.begin();
+    for (const char c : Printable(text.substr(0, run))) {
+      if (c == '"' || c == '\\') quoted += '\\';
+      quoted += c;
+    }
+    if (run == text.size()) break;
+    quoted += fmt::format("\\u{:04x}", static_cast<int>(text[run]));
+    text.remove_prefix(run + 1);
+  }
+  return quoted + '"';
+}
+
+std::string JsonValue(const Cell& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return JsonString(*text);
+  const double* number = std::get_if<double>(&value);
+  if (number == nullptr || std::isfinite(*number)) return FormatValue(value);
+  return JsonString(FormatValue(value));
+}
+
+std::string JsonObject(const Fields& fields) {
+  const auto append = [](std::string* out, const Fields::value_type& field) {
+    out->append(JsonString(field.first)).append(": ").append(field.second);
+  };
+  return fmt::format("{{{}}}", absl::StrJoin(fields, ", ", append));
+}
+
+std::string JsonList(std::span<const std::string> formatted) {
+  return fmt::format("[{}]", absl::StrJoin(formatted, ", "));
+}
+
+std::string JsonValues(std::span<const Cell> values) {
+  std::vector<std::string> formatted(values.size());
+  std::ranges::transform(values, formatted.begin(), JsonValue);
+  return JsonList(formatted);
+}
+
+std::string JsonStrings(std::span<const std::string> texts) {
+  std::vector<std::string> quoted(texts.size());
+  std::ranges::transform(texts, quoted.begin(), JsonString);
+  return JsonList(quoted);
+}
+
+std::string ListFields(const Fields& fields) {
+  size_t width = 0;
+  for (const auto& [name, value] : fields) width = std::max(width, name.size());
+  std::string list;
+  for (const auto& [name, value] : fields) list += fmt::format("{:{}}  {}\n", name, width, value);
+  return list;
+}
+
+}  // namespace warpfold::cli

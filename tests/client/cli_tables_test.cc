@@ -1,0 +1,81 @@
+// warpfold reduce on text, with filters and order statistics, and the tables that it saves.
+
+#include "tests/client/cli_fixture.h"
+
+namespace warpfold::test {
+namespace {
+
+constexpr const char* kSkipped = "warpfold: pets.csv:legs: skipped its 1 missing cell\n";
+
+TEST_F(CliTest, SkipsMissingCellsAndSaysSo) {
+  EXPECT_EQ(Output("seq 100 | warpfold reduce sum -"), "sum  5050\n");
+  EXPECT_EQ(Output("warpfold reduce sum,count pets.csv:LEGS", 0, kSkipped), "sum    6\ncount  3\n");
+  EXPECT_EQ(Output("warpfold reduce nan_count pets.csv:2", 0, kSkipped), "nan_count  1\n");
+  EXPECT_EQ(Output("warpfold reduce dot pets.csv:kg pets.csv:legs", 0, kSkipped), "dot  126.0\n");
+  EXPECT_EQ(Output("warpfold reduce sum pets.csv:legs --nan propagate"), "sum  NaN\n");
+  EXPECT_TRUE(Exits(2, "warpfold reduce sum pets.csv:lges", "did you mean 'legs'?"));
+  shell_.Write("ids.csv", "id,x\n9007199254740993,1\nNA,2\n");
+  EXPECT_EQ(Output("warpfold reduce max ids.csv:id 2>/dev/null"), "max  9007199254740993\n");
+}
+
+TEST_F(CliTest, GroupsByAColumn) {
+  EXPECT_EQ(Output("cat pets.csv | warpfold reduce sum,count -:kg --by kind"),
+            "kind   sum  count\ndog   40.0      2\nhen    2.0      1\nfish  0.25      1\n");
+  EXPECT_TRUE(Holds(Output("warpfold reduce max pets.csv:kg --by legs --json"),
+                    R"("groups": [4, 2, null, 0], "results": {"max": [30.5, 2.0, 9.5, 0.25]}})"));
+  EXPECT_TRUE(Holds(Output("warpfold reduce sum pets.csv:kg --by kind --rows 1:-1 --json"),
+                    R"("groups": ["hen", "dog"], "results": {"sum": [2.0, 9.5]}})"));
+  EXPECT_TRUE(Exits(0, "sed 4s/dog/DOG/ pets.csv | warpfold reduce sum -:kg --by kind -o t.csv",
+                    "'DOG' looks like 'dog'"));
+  EXPECT_TRUE(Exits(2, "warpfold reduce sum pets.csv:kg --by knid", "did you mean 'kind'?"));
+}
+
+TEST_F(CliTest, TakesRowsAndFilters) {
+  EXPECT_EQ(Output("warpfold reduce sum,argmax a.npy --rows 1:"), "sum     5.0\nargmax  1\n");
+  EXPECT_EQ(Output("warpfold reduce sum a.npy --rows -3:-1"), "sum  3.0\n");
+  EXPECT_EQ(Output("cat a.npy | warpfold reduce sum - --rows :1"), "sum  1.0\n");
+  EXPECT_EQ(Output("printf '1\\n0\\n7\\n' | warpfold reduce sum a.npy --where -"), "sum  4.0\n");
+  EXPECT_EQ(Output("cat pets.csv | warpfold reduce sum -:kg --where -:legs --where-max 2.5"),
+            "sum  2.25\n");
+  EXPECT_EQ(Output("warpfold reduce sum pets.csv:kg --where pets.csv:legs", 0,
+                   "warpfold: pets.csv:legs: NaN is not zero, so the filter keeps its 1 missing "
+                   "cell\n"),
+            "sum  42.0\n");
+  // As a float64 this bound would be the first value.
+  shell_.Write("ids", "9007199254740992\n9007199254740993\n");
+  EXPECT_EQ(Output("warpfold reduce count ids --where ids --where-min 9007199254740993"),
+            "count  1\n");
+}
+
+TEST_F(CliTest, SavesCsvAndNpzFiles) {
+  EXPECT_EQ(Output("warpfold reduce sum,min pets.csv:kg --by kind -o out.csv; cat out.csv"),
+            "kind,sum,min\ndog,40.0,9.5\nhen,2.0,2.0\nfish,0.25,0.25\n");
+  EXPECT_EQ(
+      Output("warpfold reduce sum b.bin --dtype u8 --shape 1,2,3 --axis 2 -o o.csv; cat o.csv"),
+      "group_0,group_1,sum\n0,0,3\n0,1,5\n");
+  EXPECT_EQ(Output("warpfold reduce sum,argmax pets.csv:kg --by legs --rows :2 -o out.npz\n"
+                   "warpfold reduce dot out.npz:groups out.npz:sum\n"
+                   "warpfold reduce sum out.npz:argmax"),
+            "dot  126.0\nsum  1\n");
+  EXPECT_TRUE(Exits(0, "warpfold reduce sum pets.csv:kg --by kind -o out.npy", "labels"));
+}
+
+TEST_F(CliTest, PrintsOrderStatistics) {
+  EXPECT_EQ(Output("warpfold reduce topk,median,quantile,histogram a.npy --k 2 --q 0.25,1 "
+                   "--bins 2 --range 2,4"),
+            "median  2.0\nq0.25   1.5\nq1.0    3.0\n"
+            "\nrank  value  index\n   1    3.0      2\n   2    2.0      1\n"
+            "\n     from   to  count\n-Infinity  2.0      1\n      2.0  3.0      1\n"
+            "      3.0  4.0      1\n");
+  EXPECT_EQ(Output("warpfold reduce quantile pets.csv:kg --by kind --q 0,0.5"),
+            "kind  q0.0  q0.5\ndog    9.5  20.0\nhen    2.0   2.0\nfish  0.25  0.25\n");
+  EXPECT_EQ(Output("warpfold reduce topk a.npy --block 2 --k 2 -o out.csv; cat out.csv"),
+            "group,rank,value,index\n0,1,2.0,1\n0,2,1.0,0\n1,1,3.0,2\n1,2,,\n");
+  EXPECT_EQ(Output("warpfold reduce histogram a.npy --bins 4 -o h.npz\n"
+                   "warpfold reduce count h.npz:histogram_edges"),
+            "count  5\n");
+  EXPECT_TRUE(Holds(shell_.RunOnTerminal("warpfold reduce histogram a.npy").out, "1  ████"));
+}
+
+}  // namespace
+}  // namespace warpfold::test
