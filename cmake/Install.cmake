@@ -12,6 +12,10 @@ foreach(program warpfold warpfold-server)
     set(components programs library)
   endif()
 endforeach()
+if(TARGET warpfold)
+  install(FILES cmake/warpfold.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+          RENAME warpfold COMPONENT programs)
+endif()
 if("programs" IN_LIST components)
   install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/warpfold RENAME copyright
           COMPONENT programs)
@@ -53,7 +57,7 @@ set(CPACK_DEBIAN_PROGRAMS_DESCRIPTION "The programs of a gRPC service whose resu
 
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libwarpfold-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
-# gRPC's CMake package fails to load without its plugin, and looks for OpenSSL and zlib.
+# gRPC's CMake package fails to load without its plugin, and looks for OpenSSL.
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
     "libabsl-dev, libfmt-dev, libgrpc++-dev, libprotobuf-dev, libssl-dev, protobuf-compiler-grpc")
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C++ client library, and the proto files of the wire API.")

@@ -16,7 +16,7 @@ product_packages=(
   libspdlog-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
   libfast-float-dev libutf8proc-dev libzip-dev
 )
-test_packages=(libgmock-dev libgmp-dev libgtest-dev libmpfr-dev python3)
+test_packages=(dpkg-dev file git libgmock-dev libgmp-dev libgtest-dev libmpfr-dev python3)
 
 say() { printf '==> %s\n' "$*" >&2; }
 
