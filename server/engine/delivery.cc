@@ -5,26 +5,26 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/core/portable.h"
 #include "kernels/core/status_macros.h"
 #include "kernels/core/transfer.h"
 
 namespace warpfold::engine {
 namespace {
 
+int64_t CountValues(const Result& result) {
+  return BytesOf(result.dtype, result.shape) / core::Info(result.dtype).bytes;
+}
+
 class ResultPieces final : public Run {
  public:
   explicit ResultPieces(Values values) : values_(std::move(values)) {}
-
-  // Which result the next piece begins with.
-  size_t next() const { return next_; }
 
   Outcome Read(core::Lane& lane, int64_t bytes) override {
     Reply piece;
     for (; next_ < values_.results.size(); ++next_, first_ = 0) {
       const Result& whole = values_.results[next_];
       const int64_t width = core::Info(whole.dtype).bytes;
-      const int64_t all = BytesOf(whole.dtype, whole.shape) / width;
+      const int64_t all = CountValues(whole);
       const int64_t count = std::min(all - first_, bytes / width);
       if (count == 0 && all > 0) break;
 
@@ -52,52 +52,66 @@ class ResultPieces final : public Run {
 class StoredResults final : public Run {
  public:
   StoredResults(Engine& engine, Values values, StoreAs as)
-      : engine_(engine), as_(std::move(as)), wholes_(values.results), pieces_(std::move(values)) {}
+      : engine_(engine), values_(std::move(values)), as_(std::move(as)) {}
 
   int64_t ReplyBytes() const override { return DescriptionBytes(as_); }
 
   Outcome Read(core::Lane& lane, int64_t /*bytes*/) override {
-    while (arrays_.size() < wholes_.size()) {
-      const Result& whole = wholes_[arrays_.size()];
+    const std::vector<Result>& results = values_.results;
+    while (arrays_.size() < results.size()) {
+      const Result& result = results[arrays_.size()];
       WARPFOLD_ASSIGN_OR_RETURN(ArrayStore::Array array,
-                                engine_.store().Allocate(whole.dtype, whole.shape));
+                                engine_.store().Allocate(result.dtype, result.shape));
       arrays_.push_back(std::move(array));
     }
-    size_t index = pieces_.next();
-    WARPFOLD_ASSIGN_OR_RETURN(const Reply piece, pieces_.Read(lane, kCopyBytes));
-    for (const Result& result : piece.results) {
-      nulls_[index] += std::ranges::count(result.verdicts, core::Verdict::kNull);
-      WARPFOLD_RETURN_IF_ERROR(Copy(lane, result, *arrays_[index++]));
+    for (int64_t room = kValuesInStep; next_ < results.size(); ++next_, first_ = 0) {
+      const int64_t all = CountValues(results[next_]);
+      const int64_t count = std::min(all - first_, room);
+      if (count > 0) WARPFOLD_RETURN_IF_ERROR(Copy(lane, count));
+      room -= count;
+      first_ += count;
+      if (first_ < all) return Reply{.last = false};
     }
 
-    Reply reply = {.last = piece.last};
-    if (!reply.last) return reply;
+    Reply reply;
     WARPFOLD_ASSIGN_OR_RETURN(reply.arrays, engine_.store().Publish(as_, arrays_));
     for (size_t i = 0; i < nulls_.size(); ++i) reply.arrays[i].nulls = nulls_[i];
     return reply;
   }
 
  private:
-  static constexpr int64_t kCopyBytes = 2 << 20;
+  static constexpr int64_t kValuesInStep = 1 << 20;
 
-  absl::Status Copy(core::Lane& lane, const Result& result, ResidentArray& array) {
-    Bytes bytes = std::as_bytes(std::span(result.values));
+  // Where it can, it leaves the values on the device, and fetches only their verdicts.
+  absl::Status Copy(core::Lane& lane, int64_t count) {
+    const Result& result = values_.results[next_];
+    const int64_t width = core::Info(result.dtype).bytes;
+    std::byte* const to = arrays_[next_]->address() + first_ * width;
+    const bool direct = values_.on_device && width == sizeof(uint64_t) &&
+                        core::Info(result.op).method == core::Method::kState;
+    std::vector<uint64_t> on_host(direct ? 0 : count);
+    std::vector<core::Verdict> verdicts(count);
+    const std::span values(direct ? reinterpret_cast<uint64_t*>(to) : on_host.data(), count);
+    WARPFOLD_RETURN_IF_ERROR(values_.read(lane, result.op, first_, values, verdicts));
+    nulls_[next_] += std::ranges::count(verdicts, core::Verdict::kNull);
+    if (direct) return absl::OkStatus();
+
+    Bytes bytes = std::as_bytes(values);
     std::vector<uint8_t> bools;
     if (result.dtype == core::DType::kBool) {
-      bools.assign(result.values.begin(), result.values.end());
+      bools.assign(values.begin(), values.end());
       bytes = std::as_bytes(std::span(bools));
     }
-    return core::CopyToDevice(engine_.device(), lane,
-                              array.address() + result.first * core::Info(result.dtype).bytes,
-                              bytes.data(), std::ssize(bytes));
+    return core::CopyToDevice(engine_.device(), lane, to, bytes.data(), std::ssize(bytes));
   }
 
   Engine& engine_;
+  const Values values_;
   const StoreAs as_;
-  const std::vector<Result> wholes_;
-  ResultPieces pieces_;
   std::vector<ArrayStore::Array> arrays_;
-  std::vector<int64_t> nulls_ = std::vector<int64_t>(wholes_.size());
+  std::vector<int64_t> nulls_ = std::vector<int64_t>(values_.results.size());
+  size_t next_ = 0;
+  int64_t first_ = 0;
 };
 
 class StatePieces final : public Run {
@@ -124,6 +138,12 @@ Values Values::Of(const core::GroupedPlan& plan, Reader read) {
                               .dtype = core::ResultType(op, plan.plan().layout),
                               .shape = plan.ResultShape(op)});
   }
+  return values;
+}
+
+Values Values::Of(core::GroupedReduction& reduction) {
+  Values values = Of(reduction.plan(), std::bind_front(&core::GroupedReduction::Read, &reduction));
+  values.on_device = true;
   return values;
 }
 

@@ -14,6 +14,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "kernels/core/grouped_reduction.h"
 #include "kernels/core/grouping.h"
 #include "server/engine/engine.h"
 #include "server/engine/reply.h"
@@ -30,10 +31,12 @@ struct Values {
 
   // The plan's results must have closed shapes.
   static Values Of(const core::GroupedPlan& plan, Reader read);
+  static Values Of(core::GroupedReduction& reduction);
   static Values Of(const std::vector<Result>& scalars);
 
   std::vector<Result> results;  // Their operations, types and shapes.
   Reader read;
+  bool on_device = false;  // Whether `read` takes spans there, as a GroupedReduction does.
 };
 
 // Checks the names and the time to live, and that each of the operations has a name.

@@ -243,8 +243,7 @@ class GroupedRun final : public Run {
       WARPFOLD_ASSIGN_OR_RETURN(writer_, partial::Writer::Create(*part_, *core_));
       delivery_ = DeliverState([this](core::Lane& on) { return writer_->Next(on); });
     } else {
-      const auto read = [this](core::Lane& on, auto... range) { return core_->Read(on, range...); };
-      delivery_ = DeliverResults(engine_, Values::Of(core_->plan(), read), request_.store);
+      delivery_ = DeliverResults(engine_, Values::Of(*core_), request_.store);
     }
     return absl::OkStatus();
   }

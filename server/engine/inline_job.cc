@@ -121,7 +121,7 @@ absl::Status InlineJob::OpenWave() {
 
 absl::Status InlineJob::StepFirst(core::Lane& lane) {
   Stepped& stepped = stepped_.front();
-  const absl::Status status = Proceed(lane, stepped);
+  absl::Status status = Proceed(lane, stepped);
   if (status.ok() && !stepped.reply.last) return status;
   Settle(stepped.index, status.ok() ? Outcome(std::move(stepped.reply)) : Outcome(status));
   stepped_.pop_front();

@@ -102,7 +102,7 @@ absl::StatusOr<std::shared_ptr<Uploads::Upload>> Uploads::Join(const Stripe& str
   }
   WARPFOLD_RETURN_IF_ERROR(store_.CheckRoom({&spec.name, 1}, bytes));
   WARPFOLD_ASSIGN_OR_RETURN(ArrayStore::Array array, store_.Allocate(spec.dtype, spec.shape));
-  return open_[id] = std::shared_ptr<Upload>(new Upload{id, spec, std::move(array), now});
+  return open_[id] = std::make_shared<Upload>(id, spec, std::move(array), now);
 }
 
 absl::Status Uploads::Write(Upload& upload, core::Lane& lane, int64_t offset, Bytes bytes) {
