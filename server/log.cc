@@ -70,9 +70,11 @@ std::string Printable(std::string_view text) {
   return line;
 }
 
-// Their lines can quote what a caller sent.
+// Their lines can quote what a caller sent. Protobuf takes a caller's bad text for an error, which
+// would let anyone flood the log.
 void WriteForLibrary(bool is_error, const std::string& message) {
-  Write(is_error ? Level::kWarn : Level::kDebug, "gRPC: " + message);
+  const bool callers_fault = message.find("invalid UTF-8") != std::string::npos;
+  Write(is_error && !callers_fault ? Level::kWarn : Level::kDebug, "gRPC: " + message);
 }
 
 #ifdef WARPFOLD_ABSEIL_LOG

@@ -19,8 +19,21 @@ namespace fs = std::filesystem;
 
 std::string Explain(int error) { return std::generic_category().message(error); }
 
+// The end of a long path, cut between two UTF-8 characters. gRPC drops a status that is too long.
+std::string Abridge(std::string_view path) {
+  constexpr size_t kMaxBytes = 512;
+  if (path.size() <= kMaxBytes) return std::string(path);
+  path.remove_prefix(path.size() - kMaxBytes);
+  while (!path.empty() && (path.front() & 0xc0) == 0x80) path.remove_prefix(1);
+  return "..." + std::string(path);
+}
+
 absl::Status Denied(std::string_view name, std::string_view why) {
   return absl::PermissionDeniedError(fmt::format("cannot read the file '{}': {}", name, why));
+}
+
+absl::Status LeadsOut(std::string_view name) {
+  return Denied(name, "its path does not lead to a file under a data root (--data-root)");
 }
 
 absl::Status Failure(std::string_view name, int error) {
@@ -38,6 +51,8 @@ absl::Status Failure(std::string_view name, int error) {
       return absl::UnavailableError(message);
     case EIO:
       return absl::AbortedError(message);
+    case ELOOP:
+      return LeadsOut(name);
     default:
       return absl::PermissionDeniedError(message);
   }
@@ -73,7 +88,7 @@ absl::StatusOr<Node> OpenIn(int folder, const fs::path& part, int flags, std::st
     return Failure(name, errno);
   }
   if (!S_ISLNK(node.facts.st_mode)) return node;
-  return Denied(name, "a symbolic link in its path leads to nothing under a data root");
+  return LeadsOut(name);
 }
 
 // Goes down the path one part at a time and follows no link. So whatever is swapped in after the
@@ -97,7 +112,7 @@ absl::StatusOr<std::unique_ptr<File>> OpenExactly(const fs::path& path, std::str
 
 bool UnderAny(const std::vector<fs::path>& roots, const fs::path& path) {
   return std::ranges::any_of(roots, [&](const fs::path& root) {
-    return std::mismatch(root.begin(), root.end(), path.begin(), path.end()).first == root.end();
+    return std::ranges::mismatch(root, path).in1 == root.end();
   });
 }
 
@@ -150,9 +165,10 @@ absl::StatusOr<std::unique_ptr<File>> DataRoots::Open(std::string_view path) con
     return absl::InvalidArgumentError(
         fmt::format("a file's path must have 1 to {} bytes, and no zero byte", PATH_MAX - 1));
   }
+  const std::string name = Abridge(path);
   const fs::path asked = real_.front() / path;
-  if (std::find(asked.begin(), asked.end(), "..") != asked.end()) {
-    return Denied(path, "a path may not have '..'");
+  if (std::ranges::find(asked, fs::path("..")) != asked.end()) {
+    return Denied(name, "a path may not have '..'");
   }
   // The first test keeps callers from having the server so much as look at other places.
   if (const fs::path plain = asked.lexically_normal();
@@ -161,10 +177,10 @@ absl::StatusOr<std::unique_ptr<File>> DataRoots::Open(std::string_view path) con
     const fs::path real = fs::weakly_canonical(asked, error);
     // What cannot be resolved is opened as it is, which names the cause and follows no link.
     if (const fs::path& exact = error ? plain : real; UnderAny(real_, exact)) {
-      return OpenExactly(exact, path);
+      return OpenExactly(exact, name);
     }
   }
-  return Denied(path, "it is not under a data root (--data-root)");
+  return LeadsOut(name);
 }
 
 }  // namespace warpfold::engine
