@@ -20,6 +20,7 @@
 #include "server/engine/inline_job.h"
 #include "server/engine/merge_run.h"
 #include "server/engine/stream_job.h"
+#include "server/log.h"
 #include "server/rpc/codec.h"
 #include "tests/fuzz/target.h"
 
@@ -273,15 +274,19 @@ std::vector<Message> Split(std::string_view bytes) {
 
 // Each header begins a call, so that the steps of a striped upload can follow one another.
 bool TryPuts(std::span<const v1::PutArrayRequest> messages) {
+  // The engine remembers the ids of uploads that have ended, so each input gets ids of its own.
+  static int64_t inputs = 0;
+  const std::string suffix = std::to_string(inputs++);
   bool all_accepted = true;
   while (!messages.empty()) {
-    const auto request = rpc::Decode(messages[0].header(), kLimits);
+    auto request = rpc::Decode(messages[0].header(), kLimits);
     Chunks chunks;
     for (messages = messages.subspan(1); !messages.empty() && !messages[0].has_header();
          messages = messages.subspan(1)) {
       chunks.push_back(ChunkOf(messages[0].data()));
     }
     if (!Accepted(request.status())) return false;
+    if (request->stripe) request->stripe->upload += suffix;
     all_accepted &= Accepted(StreamCall().Run(NewPutRun(Engine(), *request), chunks).status());
     Accepted(StreamCall().Run(NewGetRun(Engine(), request->name, false)).status());
   }
@@ -366,6 +371,8 @@ void AddPutSeeds(std::vector<std::string>& seeds) {
 }  // namespace
 
 bool Try(std::string_view input) {
+  static std::once_flag once;
+  std::call_once(once, [] { log::Configure(log::Level::kOff); });  // Protobuf logs bad text.
   FillStore();
   const bool accepted = !input.empty() && TryForm(input[0], std::string(input.substr(1)));
   Require(Engine().budget().used() == 0, "the call's memory has returned");

@@ -16,13 +16,14 @@ warpfold_target(faulty_server)
 target_link_libraries(faulty_server PRIVATE warpfold_program warpfold_gated_backend warpfold_cpu)
 
 warpfold_test(engine_test
-  SOURCES engine_fixture.cc engine_test.cc
+  SOURCES engine_fixture.cc engine_test.cc files_test.cc store_test.cc
   LIBRARIES warpfold_engine warpfold_gated_backend warpfold_test_backends)
 
 warpfold_test(server_test
-  SOURCES faults_test.cc grouped_limits_test.cc grouped_test.cc limits_test.cc listening_test.cc
-          metrics_test.cc program_test.cc refusals_test.cc relay.cc results_test.cc
-          scheduling_test.cc scrape.cc security_test.cc service_fixture.cc
+  SOURCES arrays_test.cc faults_test.cc grouped_limits_test.cc grouped_test.cc inputs_test.cc
+          limits_test.cc listening_test.cc metrics_test.cc program_test.cc refusals_test.cc relay.cc
+          results_test.cc scheduling_test.cc scrape.cc security_test.cc service_fixture.cc
+          states_test.cc
   LIBRARIES warpfold_test_server warpfold_test_backends warpfold_test_certificates warpfold_proto
             warpfold_health_proto httplib::httplib)
 add_dependencies(server_test faulty_server warpfold-server)

@@ -375,8 +375,9 @@ TEST_F(EngineTest, StepsTellRefusalsFromFaultsOfTheDevice) {
     return OneStep(engine, [&](core::Lane& /*lane*/) { return status; }).Await().status();
   };
   EXPECT_EQ(after(absl::InvalidArgumentError("bad key")), absl::InvalidArgumentError("bad key"));
-  EXPECT_EQ(after(absl::InternalError("smoke")),
-            absl::UnavailableError("the cpu back end failed: smoke"));
+  const absl::Status fault = after(absl::InternalError("smoke"));
+  EXPECT_TRUE(Failed(fault, absl::StatusCode::kUnavailable, "the cpu back end failed: smoke"));
+  EXPECT_TRUE(IsDeviceFault(fault));
 }
 
 TEST_F(EngineTest, GroupedStreamReadsAheadAndKeepsItsOrder) {

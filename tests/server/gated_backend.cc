@@ -55,6 +55,7 @@ absl::StatusOr<int64_t> GatedBackend::Probe() {
 }
 
 absl::StatusOr<std::unique_ptr<core::Buffer>> GatedBackend::Allocate(int64_t bytes) {
+  ++allocations_;
   if (out_of_memory_) return absl::ResourceExhaustedError("no memory for a buffer");
   return inner_.Allocate(bytes);
 }

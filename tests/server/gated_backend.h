@@ -48,6 +48,9 @@ class GatedBackend final : public core::Backend {
   // The most tasks that were ever inside Run() together.
   int64_t peak_tasks() const;
 
+  // How many buffers have been asked for.
+  int64_t allocations() const { return allocations_; }
+
   const core::BackendInfo& info() const override { return inner_.info(); }
   absl::StatusOr<std::unique_ptr<core::Lane>> NewLane() override;
   absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
@@ -71,6 +74,7 @@ class GatedBackend final : public core::Backend {
   int64_t peak_tasks_ = 0;
   absl::Status failure_;
   std::atomic<bool> out_of_memory_ = false;
+  std::atomic<int64_t> allocations_ = 0;
   std::atomic<bool> lost_ = false;
   std::vector<Record> records_;
 };

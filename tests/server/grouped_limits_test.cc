@@ -122,6 +122,30 @@ TEST_P(GroupedLimitsTest, StateThatCannotFitIsRefusedAtTheHeader) {
   EXPECT_EQ(batch.at(1).value(), 1);
 }
 
+TEST_P(GroupedLimitsTest, InputThatCannotBeHeldIsRefusedAtTheHeader) {
+  Start(2, 64 << 20);
+  const auto median = [](const std::string& dims) {
+    return Header(Request("operations: OPERATION_MEDIAN a { dtype: DATA_TYPE_U8 streamed {} " +
+                          ("shape { dims: " + dims + " } }")));
+  };
+  EXPECT_TRUE(Failed(OpenStream(caller().stub(), {median("67108865")}).Finish(), kExhausted,
+                     "the limit is 67108864 bytes (--memory-mib)"));
+  EXPECT_EQ(caller().Stream({median("3"), Chunk("\1\7"), Chunk("\2")}).value(), 2);
+}
+
+TEST_P(GroupedLimitsTest, MaxGroupsBoundsTheValuesOfEachOperation) {
+  StartWith({.limits = {.request = {.max_groups = 6}}});
+  const auto top = [&](const std::string& rest) {
+    return caller()
+        .Reduce(Request("operations: OPERATION_TOPK a { ints { values: [1, 2] } }" + rest))
+        .status;
+  };
+  EXPECT_TRUE(top("options { k: 3 } grouping { block: 1 }").ok());
+  EXPECT_TRUE(Failed(top("options { k: 4 } grouping { block: 1 }"), kExhausted,
+                     "topk has 8 values; the limit is 6 (--max-groups)"));
+  EXPECT_TRUE(Failed(top("options { k: 7 }"), kExhausted, "topk has 7 values"));
+}
+
 TEST_P(GroupedLimitsTest, WhatGrowsWithTheStreamCountsAgainstTheBudget) {
   Start(2, 1 << 20);
   const std::string zeros(100'000, 0);
@@ -137,7 +161,9 @@ TEST_P(GroupedLimitsTest, MemoryThatOthersHoldIsWorthARetry) {
   Start(2, 64 << 20);
   grpc::ClientContext context;
   const auto holder = caller().stub().ReduceStream(&context);
-  holder->Write(StreamedBytes("keys { groups: 1500000 keys { dtype: DATA_TYPE_U8 streamed {} } }"));
+  // At 8 bytes each, these leave less than 1 MiB.
+  holder->Write(
+      StreamedBytes("offsets { dtype: DATA_TYPE_U8 streamed {} shape { dims: 8300000 } }"));
   while (budget().used() == 0) std::this_thread::yield();
 
   const v1::ReduceRequest request = Sparse(200'000);

@@ -28,11 +28,17 @@ class LimitsTest : public ServiceTest {
     while (usage().bytes <= bytes) std::this_thread::yield();
   }
 
-  // Every kind of reducing call is refused so.
+  // Every kind of call but GetServerInfo is refused so.
   void ExpectRefused(grpc::StatusCode code, const std::string& cause) {
     EXPECT_TRUE(Failed(caller().Reduce(SumOf({1})).status, code, cause));
     EXPECT_TRUE(Failed(caller().Batch({SumOf({1})}).at(0).status, code, cause));
     EXPECT_TRUE(Failed(OpenStream(caller().stub(), {}).Finish(), code, cause));
+    EXPECT_TRUE(Failed(caller().Merge("", {}).status, code, cause));
+    EXPECT_TRUE(Failed(caller().Put({}).status, code, cause));
+    EXPECT_TRUE(Failed(caller().Get("x").status, code, cause));
+    EXPECT_TRUE(Failed(caller().Delete("x"), code, cause));
+    v1::ListArraysResponse page;
+    EXPECT_TRUE(Failed(caller().List("", page), code, cause));
   }
 };
 WARPFOLD_ON_EACH_BACKEND(LimitsTest);

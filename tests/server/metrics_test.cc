@@ -91,6 +91,25 @@ TEST_P(MetricsTest, GaugesRiseAndReturnToZero) {
   }
 }
 
+TEST_P(MetricsTest, ShowsTheStore) {
+  StartWith({.engine = {.store = {.bytes = 100}}, .metrics_listen = kAnyPort});
+  const Puts put = {PutHeader("name: 'x' array { ints { values: [1, 2] } }")};
+  caller().Put(put);
+  caller().Put(
+      {PutHeader("name: 'y' array { dtype: DATA_TYPE_U8 shape { dims: 5 } streamed {} } "
+                 "stripe { upload: 'u' offset: 0 }")});
+  caller().Get("x");
+  caller().Delete("y");
+  const std::map<std::string, double> series = Scrape(address());
+  EXPECT_EQ(series.at("warpfold_store_limit_bytes"), 100);
+  EXPECT_EQ(series.at("warpfold_store_used_bytes"), 16 + 5);
+  EXPECT_EQ(series.at("warpfold_store_arrays"), 1);
+  EXPECT_EQ(series.at("warpfold_store_uploads"), 1);
+  EXPECT_EQ(series.at(CallsTotal("PutArray", "OK")), 2);
+  EXPECT_EQ(series.at(CallsTotal("DeleteArray", "NOT_FOUND")), 1);
+  EXPECT_GT(series.at("warpfold_sent_bytes_total{method=\"GetArray\"}"), 16);
+}
+
 TEST_P(MetricsTest, CallersAddNoSeries) {
   StartWith({.metrics_listen = kAnyPort});
   const size_t before = Scrape(address()).size();

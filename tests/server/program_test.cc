@@ -309,6 +309,16 @@ TEST_F(ProgramTest, ReadsItsSecretsAndLogsJsonWithoutThem) {
   }
 }
 
+TEST_F(ProgramTest, NameThatIsNoTextIsRefusedWithNoLineInTheLog) {
+  Spawn({"--ready-fd=1", "--log-level=warn"});
+  ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
+  EXPECT_TRUE(Failed(
+      Caller(folder_.address()).Raw("/warpfold.v1.ReductionService/DeleteArray", {"\x0a\x01\xff"}),
+      grpc::INVALID_ARGUMENT, "not a valid warpfold.v1.DeleteArrayRequest"));
+  Signal(SIGTERM);
+  EXPECT_THAT(log_.Drain(), Not(HasSubstr("UTF-8")));
+}
+
 TEST_F(ProgramTest, HelpNamesLoopbackAsTheDefault) {
   Spawn({"--help"});
   EXPECT_THAT(ready_.Drain(), HasSubstr("127.0.0.1:50051"));

@@ -23,6 +23,11 @@ std::vector<v1::Operation> AllOperations() {
   return all;
 }
 
+// With any of these, a request takes another way through the engine.
+bool LacksState(v1::Operation operation) {
+  return operation >= v1::OPERATION_LOGSUMEXP && operation <= v1::OPERATION_ARGTOPK;
+}
+
 bool IsPosition(v1::Operation operation) {
   return v1::Operation_Name(operation).starts_with("OPERATION_ARG");
 }
@@ -50,7 +55,8 @@ struct Pairs {
 
   v1::ReduceRequest Ask(const std::vector<v1::Operation>& operations, v1::NanPolicy nan) const {
     v1::ReduceRequest request = Request(
-        "a { dtype: DATA_TYPE_F64 } b { dtype: DATA_TYPE_F32 } options { ddof: 1 rtol: 1e-6 }");
+        "a { dtype: DATA_TYPE_F64 } b { dtype: DATA_TYPE_F32 } options { ddof: 1 rtol: 1e-6 "
+        "q: [0.25, 1] k: 3 }");
     for (const v1::Operation operation : operations) request.add_operations(operation);
     request.mutable_options()->set_nan_policy(nan);
     request.mutable_a()->set_data(Pack(a));
@@ -79,31 +85,25 @@ struct Pairs {
   std::vector<float> b;
 };
 
-void ExpectSameBits(const Reply& reply, const Reply& wanted, const char* how) {
-  ASSERT_TRUE(reply.status.ok()) << how << ": " << reply.status.error_message();
-  ASSERT_EQ(reply.results.size(), wanted.results.size()) << how;
-  for (int i = 0; i < wanted.results.size(); ++i) {
-    EXPECT_EQ(reply.results[i].SerializeAsString(), wanted.results[i].SerializeAsString())
-        << how << ": " << v1::Operation_Name(wanted.results[i].operation());
-  }
-}
-
 TEST_P(ResultsTest, UnaryBatchedAndStreamedGiveTheSameBits) {
-  const std::vector<v1::Operation> operations = AllOperations();
-  for (const int round : {0, 1, 2}) {
+  for (const int round : {0, 1, 2, 3}) {
     SCOPED_TRACE(round);
+    std::vector<v1::Operation> operations = AllOperations();
+    if (round < 3) std::erase_if(operations, LacksState);
     Pairs pairs(round);
     if (round > 0) pairs.a[70'001] = pairs.b[40'009] = NAN;
-    const v1::NanPolicy nan = round == 2 ? v1::NAN_POLICY_SKIP : v1::NAN_POLICY_PROPAGATE;
+    const v1::NanPolicy nan = round >= 2 ? v1::NAN_POLICY_SKIP : v1::NAN_POLICY_PROPAGATE;
     const v1::ReduceRequest whole = pairs.Ask(operations, nan);
     const Reply unary = caller().Reduce(whole);
     ASSERT_EQ(unary.results.size(), operations.size()) << unary.status.error_message();
 
-    ExpectSameBits(caller().Batch({SumOf({1}), whole, SumOf({})}).at(1), unary, "batched");
-    ExpectSameBits(caller().Stream({Header(whole)}), unary, "all in the header");
-    ExpectSameBits(caller().Stream(pairs.Cut(whole, true, true)), unary, "both streamed");
-    ExpectSameBits(caller().Stream(pairs.Cut(whole, true, false)), unary, "a streamed");
-    ExpectSameBits(caller().Stream(pairs.Cut(whole, false, true)), unary, "b streamed");
+    EXPECT_TRUE(SameResults(caller().Batch({SumOf({1}), whole, SumOf({})}).at(1), unary))
+        << "batched";
+    EXPECT_TRUE(SameResults(caller().Stream({Header(whole)}), unary)) << "all in the header";
+    EXPECT_TRUE(SameResults(caller().Stream(pairs.Cut(whole, true, true)), unary))
+        << "both streamed";
+    EXPECT_TRUE(SameResults(caller().Stream(pairs.Cut(whole, true, false)), unary)) << "a streamed";
+    EXPECT_TRUE(SameResults(caller().Stream(pairs.Cut(whole, false, true)), unary)) << "b streamed";
   }
 }
 
@@ -115,7 +115,7 @@ TEST_P(ResultsTest, ShuffledDataGivesTheSameBits) {
   ASSERT_EQ(unary.results.size(), operations.size());
   pairs.Shuffle();
   const v1::ReduceRequest shuffled = pairs.Ask(operations, v1::NAN_POLICY_ERROR);
-  ExpectSameBits(caller().Stream(pairs.Cut(shuffled, true, true)), unary, "shuffled");
+  EXPECT_TRUE(SameResults(caller().Stream(pairs.Cut(shuffled, true, true)), unary)) << "shuffled";
 }
 
 TEST_P(ResultsTest, EachKindOfResultAndOptionCrossesTheWire) {
@@ -129,6 +129,14 @@ TEST_P(ResultsTest, EachKindOfResultAndOptionCrossesTheWire) {
       {"VAR a { ints { values: [1, 3] } } options { ddof: 1 }", "F64 float_values: 2"},
       {"SUM a { floats { values: [nan, 2] } } options { nan_policy: NAN_POLICY_SKIP }",
        "F64 float_values: 2"},
+      {"QUANTILE a { ints { values: [8, 0] } } options { q: [0.25, 1] }",
+       "F64 shape: 2 float_values: [2, 8]"},
+      {"TOPK a { ints { values: [5, 7] } } options { k: 3 }",
+       "I64 shape: 3 int_values: [7, 5, 0] valid: [true, true, false]"},
+      {"HISTOGRAM a { ints { values: [0, 3, 4, 5] } } options { bins: 2 range { high: 4 } }",
+       "I64 shape: 2 int_values: [1, 2]"},
+      {"HISTOGRAM_EDGES a { ints { values: [0, 10] } } grouping { block: 1 }",
+       "F64 shape: 11 float_values: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10]"},
       {"MISMATCHES a { floats { values: [nan, 1, 110, 5] } } b { floats { values: [nan, 0, 100, 0] "
        "} } options { atol: 1 rtol: 0.125 equal_nan: true }",
        "I64 int_values: 1"},

@@ -28,8 +28,18 @@ const std::string kListServices("\x3a\0", 2);
 // The end of each kind of call that needs a token.
 std::vector<grpc::Status> TryEverything(const Caller& caller, std::string& reflected) {
   v1::GetServerInfoResponse info;
-  return {caller.Reduce(SumOf({1})).status, caller.Batch({SumOf({1})}).at(0).status,
-          caller.Stream({SumHeader()}).status, caller.Info(info),
+  v1::ReduceRequest part = SumOf({1});
+  part.mutable_partial();
+  v1::ListArraysResponse page;
+  return {caller.Put({PutHeader("name: 'x' array { ints {} }")}).status,
+          caller.Get("x").status,
+          caller.List("", page),
+          caller.Delete("x"),
+          caller.Merge("", {caller.Reduce(part).state}).status,
+          caller.Reduce(SumOf({1})).status,
+          caller.Batch({SumOf({1})}).at(0).status,
+          caller.Stream({SumHeader()}).status,
+          caller.Info(info),
           caller.Raw(kReflection, {kListServices}, &reflected)};
 }
 

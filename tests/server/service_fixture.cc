@@ -9,6 +9,34 @@
 #include "server/engine/stream_job.h"
 
 namespace warpfold::test {
+namespace {
+
+template <typename Response>
+Reply ReplyOf(const grpc::Status& status, const Response& response) {
+  return {status, response.results(), response.execution(), response.state(), response.stored()};
+}
+
+template <typename Stream, typename Message>
+void SendAll(Stream& stream, const std::vector<Message>& parts) {
+  for (const Message& part : parts) {
+    if (!stream.Write(part)) break;
+  }
+  stream.WritesDone();
+}
+
+template <typename Message, typename Response>
+Reply Converse(grpc::ClientReaderWriter<Message, Response>& stream,
+               const std::vector<Message>& parts) {
+  SendAll(stream, parts);
+  Response joined;
+  for (Response response; stream.Read(&response);) {
+    response.mutable_state()->insert(0, joined.state());
+    joined.MergeFrom(response);
+  }
+  return ReplyOf(stream.Finish(), joined);
+}
+
+}  // namespace
 
 v1::ReduceRequest SumOf(const std::vector<double>& values) {
   v1::ReduceRequest request = Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_F64 }");
@@ -38,6 +66,16 @@ v1::ReduceStreamRequest KeysChunk(const std::string& keys, const std::string& a)
 v1::ReduceStreamRequest OffsetsChunk(const std::string& offsets) {
   v1::ReduceStreamRequest part;
   part.mutable_chunk()->set_offsets(offsets);
+  return part;
+}
+
+v1::PutArrayRequest PutHeader(const std::string& text) {
+  return Parse<v1::PutArrayRequest>("header {" + text + "}");
+}
+
+v1::PutArrayRequest PutData(const std::string& bytes) {
+  v1::PutArrayRequest part;
+  part.set_data(bytes);
   return part;
 }
 
@@ -76,6 +114,22 @@ grpc::Status OpenStream::Finish() const {
 double Reply::value() const {
   EXPECT_TRUE(status.ok()) << status.error_message();
   return results.empty() || results[0].float_values().empty() ? NAN : results[0].float_values(0);
+}
+
+::testing::AssertionResult SameResults(const Reply& reply, const Reply& wanted) {
+  const auto joined = [](const Reply& from) {
+    v1::ReduceResponse response;
+    *response.mutable_results() = from.results;
+    return response;
+  };
+  if (reply.status.ok() && wanted.status.ok() && !wanted.results.empty() &&
+      joined(reply).SerializeAsString() == joined(wanted).SerializeAsString()) {
+    return ::testing::AssertionSuccess();
+  }
+  const auto text = [&](const Reply& from) {
+    return from.status.error_message() + joined(from).ShortDebugString().substr(0, 1000);
+  };
+  return ::testing::AssertionFailure() << "wanted " << text(wanted) << "\nbut got " << text(reply);
 }
 
 ::testing::AssertionResult Failed(const grpc::Status& status, grpc::StatusCode code,
@@ -120,20 +174,58 @@ Reply Caller::Reduce(const v1::ReduceRequest& request) const {
   Authorize(context);
   v1::ReduceResponse response;
   const grpc::Status status = stub_->Reduce(&context, request, &response);
-  return {status, response.results(), response.execution()};
+  return ReplyOf(status, response);
 }
 
 Reply Caller::Stream(const Parts& parts) const {
   grpc::ClientContext context;
   Authorize(context);
-  const auto stream = stub_->ReduceStream(&context);
-  for (const v1::ReduceStreamRequest& part : parts) {
-    if (!stream->Write(part)) break;
-  }
-  stream->WritesDone();
-  v1::ReduceStreamResponse joined;
-  for (v1::ReduceStreamResponse response; stream->Read(&response);) joined.MergeFrom(response);
-  return {stream->Finish(), joined.results(), joined.execution()};
+  return Converse(*stub_->ReduceStream(&context), parts);
+}
+
+Reply Caller::Merge(const std::string& header, const std::vector<std::string>& states) const {
+  std::vector<v1::MergeRequest> parts = {Parse<v1::MergeRequest>("header {" + header + "}")};
+  for (const std::string& bytes : states) parts.emplace_back().set_states(bytes);
+  grpc::ClientContext context;
+  Authorize(context);
+  return Converse(*stub_->Merge(&context), parts);
+}
+
+ArrayReply Caller::Put(const Puts& parts) const {
+  grpc::ClientContext context;
+  Authorize(context);
+  v1::PutArrayResponse response;
+  const auto stream = stub_->PutArray(&context, &response);
+  SendAll(*stream, parts);
+  return {stream->Finish(), response.array(), response.instance()};
+}
+
+ArrayReply Caller::Get(const std::string& name, bool info_only) const {
+  grpc::ClientContext context;
+  Authorize(context);
+  v1::GetArrayRequest request;
+  request.set_name(name);
+  request.set_info_only(info_only);
+  const auto stream = stub_->GetArray(&context, request);
+  v1::GetArrayResponse first;
+  std::string data = stream->Read(&first) ? first.data() : "";
+  for (v1::GetArrayResponse response; stream->Read(&response);) data += response.data();
+  return {stream->Finish(), first.array(), first.instance(), data};
+}
+
+grpc::Status Caller::List(const std::string& request, v1::ListArraysResponse& page) const {
+  grpc::ClientContext context;
+  Authorize(context);
+  return stub_->ListArrays(&context, Parse<v1::ListArraysRequest>(request), &page);
+}
+
+grpc::Status Caller::Delete(const std::string& name) const {
+  grpc::ClientContext context;
+  Authorize(context);
+  v1::DeleteArrayRequest request;
+  request.set_name(name);
+  v1::DeleteArrayResponse response;
+  return stub_->DeleteArray(&context, request, &response);
 }
 
 std::vector<Reply> Caller::Batch(const std::vector<v1::ReduceRequest>& requests) const {
@@ -148,7 +240,9 @@ std::vector<Reply> Caller::Batch(const std::vector<v1::ReduceRequest>& requests)
   for (const auto& outcome : response.outcomes()) {
     replies.push_back({{static_cast<grpc::StatusCode>(outcome.code()), outcome.message()},
                        outcome.results(),
-                       response.execution()});
+                       response.execution(),
+                       outcome.state(),
+                       outcome.stored()});
   }
   return replies;
 }

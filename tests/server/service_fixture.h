@@ -21,6 +21,7 @@
 namespace warpfold::test {
 
 using Parts = std::vector<v1::ReduceStreamRequest>;
+using Puts = std::vector<v1::PutArrayRequest>;
 
 // From Protobuf's text format.
 template <typename Message>
@@ -37,6 +38,9 @@ v1::ReduceStreamRequest Header(const v1::ReduceRequest& request);
 v1::ReduceStreamRequest Chunk(const std::string& a, const std::string& b = "");
 v1::ReduceStreamRequest KeysChunk(const std::string& keys, const std::string& a = "");
 v1::ReduceStreamRequest OffsetsChunk(const std::string& offsets);
+
+v1::PutArrayRequest PutHeader(const std::string& text);
+v1::PutArrayRequest PutData(const std::string& bytes);
 
 // The header of a sum of any number of f64.
 v1::ReduceStreamRequest SumHeader();
@@ -60,10 +64,23 @@ struct Reply {
   grpc::Status status;
   google::protobuf::RepeatedPtrField<v1::Result> results;
   v1::Execution execution;
+  std::string state;
+  google::protobuf::RepeatedPtrField<v1::Stored> stored;
 
   // The first result's value. It fails the test if the request failed.
   double value() const;
 };
+
+// The end of a put or a get.
+struct ArrayReply {
+  grpc::Status status;
+  v1::ArrayInfo array;
+  std::string instance;
+  std::string data;
+};
+
+// Whether the reply is OK, and has the very results of `wanted`, which is too.
+::testing::AssertionResult SameResults(const Reply& reply, const Reply& wanted);
 
 ::testing::AssertionResult Failed(const grpc::Status& status, grpc::StatusCode code,
                                   const std::string& cause);
@@ -95,6 +112,14 @@ class Caller {
 
   Reply Reduce(const v1::ReduceRequest& request) const;
   Reply Stream(const Parts& parts) const;
+
+  // The header is in text format, and each of `states` is a message.
+  Reply Merge(const std::string& header, const std::vector<std::string>& states) const;
+
+  ArrayReply Put(const Puts& parts) const;
+  ArrayReply Get(const std::string& name, bool info_only = false) const;
+  grpc::Status List(const std::string& request, v1::ListArraysResponse& page) const;
+  grpc::Status Delete(const std::string& name) const;
 
   grpc::Status Info(v1::GetServerInfoResponse& info) const;
 
@@ -140,6 +165,7 @@ class ServiceTest : public BackendTest {
   TestServer& server() { return *server_; }
   const Caller& caller() const { return *caller_; }
   const core::MemoryBudget& budget() const { return server_->server().engine().budget(); }
+  const engine::ArrayStore& store() const { return server_->server().engine().store(); }
 
  private:
   std::unique_ptr<GatedBackend> gate_;
