@@ -96,7 +96,7 @@ absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& path,
 }
 
 absl::Status ArrayFile::OpenReader(const std::string& path, const std::optional<RawLayout>& raw) {
-  const auto keep = [this](Kind kind, absl::StatusOr<std::shared_ptr<const Reader>> reader) {
+  const auto keep = [this](Kind kind, const absl::StatusOr<std::shared_ptr<const Reader>>& reader) {
     kind_ = kind;
     reader_ = reader.value_or(nullptr);
     return reader.status();

@@ -229,6 +229,7 @@ absl::StatusOr<std::vector<std::string>> Reading::ReadCells(Text& text,
   WARPFOLD_TRY_ASSIGN(const Record* record, reader.Next());
   if (record == nullptr || record->fields.size() != row.size()) return Changed();
   std::vector<std::string> cells;
+  cells.reserve(row.size());
   for (const Field& field : record->fields) cells.push_back(Decode(field));
   return cells;
 }

@@ -115,7 +115,7 @@ absl::StatusOr<std::shared_ptr<const Reader>> OpenNpz(std::shared_ptr<File> file
   WARPFOLD_TRY(file->KeepPipe(std::nullopt));  // The directory is at the end.
   WARPFOLD_TRY_ASSIGN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(file));
   WARPFOLD_TRY(CheckIsNpz(archive->members()));
-  const auto npz = std::make_shared<Npz>(std::move(file), std::move(archive));
+  auto npz = std::make_shared<Npz>(std::move(file), std::move(archive));
   WARPFOLD_TRY(npz->List());
   return npz;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "absl/strings/str_replace.h"
 #include "client/src/status.h"
@@ -40,7 +41,7 @@ absl::StatusOr<const Record*> RecordReader::Next() {
     if (begin == end && at_end_) return nullptr;
     const char* at = begin;
     const bool closed = Split(at, end);
-    const bool too_long = static_cast<size_t>(at - begin) > kMaxLineBytes;
+    const bool too_long = std::cmp_greater(at - begin, kMaxLineBytes);
     // What follows a CR or a quote decides its meaning, so a record must not end with the buffer.
     if (end - at < 2 && !at_end_ && !too_long) {
       WARPFOLD_TRY(Refill());

@@ -152,7 +152,7 @@ absl::StatusOr<std::shared_ptr<const Reader>> OpenShards(File& file, const std::
   if (error) return Invalid("cannot find its folder: {}", error.message());
   const Home home = {named, fs::path(*file.real_path()).parent_path()};
 
-  const auto reader = std::make_shared<Shards>();
+  auto reader = std::make_shared<Shards>();
   std::map<std::string_view, absl::StatusOr<Shard>> shards;
   std::unordered_set<std::string_view> tensors;
   for (const Entry& entry : entries) {

@@ -219,7 +219,7 @@ absl::Status Table::GroupWords(size_t index, KeyMaker& maker) const {
 
 absl::StatusOr<std::shared_ptr<const Reader>> OpenTable(std::unique_ptr<Text> text) {
   WARPFOLD_TRY_ASSIGN(Layout layout, FindLayout(*text));
-  const auto table = std::make_shared<Table>(std::move(text), std::move(layout));
+  auto table = std::make_shared<Table>(std::move(text), std::move(layout));
   WARPFOLD_TRY(table->Scan());
   return table;
 }

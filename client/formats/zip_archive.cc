@@ -35,7 +35,7 @@ class Medium {
         zip_open_from_source(source, input_ ? ZIP_RDONLY : ZIP_TRUNCATE | ZIP_CREATE, &error),
         zip_discard);
     budget_ = std::numeric_limits<int64_t>::max();
-    const absl::Status status = handle ? absl::OkStatus() : Explain(&error);
+    absl::Status status = handle ? absl::OkStatus() : Explain(&error);
     zip_error_fini(&error);
     if (handle) return handle;
     zip_source_free(source);
@@ -262,7 +262,7 @@ bool AddMember(zip_t* archive, const NewZipMember& member) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<ZipArchive>> ZipArchive::Open(std::shared_ptr<File> file) {
-  const auto archive = std::make_shared<Archive>(std::move(file));
+  auto archive = std::make_shared<Archive>(std::move(file));
   WARPFOLD_TRY(archive->List());
   return archive;
 }
