@@ -110,8 +110,8 @@ TEST_P(NpzTest, RefusesWhatIsOverALimitWithoutInflatingIt) {
   EXPECT_TRUE(Refused(ReadOnly({"a.npy", NpyOf("x"), kDeflated, 0, 1 << 30}), "cannot hold"));
   EXPECT_TRUE(Refused(ReadOnly({"a.npy", Npy(std::string((1 << 20) + 1, ' '), "", 2), kDeflated}),
                       "header has"));
-  std::vector<ZipEntry> entries;
-  for (int i = 0; i < 520; ++i) entries.push_back({std::to_string(i).append(65000, 'n'), ""});
+  std::vector<ZipEntry> entries(520);
+  for (int i = 0; i < 520; ++i) entries[i].name = std::to_string(i).append(65000, 'n');
   EXPECT_TRUE(Refused(OpenWhole(Zip(entries)).status(), "directory is over the limit"));
 }
 
