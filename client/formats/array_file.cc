@@ -261,14 +261,4 @@ absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> 
   return found;
 }
 
-absl::StatusOr<std::vector<std::unique_ptr<Source>>> OpenInputs(
-    std::span<const std::string> inputs, const std::optional<RawLayout>& raw) {
-  WARPFOLD_TRY_ASSIGN(const std::vector<FoundArray> found, FindInputs(inputs, raw));
-  std::vector<std::unique_ptr<Source>> sources;
-  for (const auto& [file, array] : found) {
-    WARPFOLD_TRY_ASSIGN(sources.emplace_back(), file.Read(*array));
-  }
-  return sources;
-}
-
 }  // namespace warpfold::formats

@@ -93,10 +93,6 @@ struct FoundArray {
 absl::StatusOr<std::vector<FoundArray>> FindInputs(
     std::span<const std::string> inputs, const std::optional<RawLayout>& raw = std::nullopt);
 
-// FindInputs, and Read for each.
-absl::StatusOr<std::vector<std::unique_ptr<Source>>> OpenInputs(
-    std::span<const std::string> inputs, const std::optional<RawLayout>& raw = std::nullopt);
-
 }  // namespace warpfold::formats
 
 #endif  // WARPFOLD_CLIENT_FORMATS_ARRAY_FILE_H_

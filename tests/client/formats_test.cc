@@ -24,7 +24,7 @@ std::string RandomBytes(size_t count) {
 
 absl::StatusOr<std::unique_ptr<Source>> Open(const std::string& input,
                                              const std::optional<RawLayout>& raw = {}) {
-  auto sources = formats::OpenInputs(std::vector{input}, raw);
+  auto sources = OpenInputs(std::vector{input}, raw);
   if (!sources.ok()) return sources.status();
   return std::move(sources->front());
 }
@@ -229,7 +229,7 @@ TEST_P(ReaderTest, SaysWhatAnUnknownFileIs) {
 TEST_P(ReaderTest, GivesSeveralTensorsOfOneInput) {
   const Input input(TwoTensors(), GetParam());
   const auto sources =
-      formats::OpenInputs(std::vector{input.path() + ":layer.bias", input.path() + ":a:b"}).value();
+      OpenInputs(std::vector{input.path() + ":layer.bias", input.path() + ":a:b"}).value();
   EXPECT_EQ(ReadAll(*sources[0]).value(), "WXYZ");
   EXPECT_EQ(ReadAll(*sources[1]).value(), "abcdef");
 }

@@ -72,6 +72,20 @@ inline absl::StatusOr<std::string> ReadNamed(const formats::ArrayFile& file,
   return source.ok() ? ReadAll(**source) : source.status();
 }
 
+// A source for each FILE or FILE:NAME.
+inline absl::StatusOr<std::vector<std::unique_ptr<Source>>> OpenInputs(
+    const std::vector<std::string>& inputs, const std::optional<formats::RawLayout>& raw = {}) {
+  const auto found = formats::FindInputs(inputs, raw);
+  if (!found.ok()) return found.status();
+  std::vector<std::unique_ptr<Source>> sources;
+  for (const auto& [file, array] : *found) {
+    absl::StatusOr<std::unique_ptr<Source>> source = file.Read(*array);
+    if (!source.ok()) return source.status();
+    sources.push_back(*std::move(source));
+  }
+  return sources;
+}
+
 // The bytes that Locate points at, or "nowhere".
 inline std::string Located(const formats::ArrayFile& file, const std::optional<std::string>& name) {
   const std::optional<formats::FileRange> range = file.Locate(*file.Find(name).value());

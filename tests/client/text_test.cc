@@ -304,7 +304,7 @@ TEST_P(TextTest, HasLimitsOnLinesAndColumns) {
 
 TEST_P(TextTest, GivesSeveralColumnsOfOneInput) {
   const Input input("a,b\n1,2\n", GetParam());
-  const auto sources = formats::OpenInputs(Names{input.path() + ":b", input.path() + ":a"}).value();
+  const auto sources = OpenInputs(Names{input.path() + ":b", input.path() + ":a"}).value();
   EXPECT_EQ(ReadAll(*sources[0]).value() + ReadAll(*sources[1]).value(), Integers({2, 1}));
 }
 

@@ -165,8 +165,7 @@ std::string CheckColumn(const ArrayFile& opened, const StoredArray& column,
 std::optional<std::string> ReadArray(const ArrayFile& opened, const StoredArray& array,
                                      const Case& given) {
   const absl::StatusOr<std::unique_ptr<Source>> source = opened.Read(array);
-  std::optional<std::string> elements =
-      Accepted(source.status()) ? Drain(**source) : std::nullopt;
+  std::optional<std::string> elements = Accepted(source.status()) ? Drain(**source) : std::nullopt;
   if (elements && (*source)->Rewind()) {
     Require(Drain(**source) == elements, "a second reading is the same");
   }
