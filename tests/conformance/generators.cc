@@ -214,8 +214,8 @@ uint64_t Related(Number a, Relation relation, Source& source) {
   return format.Decode(moved).finite() ? moved : b;
 }
 
-long double Exact(const core::Where::Bound& bound) {
-  return std::visit([](auto value) { return static_cast<long double>(value); }, bound);
+LongDouble Exact(const core::Where::Bound& bound) {
+  return std::visit([](auto value) { return static_cast<LongDouble>(value); }, bound);
 }
 
 std::string Show(const std::optional<core::Where::Bound>& bound) {
@@ -236,7 +236,7 @@ void Array::Store(std::byte* out) const {
 }
 
 bool Filter::Keeps(int64_t index) const {
-  const long double value = Format(where.dtype).Decode(patterns.at(index / where.columns)).exact();
+  const LongDouble value = Format(where.dtype).Decode(patterns.at(index / where.columns)).exact();
   if (!where.min && !where.max) return value != 0;
   return (!where.min || Exact(*where.min) <= value) && (!where.max || value <= Exact(*where.max));
 }

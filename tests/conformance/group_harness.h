@@ -48,8 +48,8 @@ struct Feed {
   bool sorted = false;
 };
 using Feeds = std::vector<Feed>;
-inline const Feed kResident = {.memory = Memory::kDevice, .resident = true};
-inline const Feed kGather = {.memory = Memory::kDevice, .resident = true, .sorted = true};
+inline constexpr Feed kResident = {.memory = Memory::kDevice, .resident = true};
+inline constexpr Feed kGather = {.memory = Memory::kDevice, .resident = true, .sorted = true};
 
 using Finished = absl::StatusOr<std::unique_ptr<core::GroupedReduction>>;
 

@@ -11,6 +11,10 @@
 
 namespace warpfold::test {
 
+// It holds every element of every type exactly.
+using LongDouble = long double;  // NOLINT(google-runtime-float)
+static_assert(std::numeric_limits<LongDouble>::digits >= 64);
+
 // One element. If finite, it is exactly ±mantissa × 2^exponent.
 struct Number {
   bool negative = false;
@@ -21,10 +25,9 @@ struct Number {
   bool finite() const { return std::isfinite(rounded); }
   bool nan() const { return std::isnan(rounded); }
 
-  long double exact() const {
-    static_assert(std::numeric_limits<long double>::digits >= 64);
+  LongDouble exact() const {
     if (mantissa >> 53 == 0) return rounded;
-    return static_cast<long double>(mantissa) * (negative ? -1 : 1);
+    return static_cast<LongDouble>(mantissa) * (negative ? -1 : 1);
   }
 };
 

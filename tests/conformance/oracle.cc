@@ -92,7 +92,7 @@ Result IntegerResult(Op op, int64_t value) {
   return {op, DType::kI64, static_cast<uint64_t>(value), true};
 }
 
-Result ElementResult(Op op, DType dtype, std::optional<long double> value) {
+Result ElementResult(Op op, DType dtype, std::optional<LongDouble> value) {
   const Format format(dtype);
   if (format.is_float()) return FloatResult(op, std::optional<double>(value));
   const auto bits = static_cast<uint64_t>(static_cast<__int128_t>(value.value_or(0)));

@@ -17,7 +17,7 @@ namespace warpfold::test {
 core::Result FloatResult(core::Op op, std::optional<double> value);
 core::Result IntegerResult(core::Op op, int64_t value);
 // Typed as `max` types an element of `dtype`.
-core::Result ElementResult(core::Op op, core::DType dtype, std::optional<long double> value);
+core::Result ElementResult(core::Op op, core::DType dtype, std::optional<LongDouble> value);
 
 // One element of a group, or one pair.
 struct Element {

@@ -94,10 +94,11 @@ TEST(OracleTest, KnowsTheDefinitions) {
   EXPECT_EQ(Evaluate(Op::kMismatches, {HUGE_VAL, NAN, 0.0}, {HUGE_VAL, NAN, -0.0}), 1);
 }
 
-std::vector<double> Solve(Op op, const std::vector<long double>& values,
+std::vector<double> Solve(Op op, const std::vector<LongDouble>& values,
                           const core::OrderOptions& order = {}) {
   std::vector<Entry> entries;
-  for (const long double x : values) entries.push_back({x, std::ssize(entries)});
+  entries.reserve(values.size());
+  for (const LongDouble x : values) entries.push_back({x, std::ssize(entries)});
   std::vector<double> results;
   for (const Expected& each : OrderOracle(DType::kF64, order, {entries}).Solve(op)) {
     const uint64_t bits = each.result.bits;

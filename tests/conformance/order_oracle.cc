@@ -30,7 +30,7 @@ bool RanksAbove(const Entry& x, const Entry& y) {
 
 bool HasNan(Ranked group) { return !group.empty() && std::isnan(group.front().value); }
 
-mpq_class Rational(long double x) {
+mpq_class Rational(LongDouble x) {
   const auto high = static_cast<double>(x);
   return mpq_class(high) + static_cast<double>(x - high);
 }
@@ -50,8 +50,8 @@ void AppendQuantiles(Op op, Ranked group, std::span<const double> qs, std::vecto
   };
   for (const double q : qs) {
     const double h = q * static_cast<double>(n - 1);
-    const long double low = ascending(std::floor(h));
-    const long double high = ascending(std::ceil(h));
+    const LongDouble low = ascending(std::floor(h));
+    const LongDouble high = ascending(std::ceil(h));
     // A sum gives the infinity, or NaN between two that differ.
     const double point =
         std::isinf(low) || std::isinf(high)
@@ -80,14 +80,14 @@ std::vector<int64_t> Count(Ranked group, std::span<const double> edges) {
   return counts;
 }
 
-double RoundToward(long double x, double direction) {
+double RoundToward(LongDouble x, double direction) {
   const auto nearest = static_cast<double>(x);
   return (direction < 0 ? nearest > x : nearest < x) ? std::nextafter(nearest, direction) : nearest;
 }
 
 core::Range DefaultRange(std::span<const std::vector<Entry>> groups, int64_t bins) {
-  long double least = HUGE_VALL;
-  long double greatest = -HUGE_VALL;
+  LongDouble least = HUGE_VALL;
+  LongDouble greatest = -HUGE_VALL;
   for (const std::vector<Entry>& group : groups) {
     for (const Entry& entry : group) {
       if (!std::isfinite(entry.value)) continue;
@@ -125,14 +125,14 @@ Expected Prod(Ranked group) {
 }
 
 Expected Logsumexp(Ranked group) {
-  const long double max = group.empty() ? -HUGE_VALL : group.front().value;
+  const LongDouble max = group.empty() ? -HUGE_VALL : group.front().value;
   if (!std::isfinite(max)) return FloatResult(Op::kLogsumexp, static_cast<double>(max));
   // max + ln(1 + rest), where the rest leaves out one maximum, and so may be tiny.
   constexpr int kPrecision = 96;
   Real result(group.front().weight - 1, kPrecision);
   Real term(0, kPrecision);
   for (size_t i = 1; i < group.size() && max - group[i].value < 900;) {
-    const long double value = group[i].value;
+    const LongDouble value = group[i].value;
     int64_t weight = 0;
     for (; i < group.size() && group[i].value == value; ++i) weight += group[i].weight;
     mpfr_sub(term.get(), Real(value).get(), Real(max).get(), MPFR_RNDN);
@@ -142,8 +142,8 @@ Expected Logsumexp(Ranked group) {
   }
   mpfr_log1p(result.get(), result.get(), MPFR_RNDN);
   mpfr_add(result.get(), result.get(), Real(max).get(), MPFR_RNDN);
-  const long double exact = mpfr_get_ld(result.get(), MPFR_RNDN);
-  const long double error = 1e-13L * std::max(std::abs(exact), std::abs(max)) + kLeast;
+  const LongDouble exact = mpfr_get_ld(result.get(), MPFR_RNDN);
+  const LongDouble error = 1e-13L * std::max(std::abs(exact), std::abs(max)) + kLeast;
   return {FloatResult(Op::kLogsumexp, static_cast<double>(exact)),
           core::Range{exact == 0 ? 0 : RoundToward(exact - error, HUGE_VAL),
                       RoundToward(exact + error, -HUGE_VAL)}};

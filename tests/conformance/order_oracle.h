@@ -9,6 +9,7 @@
 
 #include "kernels/core/plan.h"
 #include "kernels/core/state.h"
+#include "tests/conformance/number.h"
 
 namespace warpfold::test {
 
@@ -25,7 +26,7 @@ struct Expected {
 
 // An element that takes part.
 struct Entry {
-  long double value;
+  LongDouble value;
   int64_t position = 0;
   int64_t weight = 1;  // How often it occurs. It must be 1 among the top k.
 };

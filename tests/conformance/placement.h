@@ -23,8 +23,8 @@ inline constexpr std::array kMemories = {Memory::kHost, Memory::kDevice, Memory:
 // Where each array of a request lies.
 struct Memories {
   // NOLINTNEXTLINE(google-explicit-constructor)
-  Memories(Memory all = Memory::kHost) : Memories(all, all, all, all) {}
-  Memories(Memory of_a, Memory of_b, Memory of_keys, Memory of_filter)
+  constexpr Memories(Memory all = Memory::kHost) : Memories(all, all, all, all) {}
+  constexpr Memories(Memory of_a, Memory of_b, Memory of_keys, Memory of_filter)
       : a(of_a), b(of_b), keys(of_keys), filter(of_filter) {}
 
   std::string Describe() const;

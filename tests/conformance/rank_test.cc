@@ -69,7 +69,10 @@ using OrderLargeRanks = OrderRanks;
 using OrderHuge = OrderTest;
 WARPFOLD_ON_EACH_BACKEND(OrderRanks);
 WARPFOLD_ON_EACH_BACKEND(OrderLargeRanks);
-WARPFOLD_ON_EACH_BACKEND(OrderHuge);
+WARPFOLD_ON_THE_GPU(OrderHuge);
+// It costs a minute of CPU time, so it takes --gtest_also_run_disabled_tests.
+INSTANTIATE_TEST_SUITE_P(DISABLED_Slow, OrderHuge, ::testing::Values("cpu"),
+                         [](const auto& named) { return named.param; });
 
 TEST_P(OrderRanks, PairsOfLandmarks) { CheckPairsOfLandmarks(DType::kF64); }
 
@@ -200,13 +203,14 @@ TEST_P(OrderHuge, MoreThan32BitsOfElements) {
   // The top k reach only the first k periods, so the others are one weighted period.
   std::vector<Entry> entries;
   const int64_t k = query.order.k;
+  entries.reserve((k + 2) * kPeriod);
   for (int64_t i = 0; i < (k + 1) * kPeriod; ++i) {
-    entries.push_back({static_cast<long double>(pattern.patterns[i % kPeriod]), i,
+    entries.push_back({static_cast<LongDouble>(pattern.patterns[i % kPeriod]), i,
                        i < k * kPeriod ? 1 : repeated.repeats() - k});
   }
   int64_t position = repeated.repeats() * kPeriod;
   for (const uint64_t x : tail.patterns)
-    entries.push_back({static_cast<long double>(x), position++});
+    entries.push_back({static_cast<LongDouble>(x), position++});
   const OrderOracle oracle(DType::kU8, query.order, {entries});
 
   // The CPU's own memory is the host's, so it needs no copy.

@@ -5,12 +5,14 @@
 
 #include <mpfr.h>
 
+#include "tests/conformance/number.h"
+
 namespace warpfold::test {
 
 class Real {
  public:
   // 64 bits hold any element.
-  explicit Real(long double value, int precision = 64) {
+  explicit Real(LongDouble value, int precision = 64) {
     mpfr_init2(get(), precision);
     mpfr_set_ld(get(), value, MPFR_RNDN);
   }
