@@ -46,9 +46,10 @@ TEST_F(CliStoreTest, PutsListsAndRemoves) {
 
 TEST_F(CliStoreTest, GetsInEveryFormat) {
   Output("warpfold put a a.npy; warpfold put h b.bin --dtype bf16 --shape 1,3");
-  for (const std::string extension : {"npy", "npz", "safetensors", "csv"}) {
-    Output("warpfold get a -o out." + extension + " && warpfold compare a.npy out." + extension);
-  }
+  Output(
+      "for out in out.{npy,npz,safetensors,csv}; do\n"
+      "  warpfold get a -o $out && warpfold compare a.npy $out || exit\n"
+      "done");
   Output("warpfold get h -o h.bin && cmp h.bin b.bin");
   EXPECT_TRUE(Holds(Output("warpfold get h -o h.safetensors && warpfold compare h.safetensors @h"),
                     "h     bf16   [1, 3]"));

@@ -27,6 +27,7 @@ std::string Shell::Script(const std::string& command) const {
 
 Shell::Outcome Shell::Run(const std::string& command) const {
   const std::string script = Write("script", Script("exec </dev/null >out 2>err\n" + command));
+  // NOLINTNEXTLINE(bugprone-command-processor): to run a shell is this class's job.
   const int status = std::system(("exec bash " + script).c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, Read("out"), Read("err")};
 }
