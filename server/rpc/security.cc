@@ -95,6 +95,7 @@ Tokens::Tokens(std::span<const std::string> tokens) : digests_(tokens.size()) {
 bool Tokens::Accept(std::string_view authorization) const {
   constexpr std::string_view kScheme = "Bearer ";
   if (authorization.size() <= kScheme.size() ||
+      // NOLINTNEXTLINE(*-stringview-data-usage): both are at least this long.
       strncasecmp(authorization.data(), kScheme.data(), kScheme.size()) != 0) {
     return false;
   }
