@@ -283,7 +283,7 @@ bool TryPuts(std::span<const v1::PutArrayRequest> messages) {
     Chunks chunks;
     for (messages = messages.subspan(1); !messages.empty() && !messages[0].has_header();
          messages = messages.subspan(1)) {
-      chunks.push_back(ChunkOf(messages[0].data()));
+      chunks.emplace_back(ChunkOf(messages[0].data()));
     }
     if (!Accepted(request.status())) return false;
     if (request->stripe) request->stripe->upload += suffix;

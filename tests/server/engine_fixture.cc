@@ -59,7 +59,7 @@ class Driver final : private StreamJob::Caller {
   }
 
   void Complete(Outcome outcome, const Execution& /*execution*/) override {
-    status_ = outcome.ok() ? Prepare(*std::move(outcome)) : outcome.status();
+    status_ = outcome.ok() ? Prepare(*outcome) : outcome.status();
     Post(Event::kComplete);
   }
 

@@ -166,14 +166,14 @@ TEST_P(InputsTest, AnyMixOfInputsWithARowRangeIsTheSameAsThoseRowsInline) {
 }
 
 TEST_P(InputsTest, RowsAreSlicedAsInPython) {
-  const std::string asked = "operations: OPERATION_L1 a { ints { values: [1, 2, 4, 8] } } ";
+  const std::string asked = "operations: OPERATION_L1 a { ints { values: [1, 2, 4, 8] } } rows {";
   const std::vector<std::pair<std::string, double>> cases = {
       {"", 15},        {"start: -1", 8},
       {"stop: -1", 7}, {"start: -9 stop: 2", 3},
       {"stop: 0", 0},  {"start: 3 stop: 1", 0},
       {"start: 9", 0}, {"start: -9223372036854775808 stop: 9223372036854775807", 15}};
   for (const auto& [rows, sum] : cases) {
-    EXPECT_EQ(caller().Reduce(Request(asked + "rows {" + rows + "}")).value(), sum) << rows;
+    EXPECT_EQ(caller().Reduce(Request(asked + rows + "}")).value(), sum) << rows;
   }
   v1::ReduceStreamRequest open = SumHeader();
   open.mutable_header()->mutable_rows()->set_start(INT64_MAX);

@@ -160,6 +160,7 @@ TEST_P(StoreTest, PutsQueriesAndDeletesRace) {
 TEST_P(StoreTest, StripesArriveAtOnce) {
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (int64_t i = 0; i < 4; ++i) {
       threads.emplace_back([this, i] {
         EXPECT_TRUE(Step({.upload = "u", .offset = 8 * i}, {static_cast<double>(1 << i)}).ok());
