@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/core/accumulator.h"
 #include "kernels/core/element.h"
@@ -236,7 +237,8 @@ HWY_NOINLINE void SumBlock(const Block& block, Word* state) {
     if (kTwoOperands) y.x[i] = core::FromBits(core::ToBits(ys[i]) & keep);
   }
   const int padded = core::CeilDiv(size, kPadding) * kPadding;
-  for (int i = size; i < padded; ++i) x.x[i] = y.x[i] = 0;
+  std::memset(x.x + size, 0, (padded - size) * sizeof(double));
+  std::memset(y.x + size, 0, (padded - size) * sizeof(double));
 
   Column columns[TermWriter::kMaxPieces];
   const int pieces = WriteTerms<Term>(x.x, kTwoOperands ? y.x : x.x, padded, columns);

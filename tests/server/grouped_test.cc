@@ -101,8 +101,7 @@ v1::ReduceRequest Inline(const Case& test) {
 }
 
 void Check(const Case& test, const Reply& reply) {
-  const int groups =
-      std::accumulate(test.shape.begin(), test.shape.end(), 1, std::multiplies<int>());
+  const int groups = std::accumulate(test.shape.begin(), test.shape.end(), 1, std::multiplies<>());
   Ints sum(groups), count(groups), max(groups, -100), argmax(groups, -1);
   std::vector<double> mean(groups), dot(groups);
   std::vector<bool> any_zero(groups), valid(groups);

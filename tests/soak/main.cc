@@ -60,10 +60,9 @@ std::optional<Flags> ParseFlags(const std::vector<std::string>& words) {
                  : *word == "--seed"       ? &flags.seed
                  : *word == "--stream-gib" ? &flags.stream_gib.emplace_back()
                                            : nullptr;
-    if (value == nullptr || ++word == words.end() || !absl::SimpleAtoi(*word, value) ||
-        *value < 1 || *value > 1'000'000) {
-      return std::nullopt;
-    }
+    ++word;
+    if (value == nullptr || word == words.end()) return std::nullopt;
+    if (!absl::SimpleAtoi(*word, value) || *value < 1 || *value > 1'000'000) return std::nullopt;
   }
   if (flags.seconds == 0 && flags.stream_gib.empty()) return std::nullopt;
   return flags;
