@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include <fstream>
 #include <map>
+#include <sstream>
 #include <string>
 
 #include "absl/strings/escaping.h"
@@ -17,7 +17,9 @@ namespace {
 
 std::map<std::string, std::string> SavedStates() {
   std::map<std::string, std::string> states;
-  std::ifstream file(WARPFOLD_VERSION1_FILE);
+  std::istringstream file(
+#include "version1.inc"
+  );
   for (std::string name, hex; file >> name >> hex;) states[name] = hex;
   return states;
 }
