@@ -19,9 +19,16 @@ COPY --from=micromamba /bin/micromamba /usr/local/bin/
 COPY docker/environment.yaml /tmp/
 ARG CUDA_VERSION
 ENV MAMBA_ROOT_PREFIX=/var/cache/mamba
+# Conda leaves the packages' licence texts in its cache, which a later step may not have.
 RUN --mount=type=cache,id=warpfold-mamba,target=/var/cache/mamba,sharing=locked \
     micromamba create --yes --prefix /opt/toolchain --file /tmp/environment.yaml \
-        "cuda-version=${CUDA_VERSION}"
+        "cuda-version=${CUDA_VERSION}" \
+    && mkdir /opt/toolchain/licenses \
+    && for record in /opt/toolchain/conda-meta/*.json; do \
+        folder=$(sed -n 's/^ *"extracted_package_dir": "\(.*\)",$/\1/p' "$record"); \
+        [ ! -d "$folder/info/licenses" ] \
+            || cp -rL "$folder/info/licenses" "/opt/toolchain/licenses/${folder##*/}" || exit; \
+    done
 # A fresh copy of the same compiler still hits the cache.
 ENV PATH=/opt/toolchain/bin:$PATH \
     CC=x86_64-conda-linux-gnu-gcc \
@@ -45,11 +52,12 @@ RUN --mount=type=cache,id=warpfold-ccache,target=/var/cache/ccache \
     && cmake --build build --parallel "${JOBS}" --target warpfold warpfold-server
 # The bundle holds the programs, stripped, and only the libraries that they load.
 RUN scripts/bundle warpfold warpfold-server \
-    && tar -xf bundle/warpfold.tar.xz -C /opt --exclude=run-tests
+    && tar -xf bundle/warpfold.tar.xz -C /opt --exclude=run-tests \
+    && docker/collect-licenses /opt/toolchain /opt/warpfold
 
 FROM build AS build-tests
 # server_test runs faulty_server.
-ARG TESTS="client_test conformance_test faulty_server server_test"
+ARG TESTS="client_test conformance_test engine_test faulty_server partial_test server_test soak"
 ARG JOBS
 RUN --mount=type=cache,id=warpfold-ccache,target=/var/cache/ccache \
     cmake --build build --parallel "${JOBS}" --target ${TESTS} \

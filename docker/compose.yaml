@@ -10,6 +10,9 @@ services:
     environment:
       # With `auto`, a broken driver would pass as a healthy CPU server.
       WARPFOLD_BACKEND: cuda
+      # With the volume below, callers may reduce the files in that folder.
+      # WARPFOLD_DATA_ROOT: /data
+    # volumes: [/srv/arrays:/data:ro]
     # Nothing authenticates callers here, so only this host may call.
     ports:
       - 127.0.0.1:50051:50051

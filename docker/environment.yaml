@@ -23,6 +23,7 @@ dependencies:
   - openssl
   - prometheus-cpp
   - spdlog >=1.15
+  - zlib
 
   # For the tests.
   - gmock

@@ -6,6 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/name: warpfold
 spec:
+  # A resident array lives in one pod, so a second replica would not know its name.
   replicas: 1
   # An old pod gives up its GPU first. Otherwise an update never ends on a cluster with none to spare.
   strategy:
