@@ -279,6 +279,7 @@ absl::StatusOr<Outcome> RunCompare(const Flags& flags) {
     }
     if (!comparison.rows.empty()) printer.Append(Summary(comparison, flags));
     printer.Append(ListOthers(comparison));
+    if (!comparison.complete) printer.Append("incomplete: some arrays could not be compared\n");
   }
   WARPFOLD_TRY(Finish(printer, left_out));
   if (!comparison.complete) return Outcome::kInputFault;

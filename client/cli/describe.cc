@@ -180,6 +180,7 @@ std::vector<std::string> PrintText(const Flags& flags, const Description& descri
       with_nan + with_inf == 0
           ? "no NaN or infinity"
           : fmt::format("NaN in {}, infinity in {}", Counted(with_nan, "array"), with_inf)));
+  if (!description.complete) printer.Append("incomplete: some arrays could not be described\n");
   return left_out;
 }
 

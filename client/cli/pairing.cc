@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "client/formats/unreadable.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {
@@ -31,11 +32,15 @@ Pairing PairByName(const Selection& a, const Selection& b, const Flags& flags) {
     if (Matches(flags, entry.name)) unpaired.emplace(entry.name, &entry);
   }
   Pairing pairing;
+  const auto add_alone = [&pairing](const Entry& entry, std::vector<std::string>& names) {
+    names.push_back(entry.name);
+    if (entry.found && formats::IsFaulty(*entry.found->array)) pairing.unreadable.push_back(entry);
+  };
   for (const Entry& left : a.entries) {
     if (!Matches(flags, left.name)) continue;
     const auto found = unpaired.lower_bound(left.name);
     if (found == unpaired.end() || found->first != left.name) {
-      pairing.only_in_a.push_back(left.name);
+      add_alone(left, pairing.only_in_a);
       continue;
     }
     const Entry& right = *found->second;
@@ -50,7 +55,7 @@ Pairing PairByName(const Selection& a, const Selection& b, const Flags& flags) {
       pairing.skipped.push_back(left.name);
     }
   }
-  for (const auto& [name, entry] : unpaired) pairing.only_in_b.emplace_back(name);
+  for (const auto& [name, entry] : unpaired) add_alone(*entry, pairing.only_in_b);
   return pairing;
 }
 

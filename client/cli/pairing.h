@@ -27,7 +27,7 @@ struct Pairing {
   std::vector<std::string> only_in_b;
   // The names that hold numbers on neither side.
   std::vector<std::string> skipped;
-  // Whatever has a namesake on the other side, and cannot be read.
+  // Whatever cannot be read, if it is faulty or has a namesake on the other side.
   std::vector<Entry> unreadable;
 };
 

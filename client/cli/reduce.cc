@@ -116,19 +116,25 @@ class Plan {
 
   const std::optional<Labels>& labels() const { return labels_; }
 
-  // What the user should know about missing cells.
+  // What the user should know about missing cells, and an array that serves no operation.
   std::vector<std::string> Notes() const {
     std::vector<std::string> notes;
     const auto note = [&notes](const Entry& entry, std::string_view what) {
       if (entry.missing_cells() == 0) return;
-      notes.push_back(fmt::format("{}: {} {}", entry.label(), what,
-                                  Counted(entry.missing_cells(), "missing cell")));
+      notes.push_back(fmt::format("{}: {}; the whole column has {}", entry.label(), what,
+                                  Grouped(entry.missing_cells())));
     };
+    // The operations on two arrays are numbered from kDot on.
+    if (flags_.b && std::ranges::max(ops_) < Op::kDot) {
+      notes.push_back(fmt::format(
+          "warning: no operation takes two arrays, so the values of {} are in no result",
+          entries_[1].label()));
+    }
     if (options_.nan == NanPolicy::kSkip) {
-      for (const Entry& entry : arrays()) note(entry, "skipped its");
+      for (const Entry& entry : arrays()) note(entry, "missing cells are skipped");
     }
     if (flags_.where && !flags_.where_min && !flags_.where_max) {
-      note(entries_.back(), "NaN is not zero, so the filter keeps its");
+      note(entries_.back(), "NaN is not zero, so the filter keeps missing cells");
     }
     return notes;
   }

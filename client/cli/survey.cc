@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/operations.h"
 #include "client/formats/file.h"
+#include "client/formats/unreadable.h"
 #include "client/src/names.h"
 #include "client/src/status.h"
 
@@ -104,7 +105,7 @@ bool ExplainUnreadable(std::span<const Entry> entries) {
       if (std::ranges::count(words, entry.name) == 0) words.push_back(entry.name);
     } else {
       PrintMessage("left out " + WhyUnreadable(entry));
-      faultless &= !entry.is_text();
+      faultless &= !formats::IsFaulty(*entry.found->array);
     }
   }
   if (!words.empty()) {

@@ -158,7 +158,17 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindOnly() const {
     last = &array;
     names.push_back(array.name);
   }
-  if (names.size() == 1) return last;
+  if (names.size() == 1) {
+    // With no header, the other columns may be pieces of the numbers, as in $1,200 or [1, 2, 3].
+    const bool has_header = std::ranges::any_of(arrays(), [this](const StoredArray& column) {
+      return column.name != std::to_string(IndexOf(column) + 1);
+    });
+    if (has_header) return last;
+    return Invalid(
+        "it splits into {} columns with no header, and only column {} is numbers; add :{} if that "
+        "is the one, or else remove any brackets, units and thousands separators",
+        arrays().size(), last->name, last->name);
+  }
   if (names.empty()) {
     return Invalid("it has no column of numbers: {}",
                    std::string(arrays().back().dtype.status().message()));

@@ -19,9 +19,6 @@ namespace {
 
 using internal::Invalid;
 
-// Where two do equally well, the earlier wins. A file of one column is read with commas.
-constexpr std::string_view kSeparators = "\t;,| ";
-
 absl::Status Changed() { return Invalid("it changed while it was read"); }
 
 bool HasNumbers(const SampleRow& row) { return row.numbers > 0; }
@@ -50,7 +47,7 @@ class Reading {
   auto Merit() const {
     const SampleRow& first = Row(first_);
     const bool splits = first.size() > 1;
-    auto rows = static_cast<int64_t>(first_ - header_.value_or(top_));
+    int64_t rows = MeritAbove();
     bool has_words = false;
     bool pads_commas = true;  // As a tab does in "a,\tb".
     for (const SampleRow& row : RowsFrom(first_)) {
@@ -77,6 +74,7 @@ class Reading {
     return std::span(sample_.rows).subspan(index);
   }
 
+  int64_t MeritAbove() const;
   void FindNotes();
   void FindNumbers();
   void FindNumberColumns();
@@ -96,6 +94,21 @@ class Reading {
   std::vector<bool> number_columns_;
   std::optional<size_t> header_;
 };
+
+// What the rows above the first numbers add to the count of rows that fit. Any line fits a table of
+// one column as a word, so words below its heading speak against the separator. Numbers that it
+// hides outweigh a row that it reads.
+int64_t Reading::MeritAbove() const {
+  int64_t rows = 0;
+  for (size_t i = 0; i < first_; ++i) {
+    if (Row(i).hides_numbers) {
+      rows -= 2;
+    } else if (i >= header_.value_or(top_)) {
+      rows += Row(first_).size() == 1 && Row(i).words > 0 && i != header_ ? -1 : 1;
+    }
+  }
+  return rows;
+}
 
 // Notes such as "Year,2020" can be as wide as the table. They show by the header below them, if
 // they are much shorter than it, are prose where it is not, or cannot be data for their first
@@ -162,8 +175,11 @@ std::optional<size_t> Reading::WordAboveNumbers(const SampleRow& row) const {
 // may be titles and names of groups of columns, and below it rows whose numbers are all missing.
 void Reading::FindHeader() {
   const SampleRow& first = Row(first_);
-  if ((first.counts_from_zero || first.counts_years) && first_ + 1 < sample_.rows.size() &&
-      (first.starts_empty || WordAboveNumbers(first)) &&
+  const bool counts = first.counts_from_zero || first.counts_years;
+  const bool numbers_are_headings = WordAboveNumbers(first)
+                                        ? counts || first.infinities == first.numbers
+                                        : counts && first.starts_empty;
+  if (numbers_are_headings && first_ + 1 < sample_.rows.size() &&
       std::ranges::none_of(std::span(sample_.rows).first(first_),
                            [&](const SampleRow& row) { return row.filled >= first.filled; })) {
     header_ = first_;
@@ -214,8 +230,15 @@ absl::Status Reading::CheckNoHeader() const {
       first.start.line, *column + 1);
 }
 
-// What is left out above the table must not look like data.
+// Neither the header nor what is left out above the table may look like data.
 absl::Status Reading::CheckTitle() const {
+  for (const SampleRow& row : std::span(sample_.rows).first(header_ ? *header_ + 1 : top_)) {
+    if (!row.hides_numbers) continue;
+    return Invalid(
+        "line {}, column 1: the row is all numbers, but is not split like the rows below it; if it "
+        "is not data, start it with '# '",
+        row.start.line);
+  }
   for (const SampleRow& row : std::span(sample_.rows).first(header_.value_or(top_))) {
     if (row.numbers == 0 || (header_ && row.words > 0)) continue;
     return Misfit(row, Row(first_), "if it is not data, start it with '# '");

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/formats/catalog.h"
+#include "client/formats/unreadable.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {
@@ -121,9 +122,11 @@ absl::StatusOr<DType> ParseTypeCode(std::string_view code) {
   }
   code = code.substr(0, 20);
   for (const auto& [prefix, what] : kRefused) {
-    if (code.starts_with(prefix)) return Invalid("unsupported type '{}': it holds {}", code, what);
+    if (code.starts_with(prefix)) {
+      return OfOtherKind(Invalid("unsupported type '{}': it holds {}", code, what));
+    }
   }
-  return Invalid("unsupported type '{}'", code);
+  return OfOtherKind(Invalid("unsupported type '{}'", code));
 }
 
 absl::Status ParseEntry(std::string_view key, LiteralReader& reader, StoredArray& array) {
@@ -133,7 +136,8 @@ absl::Status ParseEntry(std::string_view key, LiteralReader& reader, StoredArray
     WARPFOLD_TRY_ASSIGN(array.fortran_order, reader.Bool());
   } else if (key == "descr") {
     if (reader.Accept("[") || reader.Accept("(")) {
-      return Invalid("unsupported type: it holds structured records; save one field as an array");
+      return OfOtherKind(
+          Invalid("unsupported type: it holds structured records; save one field as an array"));
     }
     WARPFOLD_TRY_ASSIGN(std::string_view code, reader.String());
     array.big_endian = code.starts_with('>');

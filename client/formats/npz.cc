@@ -6,6 +6,7 @@
 
 #include "client/formats/file_source.h"
 #include "client/formats/reader.h"
+#include "client/formats/unreadable.h"
 #include "client/formats/zip_archive.h"
 #include "client/src/status.h"
 
@@ -30,7 +31,10 @@ absl::StatusOr<StoredArray> ReadHeader(ZipArchive& archive, size_t index) {
   WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Source> source, archive.Read(index));
   std::vector<std::byte> bytes;
   WARPFOLD_TRY(ReadUpTo(*source, kProbeBytes, bytes));
-  if (!kNpy.matches(bytes)) return Invalid("it is not a .npy file");
+  if (!kNpy.matches(bytes)) {
+    const absl::Status error = Invalid("it is not a .npy file");
+    return member.name.ends_with(kNpy.extension) ? error : OfOtherKind(error);
+  }
   WARPFOLD_TRY_ASSIGN(const size_t size, kNpy.header_size(bytes));
   WARPFOLD_TRY(ReadUpTo(*source, size, bytes));
   WARPFOLD_TRY_ASSIGN(Catalog catalog, kNpy.parse(bytes));

@@ -1,8 +1,13 @@
 #include "client/formats/sample.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 
 namespace warpfold::formats {
 namespace {
@@ -17,6 +22,22 @@ bool IsRule(std::string_view line) {
          (line.find("---") != std::string_view::npos || line.find("===") != std::string_view::npos);
 }
 
+// Whether `separator` splits `line` into numbers, with at most missing cells between them.
+bool SplitsIntoNumbers(std::string_view line, char separator) {
+  const std::string stops = separator == kSpaces ? " \t" : std::string(1, separator);
+  bool has_number = false;
+  for (auto cell : absl::StrSplit(std::string(line), absl::ByAnyChar(stops))) {
+    cell = absl::StripAsciiWhitespace(cell);
+    if (cell.size() > 1 && cell.front() == '"' && cell.back() == '"') {
+      cell = cell.substr(1, cell.size() - 2);
+    }
+    const Token token = ParseToken({cell.data(), cell.size()});
+    if (token.kind == Token::kWord) return false;
+    has_number |= token.is_number();
+  }
+  return has_number;
+}
+
 SampleRow Summarize(const Record& record) {
   SampleRow row = {.start = record.start, .starts_empty = record.fields[0].text.empty()};
   row.is_prose = record.text.find(", ") != std::string_view::npos;
@@ -29,10 +50,14 @@ SampleRow Summarize(const Record& record) {
     row.has_loose_comma |= !field.quoted && field.text.ends_with(',');
     if (token.kind == Token::kWord) ++row.words;
     if (!token.is_number()) continue;
+    if (absl::ascii_isalpha(field.text.front())) ++row.infinities;
     if (row.numbers == 0) first = token.bits;
     counts &= token.kind == Token::kNatural && token.bits == first + row.numbers;
     ++row.numbers;
   }
+  row.hides_numbers = row.words > 0 && std::ranges::any_of(kSeparators, [&](char separator) {
+                        return SplitsIntoNumbers(record.text, separator);
+                      });
   counts &= row.numbers >= 2;
   row.counts_from_zero = counts && first == 0;
   row.counts_years = counts && first >= 1800 && first <= 2100;

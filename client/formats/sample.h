@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -14,6 +15,9 @@
 #include "client/formats/token.h"
 
 namespace warpfold::formats {
+
+// Where two do equally well, the earlier wins. A file of one column is read with commas.
+inline constexpr std::string_view kSeparators = "\t;,| ";
 
 struct SampleRow {
   size_t size() const { return kinds.size(); }
@@ -29,6 +33,8 @@ struct SampleRow {
   size_t filled = 0;  // Its size without the empty cells at its end.
   size_t numbers = 0;
   size_t words = 0;
+  size_t infinities = 0;  // Its numbers that are spelled with letters alone, as a heading may be.
+  bool hides_numbers = false;  // It has words, but another separator finds only numbers in it.
   bool starts_empty = false;
   bool has_loose_comma = false;  // A cell with no quotes ends in a comma.
   bool is_prose = false;         // It has a comma and then a space.

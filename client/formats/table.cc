@@ -2,8 +2,8 @@
 // column. Only grouping by words reads the text again.
 
 #include <algorithm>
-#include <array>
 #include <cstring>
+#include <optional>
 #include <unordered_set>
 #include <utility>
 
@@ -32,11 +32,24 @@ Cell ToCell(const Token& token, DType dtype) {
   return static_cast<int64_t>(IntegerBits(token));
 }
 
-bool IsTotal(std::string_view text) {
-  if (text.empty() || !absl::ascii_isalpha(text.back())) return false;
-  return std::ranges::any_of(std::array{"total", "totals", "grand total"}, [&](const char* word) {
-    return absl::EqualsIgnoreCase({text.data(), text.size()}, word);
+// The row's first cell that starts with a letter, if its first word is one for a total.
+std::optional<size_t> FindTotal(std::span<const Field> fields) {
+  const auto label = std::ranges::find_if(fields, [](const Field& field) {
+    return !field.text.empty() && absl::ascii_isalpha(field.text[0]) && !IsMissing(field.text);
   });
+  if (label == fields.end()) return std::nullopt;
+  const std::string_view text = label->text;
+  if (const char initial = absl::ascii_tolower(text[0]); initial != 't' && initial != 'g') {
+    return std::nullopt;
+  }
+  for (const std::string_view word : {"total", "totals", "grand total", "grand totals"}) {
+    const char next = text.size() > word.size() ? text[word.size()] : ' ';
+    if (!absl::ascii_isalnum(next) && next != '_' &&
+        absl::StartsWithIgnoreCase({text.data(), text.size()}, {word.data(), word.size()})) {
+      return label - fields.begin();
+    }
+  }
+  return std::nullopt;
 }
 
 class Table final : public Reader, public std::enable_shared_from_this<Table> {
@@ -148,25 +161,33 @@ absl::Status Table::Scan() {
   const size_t block_rows = std::max(kBlockCells / columns_.size(), kLeastBlockRows);
   size_t rows = 0;
   size_t rows_in_block = 0;
-  size_t totals = 0;
+  // A label that recurs names a category. Only so many are kept, as hashes, to bound memory.
+  constexpr size_t kMostTotals = 4096;
+  std::unordered_set<size_t> totals;
   int64_t total_line = 0;  // Of the last row, if it is a total.
+  size_t total_column = 0;
   WARPFOLD_TRY(ForEachRow([&](int64_t line, std::span<const Field> fields) {
     ++rows;
     for (size_t i = 0; i < columns_.size(); ++i) {
       columns_[i].Add(i < fields.size() ? fields[i].text : "", line,
                       layout_.is_list ? rows : i + 1);
     }
-    total_line = IsTotal(fields[0].text) ? line : 0;
-    totals += total_line != 0 ? 1 : 0;
+    total_line = 0;
+    if (const std::optional<size_t> column = FindTotal(fields)) {
+      const size_t label = std::hash<std::string_view>()(fields[*column].text);
+      if (!totals.contains(label)) total_line = line;
+      if (totals.size() < kMostTotals) totals.insert(label);
+      total_column = *column + 1;
+    }
     if (++rows_in_block < block_rows) return absl::OkStatus();
     rows_in_block = 0;
     return StoreBlock(/*last=*/false);
   }));
-  if (total_line != 0 && totals == 1 && rows > 1) {
+  if (total_line != 0 && rows > 1) {
     return Invalid(
-        "line {}, column 1: the last row may be a total of the others; if so, remove it or start "
+        "line {}, column {}: the last row may be a total of the others; if so, remove it or start "
         "it with '# ', and if not, rename it",
-        total_line);
+        total_line, total_column);
   }
   WARPFOLD_TRY(StoreBlock(/*last=*/true));
   Describe();

@@ -5,6 +5,7 @@
 
 #include "tests/client/cli_fixture.h"
 #include "tests/client/fake_server.h"
+#include "tests/client/zip_file.h"
 
 namespace warpfold::test {
 namespace {
@@ -96,6 +97,36 @@ TEST_F(SurveyTest, AnArrayThatFailsLeavesTheOthers) {
     EXPECT_TRUE(Holds(outcome.out, "4 elements"));
     EXPECT_TRUE(Holds(outcome.err, "line 4"));
   }
+}
+
+TEST_F(SurveyTest, OnlyAnArrayOfAnotherKindIsExcused) {
+  const std::string npy = shell_.Read("a.npy");
+  const std::string shard = Checkpoint({{"y", {2}}});
+  shell_.Write("whole", Checkpoint({{"x", {1, 2, 3}}}));
+  shell_.Write("half", shard.substr(0, shard.size() - 1));
+  shell_.Write("cut.json", R"({"weight_map": {"x": "whole", "y": "half"}})");
+  shell_.Write("lost.json", R"({"weight_map": {"x": "whole", "y": "absent"}})");
+  shell_.Write("cut.npz", Zip({{"x.npy", npy}, {"y.npy", npy.substr(0, npy.size() - 1)}}));
+  shell_.Write("empty.npz", Zip({{"x.npy", npy}, {"y.npy", ""}}));
+  for (const std::string file : {"cut.json", "lost.json", "cut.npz", "empty.npz"}) {
+    for (const char* command : {"describe $f", "compare $f $f", "compare whole $f"}) {
+      const Shell::Outcome outcome = shell_.Run("f=" + file + "; warpfold " + command);
+      EXPECT_EQ(outcome.status, 2) << command << " of " << file;
+      EXPECT_TRUE(Holds(outcome.out, "\nincomplete: "));
+      EXPECT_TRUE(Holds(outcome.err, "left out " + file + ":y: "));
+    }
+  }
+  shell_.Write(
+      "odd.npz",
+      Zip({{"x.npy", npy}, {"s.npy", Npy(NpyHeader("<U1", {0}), "")}, {"notes.txt", "hello"}}));
+  EXPECT_TRUE(Exits(0, "warpfold describe odd.npz -o t.csv", "left out odd.npz:s: "));
+}
+
+TEST_F(SurveyTest, ReadsTheTableThatItSaves) {
+  EXPECT_EQ(Output("warpfold describe m -o t.csv; warpfold reduce count t.csv:inf"), "count  3\n");
+  EXPECT_TRUE(Holds(Output("warpfold describe a.npy -o t.csv; warpfold describe t.csv", 0,
+                           "warpfold: left out 3 text columns: name, dtype, shape\n"),
+                    "9 arrays, 9 elements"));
 }
 
 TEST_F(SurveyTest, SmallTensorsTravelAsOneBatch) {

@@ -5,17 +5,27 @@
 namespace warpfold::test {
 namespace {
 
-constexpr const char* kSkipped = "warpfold: pets.csv:legs: skipped its 1 missing cell\n";
+constexpr const char* kSkipped =
+    "warpfold: pets.csv:legs: missing cells are skipped; the whole column has 1\n";
 
 TEST_F(CliTest, SkipsMissingCellsAndSaysSo) {
   EXPECT_EQ(Output("seq 100 | warpfold reduce sum -"), "sum  5050\n");
   EXPECT_EQ(Output("warpfold reduce sum,count pets.csv:LEGS", 0, kSkipped), "sum    6\ncount  3\n");
   EXPECT_EQ(Output("warpfold reduce nan_count pets.csv:2", 0, kSkipped), "nan_count  1\n");
   EXPECT_EQ(Output("warpfold reduce dot pets.csv:kg pets.csv:legs", 0, kSkipped), "dot  126.0\n");
+  EXPECT_EQ(Output("warpfold reduce sum pets.csv:legs --rows :1", 0, kSkipped), "sum  4\n");
   EXPECT_EQ(Output("warpfold reduce sum pets.csv:legs --nan propagate"), "sum  NaN\n");
   EXPECT_TRUE(Exits(2, "warpfold reduce sum pets.csv:lges", "did you mean 'legs'?"));
   shell_.Write("ids.csv", "id,x\n9007199254740993,1\nNA,2\n");
   EXPECT_EQ(Output("warpfold reduce max ids.csv:id 2>/dev/null"), "max  9007199254740993\n");
+}
+
+TEST_F(CliTest, WarnsOfASecondArrayThatNoOperationReads) {
+  EXPECT_EQ(Output("seq 4 6 | warpfold reduce sum a.npy -", 0,
+                   "warpfold: warning: no operation takes two arrays, so the values of "
+                   "standard input are in no result\n"),
+            "sum  6.0\n");
+  EXPECT_EQ(Output("seq 4 6 | warpfold reduce dot,sum a.npy -"), "dot  32.0\nsum  6.0\n");
 }
 
 TEST_F(CliTest, GroupsByAColumn) {
@@ -38,8 +48,8 @@ TEST_F(CliTest, TakesRowsAndFilters) {
   EXPECT_EQ(Output("cat pets.csv | warpfold reduce sum -:kg --where -:legs --where-max 2.5"),
             "sum  2.25\n");
   EXPECT_EQ(Output("warpfold reduce sum pets.csv:kg --where pets.csv:legs", 0,
-                   "warpfold: pets.csv:legs: NaN is not zero, so the filter keeps its 1 missing "
-                   "cell\n"),
+                   "warpfold: pets.csv:legs: NaN is not zero, so the filter keeps missing cells; "
+                   "the whole column has 1\n"),
             "sum  42.0\n");
   // As a float64 this bound would be the first value.
   shell_.Write("ids", "9007199254740992\n9007199254740993\n");

@@ -117,9 +117,9 @@ TEST_P(TextTest, ReadsATableWithNoHeader) {
     EXPECT_EQ(Column(text, "2"), Floats({kNan, 2.5})) << text;
   }
   EXPECT_EQ(Column("Birds\n1,2,3\n4,5,6\n", "3"), Integers({3, 6}));
-  EXPECT_EQ(Column("Jan 5 2020,\nJan 6 2020,\nJan 7 2020,3\n"), Floats({kNan, kNan, 3}));
+  EXPECT_EQ(Column("Jan 5 2020,\nJan 6 2020,\nJan 7 2020,3\n", "2"), Floats({kNan, kNan, 3}));
   EXPECT_EQ(Column("0,1\n2,3\n", "1"), Integers({0, 2}));
-  EXPECT_EQ(Column("#f00,1\n#0f0,2\n"), Integers({1, 2}));
+  EXPECT_EQ(Column("#f00,1\n#0f0,2\n", "2"), Integers({1, 2}));
   EXPECT_EQ(Column("1,5 2,5\n3,5 4,5\n", "2"), Floats({2.5, 4.5}));
 }
 
@@ -216,6 +216,52 @@ TEST_P(TextTest, NamesTheLineAndColumnOfWhatIsStrayOrAmbiguous) {
   EXPECT_TRUE(Refused(Read("emu\t1,234.5\nkiwi\t2,345.5\n").status(), "line 2, column 2"));
   EXPECT_TRUE(Refused(Read(Utf16(u"\ufeff1\n2\n", false) + "x").status(), "not valid UTF-16LE"));
   EXPECT_TRUE(Refused(Read("\n# nothing\n").status(), "empty"));
+}
+
+TEST_P(TextTest, NeverTakesARowOfNumbersForAHeading) {
+  for (const auto& [text, words] : Pairs{
+           {"1 2 3 4 5 6 7 8 9 10\n11\n", "line 2, column 2: the row has 1 cell"},
+           {"1\t2\t3\n4\n", "line 2, column 2: the row has 1 cell"},
+           {"1|NA|3\n4\n", "line 2, column 2: the row has 1 cell"},
+           {"\"1\";\"2,5\"\n4\n", "line 2, column 2: the row has 1 cell"},
+           {"1 2 3\n4 5 6\n\n7 8 9\n1\n", "line 5, column 2: the row has 1 cell"},
+           {"a;b;c\n1;2;3\n4;5;6\n7", "line 4, column 2: the row has 1 cell"},
+           {"k;x\nemu;1\nkiwi;2\n3", "line 4, column 2: the row has 1 cell"},
+           {"1 2 3\n4\n5\n6\n", "line 1, column 1: the row is all numbers"},
+           {"1;2\n\nx\n4\n5\n6\n", "line 1, column 1: the row is all numbers"},
+           {"1 2\n\n3,4\n5,6\n7,8\n", "line 1, column 1: the row is all numbers"},
+       }) {
+    EXPECT_TRUE(Refused(OpenWhole(text).status(), words)) << text;
+  }
+}
+
+TEST_P(TextTest, AsksForTheColumnOfATableWithNoHeader) {
+  for (const char* text : {"[1, 2, 3]\n", "[[1 2 3]\n [4 5 6]\n [7 8 9]]\n", "$1,200\n$3,400\n",
+                           "1,5%\n2,5%\n", "emu,1\nkiwi,2\n"}) {
+    EXPECT_TRUE(Refused(Read(text).status(), "columns with no header")) << text;
+  }
+  EXPECT_EQ(Column("k,x\nemu,1\nkiwi,2\n"), Integers({1, 2}));
+}
+
+TEST_P(TextTest, RefusesALastRowThatMayBeATotal) {
+  const std::string table = "a,b,x\nemu,m,1\nTotal eclipse,f,2\n";
+  for (const char* label : {"Total:,", "TOTAL (EUR),", "Total sales,", "Grand totals,"}) {
+    EXPECT_TRUE(Refused(OpenWhole(table + label + ",3").status(), "line 4, column 1: the last"));
+  }
+  for (const char* label : {",Total", "2,Total", "NA,totals"}) {
+    EXPECT_TRUE(Refused(OpenWhole(table + label + ",3").status(), "line 4, column 2: the last"));
+  }
+  for (const char* label : {"Totally,", "total_bill,", "kiwi,total", "Total eclipse,"}) {
+    EXPECT_EQ(Column(table + label + ",3", "x"), Integers({1, 2, 3})) << label;
+  }
+}
+
+TEST_P(TextTest, TakesInfForAHeadingOnlyBesideAWordAboveNumbers) {
+  EXPECT_EQ(Column("x,inf\n1,2\n3,4\n", "inf"), Integers({2, 4}));
+  EXPECT_EQ(Column("Counts\nInfinity nan x\n1 2 3\n", "Infinity"), Integers({1}));
+  EXPECT_EQ(Column("emu,inf\nkiwi,2\n", "2"), Floats({kInf, 2}));
+  EXPECT_EQ(Column("k,x\nemu,inf\nkiwi,2\n"), Floats({kInf, 2}));
+  EXPECT_EQ(Column("inf\n2\n"), Floats({kInf, 2}));
 }
 
 TEST_P(TextTest, AStrayWordStopsOnlyItsColumn) {
