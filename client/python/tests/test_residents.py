@@ -57,6 +57,21 @@ def test_the_life_of_a_handle(client):
             use()
 
 
+def test_a_handle_is_reshaped_as_numpy_does_it(client):
+    handle = client.put("six", np.arange(6))
+    for shape in ((2, 3), [2, -1], np.array([2, 3])):
+        assert client.sum(handle.reshape(shape), axis=1).tolist() == [3, 12]
+    for extents in ([(4, 2)], [2.0, 3], [(2,), 3]):
+        with pytest.raises(warpfold.InvalidArgumentError):
+            handle.reshape(*extents)
+
+
+@pytest.mark.parametrize("names", ["sum", ["sum"], None])
+def test_store_asks_for_a_mapping(client, names):
+    with pytest.raises(warpfold.InvalidArgumentError, match="must be a mapping"):
+        client.store([1], names)
+
+
 def test_a_block_may_end_after_its_array(client):
     with client.put("x", [1]) as handle:
         handle.delete()

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,8 @@ WIRE_TYPES = {
 }
 # For each type that NumPy lacks, the integer type that carries its bits.
 _CARRIERS = {"float8_e4m3fn": "int8", "float8_e5m2": "int8", "bfloat16": "int16"}
+# Sequences that cannot hold an array.
+_FLAT = (str, bytes, bytearray, memoryview, range)
 
 
 def type_name(dtype: DTypeLike) -> str:
@@ -87,8 +89,23 @@ class Local:
         return b"".join(np.ascontiguousarray(box, little).data for box in _boxes(data, start, stop))
 
 
+def _has_mask(array: object) -> bool:
+    """Whether it is a masked array, or a sequence with one at any depth."""
+    pending, seen = [array], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, np.ndarray) and hasattr(item, "mask"):
+            return True
+        if isinstance(item, Sequence) and not isinstance(item, _FLAT) and id(item) not in seen:
+            seen.add(id(item))
+            # A list of plain numbers is passed over without a loop in Python.
+            if any(issubclass(kind, Sequence | np.ndarray) for kind in set(map(type, item))):
+                pending.extend(item)
+    return False
+
+
 def _as_ndarray(array: object) -> NDArray[Any]:
-    if isinstance(array, np.ndarray) and hasattr(array, "mask"):
+    if _has_mask(array):
         raise InvalidArgumentError("a masked array would lose its mask; pass x.data, where=~x.mask")
     try:
         data = np.asarray(array)

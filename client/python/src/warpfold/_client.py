@@ -148,6 +148,11 @@ class Client(Operations[Value]):
     ) -> dict[Operation, Resident]:
         """Keeps each operation's result on the server, under its name. All appear, or none."""
         call = self._call(options.pop("timeout", None))
+        if not isinstance(names, Mapping):
+            raise InvalidArgumentError(
+                f"names is {names!r}, but must be a mapping from each operation to the name of its "
+                "result, such as {'sum': 'total'}"
+            )
         plan = Plan.of(a, list(names), b, options)
         plan.header.store.CopyFrom(pb.Store(names=names.values(), ttl_seconds=_seconds(ttl)))
         stored = self._stored(_striping.reduce(self._connections, plan, call))

@@ -67,13 +67,17 @@ class Resident:
         """Removes the array from the server."""
         self._client.delete(self.name, timeout=timeout)
 
-    def reshape(self, *shape: int) -> "Resident":
-        """A handle on the same elements in another shape. One extent may be -1."""
+    def reshape(self, *shape: int | Sequence[int]) -> "Resident":
+        """A handle on the same elements in another shape. One extent may be -1.
+
+        As in NumPy, the extents come one by one or as one sequence.
+        """
+        extents: Any = shape[0] if len(shape) == 1 else shape
         try:
-            shape = np.broadcast_to(False, math.prod(self.shape)).reshape(shape).shape
-        except ValueError as error:
+            view = np.broadcast_to(False, math.prod(self.shape)).reshape(extents)
+        except (TypeError, ValueError) as error:
             raise InvalidArgumentError(str(error)) from None
-        return dataclasses.replace(self, shape=shape, _reshaped=True)
+        return dataclasses.replace(self, shape=view.shape, _reshaped=True)
 
     def __enter__(self) -> "Resident":
         return self
