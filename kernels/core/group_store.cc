@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "kernels/core/growth.h"
 #include "kernels/core/status_macros.h"
 
 namespace warpfold::core {
@@ -118,17 +119,15 @@ absl::Status GroupStore::Hold(GroupKernels& kernels, int64_t groups) {
   }
   // Old and new exist together for a moment.
   const int64_t old = results_ != nullptr ? TotalBytes(output_.capacity) - FixedBytes() : 0;
-  int64_t capacity = std::max(groups, 2 * output_.capacity);
-  if (!lease_.Resize(SaturatingSum(TotalBytes(capacity), old)).ok()) {
-    capacity = groups;
-    if (const absl::Status status = lease_.Resize(SaturatingSum(TotalBytes(capacity), old));
-        !status.ok()) {
-      return {status.code(),
-              "with its length open, and for the data so far, " + std::string(status.message())};
-    }
+  const absl::StatusOr<int64_t> capacity = LeaseCapacity(
+      groups, 2 * output_.capacity,
+      [&](int64_t more) { return lease_.Resize(SaturatingSum(TotalBytes(more), old)); });
+  if (const absl::Status& status = capacity.status(); !status.ok()) {
+    return {status.code(),
+            "with its length open, and for the data so far, " + std::string(status.message())};
   }
-  WARPFOLD_RETURN_IF_ERROR(Grow(kernels, capacity));
-  return lease_.Resize(TotalBytes(capacity));
+  WARPFOLD_RETURN_IF_ERROR(Grow(kernels, *capacity));
+  return lease_.Resize(TotalBytes(*capacity));
 }
 
 absl::Status GroupStore::AllocateFixed(GroupKernels& kernels) {

@@ -33,9 +33,9 @@ class GroupedRun final : public Run {
     if (const auto* by = std::get_if<core::ByBlock>(&request_.grouping)) return Begin(*by);
     if (const auto* by = std::get_if<ByKeys>(&request_.grouping)) return AdmitKeys(by->groups);
     if (!inputs_.offsets) return Begin(core::Whole{});
-    offsets_ = std::make_unique<Offsets>(
-        *inputs_.offsets, engine_.budget(),
-        [this](core::ByOffsets by) { return MakePlan(std::move(by)).status(); });
+    offsets_ = std::make_unique<Offsets>(*inputs_.offsets, share_, [this](core::ByOffsets by) {
+      return MakePlan(std::move(by)).status();
+    });
     if (!inputs_.offsets->streamed) next_ = &GroupedRun::FetchOffsets;
     return offsets_->Reserve();
   }
@@ -86,9 +86,13 @@ class GroupedRun final : public Run {
     return keys.array != nullptr && walk_.keys().count == keys.shape.size();
   }
 
+  // The sorted form grows with the groups and outlasts the call, so it must be in proportion.
   bool Gathers() const {
+    constexpr int64_t kMostGroupsPerKey = 4;
     return KeysAreReused() && inputs_.resident() && !request_.partial && by_keys_.groups > 0 &&
-           by_keys_.groups <= request_.limits.max_groups && walk_.shape().size() > 0;
+           by_keys_.groups <= request_.limits.max_groups &&
+           core::CeilDiv(by_keys_.groups, kMostGroupsPerKey) <= walk_.keys().count &&
+           walk_.shape().size() > 0;
   }
 
   absl::Status AdmitKeys(std::optional<int64_t> groups) {
@@ -170,7 +174,7 @@ class GroupedRun final : public Run {
       return core::GroupedPlan::Make(reduction_->query(), shape, std::move(grouping));
     }
     auto part = partial::Part::Make(reduction_->query(), shape, std::move(grouping),
-                                    *request_.partial, engine_.budget());
+                                    *request_.partial, share_);
     if (!part.ok()) return NameMemoryFlag(part.status());
     part_ = std::make_unique<partial::Part>(*std::move(part));
     return part_->plan();
@@ -184,8 +188,8 @@ class GroupedRun final : public Run {
 
   absl::Status Begin(core::Grouping grouping) {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
-    auto made = core::GroupedReduction::Create(engine_.device(), engine_.budget(), std::move(plan),
-                                               Options());
+    auto made =
+        core::GroupedReduction::Create(engine_.device(), share_, std::move(plan), Options());
     if (!made.ok()) return NameMemoryFlag(made.status());
     core_ = *std::move(made);
     return CheckSize(0);
@@ -270,6 +274,7 @@ class GroupedRun final : public Run {
   int64_t keys_checked_ = 0;
 
   // Each of these may use those before it.
+  core::MemoryBudget share_{&engine_.budget()};  // Its parts are judged against the limit together.
   std::shared_ptr<const core::SortedKeys> sorted_keys_;
   std::unique_ptr<Offsets> offsets_;
   std::unique_ptr<partial::Part> part_;

@@ -106,6 +106,25 @@ TEST_P(OrderFaults, InputThatCannotBeHeldIsRefusedUpFront) {
   EXPECT_EQ(Start(query, shape, Whole{}).status(), absl::OkStatus());
 }
 
+TEST_P(OrderFaults, TheFilterOfAnEnormousRowIsHeld) {
+  const int64_t columns = kMost - 1000;
+  const core::Query query{.ops = {Op::kHistogram},
+                          .a = DType::kU8,
+                          .order = {.bins = 1, .range = core::Range{0, 1}},
+                          .where = core::Where{.columns = columns}};
+  const Finished reduction = Start(query, {1, columns}, Whole{});
+  ASSERT_EQ(reduction.status(), absl::OkStatus());
+  const std::byte one{1};
+  ASSERT_EQ((*reduction)->Add(NextLane(), {.a = &one, .filter = &one, .count = 1}),
+            absl::OkStatus());
+  ASSERT_EQ((*reduction)->Finish(NextLane()), absl::OkStatus());
+  uint64_t count = 0;
+  core::Verdict verdict{};
+  ASSERT_EQ((*reduction)->Read(NextLane(), Op::kHistogram, 0, {&count, 1}, {&verdict, 1}),
+            absl::OkStatus());
+  EXPECT_EQ(count, 1);
+}
+
 TEST_P(OrderFaults, ResultsBeyondAnyMemory) {
   SetLimit(123'456'789);
   for (const Op op : {Op::kQuantile, Op::kTopk, Op::kHistogram}) {

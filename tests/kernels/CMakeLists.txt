@@ -1,1 +1,1 @@
-warpfold_test(finalizer_test SOURCES finalizer_test.cc LIBRARIES warpfold_core warpfold_exact_math)
+warpfold_test(finalizer_test SOURCES finalizer_test.cc growth_test.cc LIBRARIES warpfold_core warpfold_exact_math)

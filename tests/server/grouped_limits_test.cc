@@ -156,6 +156,14 @@ TEST_P(GroupedLimitsTest, WhatGrowsWithTheStreamCountsAgainstTheBudget) {
   EXPECT_TRUE(Failed(caller().Stream(results).status, kExhausted, "the limit is 1048576 bytes"));
 }
 
+TEST_P(GroupedLimitsTest, MemoryThatTheRequestItselfHoldsIsNotWorthARetry) {
+  Start(2, 1 << 20);
+  // The offsets take 400 kB, and their copy on the device and the results 850 kB.
+  const Parts parts = {StreamedBytes("offsets { dtype: DATA_TYPE_U8 streamed {} }"),
+                       OffsetsChunk(std::string(50'000, 0))};
+  EXPECT_TRUE(Failed(caller().Stream(parts).status, kExhausted, "the limit is 1048576 bytes"));
+}
+
 TEST_P(GroupedLimitsTest, MemoryThatOthersHoldIsWorthARetry) {
   constexpr grpc::StatusCode kBusy = grpc::StatusCode::UNAVAILABLE;
   Start(2, 64 << 20);

@@ -233,6 +233,14 @@ TEST_P(StoreTest, KeysAreScatteredWhileTheStoreHasNoRoomToSortThem) {
   EXPECT_EQ(SortedBytes("k"), sorted);
 }
 
+TEST_P(StoreTest, FarMoreGroupsThanKeysTakeNoQuota) {
+  ASSERT_TRUE(PutDoubles("v", {1, 2}).ok() && PutKeys("k", {1, 0}).ok());
+  EXPECT_EQ(SumIn(Reduce(Assembly(1000))), 2);
+  EXPECT_EQ(SortedBytes("k"), 0);
+  EXPECT_EQ(SumIn(Reduce(Assembly())), 2);
+  EXPECT_EQ(SortedBytes("k"), core::SortedKeys::Bytes(2, 2));
+}
+
 TEST_P(StoreTest, KeysThatGainNothingAreSortedOnlyOnce) {
   const int64_t length = backend().info().groups.wide_window + 1;
   ASSERT_TRUE(PutDoubles("v", Doubles(length, 1)).ok() && PutKeys("k", Ints(length)).ok());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/growth.h"
 #include "kernels/core/status_macros.h"
 #include "kernels/core/transfer.h"
 
@@ -9,7 +10,8 @@ namespace warpfold::core {
 
 // Wherever in a row the elements begin. 0 for an array that is not copied.
 int64_t HeldInput::Bytes(const Operand& array, int64_t elements) const {
-  return (resident_.*array.data).on_device() ? 0 : array.Size(array.columns - 1, elements);
+  if (elements == 0 || (resident_.*array.data).on_device()) return 0;
+  return SaturatingProduct(CeilDiv(elements - 1, array.columns) + 1, array.bytes);
 }
 
 int64_t HeldInput::Bytes(int64_t elements) const {
@@ -29,11 +31,8 @@ absl::Status HeldInput::Grow(Lane& lane, int64_t elements) {
   const auto lease = [&](int64_t more) {
     return lease_.Resize(SaturatingSum(Bytes(capacity_), Bytes(more)));
   };
-  int64_t capacity = std::max({elements, reserved_, SaturatingProduct(capacity_, 2)});
-  if (!lease(capacity).ok()) {
-    capacity = elements;
-    WARPFOLD_RETURN_IF_ERROR(lease(capacity));
-  }
+  const int64_t wanted = std::max(reserved_, SaturatingProduct(capacity_, 2));
+  WARPFOLD_ASSIGN_OR_RETURN(const int64_t capacity, LeaseCapacity(elements, wanted, lease));
   for (int i = 0; i < Arrays::kCount; ++i) {
     const int64_t bytes = Bytes(arrays_[i], capacity);
     if (bytes == 0) continue;
