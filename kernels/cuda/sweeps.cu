@@ -1,6 +1,7 @@
 // The kernels that take a visitor over every element.
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/core/atomic.h"
 #include "kernels/core/order/sweeps.h"
@@ -142,8 +143,11 @@ __global__ void __launch_bounds__(kSweepBlockSize, kSweepBlocksPerMultiprocessor
 }  // namespace
 
 template <class Visitor>
-const void* SweepKernel(bool tuned) {
-  return reinterpret_cast<const void*>(tuned ? &TunedSweep<Visitor> : &AnySweep<Visitor>);
+const void* SweepKernel([[maybe_unused]] bool tuned) {
+  if constexpr (!std::is_same_v<Visitor, core::WriteTerms>) {  // That one serves only groups.
+    if (tuned) return reinterpret_cast<const void*>(&TunedSweep<Visitor>);
+  }
+  return reinterpret_cast<const void*>(&AnySweep<Visitor>);
 }
 
 template const void* SweepKernel<core::CountBins>(bool);
@@ -152,5 +156,6 @@ template const void* SweepKernel<core::CountDigits>(bool);
 template const void* SweepKernel<core::CountTies>(bool);
 template const void* SweepKernel<core::Collect>(bool);
 template const void* SweepKernel<core::WriteTerms>(bool);
+template const void* SweepKernel<core::CondenseTerms>(bool);
 
 }  // namespace warpfold::cuda

@@ -1,6 +1,7 @@
 #include "kernels/core/order/logsumexp.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "kernels/core/status_macros.h"
@@ -16,25 +17,33 @@ absl::Status ReadInto(Workspace& workspace, GroupedReduction& from, Op op, Plane
   return from.Read(workspace.lane(), op, 0, {to.values, groups}, {to.verdicts, groups});
 }
 
-absl::StatusOr<WriteTerms> ReadPeaks(Workspace& workspace, const Members& members,
-                                     GroupedReduction& extremes, int64_t groups) {
-  WARPFOLD_ASSIGN_OR_RETURN(std::byte* const bytes, workspace.New<std::byte>(Plane::Bytes(groups)));
-  WriteTerms write{.peaks = {ResultType(Op::kMax, members.layout), Plane::At(bytes, groups)},
-                   .whole = members.whole};
-  WARPFOLD_RETURN_IF_ERROR(ReadInto(workspace, extremes, Op::kMax, write.peaks.plane, groups));
-  if (write.whole) {
-    WARPFOLD_ASSIGN_OR_RETURN(const uint64_t bits, workspace.Get(write.peaks.plane.values));
-    write.peak = Peaks::At(write.peaks.dtype, &bits, 0);
-  }
-  return write;
+// These two put the terms of a step into `terms`, and return how many numbers those are.
+absl::StatusOr<int64_t> WriteForGroups(Workspace& workspace, const Members& step,
+                                       const Peaks& peaks, Counters counts, double* terms) {
+  // The sweep passes over the elements that take no part.
+  WARPFOLD_RETURN_IF_ERROR(workspace.kernels().Zero(terms, step.run.count * sizeof(double)));
+  WARPFOLD_RETURN_IF_ERROR(
+      workspace.order().Sweep(step, WriteTerms{.peaks = peaks, .terms = terms}, counts));
+  return step.run.count;
+}
+
+absl::StatusOr<int64_t> CondenseWhole(Workspace& workspace, const Members& step,
+                                      const CondenseTerms& visitor, Counters counts) {
+  WARPFOLD_RETURN_IF_ERROR(workspace.kernels().Zero(visitor.count, sizeof(Word)));
+  WARPFOLD_RETURN_IF_ERROR(workspace.order().Sweep(step, visitor, counts));
+  WARPFOLD_ASSIGN_OR_RETURN(const Word listed, workspace.Get(visitor.count));
+  return static_cast<int64_t>(listed);
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GroupedReduction>> NewTermSum(Backend& backend, MemoryBudget& budget,
                                                              const GroupedPlan& plan) {
-  WARPFOLD_ASSIGN_OR_RETURN(Plan sum, MakePlan({.ops = {Op::kSum}, .a = DType::kF64}));
-  return GroupedReduction::Create(backend, budget, plan.With(std::move(sum)));
+  const std::array open = {kOpenExtent};
+  WARPFOLD_ASSIGN_OR_RETURN(
+      GroupedPlan sum, GroupedPlan::Make({.ops = {Op::kSum}, .a = DType::kF64}, open, Whole{}));
+  return GroupedReduction::Create(backend, budget,
+                                  plan.whole() ? std::move(sum) : plan.With(sum.plan()));
 }
 
 int64_t LogsumexpBytes(const GroupedPlan& plan) {
@@ -46,27 +55,33 @@ absl::Status Logsumexp(Workspace& workspace, const Members& members, GroupedRedu
                        GroupedReduction& sum, Plane results) {
   const int64_t count = members.run.count;
   const int64_t groups = extremes.plan().Groups(count);
-  WARPFOLD_ASSIGN_OR_RETURN(WriteTerms write, ReadPeaks(workspace, members, extremes, groups));
-  WARPFOLD_ASSIGN_OR_RETURN(write.terms, workspace.New<double>(std::min(count, kStepTerms)));
-  WARPFOLD_ASSIGN_OR_RETURN(auto* const counts, workspace.NewZeroed<Word>(groups));
+  WARPFOLD_ASSIGN_OR_RETURN(std::byte* const bytes, workspace.New<std::byte>(Plane::Bytes(groups)));
+  const Peaks peaks{ResultType(Op::kMax, members.layout), Plane::At(bytes, groups)};
+  WARPFOLD_RETURN_IF_ERROR(ReadInto(workspace, extremes, Op::kMax, peaks.plane, groups));
+  WARPFOLD_ASSIGN_OR_RETURN(auto* const terms, workspace.New<double>(std::min(count, kStepTerms)));
+  WARPFOLD_ASSIGN_OR_RETURN(auto* const counts, workspace.NewZeroed<Word>(groups + 1));
+  CondenseTerms condense{.terms = terms, .count = counts + groups};
+  if (members.whole) {
+    WARPFOLD_ASSIGN_OR_RETURN(const uint64_t bits, workspace.Get(peaks.plane.values));
+    condense.peak = Peaks::At(peaks.dtype, &bits, 0);
+  }
 
   for (int64_t done = 0; done < count; done += kStepTerms) {
     Members step = members;
     step.run = Slice(members.layout, members.run, done, kStepTerms);
     if (step.keys != nullptr) step.keys += done / step.segments.columns * Info(step.key_type).bytes;
-    if (!step.plain() || step.skips()) {  // The sweep passes over some.
-      WARPFOLD_RETURN_IF_ERROR(
-          workspace.kernels().Zero(write.terms, step.run.count * sizeof(double)));
-    }
-    WARPFOLD_RETURN_IF_ERROR(workspace.order().Sweep(step, write, {counts, groups}));
-    WARPFOLD_RETURN_IF_ERROR(sum.Add(
-        workspace.lane(), {.a = Data::OnDevice(reinterpret_cast<const std::byte*>(write.terms)),
-                           .keys = Data::OnDevice(step.keys),
-                           .count = step.run.count}));
+    WARPFOLD_ASSIGN_OR_RETURN(
+        const int64_t listed,
+        step.whole ? CondenseWhole(workspace, step, condense, {counts, groups})
+                   : WriteForGroups(workspace, step, peaks, {counts, groups}, terms));
+    WARPFOLD_RETURN_IF_ERROR(
+        sum.Add(workspace.lane(), {.a = Data::OnDevice(reinterpret_cast<const std::byte*>(terms)),
+                                   .keys = Data::OnDevice(step.keys),
+                                   .count = listed}));
   }
   WARPFOLD_RETURN_IF_ERROR(sum.Finish(workspace.lane()));
   WARPFOLD_RETURN_IF_ERROR(ReadInto(workspace, sum, Op::kSum, results, groups));
-  return workspace.order().Map(EndLogsumexp{write.peaks, counts, results}, groups);
+  return workspace.order().Map(EndLogsumexp{peaks, counts, results}, groups);
 }
 
 }  // namespace warpfold::core

@@ -159,25 +159,60 @@ struct Collect : Stateless {
   }
 };
 
-// Writes each element's term e^(x - max) of logsumexp, but counts the peaks of each group instead.
+// logsumexp's e^(x - max), for x - max. A peak has none: the two visitors below count those.
+WARPFOLD_INLINE double TermAt(double distance) {
+  // Even 2^63 terms beyond this bound come to less than the least double. NaN fails too.
+  return distance < 0 && distance > -800 ? ScaledExp(distance, Peaks::kScale) : 0;
+}
+
+// For groups: writes each element's term.
 struct WriteTerms : Stateless {
   Peaks peaks;
-  bool whole = false;
-  Value peak = {};  // Of a whole array.
   double* terms = nullptr;
 
   template <class E>
   WARPFOLD_INLINE int64_t operator()(E, typename E::Stored stored, int64_t index,
                                      int64_t group) const {
-    const double distance = Decode<E>(stored).Minus(whole ? peak : peaks[group]);
-    // Even 2^63 terms beyond this bound come to less than the least double. NaN fails too.
-    terms[index] = distance < 0 && distance > -800 ? ScaledExp(distance, Peaks::kScale) : 0;
+    const double distance = Decode<E>(stored).Minus(peaks[group]);
+    terms[index] = TermAt(distance);
     return distance == 0 ? group : -1;
   }
 };
 
+// For a whole array: lists numbers whose exact sum is that of the terms. A thread adds its terms
+// without error, so it lists few, and never more than it took.
+struct CondenseTerms {
+  Value peak = {};
+  double* terms = nullptr;
+  Word* count = nullptr;
+  double levels[3] = {};  // Each holds the rounding errors of the one before.
+
+  template <class E>
+  WARPFOLD_INLINE int64_t operator()(E, typename E::Stored stored, int64_t, int64_t) {
+    const double distance = Decode<E>(stored).Minus(peak);
+    const double rest = Absorb(levels[1], Absorb(levels[0], TermAt(distance)));
+    if (rest != 0) List(Absorb(levels[2], rest));
+    return distance == 0 ? 0 : -1;
+  }
+
+  WARPFOLD_INLINE void Finish() const {
+    for (const double level : levels) List(level);
+  }
+
+ private:
+  WARPFOLD_INLINE static double Absorb(double& level, double x) {
+    const Split sum = TwoSum(level, x);
+    level = sum.rounded;
+    return sum.error;
+  }
+
+  WARPFOLD_INLINE void List(double x) const {
+    if (x != 0) terms[FetchAdd(count, 1)] = x;
+  }
+};
+
 using SweepVisitor =
-    std::variant<CountBins, FindRange, CountDigits, CountTies, Collect, WriteTerms>;
+    std::variant<CountBins, FindRange, CountDigits, CountTies, Collect, WriteTerms, CondenseTerms>;
 
 struct Counters {
   // Up to this many fit where threads can count them quickly.
