@@ -11,7 +11,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <optional>
 #include <vector>
 
@@ -111,10 +110,6 @@ void KeepFreedPages() {
 }
 
 void ServeBaseline() {
-#ifdef __GLIBC__
-  // As in warpfold-server.
-  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 1);
-#endif
   IdleService service;
   grpc::ServerBuilder builder;
   Configure(builder);

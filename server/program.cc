@@ -29,13 +29,11 @@ constexpr milliseconds kGraceAfterLoss(1000);
 constexpr milliseconds kTimeToStop(5000);
 
 // By default glibc hands a freed chunk's pages back to the kernel, and the next chunk faults them
-// all in again. They are kept in one arena: gRPC reads on any of its threads, and with an arena for
-// each, every one would in time keep a whole window.
+// all in again.
 void KeepFreedPages() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
-  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 1);
 #endif
 }
 
