@@ -16,7 +16,7 @@ namespace warpfold::core {
 template <class Lease>
 absl::StatusOr<int64_t> LeaseCapacity(int64_t needed, int64_t wanted, Lease lease) {
   for (int64_t surplus = wanted > needed ? wanted - needed : 0;; surplus /= 2) {
-    const absl::Status status = lease(needed + surplus);
+    absl::Status status = lease(needed + surplus);
     if (status.ok()) return needed + surplus;
     if (surplus == 0) return status;
   }

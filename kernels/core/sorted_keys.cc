@@ -15,7 +15,7 @@ int64_t SortedKeys::Bytes(int64_t rows, int64_t groups) {
 absl::StatusOr<std::unique_ptr<SortedKeys>> SortedKeys::Make(Backend& backend, MemoryBudget& budget,
                                                              Lane& lane, const ByKeys& by,
                                                              const std::byte* keys, int64_t rows) {
-  if (rows == 0 || rows > UINT32_MAX || by.groups <= 0) return nullptr;
+  if (rows == 0 || rows >= int64_t{1} << 32 || by.groups <= 0) return nullptr;
   MemoryBudget::Lease lease(budget);
   WARPFOLD_RETURN_IF_ERROR(lease.Resize(Workspace::SortBytes(rows)));
   WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,

@@ -71,7 +71,7 @@ __device__ __forceinline__ void ForEachStored(const core::Run& run, Visit visit)
   constexpr int kPerVector = kVectorBytes / sizeof(Stored);
   // As in a tile, no more than 16 elements, so that the unrolled code stays short.
   constexpr int kInFlight = core::Least(4, 16 / kPerVector);
-  const int64_t head = core::Least<int64_t>(
+  const auto head = core::Least<int64_t>(
       run.count, -reinterpret_cast<uintptr_t>(run.a) % kVectorBytes / sizeof(Stored));
   const int64_t vectors = (run.count - head) / kPerVector;
   const int64_t tail = head + vectors * kPerVector;

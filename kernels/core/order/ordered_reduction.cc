@@ -93,7 +93,9 @@ class OrderedReduction final : public GroupedReduction {
 
   absl::Status Read(Lane& lane, Op op, int64_t first, std::span<uint64_t> values,
                     std::span<Verdict> verdicts) override {
-    if (HasPlane(op)) return lane.groups().CopyResults(PlaneOf(op), first, values, verdicts);
+    if (const Plane plane = PlaneOf(op); plane.verdicts != nullptr) {
+      return lane.groups().CopyResults(plane, first, values, verdicts);
+    }
     if (Info(op).method == Method::kState) return states_->Read(lane, op, first, values, verdicts);
     return histogram_.Read(lane, op, first, values, verdicts);
   }

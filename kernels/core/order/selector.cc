@@ -48,7 +48,8 @@ absl::Status Selector::Start(int64_t most_ranks) {
   const int bits = FirstBits(width_);
   WARPFOLD_ASSIGN_OR_RETURN(first_counts_,
                             Count(CountDigits{.bits = bits, .shift = width_ - bits}, 1 << bits));
-  size_ = std::accumulate(first_counts_.begin(), first_counts_.end(), int64_t{0});
+  size_ =
+      static_cast<int64_t>(std::accumulate(first_counts_.begin(), first_counts_.end(), Word{0}));
   return absl::OkStatus();
 }
 

@@ -45,7 +45,8 @@ class CountBins : public Stateless {
     const double place = fma(value.x - low_, scale_, -0.5);  // Whole in the middle of a bin.
     const double anchored = place + kAnchor;
     const uint64_t guess = ToBits(anchored) - ToBits(kAnchor);
-    if (guess < static_cast<uint64_t>(bins_) && std::fabs(place - (anchored - kAnchor)) < safe_) {
+    const auto bins = static_cast<uint64_t>(bins_);
+    if (guess < bins && std::fabs(place - (anchored - kAnchor)) < safe_) {
       return group * bins_ + static_cast<int64_t>(guess);
     }
     if (value.IsNan()) return -1;
