@@ -260,7 +260,7 @@ v1::Result Piece(int first, int end, const std::vector<bool>& valid = {}) {
 absl::StatusOr<std::vector<Result>> Join(const std::vector<v1::Result>& pieces) {
   internal::Joiner joiner;
   for (const v1::Result& piece : pieces) {
-    if (const absl::Status status = joiner.Add(piece); !status.ok()) return status;
+    if (absl::Status status = joiner.Add(piece); !status.ok()) return status;
   }
   return std::move(joiner).Finish();
 }
