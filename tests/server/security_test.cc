@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/log.h"
@@ -23,7 +24,7 @@ using ::testing::Not;
 constexpr grpc::StatusCode kUnauthenticated = grpc::StatusCode::UNAUTHENTICATED;
 constexpr const char* kReflection =
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
-const std::string kListServices("\x3a\0", 2);
+constexpr std::string_view kListServices("\x3a\0", 2);
 
 // The end of each kind of call that needs a token.
 std::vector<grpc::Status> TryEverything(const Caller& caller, std::string& reflected) {
@@ -40,7 +41,7 @@ std::vector<grpc::Status> TryEverything(const Caller& caller, std::string& refle
           caller.Batch({SumOf({1})}).at(0).status,
           caller.Stream({SumHeader()}).status,
           caller.Info(info),
-          caller.Raw(kReflection, {kListServices}, &reflected)};
+          caller.Raw(kReflection, {std::string(kListServices)}, &reflected)};
 }
 
 TEST(TokenTest, AnyListedTokenOpensEveryCall) {
