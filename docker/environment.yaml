@@ -15,6 +15,7 @@ dependencies:
   - cpp-httplib
   - fast_float
   - fmt
+  - gperftools
   - libgrpc >=1.83
   - libhwy
   - libutf8proc
