@@ -124,7 +124,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
   }
   session->connections_ = static_cast<int>(connections);
   session->options_.progress = [&sent = session->sent_bytes_](const Progress& progress) {
-    sent = progress.sent_bytes;
+    sent = progress.done_bytes;
   };
   if (flags.timeout) {
     WARPFOLD_TRY_ASSIGN(session->options_.deadline, ParseDeadline(*flags.timeout));

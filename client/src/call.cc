@@ -64,7 +64,7 @@ absl::Status Call::Interruption() const {
 }
 
 void Call::ReportSent(int64_t bytes) {
-  progress_.sent_bytes += bytes;
+  progress_.done_bytes += bytes;
   if (options_->progress) options_->progress(progress_);
 }
 
@@ -100,7 +100,7 @@ Task<absl::Status> Call::Stream(const char* method, Conversation& conversation) 
 }
 
 Task<absl::Status> Call::StreamOnce(const char* method, Conversation& conversation) {
-  const int64_t sent_before = progress_.sent_bytes;
+  const int64_t sent_before = progress_.done_bytes;
   absl::Status status;
   {
     const std::string name = method;

@@ -79,9 +79,9 @@ class Call {
 
   void SetTotalBytes(std::optional<int64_t> bytes) { progress_.total_bytes = bytes; }
   void ReportSent(int64_t bytes);
-  int64_t sent_bytes() const { return progress_.sent_bytes; }
+  int64_t sent_bytes() const { return progress_.done_bytes; }
   // Takes back what must be sent again.
-  void RevertSent(int64_t sent_before) { progress_.sent_bytes = sent_before; }
+  void RevertSent(int64_t sent_before) { progress_.done_bytes = sent_before; }
 
  private:
   using RawStream = grpc::GenericClientAsyncReaderWriter;

@@ -74,7 +74,7 @@ absl::Status RunWithPreamble(Call& call, int count, int64_t preamble,
     int64_t reported = 0;
     const auto report = [&](const Progress& progress) {
       const std::lock_guard lock(mutex);
-      const int64_t sent = std::max<int64_t>(progress.sent_bytes - (index > 0 ? preamble : 0), 0);
+      const int64_t sent = std::max<int64_t>(progress.done_bytes - (index > 0 ? preamble : 0), 0);
       call.ReportSent(sent - std::exchange(reported, sent));
     };
     const CallOptions options = {

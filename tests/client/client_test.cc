@@ -114,6 +114,17 @@ TEST_F(ClientTest, ResultsHaveTypes) {
   EXPECT_TRUE(Fails(reply.results[1].As<double>(1).status(), absl::StatusCode::kOutOfRange));
 }
 
+TEST_F(ClientTest, GetDoesNotTakeOneValueForMany) {
+  const auto values = Ramp<float>(4);
+  const auto sum_by = [&](int64_t block) {
+    const Request request = {.ops = {Op::kSum}, .a = values, .grouping = ByBlock{block}};
+    return client_.Reduce(request).value().Get<double>(Op::kSum);
+  };
+  EXPECT_EQ(sum_by(4).value(), 10.0);
+  EXPECT_TRUE(Fails(sum_by(2).status(), absl::StatusCode::kFailedPrecondition,
+                    "sum has shape [2], not one value"));
+}
+
 TEST_F(ClientTest, ResultsCanBeNull) {
   const Reply reply = client_.Reduce({.ops = {Op::kMean}, .a = std::span<double>()}).value();
   EXPECT_TRUE(reply.results[0].is_null());

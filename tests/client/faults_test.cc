@@ -129,7 +129,7 @@ TEST(ProgressTest, CountsEachChunkOnTheCallersThread) {
   std::optional<int64_t> total;
   const CallOptions options = {.progress = [&, caller = std::this_thread::get_id()](Progress now) {
     EXPECT_EQ(std::this_thread::get_id(), caller);
-    sent.push_back(now.sent_bytes);
+    sent.push_back(now.done_bytes);
     total = now.total_bytes;
   }};
   ASSERT_TRUE(ClientOf(server).Sum(Ones(2 * kMiB + 5), options).ok());
@@ -176,7 +176,7 @@ INSTANTIATE_TEST_SUITE_P(, FaultTest, testing::Values(5000, 40 * kMiB));
 TEST_P(FaultTest, RetriesWhenUnavailable) {
   FakeServer server({.on_call = FailFirst(2)});
   int64_t sent = 0;
-  const CallOptions options = {.progress = [&](Progress now) { sent = now.sent_bytes; }};
+  const CallOptions options = {.progress = [&](Progress now) { sent = now.done_bytes; }};
   EXPECT_EQ(ClientOf(server).Sum(Ones(GetParam()), options).value(), GetParam());
   EXPECT_EQ(server.Calls().size(), 3U);
   EXPECT_EQ(sent, GetParam());

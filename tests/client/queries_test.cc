@@ -80,7 +80,7 @@ TEST_F(QueriesTest, OnlyTheRowsOfARangeAreSent) {
                                   {.progress = [&](Progress now) { last = now; }})
                           .value();
   EXPECT_EQ(reply.Get<double>(Op::kSum).value(), values[999998] + values[999999]);
-  EXPECT_EQ(last.sent_bytes, 8);
+  EXPECT_EQ(last.done_bytes, 8);
   EXPECT_EQ(last.total_bytes, 8);
 }
 

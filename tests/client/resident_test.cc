@@ -135,7 +135,7 @@ TEST_F(ResidentTest, ASinkTakesAnArrayInPiecesAndMayStop) {
             absl::OkStatus());
   EXPECT_EQ(whole.left, 0);
   EXPECT_GT(whole.pieces, 2);
-  EXPECT_EQ(last.sent_bytes, 9 << 20);
+  EXPECT_EQ(last.done_bytes, 9 << 20);
   EXPECT_EQ(last.total_bytes, 9 << 20);
   Counter full;
   full.answer = absl::UnavailableError("disk full");  // Not even this one is retried.

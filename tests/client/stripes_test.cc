@@ -44,7 +44,7 @@ class Watcher {
   bool striped() const {
     return threads_.size() == kConnections && !threads_.contains(std::this_thread::get_id());
   }
-  bool complete() const { return last_.total_bytes == last_.sent_bytes; }
+  bool complete() const { return last_.total_bytes == last_.done_bytes; }
 
  private:
   std::set<std::thread::id> threads_;

@@ -144,7 +144,7 @@ struct Resident {
 
 // Packed elements, little-endian and in C order, in a regular file that the server reads itself.
 struct ServerFile {
-  // Under one of the server's data roots: absolute, or relative to the first.
+  // In UTF-8. Under one of the server's data roots: absolute, or relative to the first.
   std::string path;
   DType dtype{};  // NOLINT(*-invalid-enum-default-initialization): no type is a safe guess.
   Shape shape = {kUnknownLength};

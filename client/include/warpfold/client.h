@@ -2,6 +2,8 @@
 //
 //   absl::StatusOr<warpfold::Client> client = warpfold::Client::Connect("127.0.0.1:50051");
 //   absl::StatusOr<double> sum = client->Sum(values);
+//
+// Later versions add fields at the end of structs, values to enums and alternatives to variants.
 
 #ifndef WARPFOLD_CLIENT_H_
 #define WARPFOLD_CLIENT_H_
@@ -62,18 +64,18 @@ struct ClientOptions {
   // Without TLS, Connect refuses a token unless the address is loopback or a Unix socket. Set this
   // where something else encrypts the connection, such as a service mesh.
   bool allow_cleartext_token = false;
-  // One connection carries about 1.5 GB/s. With more, from 2 to 64, a large upload or reduction of
-  // arrays in memory is cut into stripes that travel side by side. Its outcome is the same, bit for
-  // bit. Every other call uses the first connection.
+  // From 1 to 64. With more than one, a large upload or reduction of arrays in memory is cut into
+  // stripes that travel side by side. Its outcome is the same, bit for bit. Every other call uses
+  // the first connection.
   int connections = 1;
   // No stripe is smaller than about this, so a call with less than twice as much is not cut.
   int64_t min_stripe_bytes = 8 << 20;
 };
 
-// How much of a call's data has been sent, or for GetArray received.
-// A retry takes back what it must send again.
 struct Progress {
-  int64_t sent_bytes = 0;
+  // How much of a call's data has been sent, or for GetArray received. A retry takes back what it
+  // must send again.
+  int64_t done_bytes = 0;
   // Absent if a Source does not know its length.
   std::optional<int64_t> total_bytes;
 };
@@ -100,7 +102,8 @@ struct ServerInfo {
     int64_t max_rank = 0;
     int64_t streams = 0;
     int64_t pinned_bytes = 0;
-    // What the states and results of all grouped requests may take together.
+    // What all requests together may take for groups' states and results, for merges, and for input
+    // that is held.
     int64_t memory_bytes = 0;
     // Beyond these three the server is full for now, and a new call is UNAVAILABLE.
     int64_t max_queued_requests = 0;

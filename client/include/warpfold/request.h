@@ -218,7 +218,7 @@ using Output = std::variant<std::monostate, Partial, Store>;
 struct KeepPartial {};
 using MergeOutput = std::variant<std::monostate, KeepPartial, Store>;
 
-// Build it with designated initializers, since later versions add fields:
+// Build it with designated initializers:
 //
 //   Request{.ops = {Op::kMean, Op::kStd}, .a = values, .options = {.ddof = 1}}
 //   Request{.ops = {Op::kMax}, .a = ArrayView(values, {100, 8}), .grouping = ByAxes{{-1}}}

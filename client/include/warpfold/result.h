@@ -53,8 +53,8 @@ class Result {
     return std::get<T>(value(index));
   }
 
-  // Every value, or none if Storage holds another type. A null's place holds NaN for a float, -1
-  // for a position, and otherwise 0.
+  // Every value, or none if Storage holds another type; for bools, T is uint8_t. A null's place
+  // holds NaN for a float, -1 for a position, and otherwise 0.
   template <typename T>
   std::span<const T> values() const {
     const auto* held = std::get_if<std::vector<T>>(&values_);
@@ -115,12 +115,15 @@ struct Reply {
   // The result of `op`, or null if the request did not ask for it.
   const Result* Find(Op op) const;
 
-  // The one value of `op`, as by Result::As. NOT_FOUND if the request did not ask for it.
+  // The one value of `op`, as by Result::As. The status is NOT_FOUND if the request did not ask for
+  // it, and FAILED_PRECONDITION if its result has several values or none.
   template <typename T>
   absl::StatusOr<T> Get(Op op) const {
     const Result* result = Find(op);
     if (result == nullptr) return absl::NotFoundError(std::string(Name(op)) + " was not asked for");
-    return result->As<T>();
+    if (result->size() == 1) return result->As<T>();
+    return absl::FailedPreconditionError(std::string(Name(op)) + " has shape " +
+                                         ToString(result->shape()) + ", not one value");
   }
 };
 
