@@ -145,7 +145,7 @@ bool HasNegativeVariance(const core::StateView& view, Reducer sum, Reducer squar
 RecordCodec::RecordCodec(const core::Layout& layout) : layout_(layout) {
   const bool a = IsFloat(layout.a);
   const bool b = IsFloat(layout.b);
-  // This order is part of the encoding.
+  // This order is part of the encoding, so a new field goes last.
   const auto all = std::to_array<Field>({
       {Reducer::kCount, Form::kCounter, "count"},
       {Reducer::kNans, Form::kCounter, "count of NaNs"},

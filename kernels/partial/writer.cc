@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "kernels/core/errors.h"
 #include "kernels/core/status_macros.h"
-#include "kernels/core/totals.h"
 #include "kernels/partial/pages.h"
 #include "kernels/partial/records.h"
 
@@ -77,20 +77,16 @@ class ReductionWriter final : public Writer {
 }  // namespace
 
 absl::StatusOr<std::string> Write(const Part& part, const core::State& state, int64_t elements) {
-  const core::Layout& layout = state.plan().layout;
-  if (!state.CheckNan().ok()) {
-    const core::StateView view{layout, {state.words().data()}};
-    return core::NanError(
-        part.maps().elements.InWhole(view.Best(core::Reducer::kFirstNan).position()));
+  if (const std::optional<int64_t> nan = state.RefusedNan()) {
+    return core::NanError(part.maps().elements.InWhole(*nan));
   }
   PageWriter pages(part.MakeHeader(elements));
-  pages.AddRecord(0, RecordCodec(layout).Encode(state.words(), part.maps().positions));
+  pages.AddRecord(0, RecordCodec(state.plan().layout).Encode(state.words(), part.maps().positions));
   pages.End();
   return pages.Take();
 }
 
-absl::StatusOr<std::unique_ptr<Writer>> Writer::Create(const Part& part,
-                                                       core::GroupedReduction& reduction) {
+std::unique_ptr<Writer> Writer::Create(const Part& part, core::GroupedReduction& reduction) {
   return std::make_unique<ReductionWriter>(part, reduction);
 }
 

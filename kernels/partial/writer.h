@@ -25,8 +25,7 @@ absl::StatusOr<std::string> Write(const Part& part, const core::State& state, in
 class Writer {
  public:
   // The reduction has the part's plan and options, has finished, and outlives the writer.
-  static absl::StatusOr<std::unique_ptr<Writer>> Create(const Part& part,
-                                                        core::GroupedReduction& reduction);
+  static std::unique_ptr<Writer> Create(const Part& part, core::GroupedReduction& reduction);
 
   virtual ~Writer() = default;
 

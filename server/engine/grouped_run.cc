@@ -244,7 +244,7 @@ class GroupedRun final : public Run {
   absl::Status Finish(core::Lane& lane) {
     WARPFOLD_RETURN_IF_ERROR(NameMemoryFlag(core_->Finish(lane)));
     if (part_ != nullptr) {
-      WARPFOLD_ASSIGN_OR_RETURN(writer_, partial::Writer::Create(*part_, *core_));
+      writer_ = partial::Writer::Create(*part_, *core_);
       delivery_ = DeliverState([this](core::Lane& on) { return writer_->Next(on); });
     } else {
       delivery_ = DeliverResults(engine_, Values::Of(*core_), request_.store);

@@ -157,7 +157,7 @@ absl::StatusOr<std::vector<std::string>> Reducer::PiecesOf(const Request& reques
   }
   WARPFOLD_ASSIGN_OR_RETURN(const auto reduction,
                             Reduce(request, part.plan(), part.Configure(), route.chunk));
-  WARPFOLD_ASSIGN_OR_RETURN(const auto writer, partial::Writer::Create(part, *reduction));
+  const auto writer = partial::Writer::Create(part, *reduction);
   std::vector<std::string> pieces;
   while (true) {
     WARPFOLD_ASSIGN_OR_RETURN(std::string piece, writer->Next(*lane_));

@@ -1,0 +1,44 @@
+// Plays the network for one engine: each function makes a call, and waits for its end.
+
+#ifndef WARPFOLD_TESTS_FUZZ_CALLS_H_
+#define WARPFOLD_TESTS_FUZZ_CALLS_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/engine/engine.h"
+#include "server/engine/inline_job.h"
+#include "server/engine/run.h"
+#include "warpfold/v1/reduction.pb.h"
+
+namespace warpfold::fuzz {
+
+// Small, so that no input takes long.
+inline constexpr engine::RequestLimits kLimits = {.max_groups = 4096};
+
+// It is on the CPU, and its data root has one file, "f". It lives until the process ends.
+engine::Engine& Engine();
+
+// The values or the state of a call, however they were cut into pieces.
+struct Answer {
+  void Add(const engine::Reply& piece);
+  bool operator==(const Answer&) const = default;
+
+  std::vector<uint64_t> bits;
+  std::string bytes;
+};
+
+// A chunk that is absent stands for a message that is none.
+using Chunks = std::vector<std::optional<engine::Chunk>>;
+
+std::vector<engine::Outcome> CallInline(const v1::ReduceBatchRequest& batch);
+absl::StatusOr<Answer> CallStream(engine::Request request, const Chunks& chunks);
+absl::StatusOr<Answer> CallStream(std::unique_ptr<engine::Run> run, const Chunks& chunks = {});
+
+}  // namespace warpfold::fuzz
+
+#endif  // WARPFOLD_TESTS_FUZZ_CALLS_H_
