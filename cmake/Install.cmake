@@ -34,7 +34,7 @@ install(DIRECTORY proto/ DESTINATION ${CMAKE_INSTALL_DATADIR}/warpfold/proto COM
         FILES_MATCHING PATTERN *.proto)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/libwarpfold-dev RENAME copyright
         COMPONENT library)
-write_basic_package_version_file(warpfoldConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(warpfoldConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/warpfoldConfig.cmake ${PROJECT_BINARY_DIR}/warpfoldConfigVersion.cmake
         DESTINATION ${package_dir} COMPONENT library)
 

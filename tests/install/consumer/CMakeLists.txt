@@ -8,7 +8,8 @@ if(WARPFOLD_URL)
   FetchContent_Declare(warpfold GIT_REPOSITORY ${WARPFOLD_URL} GIT_TAG main)
   FetchContent_MakeAvailable(warpfold)
 else()
-  find_package(warpfold 0.1 REQUIRED)
+  # A project that was written for an older version takes any later one.
+  find_package(warpfold 0.0.1 REQUIRED)
 endif()
 
 add_executable(quickstart quickstart.cc)
