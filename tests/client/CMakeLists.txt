@@ -17,6 +17,28 @@ warpfold_test(client_test
           stripes_test.cc
   LIBRARIES warpfold_client warpfold_fake_server warpfold_test_files warpfold_test_server warpfold_proto)
 
+# Joins the C++ blocks of a page into NAME.inc, with a test's server for every address.
+function(warpfold_extract_examples page)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  file(READ ${page} text)
+  set(code "")
+  while(text MATCHES "```cpp\n([^`]*)```(.*)")
+    string(APPEND code "${CMAKE_MATCH_1}")
+    set(text "${CMAKE_MATCH_2}")
+  endwhile()
+  string(REGEX REPLACE "\"[a-z0-9.]+:50051\"" "server.address()" code "${code}")
+  cmake_path(GET page STEM name)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "@code@" @ONLY)
+endfunction()
+
+# The image is built without the manual.
+if(EXISTS ${PROJECT_SOURCE_DIR}/docs/cpp.md)
+  warpfold_extract_examples(${PROJECT_SOURCE_DIR}/README.md)
+  warpfold_extract_examples(${PROJECT_SOURCE_DIR}/docs/cpp.md)
+  target_sources(client_test PRIVATE manual_test.cc)
+  target_include_directories(client_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+
 warpfold_test(formats_test
   SOURCES archives_test.cc formats_test.cc text_test.cc writers_test.cc
   LIBRARIES warpfold_formats warpfold_test_files)
