@@ -124,8 +124,7 @@ class Plan {
       notes.push_back(fmt::format("{}: {}; the whole column has {}", entry.label(), what,
                                   Grouped(entry.missing_cells())));
     };
-    // The operations on two arrays are numbered from kDot on.
-    if (flags_.b && std::ranges::max(ops_) < Op::kDot) {
+    if (flags_.b && std::ranges::none_of(ops_, NeedsTwoArrays)) {
       notes.push_back(fmt::format(
           "warning: no operation takes two arrays, so the values of {} are in no result",
           entries_[1].label()));

@@ -226,6 +226,8 @@ Task<absl::StatusOr<ArrayInfo>> GetArray(Call& call, std::string_view name, Sink
 }
 
 Task<absl::StatusOr<ArrayList>> ListArrays(Call& call, std::string_view prefix) {
+  const absl::Status valid = ValidateText("the prefix", prefix);
+  if (!valid.ok()) co_return valid;
   ArrayList list;
   v1::ListArraysRequest request;
   request.set_prefix(std::string(prefix));

@@ -144,7 +144,7 @@ absl::Status RewindKeys(Source& keys) {
 Interval BytesToScan(const Input& keys, const std::optional<Rows>& range) {
   constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
   const Shape& shape = *ShapeOf(keys);
-  if (!range || shape.empty()) return {0, kEnd};
+  if (!range) return {0, kEnd};
   const Interval rows = Resolve(*range, shape[0]);
   const int64_t row = ElementsAfter(1, shape) * static_cast<int64_t>(SizeOf(TypeOf(keys)));
   const auto bytes = [row](int64_t count) {

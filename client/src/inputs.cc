@@ -1,7 +1,10 @@
 #include "client/src/inputs.h"
 
+#include <array>
+#include <bit>
 #include <cmath>
 #include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -29,6 +32,23 @@ absl::Status CheckLength(const Source& source, size_t bytes, bool ended) {
 // The size of an array, or of one row if its length is open.
 absl::StatusOr<int64_t> KnownBytes(DType dtype, const Shape& shape) {
   return ByteSize(dtype, std::span(shape).subspan(IsOpen(shape) ? 1 : 0));
+}
+
+bool IsUtf8(std::string_view text) {
+  constexpr std::array<uint32_t, 4> kLeast = {0, 0x80, 0x800, 0x10000};  // Below it is overlong.
+  for (size_t i = 0; i < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[i++]);
+    if (lead < 0x80) continue;
+    const size_t more = std::countl_one(lead) - 1;
+    if (more < 1 || more > 3 || more > text.size() - i) return false;
+    uint32_t code = lead & (0x3fU >> more);
+    for (const char byte : text.substr(std::exchange(i, i + more), more)) {
+      if ((byte & 0xc0) != 0x80) return false;
+      code = code << 6 | (byte & 0x3f);
+    }
+    if (code < kLeast[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -60,6 +80,11 @@ absl::Status ValidateName(std::string_view name) {
                  absl::CHexEscape(std::string(name.substr(0, kLongest + 1))), kLongest);
 }
 
+absl::Status ValidateText(std::string_view what, std::string_view text) {
+  if (IsUtf8(text)) return absl::OkStatus();
+  return Invalid("{} '{}' is not UTF-8", what, absl::CHexEscape(std::string(text)));
+}
+
 absl::Status ValidateTimeToLive(TimeToLive ttl) {
   if (std::isfinite(ttl.count()) && ttl.count() >= 0) return absl::OkStatus();
   return Invalid("a time to live must be finite and 0 or more, not {} seconds", ttl.count());
@@ -88,6 +113,7 @@ absl::Status ValidateInput(const Input& input) {
   }
   if (const ServerFile* file = input.file()) {
     if (file->path.empty()) return Invalid("the path of a file on the server is empty");
+    WARPFOLD_TRY(ValidateText("the path", file->path));
     if (file->offset < 0 || file->length.value_or(0) < 0) {
       return Invalid("the offset and length in '{}' must be 0 or more", file->path);
     }

@@ -99,6 +99,9 @@ absl::Status ValidateTimeToLive(TimeToLive ttl);
 absl::Status ValidateStore(const Store& store);
 absl::Status ValidateInput(const Input& input);
 
+// Refuses what is not UTF-8, since it would make a whole message unreadable. `what` names it.
+absl::Status ValidateText(std::string_view what, std::string_view text);
+
 // `wanted` bytes from `offset` on, or fewer at the end.
 inline std::span<const std::byte> PieceOf(const ArrayView& view, size_t offset, size_t wanted) {
   const std::span<const std::byte> rest = view.bytes().subspan(offset);

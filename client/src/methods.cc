@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "client/src/chunker.h"
 #include "client/src/inputs.h"
 #include "client/src/replies.h"
@@ -134,10 +135,10 @@ class Merger final : public Conversation {
 
 absl::Status ValidateMerge(std::span<const State> states, const MergeOutput& output) {
   if (states.empty()) return Invalid("there is no state to merge");
-  // Laid end to end, it would vanish.
+  // Laid end to end, it would vanish. The server's errors also count states from 1.
   if (const auto empty = std::ranges::find_if(states, &State::empty); empty != states.end()) {
     return Invalid("state {} is empty; a reply has one only if its output is a Partial",
-                   empty - states.begin());
+                   empty - states.begin() + 1);
   }
   const auto* store = std::get_if<Store>(&output);
   return store != nullptr ? ValidateStore(*store) : absl::OkStatus();
@@ -180,9 +181,14 @@ bool MayRepeat(const Request& request) {
 }
 
 absl::StatusOr<Reply> Conclude(Call& call, const Request& request, absl::StatusOr<Reply> reply) {
+  // What was not found may also be a file.
+  const auto is_blamed = [&reply](const Input* input) {
+    return input->resident() != nullptr &&
+           absl::StrContains(reply.status().message(), "'" + input->resident()->name + "'");
+  };
   if (reply.ok()) {
     if (!reply->stored.empty()) call.connection().NoteHolder(reply->execution.instance);
-  } else if (std::ranges::any_of(InputsOf(request), &Input::resident)) {
+  } else if (std::ranges::any_of(InputsOf(request), is_blamed)) {
     return call.connection().ExplainUnknownName(reply.status());
   }
   return reply;

@@ -17,10 +17,14 @@ using internal::Invalid;
 using internal::IsOpen;
 using internal::ShapeOf;
 
+// When an operation has a partial state.
+enum class Merges : uint8_t { kAlways, kWithRange, kNever };
+
 struct OpInfo {
   Op op;
   std::string_view name;
   int arrays;
+  Merges merges = Merges::kAlways;
 };
 
 constexpr auto kOps = std::to_array<OpInfo>({
@@ -44,15 +48,15 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::kArgmin, "argmin", 1},
     {Op::kArgmax, "argmax", 1},
     {Op::kProd, "prod", 1},
-    {Op::kLogsumexp, "logsumexp", 1},
-    {Op::kMedian, "median", 1},
-    {Op::kQuantile, "quantile", 1},
-    {Op::kHistogram, "histogram", 1},
-    {Op::kHistogramEdges, "histogram_edges", 1},
-    {Op::kHistogramBelow, "histogram_below", 1},
-    {Op::kHistogramAbove, "histogram_above", 1},
-    {Op::kTopk, "topk", 1},
-    {Op::kArgtopk, "argtopk", 1},
+    {Op::kLogsumexp, "logsumexp", 1, Merges::kNever},
+    {Op::kMedian, "median", 1, Merges::kNever},
+    {Op::kQuantile, "quantile", 1, Merges::kNever},
+    {Op::kHistogram, "histogram", 1, Merges::kWithRange},
+    {Op::kHistogramEdges, "histogram_edges", 1, Merges::kWithRange},
+    {Op::kHistogramBelow, "histogram_below", 1, Merges::kWithRange},
+    {Op::kHistogramAbove, "histogram_above", 1, Merges::kWithRange},
+    {Op::kTopk, "topk", 1, Merges::kNever},
+    {Op::kArgtopk, "argtopk", 1, Merges::kNever},
     {Op::kDot, "dot", 2},
     {Op::kSse, "sse", 2},
     {Op::kMse, "mse", 2},
@@ -68,10 +72,8 @@ constexpr auto kOps = std::to_array<OpInfo>({
 
 OpInfo Info(Op op) {
   const auto* info = std::ranges::find(kOps, op, &OpInfo::op);
-  return info != kOps.end() ? *info : OpInfo{op, "unknown", 0};
+  return info != kOps.end() ? *info : OpInfo{op, "unknown", 0, Merges::kNever};
 }
-
-bool IsHistogram(Op op) { return op >= Op::kHistogram && op <= Op::kHistogramAbove; }
 
 absl::Status ValidatePair(const Input& a, const Input& b) {
   const Shape* left = ShapeOf(a);
@@ -117,20 +119,23 @@ absl::Status ValidateOp(Op op, const Request& request) {
   }
   if (std::holds_alternative<Partial>(request.output) && !HasPartialState(op, options)) {
     return Invalid("{} has no partial state{}", info.name,
-                   IsHistogram(op) ? " unless its range is given" : "");
+                   info.merges == Merges::kWithRange ? " unless its range is given" : "");
   }
   return absl::OkStatus();
 }
 
 absl::Status ValidateRows(const Rows& rows, const Request& request) {
-  if (const Shape* shape = ShapeOf(request.a); shape != nullptr && shape->empty()) {
-    return Invalid("a row range slices axis 0, but the array has no axes");
+  const internal::Inputs inputs = internal::AlignedInputsOf(request);
+  for (const Input* input : inputs) {
+    if (const Shape* shape = ShapeOf(*input); shape != nullptr && shape->empty()) {
+      return Invalid(
+          "a row range slices axis 0 of the arrays, keys and filter, but one has no axes");
+    }
   }
   const auto is_open = [](const Input* input) {
     return input->source() != nullptr && IsOpen(input->source()->shape());
   };
-  if ((rows.start < 0 || rows.stop.value_or(0) < 0) &&
-      std::ranges::any_of(internal::AlignedInputsOf(request), is_open)) {
+  if ((rows.start < 0 || rows.stop.value_or(0) < 0) && std::ranges::any_of(inputs, is_open)) {
     return Invalid("rows cannot count from the end of an input whose length is unknown");
   }
   return absl::OkStatus();
@@ -166,8 +171,8 @@ std::span<const Op> AllOps() {
 bool NeedsTwoArrays(Op op) { return Info(op).arrays == 2; }
 
 bool HasPartialState(Op op, const Options& options) {
-  if (IsHistogram(op)) return options.range.has_value();
-  return op < Op::kLogsumexp || op > Op::kArgtopk;
+  const Merges merges = Info(op).merges;
+  return merges == Merges::kAlways || (merges == Merges::kWithRange && options.range);
 }
 
 std::string_view Name(Op op) { return Info(op).name; }

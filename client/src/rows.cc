@@ -22,7 +22,6 @@ Request CutRows(Request request, Interval rows) {
   for (const Input* input : AlignedInputsOf(request)) {
     const ArrayView& view = *input->view();
     Shape shape = view.shape();
-    if (shape.empty()) continue;  // One key, or one value of a filter, for all rows.
     const size_t row = ElementsAfter(1, shape) * SizeOf(view.dtype());
     shape[0] = rows.size();
     Within(request, input) = ArrayView(view.dtype(), std::move(shape),

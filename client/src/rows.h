@@ -22,7 +22,8 @@ struct Interval {
 // number, and `stop` may lie past the end.
 Interval Resolve(const Rows& rows, int64_t length);
 
-// A valid request, on those rows alone and with no row range. Its aligned inputs are views.
+// A valid request, on those rows alone and with no row range. Its aligned inputs are views, each
+// with an axis.
 Request CutRows(Request request, Interval rows);
 
 // A valid request with its row range applied, so that no more is sent than is needed. Absent if it

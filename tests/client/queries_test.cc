@@ -54,6 +54,11 @@ TEST_F(QueriesTest, ValidateNamesTheFault) {
   EXPECT_TRUE(Refused(Validate({.ops = {Op::kSum}, .a = open, .rows = Rows{-1}}), "from the end"));
   EXPECT_TRUE(Refused(Validate({.ops = {Op::kSum}, .a = Resident{"x", Shape{}}, .rows = Rows{}}),
                       "no axes"));
+  const auto one = ArrayView(std::span(keys).first(1), {});
+  const Request sliced = {.ops = {Op::kSum}, .a = six_, .rows = Rows{1}};
+  EXPECT_TRUE(refused(Op::kSum, [&](Request& r) { (r = sliced).where = Where{one}; }, "no axes"));
+  EXPECT_TRUE(
+      refused(Op::kSum, [&](Request& r) { (r = sliced).grouping = ByKeys{one}; }, "no axes"));
   EXPECT_TRUE(Refused(
       Validate({.ops = {Op::kSum}, .a = six_, .grouping = ByKeys{keys}, .output = Partial{}}),
       "number of groups"));

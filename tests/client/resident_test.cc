@@ -225,6 +225,29 @@ TEST_F(ResidentTest, ReadsOnlyFilesUnderADataRoot) {
   EXPECT_TRUE(Fails(client_.Sum(ServerFile{"none", DType::kU8}).status(), StatusCode::kNotFound));
 }
 
+TEST_F(ResidentTest, AMissingFileIsNotBlamedOnARestart) {
+  Put("x", six_);
+  const absl::Status status =
+      client_.Reduce({.ops = {Op::kDot}, .a = Resident{"x"}, .b = ServerFile{"none", DType::kU8}})
+          .status();
+  EXPECT_TRUE(Fails(status, StatusCode::kNotFound, "none"));
+  EXPECT_FALSE(Fails(status, StatusCode::kNotFound, "last stored"));
+}
+
+TEST_F(ResidentTest, TextThatIsNotUtf8FailsAlone) {
+  const std::string good = root_.Write("\u00e9\u20ac\U0001f600", Packed(six_));
+  // Latin-1, a stray tail, a cut, an overlong form, a surrogate, and beyond Unicode.
+  for (const char* bad :
+       {"\xe9.x", "\x80", "\xe2\x82", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xff"}) {
+    const std::vector<Request> requests = {{.ops = {Op::kSum}, .a = ServerFile{good, DType::kF32}},
+                                           {.ops = {Op::kSum}, .a = ServerFile{bad, DType::kF32}}};
+    const BatchReply replies = client_.ReduceBatch(requests);
+    EXPECT_EQ(replies[0].value().Get<double>(Op::kSum).value(), 21);
+    EXPECT_TRUE(Refused(replies[1].status(), "is not UTF-8"));
+    EXPECT_TRUE(Refused(client_.ListArrays(bad).status(), "is not UTF-8"));
+  }
+}
+
 TEST_F(ResidentTest, QueriesSeeWholeArraysWhileOthersPutAndDelete) {
   constexpr int64_t kLength = 300000;
   std::atomic<bool> done = false;

@@ -93,7 +93,7 @@ TEST_F(StripesTest, StatesMergeInAnyOrderAndAsATree) {
 
 TEST_F(StripesTest, MergeRefusesWhatIsNoState) {
   EXPECT_TRUE(Refused(plain_.Merge({}).status(), "no state"));
-  EXPECT_TRUE(Refused(plain_.Merge(std::vector<State>{"x", ""}).status(), "state 1 is empty"));
+  EXPECT_TRUE(Refused(plain_.Merge(std::vector<State>{"x", ""}).status(), "state 2 is empty"));
   EXPECT_TRUE(Refused(plain_.Merge(std::vector<State>{std::string(99, 'x')}).status(), "state"));
 }
 
