@@ -15,8 +15,8 @@ from servers import serving
 from warpfold import _connection
 from warpfold import _pb as pb
 
-ONCE = warpfold.Retry(attempts=1)
-QUICK = warpfold.Retry(attempts=3, first_wait=0.001)
+ONCE = warpfold.Retry(max_attempts=1)
+QUICK = warpfold.Retry(max_attempts=3, initial_backoff=0.001)
 LARGE = np.ones(500_000)
 SEVEN = pb.Result(operation="OPERATION_SUM", dtype="DATA_TYPE_F64", float_values=[7])
 
@@ -146,16 +146,16 @@ def test_a_retry_sends_everything_again(folder, x, failures):
         yield pb.ReduceResponse(results=[SEVEN])
 
     with fake(folder, flaky, retry=QUICK) as client:
-        if failures < QUICK.attempts:
+        if failures < QUICK.max_attempts:
             assert client.sum(x) == 7
         else:
             with pytest.raises(warpfold.UnavailableError, match="full for now"):
                 client.sum(x)
-    assert received == [received[0]] * QUICK.attempts
+    assert received == [received[0]] * QUICK.max_attempts
 
 
 def test_what_is_not_safe_or_worth_it_is_not_retried(client, folder):
-    codes = [grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.RESOURCE_EXHAUSTED]
+    codes = [grpc.StatusCode.UNAVAILABLE] * 2 + [grpc.StatusCode.RESOURCE_EXHAUSTED]
 
     def refuse(requests, context):
         context.abort(codes.pop(0), "no")
@@ -163,6 +163,8 @@ def test_what_is_not_safe_or_worth_it_is_not_retried(client, folder):
     with fake(folder, refuse, retry=QUICK) as refused:
         with pytest.raises(warpfold.UnavailableError):
             refused.store(client.put("x", [1]), {"sumsq": "x"})
+        with pytest.raises(warpfold.UnavailableError):
+            refused.delete("x")
         with pytest.raises(warpfold.ResourceExhaustedError):
             refused.sum([1])
 
@@ -186,7 +188,9 @@ def test_a_server_that_is_not_there(folder):
     with pytest.raises(ConnectionError, match=f"{address} is unavailable"):
         warpfold.Client(address, retry=QUICK).sum(LARGE)
     with pytest.raises(warpfold.DeadlineError):
-        warpfold.Client(address, retry=warpfold.Retry(10**6, 100, 100)).sum([1], timeout=0.1)
+        warpfold.Client(
+            address, retry=warpfold.Retry(max_attempts=10**6, initial_backoff=100, max_backoff=100)
+        ).sum([1], timeout=0.1)
 
 
 def test_a_result_that_is_cut_short_is_an_error(folder):

@@ -58,6 +58,13 @@ def computed(lazy, scheduler="synchronous"):
     return values
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.float32])
+def test_every_operation_declares_its_type_and_shape(client, addresses, dtype):
+    x = da.ones((2, 3), dtype=dtype)
+    ops = client.info().operations
+    computed(Reducer(addresses).reduce(x, ops, b=x, axis=1, q=[0.5], k=2))
+
+
 @pytest.mark.filterwarnings("ignore:m.. is undefined")
 @given(st.data(), strategies.requests(("whole", "axis", "keys")), st.integers(2, 4))
 def test_any_chunking(client, addresses, data, request_, split_every):
@@ -118,7 +125,7 @@ def test_chunks_are_spread_over_the_servers_and_merge_in_a_tree(addresses, rpcs)
 
 def test_a_dead_server_is_passed_over(server):
     with serving() as doomed:
-        reducer = Reducer([doomed.address, server.address], retry=warpfold.Retry(attempts=1))
+        reducer = Reducer([doomed.address, server.address], retry=warpfold.Retry(max_attempts=1))
         total = reducer.sum(da.arange(100, chunks=10))
         assert total.compute() == 4950
         doomed.process.kill()

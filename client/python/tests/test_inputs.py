@@ -172,3 +172,19 @@ def test_a_bad_request_of_a_batch_fails_alone(client):
     assert [each.code for each in bad] == ["OUT_OF_RANGE", "INVALID_ARGUMENT", "OUT_OF_RANGE"]
     with pytest.raises(warpfold.OutOfRangeError, match=r"^request 1: "):
         client.batch(requests[:2])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        ("x", ">f4"),
+        ("x", "nonsense"),
+        ("caf\udce9", "uint8"),
+        ("x", "uint8", 8),
+        ("x", bool, [], 0.5),
+    ],
+)
+def test_a_bad_file_of_a_batch_fails_alone(client, fields):
+    requests = [warpfold.Request([1], "sum"), warpfold.Request(warpfold.File(*fields), "sum")]
+    good, bad = client.batch(requests, return_exceptions=True)
+    assert (good["sum"], bad.code) == (1, "INVALID_ARGUMENT")

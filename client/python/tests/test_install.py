@@ -11,10 +11,11 @@ import pytest
 from servers import REPOSITORY
 
 JOB = """
-import pathlib, sys, warpfold
+import importlib.metadata, pathlib, sys, warpfold
 print(warpfold.Client().sum([1e100, 1.0, -1e100]), "dask" in sys.modules)
 package = pathlib.Path(warpfold.__file__).parent
 print(package.parent.name, (package / "py.typed").exists(), (package / "_pb.pyi").exists())
+print(importlib.metadata.version("warpfold") == warpfold.Client().info().version)
 """
 
 
@@ -35,7 +36,8 @@ def checkout(tmp_path_factory):
     built = shutil.ignore_patterns("_pb.binpb", "_pb.pyi", "__pycache__", "dist")
     for name in ("client/python", "proto"):
         shutil.copytree(REPOSITORY / name, top / name, ignore=built)
-    shutil.copy(REPOSITORY / "LICENSE", top)
+    for name in ("CMakeLists.txt", "LICENSE"):
+        shutil.copy(REPOSITORY / name, top)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@invalid", "-c", "commit.gpgsign=0"]
     for words in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         run(*git, *words, cwd=top)
@@ -54,4 +56,4 @@ def test_install(checkout, tmp_path, route):
     run(sys.executable, "-m", "pip", "install", *offline, "--target", "site", source, cwd=tmp_path)
     path = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
     printed = run(sys.executable, "-c", JOB, cwd=tmp_path, PYTHONPATH=path)
-    assert printed == "1.0 False\nsite True True\n"
+    assert printed == "1.0 False\nsite True True\nTrue\n"

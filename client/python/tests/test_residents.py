@@ -145,6 +145,16 @@ def test_large_keys_that_do_not_match_a_resident_array(client):
         client.sum(x, keys=np.zeros(300_001, int), where=np.ones((2, 200_000)).T)
 
 
+@pytest.mark.parametrize("resident", [False, True])
+def test_large_keys_of_empty_rows_are_still_checked(client, resident):
+    keys, x = np.ones(300_000, int), np.zeros((300_000, 0))
+    x = client.put("x", x) if resident else x
+    assert client.sum(x, keys=keys, where=keys).shape == (2, 0)
+    keys[-1] = 7
+    with pytest.raises(warpfold.InvalidArgumentError, match="position 299999 is 7"):
+        client.sum(x, keys=keys, groups=2)
+
+
 def test_merges(client):
     parts = {0: [1e100, 1.0], 2: [-1e100]}
     states = [client.partial(x, "sum", global_shape=[3], origin=[i]) for i, x in parts.items()]
@@ -155,6 +165,8 @@ def test_merges(client):
     for bad in (states[:1], [*states, states[0]], [states[0][:-1]], []):
         with pytest.raises(warpfold.InvalidArgumentError):
             client.merge(bad)
+    with pytest.raises(warpfold.InvalidArgumentError, match="state 2 is empty"):
+        client.merge([client.partial([1], "sum", global_shape=[-1]), b""])
     with pytest.raises(warpfold.InvalidArgumentError, match="median"):
         client.partial([1], "median")
     with pytest.raises(warpfold.InvalidArgumentError, match="needs groups"):

@@ -20,7 +20,7 @@ from warpfold._plan import Plan, check_keywords
 from warpfold._results import Reply, Results, Value, join_array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ServerInfo:
     """A server, its device and its limits. The limits are named as in the proto file."""
 
@@ -254,8 +254,9 @@ class Client(Operations[Value]):
 
     def delete(self, name: str, *, timeout: float | None = None) -> None:
         """Removes a resident array. Calls that are using it go on undisturbed."""
-        request = pb.DeleteArrayRequest(name=name)
-        self._main.unary("DeleteArray", request, pb.DeleteArrayResponse, self._call(timeout))
+        call, request = self._call(timeout), pb.DeleteArrayRequest(name=name)
+        # After a lost reply, a second attempt could remove an array that was put meanwhile.
+        self._main.unary("DeleteArray", request, pb.DeleteArrayResponse, call, retry=False)
 
     def info(self, *, timeout: float | None = None) -> ServerInfo:
         """Describes the server."""
@@ -282,6 +283,9 @@ class Client(Operations[Value]):
         self, header: "pb.MergeRequest.Header", states: Iterable[bytes], timeout: float | None
     ) -> Reply:
         listed = [states] if isinstance(states, bytes) else list(states)
+        for number, state in enumerate(listed, start=1):
+            if len(state) == 0:  # Laid end to end, it would vanish.
+                raise InvalidArgumentError(f"state {number} is empty")
         return _calls.merge(self._main, header, listed, self._call(timeout))
 
     def _stored(self, reply: Reply) -> list[Resident]:

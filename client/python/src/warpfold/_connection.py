@@ -43,7 +43,7 @@ _CHANNEL_OPTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tls:
     """Turns TLS on. The server's certificate is always checked. Give paths, or PEM as bytes."""
 
@@ -57,13 +57,13 @@ class Tls:
     """The name to expect in the server's certificate; by default, the address's host."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Retry:
-    """How a call is repeated after UNAVAILABLE. The wait doubles each time, with jitter."""
+    """Repeats a call after UNAVAILABLE. The wait, in seconds, doubles each time, with jitter."""
 
-    attempts: int = 4
-    first_wait: float = 0.1
-    longest_wait: float = 5.0
+    max_attempts: int = 4
+    initial_backoff: float = 0.1
+    max_backoff: float = 5.0
 
 
 class ConnectionOptions(TypedDict, total=False):
@@ -133,12 +133,12 @@ class Call:
             stream.cancel()
 
     def retrying(self, attempt: Callable[[], T]) -> T:
-        wait = self._retry.first_wait
-        for _ in range(self._retry.attempts - 1):
+        wait = self._retry.initial_backoff
+        for _ in range(self._retry.max_attempts - 1):
             try:
                 return attempt()
             except UnavailableError as error:
-                wait = min(wait, self._retry.longest_wait)
+                wait = min(wait, self._retry.max_backoff)
                 pause = wait * random.SystemRandom().uniform(0.5, 1)
                 wait *= 2
                 left = self._deadline - time.monotonic()

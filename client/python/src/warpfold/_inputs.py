@@ -35,7 +35,7 @@ class File:
     length: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Resident:
     """A handle on an array in a server's memory. Pass it wherever an array goes.
 
@@ -55,8 +55,8 @@ class Resident:
     """Names the server process that holds it."""
     nulls: int = 0
     """In a handle from `store` or `merge_store`, how many values stand for null."""
-    _client: "Client" = field(repr=False, compare=False, kw_only=True)
-    _reshaped: bool = field(default=False, repr=False, kw_only=True)
+    _client: "Client" = field(repr=False, compare=False)
+    _reshaped: bool = field(default=False, repr=False)
 
     def get(self, *, timeout: float | None = None) -> NDArray[Any]:
         """Reads the array back."""
@@ -94,6 +94,12 @@ Source: TypeAlias = Local | Resident | File
 
 
 def as_source(array: Input) -> Source:
+    """Finds what is wrong with an input before any message, which others may share, is made."""
+    if isinstance(array, File):
+        try:
+            describe(array, pb.Input(), inline=False)
+        except (TypeError, ValueError) as error:
+            raise InvalidArgumentError(f"bad File: {error}") from None
     return array if isinstance(array, Resident | File) else Local.of(array)
 
 

@@ -89,7 +89,9 @@ class Plan:
         request = pb.ReduceRequest()
         request.CopyFrom(self.header)
         for role, source in self.sources.items():
-            describe(source, _FIELDS[role](request), inline=inline)
+            # An empty array is never streamed, so that the keys of empty rows can be by themselves.
+            empty = isinstance(source, Local) and source.data.size == 0
+            describe(source, _FIELDS[role](request), inline=inline or empty)
         return request
 
     def stream(self) -> Iterator[pb.ReduceStreamRequest]:
@@ -104,14 +106,17 @@ class Plan:
 
     def _chunks(self) -> Iterator[dict[str, bytes]]:
         arrays = self.local
-        if offsets := arrays.pop("offsets", None):
-            yield from ({"offsets": data} for data in pieces(offsets, 0, offsets.data.size))
-        # How many elements each value of an array stands for: one, or for keys and filters a row.
         shape = shape_of(self.sources["a"])
+        # Offsets come first. With no elements, nothing ties the other arrays together either.
+        for role in sorted(arrays, key=lambda role: role != "offsets"):
+            if role == "offsets" or 0 in shape:
+                alone = arrays.pop(role)
+                yield from ({role: data} for data in pieces(alone, 0, alone.data.size))
+        if not arrays:
+            return
+        # How many elements each value of an array stands for: one, or for keys and filters a row.
         spans = {role: math.prod(shape[each.data.ndim :]) for role, each in arrays.items()}
         spans |= {role: 1 for role in ("a", "b") if role in arrays}
-        if not arrays or 0 in spans.values():
-            return
         total = max(arrays[role].data.size * span for role, span in spans.items())
         # A chunk holds whole values of the array whose values span the least.
         unit = min(spans.values())

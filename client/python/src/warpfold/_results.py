@@ -28,7 +28,7 @@ _LISTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Execution:
     """How a call was served. For a striped reduction, this describes the final merge."""
 
@@ -130,11 +130,11 @@ class Results(Mapping[str, Value]):
         self._consulted: set[str] = set()
         served = reply.execution
         self.execution = Execution(
-            served.backend,
-            served.instance,
-            served.batch_size,
-            served.queue_seconds,
-            served.compute_seconds,
+            backend=served.backend,
+            instance=served.instance,
+            batch_size=served.batch_size,
+            queue_seconds=served.queue_seconds,
+            compute_seconds=served.compute_seconds,
         )
 
     def valid(self, op: str) -> Value:

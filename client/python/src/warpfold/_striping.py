@@ -45,7 +45,7 @@ def put(
         # The server would drop it in time, but until then it takes up the quota.
         last.header.stripe.abort.SetInParent()
         with contextlib.suppress(Error):
-            _calls.put(connections[0], last, Call(_ABORT_SECONDS, Retry(attempts=1)))
+            _calls.put(connections[0], last, Call(_ABORT_SECONDS, Retry(max_attempts=1)))
         raise
 
 
