@@ -2,13 +2,16 @@
 // block while it is in the L1 cache. Highway compiles this file once for each instruction set. The
 // passes are plain loops over the shared reducers, which the compiler vectorizes; the exact sum of
 // a column of doubles is explicit SIMD. The loops are kept short and free of branches, since GCC
-// gives up on one that both selects and reduces.
+// gives up on one that both selects and reduces. A sum or a mean alone first tries a shorter way.
 
 #include "kernels/cpu/scan.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <optional>
+#include <type_traits>
+#include <utility>
 
 #include "kernels/core/accumulator.h"
 #include "kernels/core/element.h"
@@ -19,6 +22,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/scan.cc"
 #include <hwy/foreach_target.h>
 // Must follow foreach_target.h.
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -44,57 +48,146 @@ struct Column {
   alignas(64) double x[kBlock];
 };
 
+// One array's part of a block, padded. An element is x + rest, as in core::Value.
+struct Widened {
+  Column x;
+  Column rest;  // Only if `rounded`.
+  bool rounded;
+};
+
 // A block's elements, as stored and as doubles.
 struct Block {
   const Layout& layout;
   Run run;
-  const double* a;
-  const double* b;
+  const Widened& wide_a;
+  const Widened& wide_b;
+  const double* a = wide_a.x.x;
+  const double* b = wide_b.x.x;
 
   int size() const { return static_cast<int>(run.count); }
 };
 
-// Returns whether every element is exactly its double.
-template <class E>
-HWY_NOINLINE bool Widen(const std::byte* data, int size, double* HWY_RESTRICT out) {
-  for (int i = 0; i < size; ++i) out[i] = E::Widen(core::LoadStored<typename E::Stored>(data, i));
-  if constexpr (!core::kIsWideInteger<E>) return true;
-  int64_t large = 0;
-  for (int i = 0; i < size; ++i) large += std::fabs(out[i]) >= 0x1p53 ? 1 : 0;
-  return large == 0;
+int Padded(int size) { return core::CeilDiv(size, kPadding) * kPadding; }
+
+void Pad(Column& column, int size) {
+  std::memset(column.x + size, 0, (Padded(size) - size) * sizeof(double));
 }
 
-bool Widen(core::DType dtype, const std::byte* data, int size, Column& out) {
-  return core::VisitElement(dtype, [&]<class E>(E) { return Widen<E>(data, size, out.x); });
+template <class E>
+HWY_NOINLINE void Widen(const std::byte* HWY_RESTRICT data, int size, Widened& out) {
+  const auto stored = [data](int i) { return core::LoadStored<typename E::Stored>(data, i); };
+  for (int i = 0; i < size; ++i) out.x.x[i] = E::Widen(stored(i));
+  Pad(out.x, size);
+  out.rounded = false;
+  if constexpr (core::kIsWideInteger<E>) {
+    int64_t large = 0;
+    for (int i = 0; i < size; ++i) large += std::fabs(out.x.x[i]) >= 0x1p53 ? 1 : 0;
+    if (large == 0) return;
+    for (int i = 0; i < size; ++i) out.rest.x[i] = core::Decode<E>(stored(i)).rest;
+    out.rounded = true;
+  }
+}
+
+void Widen(core::DType dtype, const std::byte* data, int size, Widened& out) {
+  core::VisitElement(dtype, [&]<class E>(E) { Widen<E>(data, size, out); });
+}
+
+// The passes over a block read no memory, so the processor's own prefetching stops during them.
+void Prefetch(core::DType dtype, const std::byte* data, int64_t count) {
+  constexpr int kCacheLine = 64;
+  for (int64_t i = 0; i < count * Info(dtype).bytes; i += kCacheLine) hwy::Prefetch(data + i);
+}
+
+// The sum of a full block of elements that floats hold, if plain additions give it.
+// They do if the exponents are so close that every partial sum fits a double's 53 bits, as in
+// nearly every block of ordinary data.
+template <class E>
+HWY_NOINLINE std::optional<double> PlainSum(const std::byte* data) {
+  constexpr int kFractionBits = 23;
+  constexpr int kMaxSpread = 52 - kFractionBits - kBlockBits;
+  constexpr int kNotFinite = 255;
+  Column values;
+  uint32_t greatest = 0;
+  uint32_t below_least = UINT32_MAX;  // A zero wraps around, and so does not count.
+  for (int i = 0; i < kBlock; ++i) {
+    const float x = E::Widen(core::LoadStored<typename E::Stored>(data, i));
+    const auto size = core::BitCast<uint32_t>(std::fabs(x));
+    greatest = std::max(greatest, size);
+    below_least = std::min(below_least, size - 1);
+    values.x[i] = x;
+  }
+  const auto high = static_cast<int>(greatest >> kFractionBits);
+  const auto low = static_cast<int>(below_least >> kFractionBits);
+  if (high == kNotFinite || high - low > kMaxSpread) return std::nullopt;
+
+  const int lanes = static_cast<int>(hn::Lanes(kTag));
+  Vector totals[4] = {hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag)};
+  for (int i = 0; i < kBlock; i += 4 * lanes) {
+    for (int j = 0; j < 4; ++j) {
+      totals[j] = hn::Add(totals[j], hn::Load(kTag, &values.x[i + j * lanes]));
+    }
+  }
+  const Vector total = hn::Add(hn::Add(totals[0], totals[1]), hn::Add(totals[2], totals[3]));
+  return hn::GetLane(hn::SumOfLanes(kTag, total));
+}
+
+// Takes a block into the state of a sum or a mean, if PlainSum() serves. Returns whether it did.
+bool TryPlainSum(const Layout& layout, const Run& block, Word* state) {
+  using core::Reducer;
+  const bool counts = layout.reducers == core::ReducerSet{Reducer::kCount, Reducer::kSum};
+  if (!counts && layout.reducers != core::ReducerSet{Reducer::kSum}) return false;
+  if (layout.paired || block.count != kBlock) return false;
+  const auto total = core::VisitElement(layout.a, [&]<class E>(E) -> std::optional<double> {
+    if constexpr (std::is_same_v<typename E::Float, float>) return PlainSum<E>(block.a);
+    return std::nullopt;
+  });
+  if (!total) return false;
+  LongSum<>({state}, layout.slot(Reducer::kSum)).Add(*total);
+  if (counts) state[layout.slot(Reducer::kCount).offset] += kBlock;
+  return true;
 }
 
 double GreatestLane(Vector first, Vector second) {
   return hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(first, second)));
 }
 
-// Adds a padded column to `sum`, and destroys it. Its values are below core::kSummableBound.
+// A bound on the magnitudes in a padded column, with the exponent of the greatest: so it is not
+// finite if one of them is not. It is zero if all are. The halves of the doubles are compared
+// apart, as integers, since a maximum of doubles may drop a NaN.
+HWY_NOINLINE double Top(const double* column, int padded) {
+  // The scalar target cannot split its one lane.
+  using Half = std::conditional_t<HWY_TARGET == HWY_SCALAR, uint64_t, uint32_t>;
+  constexpr hn::Repartition<Half, decltype(kTag)> kHalves;
+  constexpr hn::RebindToSigned<decltype(kTag)> kWholes;
+  const int lanes = static_cast<int>(hn::Lanes(kTag));
+  hn::Vec<decltype(kHalves)> tops[2] = {hn::Zero(kHalves), hn::Zero(kHalves)};
+  for (int i = 0; i < padded; i += 2 * lanes) {
+    for (int j = 0; j < 2; ++j) {
+      const Vector size = hn::Abs(hn::Load(kTag, &column[i + j * lanes]));
+      tops[j] = hn::Max(tops[j], hn::BitCast(kHalves, size));
+    }
+  }
+  const auto top = hn::BitCast(kWholes, hn::Max(tops[0], tops[1]));
+  return core::FromBits(hn::GetLane(hn::MaxOfLanes(kWholes, top)));
+}
+
+// Adds a padded column to `sum`. `top` is its Top(), and below core::kSummableBound.
 //
 // A round rounds every value to a grid so coarse that the block's sum on that grid is exact in a
 // double, and leaves the remainders, which are exact too, for the next round. That takes 43 bits
 // from the top, so ordinary data needs one to three rounds.
-HWY_NOINLINE void AddColumn(double* HWY_RESTRICT column, int padded, LongSum<> sum) {
+HWY_NOINLINE void AddColumn(const double* column, int padded, double top, LongSum<> sum) {
   constexpr int kMaxRounds = 8;  // Beyond that, adding the values one by one costs less.
   const int lanes = static_cast<int>(hn::Lanes(kTag));
-  Vector tops[2] = {hn::Zero(kTag), hn::Zero(kTag)};
-  for (int i = 0; i < padded; i += 2 * lanes) {
-    for (int j = 0; j < 2; ++j) {
-      tops[j] = hn::Max(tops[j], hn::Abs(hn::Load(kTag, &column[i + j * lanes])));
-    }
-  }
+  Column remainders;
   for (int round = 0; round < kMaxRounds; ++round) {
-    const double top = GreatestLane(tops[0], tops[1]);
     if (top == 0) return;
     // top < 2^high, so adding a value to the anchor keeps it in the anchor's binade.
     const core::Parts parts = core::Decompose(top);
     const int high = parts.exponent + core::BitWidth(parts.mantissa);
     const Vector anchor = hn::Set(kTag, 1.5 * core::PowerOfTwo(std::max(high + kBlockBits, -1022)));
     Vector totals[2] = {hn::Zero(kTag), hn::Zero(kTag)};
-    tops[0] = tops[1] = hn::Zero(kTag);
+    Vector tops[2] = {hn::Zero(kTag), hn::Zero(kTag)};
     for (int i = 0; i < padded; i += 2 * lanes) {
       for (int j = 0; j < 2; ++j) {
         const Vector x = hn::Load(kTag, &column[i + j * lanes]);
@@ -102,17 +195,19 @@ HWY_NOINLINE void AddColumn(double* HWY_RESTRICT column, int padded, LongSum<> s
         const Vector remainder = hn::Sub(x, on_grid);
         totals[j] = hn::Add(totals[j], on_grid);
         tops[j] = hn::Max(tops[j], hn::Abs(remainder));
-        hn::Store(remainder, kTag, &column[i + j * lanes]);
+        hn::Store(remainder, kTag, &remainders.x[i + j * lanes]);
       }
     }
     sum.Add(hn::GetLane(hn::SumOfLanes(kTag, hn::Add(totals[0], totals[1]))));
+    top = GreatestLane(tops[0], tops[1]);
+    column = remainders.x;
   }
   for (int i = 0; i < padded; ++i) sum.Add(column[i]);
 }
 
 // A sink that writes each piece of one element's term to a column of its own.
 struct TermWriter {
-  static constexpr int kMaxPieces = 6;
+  static constexpr int kMaxPieces = 8;
 
   Column* columns;
   int row;
@@ -128,8 +223,31 @@ struct TermWriter {
   }
 };
 
+// As core::Value, for the terms of one array. It always has two parts, so loops need no branch.
+struct TwoPart {
+  double x;
+  double rest;
+
+  TwoPart NegatedIf(bool negate) const { return {negate ? -x : x, negate ? -rest : rest}; }
+
+  void AddTo(TermWriter& writer) const {
+    writer.Add(x);
+    writer.Add(rest);
+  }
+
+  template <int kScale>
+  void AddProductTo(TwoPart other, TermWriter& writer) const {
+    writer.AddProduct<kScale>(x, other.x);
+    writer.AddProduct<kScale>(x, other.rest);
+    writer.AddProduct<kScale>(rest, other.x);
+    writer.AddProduct<kScale>(rest, other.rest);
+  }
+};
+
 // All ones if `keep`, and otherwise zero.
 HWY_INLINE Word MaskOf(bool keep) { return keep ? ~Word{0} : 0; }
+
+HWY_INLINE double Masked(double x, Word mask) { return core::FromBits(core::ToBits(x) & mask); }
 
 // Whether x is finite, and its terms neither overflow nor lose bits in doubles.
 template <class Term>
@@ -177,13 +295,17 @@ HWY_NOINLINE void CountBlock(const Block& block, Word* state) {
   state[block.layout.slot(R::kId).offset] += count;
 }
 
-// The first index of the greatest key.
-HWY_NOINLINE int FindGreatest(const int64_t* keys, int size) {
+// The indices from the first of the greatest key, to just after it or, with `ties`, after its last.
+HWY_NOINLINE std::pair<int, int> FindGreatest(const int64_t* keys, int size, bool ties) {
   int64_t best = INT64_MIN;
   for (int i = 0; i < size; ++i) best = std::max(best, keys[i]);
   int64_t first = kBlock;
   for (int64_t i = 0; i < size; ++i) first = std::min(first, i + (keys[i] == best ? 0 : kBlock));
-  return static_cast<int>(first);
+  int64_t last = first;
+  if (ties) {
+    for (int64_t i = 0; i < size; ++i) last = std::max(last, i - (keys[i] == best ? 0 : kBlock));
+  }
+  return {static_cast<int>(first), static_cast<int>(last) + 1};
 }
 
 template <class R, bool kSkip>
@@ -198,21 +320,47 @@ HWY_NOINLINE void SearchBlock(const Block& block, Word* state) {
         static_cast<int64_t>((key & PartMask<R, kSkip>(block.a[i], block.b[i])) ^ core::kSignBit);
   }
   // The keys of 64-bit integers are not those of their doubles, so the winner is loaded again.
-  const int winner = FindGreatest(keys, size);
-  AddValues<R>(block, winner, winner + 1, state);
+  // Rounding keeps their order, but can give unequal ones the same key.
+  const auto [begin, end] = FindGreatest(keys, size, block.wide_a.rounded);
+  AddValues<R>(block, begin, end, state);
 }
 
-// Writes the pieces of each row's term, and returns how many columns they take.
-template <class Term>
-HWY_NOINLINE int WriteTerms(const double* HWY_RESTRICT xs, const double* HWY_RESTRICT ys, int rows,
-                            Column* HWY_RESTRICT columns) {
+// Adds the terms that write(row, writer) gives for the rows of padded columns.
+template <class Write>
+HWY_NOINLINE void AddTerms(int padded, Write write, LongSum<> sum) {
+  Column columns[TermWriter::kMaxPieces];
   int pieces = 0;
-  for (int row = 0; row < rows; ++row) {
+  for (int row = 0; row < padded; ++row) {
     TermWriter writer{columns, row};
-    Term::AddTo(Double{xs[row]}, Double{ys[row]}, writer);
+    write(row, writer);
     pieces = writer.pieces;
   }
-  return pieces;
+  for (int i = 0; i < pieces; ++i) AddColumn(columns[i].x, padded, Top(columns[i].x, padded), sum);
+}
+
+// Adds the terms of a block that take part but are not tame.
+template <class R, bool kSkip>
+HWY_NOINLINE void AddWildTerms(const Block& block, LongSum<> sum) {
+  using Term = typename R::Term;
+  const double* const xs = R::X(block.a, block.b);
+  const double* const ys = R::Y(block.a, block.b);
+  const auto wanted = [&](int i) { return PartMask<R, kSkip>(block.a[i], block.b[i]); };
+  const auto finite = [&](int i) {
+    return MaskOf(Double{xs[i]}.IsFinite()) & MaskOf(Double{ys[i]}.IsFinite());
+  };
+  const auto outlying = [&](int i) {
+    return wanted(i) & finite(i) & ~(TameMask<Term>(xs[i]) & TameMask<Term>(ys[i]));
+  };
+  Word specials = 0;
+  Word outliers = 0;
+  for (int i = 0; i < block.size(); ++i) {
+    specials |= wanted(i) & ~finite(i) & core::SpecialsOf(Term::Ieee(xs[i], ys[i]));
+    outliers |= outlying(i);
+  }
+  sum.AddSpecials(static_cast<uint32_t>(specials));
+  for (int i = 0; outliers != 0 && i < block.size(); ++i) {
+    if (outlying(i) != 0) Term::AddTo(Double{xs[i]}, Double{ys[i]}, sum);
+  }
 }
 
 template <class R, bool kSkip>
@@ -221,47 +369,71 @@ HWY_NOINLINE void SumBlock(const Block& block, Word* state) {
   constexpr bool kTwoOperands = R::kReads == core::Reads::kBoth;
   const LongSum<> sum({state}, block.layout.slot(R::kId));
   const int size = block.size();
+  const int padded = Padded(size);
   const double* const xs = R::X(block.a, block.b);
   const double* const ys = R::Y(block.a, block.b);
-  const auto tame = [&](int i) { return TameMask<Term>(xs[i]) & TameMask<Term>(ys[i]); };
-  const auto wanted = [&](int i) { return PartMask<R, kSkip>(block.a[i], block.b[i]); };
+
+  // Where the elements are the terms, and all are tame and take part, they need no copy.
+  if (std::is_same_v<Term, core::term::Plain> && !(kSkip && block.layout.paired)) {
+    const double top = Top(xs, padded);
+    if (top < core::kSummableBound) return AddColumn(xs, padded, top, sum);
+  }
 
   // The operands, with zeros for those that are skipped or wild.
   Column x;
   Column y;
   Word wild = 0;
   for (int i = 0; i < size; ++i) {
-    const Word keep = wanted(i) & tame(i);
-    wild |= wanted(i) ^ keep;
-    x.x[i] = core::FromBits(core::ToBits(xs[i]) & keep);
-    if (kTwoOperands) y.x[i] = core::FromBits(core::ToBits(ys[i]) & keep);
+    const Word wanted = PartMask<R, kSkip>(block.a[i], block.b[i]);
+    const Word keep = wanted & TameMask<Term>(xs[i]) & TameMask<Term>(ys[i]);
+    wild |= wanted ^ keep;
+    x.x[i] = Masked(xs[i], keep);
+    if (kTwoOperands) y.x[i] = Masked(ys[i], keep);
   }
-  const int padded = core::CeilDiv(size, kPadding) * kPadding;
-  std::memset(x.x + size, 0, (padded - size) * sizeof(double));
-  std::memset(y.x + size, 0, (padded - size) * sizeof(double));
+  Pad(x, size);
+  Pad(y, size);
+  const auto write = [&](int row, TermWriter& writer) {
+    Term::AddTo(Double{x.x[row]}, Double{(kTwoOperands ? y : x).x[row]}, writer);
+  };
+  AddTerms(padded, write, sum);
+  if (wild != 0) AddWildTerms<R, kSkip>(block, sum);
+}
 
-  Column columns[TermWriter::kMaxPieces];
-  const int pieces = WriteTerms<Term>(x.x, kTwoOperands ? y.x : x.x, padded, columns);
-  for (int piece = 0; piece < pieces; ++piece) AddColumn(columns[piece].x, padded, sum);
-
-  uint32_t specials = 0;
-  for (int i = 0; wild != 0 && i < size; ++i) {
-    if ((wanted(i) & ~tame(i)) != 0) R::Add(Double{block.a[i]}, Double{block.b[i]}, sum, specials);
+// The same for a term of one array of 64-bit integers, which are all tame.
+template <class R, bool kSkip>
+HWY_NOINLINE void SumRoundedBlock(const Block& block, const Widened& array, Word* state) {
+  const int size = block.size();
+  Column x;
+  Column rest;
+  for (int i = 0; i < size; ++i) {
+    const Word wanted = PartMask<R, kSkip>(block.a[i], block.b[i]);
+    x.x[i] = Masked(array.x.x[i], wanted);
+    rest.x[i] = Masked(array.rest.x[i], wanted);
   }
-  sum.AddSpecials(specials);
+  Pad(x, size);
+  Pad(rest, size);
+  const auto write = [&](int row, TermWriter& writer) {
+    const TwoPart element{x.x[row], rest.x[row]};
+    R::Term::AddTo(element, element, writer);
+  };
+  AddTerms(Padded(size), write, LongSum<>({state}, block.layout.slot(R::kId)));
 }
 
 template <class R, bool kSkip>
 void ReduceBlock(const Block& block, Word* state) {
-  if constexpr (R::kKind == Kind::kCounter) CountBlock<R, kSkip>(block, state);
-  if constexpr (R::kKind == Kind::kExtreme) SearchBlock<R, kSkip>(block, state);
-  if constexpr (R::kKind == Kind::kSum) {
-    if constexpr (R::kIgnoresZero) {
-      SumBlock<R, kSkip>(block, state);
-    } else {
-      AddValues<R>(block, 0, block.size(), state);
-    }
+  constexpr bool kOneArray = R::kReads != core::Reads::kBoth;
+  const Widened& first = R::kReads == core::Reads::kB ? block.wide_b : block.wide_a;
+  const bool rounded = first.rounded || (!kOneArray && block.wide_b.rounded);
+  if constexpr (R::kKind == Kind::kCounter) {
+    // Rounding keeps an integer's sign, which is all that a test of one array asks about.
+    if (kOneArray || !rounded) return CountBlock<R, kSkip>(block, state);
+  } else if constexpr (R::kKind == Kind::kExtreme) {
+    if (kOneArray || !rounded) return SearchBlock<R, kSkip>(block, state);
+  } else if constexpr (R::kIgnoresZero) {
+    if (!rounded) return SumBlock<R, kSkip>(block, state);
+    if constexpr (kOneArray) return SumRoundedBlock<R, kSkip>(block, first, state);
   }
+  AddValues<R>(block, 0, block.size(), state);
 }
 
 }  // namespace
@@ -269,13 +441,19 @@ void ReduceBlock(const Block& block, Word* state) {
 void ScanRun(const Layout& layout, const Run& run, Word* state) {
   // For a few elements, the set-up of a block costs more than it saves.
   constexpr int kMinSimdSize = 8;
-  Column a;
-  Column b;
+  Widened a;
+  Widened b;
   for (int64_t start = 0; start < run.count; start += kBlock) {
-    const Block block{layout, Slice(layout, run, start, kBlock), a.x, layout.paired ? b.x : a.x};
-    const bool simd = block.size() >= kMinSimdSize &&
-                      Widen(layout.a, block.run.a, block.size(), a) &&
-                      (!layout.paired || Widen(layout.b, block.run.b, block.size(), b));
+    const Block block{layout, Slice(layout, run, start, kBlock), a, layout.paired ? b : a};
+    if (start + kBlock < run.count) {
+      const Run next = Slice(layout, run, start + kBlock, kBlock);
+      Prefetch(layout.a, next.a, next.count);
+      if (layout.paired) Prefetch(layout.b, next.b, next.count);
+    }
+    if (TryPlainSum(layout, block.run, state)) continue;
+    const bool simd = block.size() >= kMinSimdSize;
+    if (simd) Widen(layout.a, block.run.a, block.size(), a);
+    if (simd && layout.paired) Widen(layout.b, block.run.b, block.size(), b);
     core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
       if (!simd) {
         AddValues<R>(block, 0, block.size(), state);

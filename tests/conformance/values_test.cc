@@ -129,6 +129,20 @@ TEST_P(Values, IntegerSumsAtTheirLimits) {
   }
 }
 
+// Large values, one small one with its last bit set, and the large ones again, negated. From some
+// gap on, a double that adds them up in that order drops the bit.
+TEST_P(Values, SmallValueAmongLargeOnes) {
+  constexpr uint64_t kLarge = 0x4b7fffff;  // 2^24 - 1, in f32.
+  constexpr size_t kHalf = 512;
+  for (uint64_t gap = 15; gap < 35; ++gap) {
+    std::vector<uint64_t> patterns(kHalf - 1, kLarge);
+    patterns.push_back(kLarge - (gap << 23));
+    patterns.insert(patterns.end(), kHalf - 1, kLarge | 0x80000000);
+    Check({absl::StrFormat("%d binades apart", gap), {DType::kF32, patterns}},
+          {{Op::kSum}, {Op::kMean}});
+  }
+}
+
 TEST_P(Values, Ties) { CheckTies(200, 1); }
 
 TEST_P(LargeValues, TiesInShortArrays) { CheckTies(200, 20); }
