@@ -2,6 +2,19 @@ add_library(warpfold_measure STATIC measure.cc)
 warpfold_target(warpfold_measure)
 target_link_libraries(warpfold_measure PUBLIC absl::status absl::statusor PRIVATE fmt::fmt)
 
+# For the record that run-benchmarks keeps of a run.
+file(CONFIGURE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/versions.json CONTENT [[{
+  "Warpfold": "${PROJECT_VERSION}",
+  "compiler": "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}",
+  "CUDA": "${CUDAToolkit_VERSION}",
+  "gRPC": "${gRPC_VERSION}"
+}
+]])
+
+add_executable(cpu_bench cpu_bench.cc host_data.cc)
+warpfold_target(cpu_bench)
+target_link_libraries(cpu_bench PRIVATE warpfold_cpu warpfold_exact_math warpfold_measure)
+
 if(WARPFOLD_HAS_CUDA)
   add_library(warpfold_workbench STATIC device_data.cu workbench.cc)
   warpfold_target(warpfold_workbench)

@@ -37,6 +37,15 @@ Timing Measure(const std::function<void()>& ours, const std::function<void()>& b
   return {Median(our_times), Median(baseline_times)};
 }
 
+double MeasureAlone(const std::function<void()>& ours, int repeats) {
+  return Measure(ours, [] {}, repeats).ms;
+}
+
+void Report(std::string_view id, double ms) {
+  fmt::print("{{\"id\": \"{}\", \"ms\": {:.4g}}}\n", id, ms);
+  std::fflush(stdout);
+}
+
 void Report(std::string_view id, Timing timing) {
   fmt::print("{{\"id\": \"{}\", \"ms\": {:.4g}, \"baseline_ms\": {:.4g}, \"ratio\": {:.4g}}}\n", id,
              timing.ms, timing.baseline_ms, timing.ms / timing.baseline_ms);

@@ -24,8 +24,12 @@ struct Timing {
 Timing Measure(const std::function<void()>& ours, const std::function<void()>& baseline,
                int repeats);
 
-// Prints a row as a line of JSON.
+// The same for one function, whose baseline is not in this program.
+double MeasureAlone(const std::function<void()>& ours, int repeats);
+
+// Prints a row as a line of JSON. run-benchmarks gives a row without a baseline that of a peer.
 void Report(std::string_view id, Timing timing);
+void Report(std::string_view id, double ms);
 
 // The rows named on a command line, by the beginnings of their ids. No name selects every row.
 class Selection {
