@@ -252,7 +252,7 @@ Task<absl::Status> DeleteArray(Call& call, std::string_view name) {
   request.set_name(std::string(name));
   grpc::ByteBuffer message = ToMessage(request.SerializeAsString());
   grpc::ByteBuffer response;
-  status = co_await call.Unary(kDeleteArray, message, response);
+  status = co_await call.Unary(kDeleteArray, message, response, call.lender());
   co_return call.connection().ExplainUnknownName(status);
 }
 

@@ -1,7 +1,11 @@
 // Packs the small requests of a batch into ReduceBatch calls.
 
+#include <algorithm>
+#include <deque>
+#include <memory>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "client/src/chunker.h"
@@ -21,6 +25,10 @@ constexpr const char* kReduceBatch = "/warpfold.v1.ReductionService/ReduceBatch"
 // errors.
 constexpr int64_t kMaxOutputBytes = kMessageLimit / 2;
 
+// A long batch goes in several calls at once, so that encoding, sending and computing overlap.
+constexpr size_t kMaxPackBytes = kChunkBytes;
+constexpr size_t kMaxPacksInFlight = 4;
+
 // The small requests that share one ReduceBatch message.
 class Pack {
  public:
@@ -36,9 +44,20 @@ class Pack {
 
   explicit Pack(Call& call) : call_(&call) {}
 
+  bool empty() const { return items_.empty(); }
+
+  // Whether the server needs little memory for it, beyond its message.
+  bool IsLight() const {
+    const auto is_local = [](const Input* input) { return input->view() || input->source(); };
+    return std::ranges::all_of(items_, [&](const Item& item) {
+      return std::holds_alternative<std::monostate>(item.request->grouping) &&
+             std::ranges::all_of(InputsOf(*item.request), is_local);
+    });
+  }
+
   bool HasRoomFor(const Item& item) const {
     return items_.empty() || (items_.size() < call_->connection().max_batch_requests() &&
-                              bytes_ + item.loaded.encoded().field_size() < kMessageLimit &&
+                              bytes_ + item.loaded.encoded().field_size() <= kMaxPackBytes &&
                               output_bytes_ + item.output_bytes <= kMaxOutputBytes);
   }
 
@@ -82,11 +101,11 @@ class Pack {
 
   // Keeps only the requests that are still without an outcome. Fails if there are any.
   Task<absl::Status> Attempt() {
-    MessageBuilder message(call_->lender());
+    MessageBuilder message(lender_);
     for (const Item& item : items_) item.loaded.encoded().AppendToBatch(message);
     grpc::ByteBuffer request = std::move(message).Finish();
     grpc::ByteBuffer response;
-    const absl::Status status = co_await call_->Unary(kReduceBatch, request, response);
+    const absl::Status status = co_await call_->Unary(kReduceBatch, request, response, lender_);
     co_return status.ok() ? Settle(response) : status;
   }
 
@@ -112,9 +131,52 @@ class Pack {
   }
 
   Call* call_;
+  Lender lender_;
   std::vector<Item> items_;
   size_t bytes_ = 0;
   int64_t output_bytes_ = 0;
+};
+
+// Fills one pack while others are on their way. It must be drained before it is destroyed. The
+// results of its tasks mean nothing.
+class Pipeline {
+ public:
+  explicit Pipeline(Call& call) : call_(&call), filling_(std::make_unique<Pack>(call)) {}
+
+  Pack& filling() { return *filling_; }
+
+  // Sends the pack that was being filled, and begins another.
+  Task<bool> Dispatch() {
+    if (filling_->empty()) co_return true;
+    // Requests of one batch should not have to compete for the server's memory.
+    const bool light = filling_->IsLight();
+    co_await Drain(light ? kMaxPacksInFlight - 1 : 0);
+    Task<bool> sending = filling_->Send();
+    sending.Start();
+    flights_.push_back(
+        {std::exchange(filling_, std::make_unique<Pack>(*call_)), std::move(sending)});
+    if (!light) co_await Drain();
+    co_return true;
+  }
+
+  // Waits until at most `left` packs are on their way.
+  Task<bool> Drain(size_t left = 0) {
+    for (; flights_.size() > left; flights_.pop_front()) {
+      Task<bool> sending = std::move(flights_.front().sending);
+      co_await std::move(sending);
+    }
+    co_return true;
+  }
+
+ private:
+  struct Flight {
+    std::unique_ptr<Pack> pack;
+    Task<bool> sending;
+  };
+
+  Call* call_;
+  std::unique_ptr<Pack> filling_;
+  std::deque<Flight> flights_;
 };
 
 std::optional<int64_t> TotalBytes(std::span<const Request> requests) {
@@ -134,7 +196,7 @@ std::optional<int64_t> TotalBytes(std::span<const Request> requests) {
 Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests) {
   call.SetTotalBytes(TotalBytes(requests));
   BatchReply replies(requests.size());
-  Pack pack(call);
+  Pipeline pipeline(call);
   for (size_t i = 0; i < requests.size(); ++i) {
     const Request& request = requests[i];
     absl::StatusOr<Admitted> admitted = Admit(call, request);
@@ -143,6 +205,7 @@ Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests) {
       continue;
     }
     if (!FitsOneMessage(*admitted) || !MayRepeat(request)) {
+      co_await pipeline.Drain();
       absl::StatusOr<Reply> reply = co_await ReduceAlone(call, *admitted);
       replies[i] = Conclude(call, request, std::move(reply));
       continue;
@@ -155,10 +218,11 @@ Task<BatchReply> ReduceBatch(Call& call, std::span<const Request> requests) {
     }
     const int64_t output_bytes = OutputBytes(request, outline).value_or(0);
     Pack::Item item = {*std::move(loaded), &request, std::move(outline), output_bytes, &replies[i]};
-    if (!pack.HasRoomFor(item)) co_await pack.Send();
-    pack.Add(std::move(item));
+    if (!pipeline.filling().HasRoomFor(item)) co_await pipeline.Dispatch();
+    pipeline.filling().Add(std::move(item));
   }
-  co_await pack.Send();
+  co_await pipeline.Dispatch();
+  co_await pipeline.Drain();
   co_return replies;
 }
 

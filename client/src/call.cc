@@ -69,7 +69,7 @@ void Call::ReportSent(int64_t bytes) {
 }
 
 Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
-                               grpc::ByteBuffer& response) {
+                               grpc::ByteBuffer& response, const Lender& lender) {
   grpc::Status status;
   {
     const std::string name = method;
@@ -81,7 +81,7 @@ Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
     co_await finished;
   }
   request.Clear();
-  co_return co_await Reclaim(FromGrpc(status, connection_->options()));
+  co_return co_await Reclaim(lender, FromGrpc(status, connection_->options()));
 }
 
 Task<absl::Status> Call::UnaryWithRetries(const char* method, const std::string& request,
@@ -89,7 +89,7 @@ Task<absl::Status> Call::UnaryWithRetries(const char* method, const std::string&
   grpc::ByteBuffer message;
   Task<absl::Status> attempts = WithRetries([&] {
     message = ToMessage(request);
-    return Unary(method, message, response);
+    return Unary(method, message, response, lender_);
   });
   co_return co_await std::move(attempts);
 }
@@ -131,7 +131,7 @@ Task<absl::Status> Call::StreamOnce(const char* method, Conversation& conversati
     status.Update(FromGrpc(final_status, connection_->options()));
   }
   if (!status.ok()) RevertSent(sent_before);
-  co_return co_await Reclaim(status);
+  co_return co_await Reclaim(lender_, status);
 }
 
 // Fails only if an input does. If the stream breaks, its own status says why.
@@ -171,9 +171,9 @@ Task<absl::Status> Call::Sleep(std::chrono::nanoseconds duration) {
   co_return Interruption();
 }
 
-Task<absl::Status> Call::Reclaim(absl::Status status) {
+Task<absl::Status> Call::Reclaim(const Lender& lender, absl::Status status) {
   // gRPC has nearly always dropped a message by the time its call ends, but does not promise to.
-  while (!lender_.all_returned()) {
+  while (!lender.all_returned()) {
     Event rang;
     grpc::Alarm alarm;
     alarm.Set(queue_, Clock::now() + std::chrono::milliseconds(1), &rang);

@@ -60,9 +60,10 @@ class Call {
   // Lends the caller's memory to this call's messages. Each attempt waits until it is all back.
   Lender& lender() { return lender_; }
 
-  // One attempt at a unary method. It consumes `request`.
+  // One attempt at a unary method. It consumes `request`, which borrows from `lender`. Several may
+  // run at once, if each has its own lender.
   Task<absl::Status> Unary(const char* method, grpc::ByteBuffer& request,
-                           grpc::ByteBuffer& response);
+                           grpc::ByteBuffer& response, const Lender& lender);
   // The same with retries, for a request that is encoded whole.
   Task<absl::Status> UnaryWithRetries(const char* method, const std::string& request,
                                       grpc::ByteBuffer& response);
@@ -91,7 +92,7 @@ class Call {
   // Waits, but not past an interruption, which it returns.
   Task<absl::Status> Sleep(std::chrono::nanoseconds duration);
   // Returns `status` once gRPC has let go of the caller's memory.
-  Task<absl::Status> Reclaim(absl::Status status);
+  Task<absl::Status> Reclaim(const Lender& lender, absl::Status status);
 
   Connection* connection_;
   grpc::GenericStub* stub_;

@@ -38,7 +38,7 @@ Task<absl::StatusOr<Reply>> ReduceUnary(Call& call, const Request& request,
     MessageBuilder builder(call.lender());
     loaded->encoded().AppendTo(builder);
     message = std::move(builder).Finish();
-    return call.Unary(kReduce, message, response);
+    return call.Unary(kReduce, message, response, call.lender());
   };
   Task<absl::Status> attempts = call.WithRetries(attempt, [&] { return MayRepeat(request); });
   const absl::Status status = co_await std::move(attempts);

@@ -7,6 +7,7 @@
 #include "client/src/inputs.h"
 #include "client/src/status.h"
 #include "client/src/wire.h"
+#include "google/protobuf/arena.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "grpcpp/support/proto_buffer_reader.h"
@@ -112,7 +113,8 @@ absl::StatusOr<Reply> DecodeReply(grpc::ByteBuffer& message) {
 }
 
 absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t requests) {
-  v1::ReduceBatchResponse response;
+  google::protobuf::Arena arena;
+  v1::ReduceBatchResponse& response = *v1::ReduceBatchResponse::default_instance().New(&arena);
   WARPFOLD_TRY(Parse(message, response));
   if (std::cmp_not_equal(response.outcomes_size(), requests)) {
     return Malformed("it lacks an outcome for each request");

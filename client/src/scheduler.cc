@@ -85,17 +85,26 @@ void Scheduler::Post(Job job) {
     const std::lock_guard lock(mutex_);
     ++jobs_;
     if (!shared_thread_.joinable()) {
-      shared_thread_ = std::thread([this] {
-        while (shared_queue_.Step()) {
-        }
-      });
+      shared_thread_ = std::thread([this] { DrainShared(); });
+    }
+    if (std::this_thread::get_id() == shared_thread_.get_id() && stepping_) {
+      return follow_ups_.push_back(std::move(job));
     }
   }
-  RunShared(std::move(job));
+  RunShared(std::move(job), /*on_its_thread=*/false);
 }
 
-Scheduler::Detached Scheduler::RunShared(Job job) {
-  co_await MoveTo(shared_queue_.get());
+// What the follow-ups post as they start goes through the queue, so they cannot starve it.
+void Scheduler::DrainShared() {
+  for (stepping_ = true; shared_queue_.Step(); stepping_ = true) {
+    stepping_ = false;
+    for (Job& job : follow_ups_) RunShared(std::move(job), /*on_its_thread=*/true);
+    follow_ups_.clear();
+  }
+}
+
+Scheduler::Detached Scheduler::RunShared(Job job, bool on_its_thread) {
+  if (!on_its_thread) co_await MoveTo(shared_queue_.get());
   co_await job(shared_queue_.get());
   const std::lock_guard lock(mutex_);
   if (--jobs_ == 0) idle_.notify_all();

@@ -9,6 +9,7 @@
 #include <list>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "client/src/task.h"
 #include "grpcpp/completion_queue.h"
@@ -63,13 +64,18 @@ class Scheduler {
 
  private:
   struct Detached;
-  Detached RunShared(Job job);
+  Detached RunShared(Job job, bool on_its_thread);
+  void DrainShared();
 
   std::mutex mutex_;
   std::condition_variable idle_;
   int64_t jobs_ = 0;
   EventQueue shared_queue_;
   std::thread shared_thread_;
+  // Only that thread uses these two. A job that a callback posts starts as soon as the callback has
+  // returned, with no trip through the queue.
+  bool stepping_ = false;
+  std::vector<Job> follow_ups_;
   // Each blocking job's thread moves from `running_` to `ended_`, where the next one joins it.
   std::list<std::thread> running_;
   std::list<std::thread> ended_;

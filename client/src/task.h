@@ -33,6 +33,7 @@ class [[nodiscard]] Task {
 
     std::optional<T> value;
     std::coroutine_handle<> awaiter = std::noop_coroutine();
+    bool started = false;
   };
 
   Task(Task&& other) noexcept : handle_(std::exchange(other.handle_, {})) {}
@@ -40,14 +41,19 @@ class [[nodiscard]] Task {
     if (handle_) handle_.destroy();
   }
 
-  // For the outermost task, which nothing awaits. Take() needs done().
-  void Start() { handle_.resume(); }
+  // Runs it until it first waits. It must then end before it is destroyed: await it, or Take() its
+  // result once it is done().
+  void Start() {
+    handle_.promise().started = true;
+    handle_.resume();
+  }
   bool done() const { return handle_.done(); }
   T Take() { return *std::move(handle_.promise().value); }  // NOLINT(*-unchecked-optional-access)
 
-  bool await_ready() const { return false; }
+  bool await_ready() const { return done(); }
   std::coroutine_handle<> await_suspend(std::coroutine_handle<> awaiter) {
     handle_.promise().awaiter = awaiter;
+    if (handle_.promise().started) return std::noop_coroutine();
     return handle_;
   }
   T await_resume() { return Take(); }

@@ -65,11 +65,12 @@ TEST(TransportTest, SplitsABatchByCountAndBySize) {
       EXPECT_LT(call.largest_message, 4 * kMiB);
       counts.push_back(call.requests);
     }
+    std::ranges::sort(counts, std::greater());
     return counts;
   };
   EXPECT_EQ(requests_in_each_call(8193, 3), (std::vector<int64_t>{4096, 4096, 1}));
-  EXPECT_EQ(requests_in_each_call(1000, 4096), (std::vector<int64_t>{1000}));
-  EXPECT_EQ(requests_in_each_call(7, kMiB), (std::vector<int64_t>{3, 3, 1}));
+  EXPECT_EQ(requests_in_each_call(1000, 4096), (std::vector<int64_t>{254, 254, 254, 238}));
+  EXPECT_EQ(requests_in_each_call(3, kMiB), (std::vector<int64_t>{1, 1, 1}));
   EXPECT_EQ(requests_in_each_call(2, kMiB + 1), (std::vector<int64_t>{1, 1}));
 }
 
@@ -274,6 +275,32 @@ TEST(RetryTest, TheBackoffEndsAtADeadlineOrAStopRequest) {
                     StatusCode::kDeadlineExceeded));
   stop.request_stop();
   EXPECT_TRUE(Fails(future.get().status(), StatusCode::kCancelled));
+}
+
+TEST(TransportTest, ALongBatchDoesNotWaitForItsFirstReply) {
+  FakeServer server({.hold = true});
+  const Client client = ClientOf(server);
+  std::vector<Request> requests;
+  requests.reserve(7);
+  for (int i = 0; i < 7; ++i) requests.push_back({{Op::kSum}, Ones(kMiB - i)});
+  std::future<BatchReply> pending = client.ReduceBatchAsync(requests);
+  server.AwaitCalls(4);
+  server.Release();
+  const BatchReply replies = pending.get();
+  for (int i = 0; i < 7; ++i) EXPECT_EQ(replies[i].value().Get<double>(Op::kSum).value(), kMiB - i);
+}
+
+TEST(TransportTest, StoppingABatchEndsEachOfItsCalls) {
+  FakeServer server({.hold = true});
+  const Client client = ClientOf(server);
+  std::stop_source stop;
+  std::future<BatchReply> pending = client.ReduceBatchAsync(
+      std::vector<Request>(7, {{Op::kSum}, Ones(kMiB)}), {.stop = stop.get_token()});
+  server.AwaitCalls(4);
+  stop.request_stop();
+  for (const auto& reply : pending.get())
+    EXPECT_TRUE(Fails(reply.status(), StatusCode::kCancelled));
+  server.Release();
 }
 
 TEST(RetryTest, ResendsOnlyTheUnavailableRequestsOfABatch) {
