@@ -5,8 +5,6 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <grpcpp/version_info.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +15,7 @@
 #include "bench/measure.h"
 #include "bench/service_process.h"
 #include "client/src/wire.h"
+#include "server/rpc/tuning.h"
 #include "warpfold/v1/reduction.grpc.pb.h"
 
 namespace warpfold::bench {
@@ -61,19 +60,6 @@ class IdleService final : public v1::ReductionService::CallbackService {
   }
 };
 
-// As in server/rpc/transport.cc.
-void Configure(grpc::ServerBuilder& builder) {
-  constexpr int kLimit = internal::kMessageLimit;
-  constexpr bool kFixedWindow = GRPC_CPP_VERSION_MAJOR > 1 || GRPC_CPP_VERSION_MINOR >= 83;
-  builder.SetMaxReceiveMessageSize(kLimit);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kLimit);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kLimit);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, kFixedWindow ? 0 : 1);
-  builder.AddChannelArgument(GRPC_ARG_TCP_READ_CHUNK_SIZE, 1 << 20);
-  builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, kLimit);
-}
-
 // Like the client library's: a connection of its own, with no retries and no proxy.
 std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   grpc::ChannelArguments arguments;
@@ -102,17 +88,10 @@ struct Chain {
 
 }  // namespace
 
-void KeepFreedPages() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
-}
-
 void ServeBaseline() {
   IdleService service;
   grpc::ServerBuilder builder;
-  Configure(builder);
+  rpc::TuneTransport(builder);
   builder.RegisterService(&service);
   int port = 0;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);

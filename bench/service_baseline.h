@@ -15,9 +15,6 @@
 
 namespace warpfold::bench {
 
-// Has malloc keep freed pages, as warpfold-server does.
-void KeepFreedPages();
-
 // Serves the sink and the echo on loopback, as the child of a ServerProcess.
 void ServeBaseline();
 

@@ -30,6 +30,7 @@
 #include "bench/service_baseline.h"
 #include "bench/service_peers.h"
 #include "bench/service_process.h"
+#include "server/rpc/tuning.h"
 #include "warpfold/client.h"
 
 namespace warpfold::bench {
@@ -351,8 +352,8 @@ Settings ParseFlags(int& argc, char**& argv) {
 }
 
 void Run(int argc, char** argv) {
-  // Also in the client's process, where the baseline allocates a buffer for each chunk.
-  KeepFreedPages();
+  // The baseline's server has the allocator and the settings of ours, and so have both clients.
+  rpc::TuneProcess();
   if (argc == 2 && argv[1] == kServeBaseline) return ServeBaseline();
 
   const Settings settings = ParseFlags(argc, argv);

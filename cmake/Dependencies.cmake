@@ -34,6 +34,11 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
+# A sanitizer has an allocator of its own.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  pkg_check_modules(TCMALLOC REQUIRED IMPORTED_TARGET libtcmalloc_minimal)
+endif()
+
 # Debian and Ubuntu describe cpp-httplib only to pkg-config.
 find_package(httplib CONFIG QUIET)
 if(NOT httplib_FOUND)

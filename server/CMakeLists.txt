@@ -8,14 +8,22 @@ target_link_libraries(warpfold_engine
   PUBLIC warpfold_core warpfold_partial absl::inlined_vector absl::statusor Threads::Threads
   PRIVATE absl::strings fmt::fmt)
 
+add_library(warpfold_tuning STATIC rpc/heap.cc rpc/tuning.cc)
+warpfold_target(warpfold_tuning)
+target_link_libraries(warpfold_tuning PRIVATE gRPC::grpc gRPC::grpc++ absl::synchronization)
+if(TARGET PkgConfig::TCMALLOC)
+  target_compile_definitions(warpfold_tuning PRIVATE WARPFOLD_TCMALLOC)
+  target_link_libraries(warpfold_tuning PRIVATE PkgConfig::TCMALLOC)
+endif()
+
 add_library(warpfold_rpc STATIC
   log.cc rpc/address.cc rpc/calls.cc rpc/codec.cc rpc/metrics.cc rpc/metrics_port.cc
-  rpc/protocols.cc rpc/security.cc rpc/server.cc rpc/service.cc rpc/stream_call.cc
-  rpc/transport.cc rpc/wire.cc)
+  rpc/protocols.cc rpc/security.cc rpc/server.cc rpc/service.cc
+  rpc/stream_call.cc rpc/transport.cc rpc/wire.cc)
 warpfold_target(warpfold_rpc)
 target_compile_definitions(warpfold_rpc PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpfold_rpc
-  PUBLIC warpfold_engine
+  PUBLIC warpfold_engine warpfold_tuning
   PRIVATE warpfold_proto warpfold_health_proto gRPC::grpc gRPC::grpc++_reflection absl::strings
           fmt::fmt httplib::httplib OpenSSL::Crypto prometheus-cpp::core spdlog::spdlog)
 if(TARGET absl::log_sink_registry)

@@ -1,7 +1,6 @@
 #include "server/program.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <chrono>
@@ -15,6 +14,7 @@
 #include "server/lifetime.h"
 #include "server/log.h"
 #include "server/rpc/server.h"
+#include "server/rpc/tuning.h"
 #include "server/version.h"
 
 namespace warpfold::server {
@@ -27,15 +27,6 @@ using std::chrono::milliseconds;
 constexpr milliseconds kGraceAfterLoss(1000);
 // From the end of the drain to the exit.
 constexpr milliseconds kTimeToStop(5000);
-
-// By default glibc hands a freed chunk's pages back to the kernel, and the next chunk faults them
-// all in again.
-void KeepFreedPages() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
-}
 
 // Connections and the files of calls share the descriptors, and the usual soft limit is 1,024.
 void AllowAllDescriptors() {
@@ -121,7 +112,7 @@ absl::Status Serve(const Backends& backends, const Flags& flags, const StopWatch
 
 int Run(const Backends& backends, const Flags& flags) {
   const StopWatcher watcher(flags.parent_fd);
-  KeepFreedPages();
+  rpc::TuneProcess();
   AllowAllDescriptors();
   log::Configure(flags.log_level, flags.log_format, flags.server.security.tokens);
 

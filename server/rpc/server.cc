@@ -16,6 +16,7 @@
 #include "server/log.h"
 #include "server/rpc/address.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/heap.h"
 #include "server/rpc/metrics_port.h"
 #include "server/rpc/service.h"
 #include "server/rpc/transport.h"
@@ -131,8 +132,8 @@ absl::Status Server::Listen(const std::vector<std::string>& addresses, const Sec
   return absl::OkStatus();
 }
 
-// Finds idle calls and uploads, arrays whose time is up, and a device that is lost while no call
-// uses it.
+// Finds idle calls and uploads, arrays whose time is up, a device that is lost while no call uses
+// it, and memory to give back.
 void Server::Watch(const std::stop_token& stop) {
   const milliseconds idle = calls_->limits().idle;
   const milliseconds period =
@@ -142,6 +143,7 @@ void Server::Watch(const std::stop_token& stop) {
     if (idle.count() > 0) engine_->uploads().DropIdle(idle);
     engine_->store().Expire();
     engine_->Probe();
+    TrimHeap();
   }
 }
 

@@ -6,7 +6,6 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/server_interceptor.h>
-#include <grpcpp/version_info.h>
 
 #include <algorithm>
 #include <mutex>
@@ -17,6 +16,7 @@
 
 #include "grpc/health/v1/health.pb.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/tuning.h"
 
 namespace warpfold::rpc {
 namespace {
@@ -26,11 +26,6 @@ namespace hooks = grpc::experimental;
 // Only reflection blocks a thread for each call.
 constexpr int kMaxBlockingThreads = 32;
 constexpr int kLeastHandshakeMs = 5'000;
-
-// gRPC's bandwidth probe takes a busy server for a long network path, and widens the window until
-// tens of megabytes wait unread for each stream. But without the probe, gRPC 1.51 leaves the
-// connection's window at 64 KiB, and each chunk costs two round trips. It stops widening at 32 MiB.
-constexpr bool kFixedWindow = GRPC_CPP_VERSION_MAJOR > 1 || GRPC_CPP_VERSION_MINOR >= 83;
 
 // Reflection's handlers are gRPC's own, so its token is checked on the way in.
 class ReflectionGuard final : public hooks::Interceptor {
@@ -91,15 +86,9 @@ void EnableStandardServices() {
 }
 
 void Configure(grpc::ServerBuilder& builder, Calls& calls, const Security& security) {
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  TuneTransport(builder);
   // Otherwise a second server would quietly take a share of this one's connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // A chunk should arrive in one frame and few reads, with no wait for the window to open.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxMessageBytes);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMaxMessageBytes);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, kFixedWindow ? 0 : 1);
-  builder.AddChannelArgument(GRPC_ARG_TCP_READ_CHUNK_SIZE, 1 << 20);
-  builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, kMaxMessageBytes);
   ApplyLimits(builder, calls.limits());
   builder.SetContextAllocator(calls.NewAllocator());
   if (!security.tokens.empty()) {

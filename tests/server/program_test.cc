@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -103,6 +104,13 @@ class ProgramTest : public ::testing::Test {
 
   void Signal(int signal) const { kill(pid_, signal); }
 
+  int64_t ResidentMiB() const {
+    int64_t size = 0;
+    int64_t pages = 0;
+    std::ifstream("/proc/" + std::to_string(pid_) + "/statm") >> size >> pages;
+    return pages * getpagesize() >> 20;
+  }
+
   // -1 if a signal killed it.
   int AwaitExit() {
     int status = 0;
@@ -151,6 +159,27 @@ TEST_F(ProgramTest, FlagsOverrideVariables) {
   EXPECT_EQ(AwaitExit(), 0);
   EXPECT_EQ(log_.Drain(), "");
 }
+
+#ifdef WARPFOLD_TCMALLOC
+TEST_F(ProgramTest, GivesTheMemoryOfDeletedArraysBack) {
+  Spawn({"--ready-fd", "1", "--store-mib", "512"}, {"TCMALLOC_RELEASE_RATE=0"});
+  ASSERT_EQ(ready_.Drain(), folder_.address() + "\n");
+  const Caller caller(folder_.address());
+  const int64_t idle = ResidentMiB();
+  Puts parts(65, PutData(std::string(1 << 20, 'x')));
+  for (const std::string name : {"a", "b", "c", "d", "e", "f"}) {
+    parts[0] = PutHeader("name: '" + name +
+                         "' array { dtype: DATA_TYPE_U8 shape { dims: 67108864 } streamed {} }");
+    ASSERT_TRUE(caller.Put(parts).status.ok());
+  }
+  ASSERT_GT(ResidentMiB(), idle + 350);
+  for (const char* name : {"a", "b", "c", "d", "e", "f"}) ASSERT_TRUE(caller.Delete(name).ok());
+  for (int tries = 0; tries < 600 && ResidentMiB() >= idle + 200; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  EXPECT_LT(ResidentMiB(), idle + 200);
+}
+#endif
 
 TEST_F(ProgramTest, FollowsItsParentAndLeavesNothing) {
   Spawn({"--ready-fd", "1", "--parent-fd", "0"});
