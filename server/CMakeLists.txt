@@ -17,8 +17,8 @@ if(TARGET PkgConfig::TCMALLOC)
 endif()
 
 add_library(warpfold_rpc STATIC
-  log.cc rpc/address.cc rpc/calls.cc rpc/codec.cc rpc/metrics.cc rpc/metrics_port.cc
-  rpc/protocols.cc rpc/security.cc rpc/server.cc rpc/service.cc
+  log.cc rpc/address.cc rpc/calls.cc rpc/codec.cc rpc/fields.cc rpc/metrics.cc rpc/metrics_port.cc
+  rpc/protocols.cc rpc/raw_message.cc rpc/security.cc rpc/server.cc rpc/service.cc
   rpc/stream_call.cc rpc/transport.cc rpc/wire.cc)
 warpfold_target(warpfold_rpc)
 target_compile_definitions(warpfold_rpc PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")

@@ -146,6 +146,13 @@ void AddDevice(Table& table, Flags& flags) {
   table.Integer("--device", flags.device, 0, 1023, "Which GPU");
   table.Integer("--streams", flags.server.engine.lanes, 1, 256, "How many batches run at once");
   table.Integer("--staging-mib", flags.staging_mib, 1, 1024, "Pinned memory for each stream");
+  table.Add("--poll-us", "N",
+            "Microseconds for which one idle stream polls for work before it sleeps; by default "
+            "1000 on a GPU, and 0 on the CPU",
+            [&flags](const std::string& text) {
+              flags.server.engine.poll =
+                  std::chrono::microseconds(ParseInteger(text, 0, 1'000'000));
+            });
   table.Mebibytes("--memory-mib", flags.server.engine.memory_bytes, 0,
                   "Memory for the states, results and held input of all requests. By default it "
                   "and --store-mib share 80% of the GPU's, or half of the host's on the CPU");

@@ -18,6 +18,9 @@ class Reader {
   // Thread-safe. It cannot fail, since other requests may share the run: what it cannot read it
   // fills with zeros, and its owner learns of that afterwards.
   virtual void Read(int64_t offset, std::span<std::byte> to) = 0;
+
+  // False if it only copies memory.
+  virtual bool MayWait() const { return true; }
 };
 
 // The start of some bytes. It owns nothing.
@@ -44,6 +47,7 @@ class Data {
 
   bool on_device() const { return on_device_; }
   bool has_reader() const { return reader_ != nullptr; }
+  bool may_wait() const { return has_reader() && reader_->MayWait(); }
   // Null behind a reader.
   const std::byte* address() const { return address_; }
 

@@ -63,10 +63,10 @@ class PutRun final : public Run {
       return absl::InvalidArgumentError(
           "the stream has data, but the header does not mark the array as streamed");
     }
-    received_ += std::ssize(chunk.a);
+    received_ += chunk.a.size();
     if (array_ == nullptr) return Hold(lane, chunk.a);
     WARPFOLD_RETURN_IF_ERROR(CheckWithin(received_, array_->bytes()));
-    return Append(lane, chunk.a.data(), std::ssize(chunk.a));
+    return Append(lane, chunk.a.data(), chunk.a.size());
   }
 
   absl::Status End(core::Lane& /*lane*/) override {
@@ -103,19 +103,19 @@ class PutRun final : public Run {
   }
 
   // Blocks grow with the array, so they are few however small the messages are.
-  absl::Status Hold(core::Lane& lane, Bytes data) {
+  absl::Status Hold(core::Lane& lane, Payload data) {
     WARPFOLD_RETURN_IF_ERROR(engine_.store().CheckRoom(as_.names, received_));
     while (!data.empty()) {
       if (blocks_.empty() || blocks_.back().room == 0) {
-        WARPFOLD_RETURN_IF_ERROR(AddBlock(std::max(std::ssize(data), received_ / 8)));
+        WARPFOLD_RETURN_IF_ERROR(AddBlock(std::max(data.size(), received_ / 8)));
       }
       Block& block = blocks_.back();
-      const int64_t bytes = std::min(block.room, std::ssize(data));
+      const int64_t bytes = std::min(block.room, data.size());
       WARPFOLD_RETURN_IF_ERROR(core::CopyToDevice(
           engine_.device(), lane, block.buffer->data() + block.bytes, data.data(), bytes));
       block.bytes += bytes;
       block.room -= bytes;
-      data = data.subspan(bytes);
+      data = data.From(bytes);
     }
     return absl::OkStatus();
   }
@@ -181,7 +181,7 @@ class StripeRun final : public Run {
     if (stripe_.kind != Stripe::Kind::kData && !chunk.a.empty()) {
       return absl::InvalidArgumentError("the commit or abort of an upload takes no data");
     }
-    const int64_t offset = std::exchange(position_, position_ + std::ssize(chunk.a));
+    const int64_t offset = std::exchange(position_, position_ + chunk.a.size());
     WARPFOLD_RETURN_IF_ERROR(CheckWithin(position_, bytes_));
     return engine_.uploads().Write(*upload_, lane, offset, chunk.a);
   }

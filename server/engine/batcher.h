@@ -3,12 +3,16 @@
 #ifndef WARPFOLD_SERVER_ENGINE_BATCHER_H_
 #define WARPFOLD_SERVER_ENGINE_BATCHER_H_
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <iterator>
 #include <mutex>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -32,39 +36,34 @@ struct BatchLimits {
 // There is no timer: a batch is whatever piled up while the takers were busy. Large items go one
 // at a time, so a backlog of them spreads over the takers. So do slow ones, whose cost is unknown,
 // and a taker may decline those. The kinds that wait take turns, so none holds up another.
-// Thread-safe.
+//
+// No more takers wake than there are batches, and the last to go idle is the first, since its
+// caches are warm. Thread-safe.
 template <typename Item>
 class Batcher {
  public:
-  explicit Batcher(const BatchLimits& limits) : limits_(limits) {}
+  // After small items, one idle taker at a time polls for as long as `poll` before it sleeps.
+  explicit Batcher(const BatchLimits& limits, std::chrono::microseconds poll = {})
+      : limits_(limits), poll_(poll) {}
 
   void Push(Item item, Load load) {
-    {
-      const std::lock_guard lock(mutex_);
-      queues_[load.Within(limits_.small) ? kSmall : kLarge].push_back({std::move(item), load});
-      ++size_;
-    }
-    ready_.notify_one();
+    Enqueue(load.Within(limits_.small) ? kSmall : kLarge, {std::move(item), load});
   }
 
-  void PushSlow(Item item) {
-    {
-      const std::lock_guard lock(mutex_);
-      queues_[kSlow].push_back({std::move(item), {}});
-      ++size_;
-    }
-    ready_.notify_all();  // The first to wake may decline it.
-  }
+  void PushSlow(Item item) { Enqueue(kSlow, {std::move(item), {}}); }
 
   // Waits for items, and replaces `batch` with them. Returns false once closed and empty. After
   // Close() no taker declines anything.
   bool Take(std::vector<Item>& batch, bool slow_too = true) {
     batch.clear();
-    std::unique_lock lock(mutex_);
-    ready_.wait(lock, [&] { return PassTurn(slow_too || closed_) || closed_; });
-    std::deque<Entry>& queue = queues_[last_];
-    if (queue.empty()) return false;
+    Lock lock(mutex_);
+    while (!PassTurn(slow_too || closed_)) {
+      if (closed_) return false;
+      if (Seat* other = Summon()) other->bell.notify_one();  // For what this one declines.
+      Wait(lock, slow_too);
+    }
 
+    std::deque<Entry>& queue = queues_[last_];
     Load total;
     do {
       total = total + queue.front().load;
@@ -73,6 +72,7 @@ class Batcher {
     } while (last_ == kSmall && !queue.empty() &&
              (total + queue.front().load).Within(limits_.batch));
     size_ -= std::ssize(batch);
+    SummonAndUnlock(lock);
     return true;
   }
 
@@ -80,23 +80,91 @@ class Batcher {
 
   // Lets the takers go, once they have taken everything.
   void Close() {
-    {
-      const std::lock_guard lock(mutex_);
-      closed_ = true;
-    }
-    ready_.notify_all();
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    while (!idle_.empty()) Call(idle_.begin()).bell.notify_one();
   }
 
  private:
+  using Lock = std::unique_lock<std::mutex>;
+
   struct Entry {
     Item item;
     Load load;
+  };
+
+  // Where a taker waits. It outlasts the wait, so its bell can be rung without the lock.
+  struct Seat {
+    std::condition_variable bell;
+    std::atomic<bool> called = false;
+    bool taken = false;
+    bool slow_too = false;
   };
 
   static constexpr int kSmall = 0;
   static constexpr int kLarge = 1;
   static constexpr int kSlow = 2;
   static constexpr int kKinds = 3;
+
+  void Enqueue(int kind, Entry entry) {
+    Lock lock(mutex_);
+    queues_[kind].push_back(std::move(entry));
+    ++size_;
+    SummonAndUnlock(lock);
+  }
+
+  // Returns once the taker is called.
+  void Wait(Lock& lock, bool slow_too) {
+    const auto vacant = std::ranges::find(seats_, false, &Seat::taken);
+    Seat& seat = vacant != seats_.end() ? *vacant : seats_.emplace_back();
+    seat.called = false;
+    seat.taken = true;
+    seat.slow_too = slow_too;
+    // The one that polls stays first in line.
+    const bool polls = poll_.count() > 0 && last_ == kSmall && polling_ == nullptr;
+    idle_.insert(idle_.end() - (polling_ != nullptr ? 1 : 0), &seat);
+    if (polls) Poll(lock, seat);
+    seat.bell.wait(lock, [&] { return seat.called.load(); });
+    seat.taken = false;
+    --called_;
+  }
+
+  void Poll(Lock& lock, const Seat& seat) {
+    using Clock = std::chrono::steady_clock;
+    polling_ = &seat;
+    lock.unlock();
+    const Clock::time_point end = Clock::now() + poll_;
+    // The caller still has the lock when it calls, and to wait for that would be to sleep after
+    // all.
+    while (!(seat.called && lock.try_lock()) && Clock::now() < end) std::this_thread::yield();
+    if (!lock.owns_lock()) lock.lock();
+    if (polling_ == &seat) polling_ = nullptr;
+  }
+
+  // Calls an idle taker, unless enough are on their way. That one summons the next in its turn.
+  Seat* Summon() {
+    const int64_t quick = (queues_[kSmall].empty() ? 0 : 1) + std::ssize(queues_[kLarge]);
+    if (called_ >= quick + std::ssize(queues_[kSlow])) return nullptr;
+    const auto willing = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Seat* seat) {
+      return seat->slow_too || quick > 0;
+    });
+    return willing != idle_.rend() ? &Call(std::prev(willing.base())) : nullptr;
+  }
+
+  void SummonAndUnlock(Lock& lock) {
+    Seat* const seat = Summon();
+    lock.unlock();
+    if (seat != nullptr) seat->bell.notify_one();
+  }
+
+  Seat& Call(typename std::vector<Seat*>::iterator place) {
+    Seat& seat = **place;
+    idle_.erase(place);
+    if (polling_ == &seat) polling_ = nullptr;
+    ++called_;
+    seat.called = true;
+    return seat;
+  }
 
   // Gives the turn to the next kind that has an item, if any has.
   bool PassTurn(bool slow_too) {
@@ -110,8 +178,12 @@ class Batcher {
   }
 
   const BatchLimits limits_;
+  const std::chrono::microseconds poll_;
   std::mutex mutex_;
-  std::condition_variable ready_;
+  std::deque<Seat> seats_;
+  std::vector<Seat*> idle_;  // The last is first in line.
+  const Seat* polling_ = nullptr;
+  int64_t called_ = 0;  // Takers that are called, and have yet to look at the queues.
   std::array<std::deque<Entry>, kKinds> queues_;
   std::atomic<int64_t> size_ = 0;  // Every new call reads it, so it needs no lock.
   int last_ = kSlow;               // The kind that had the last turn.

@@ -12,6 +12,10 @@
 namespace warpfold::engine {
 namespace {
 
+// Waking a thread takes longer than the GPU needs for a small call. This outlasts the gap between
+// the calls of a nearby caller that waits for each.
+constexpr std::chrono::microseconds kGpuPoll(1000);
+
 Load LoadOf(std::span<const core::Task> tasks) {
   Load load = {.tasks = std::ssize(tasks)};
   for (const core::Task& task : tasks) {
@@ -24,7 +28,7 @@ Load LoadOf(std::span<const core::Task> tasks) {
 }
 
 bool ReadsFiles(const core::Task& task) {
-  return task.a.has_reader() || task.b.has_reader() || task.filter.has_reader();
+  return task.a.may_wait() || task.b.may_wait() || task.filter.may_wait();
 }
 
 std::string NewInstanceName() {
@@ -41,17 +45,31 @@ Options Settle(Options options, const core::BackendInfo& backend) {
   if (options.slices.resident_bytes == 0) {
     options.slices.resident_bytes = backend.memory_bytes > 0 ? int64_t{4} << 30 : 64 << 20;
   }
+  if (!options.poll && backend.memory_bytes > 0) options.poll = kGpuPoll;
   return options;
 }
 
-// The chunks of one request share its plan.
-int64_t CountRequests(std::span<const core::Task> tasks) {
-  std::vector<const core::Plan*> plans;
-  plans.reserve(tasks.size());
-  for (const core::Task& task : tasks) plans.push_back(&task.state->plan());
-  std::ranges::sort(plans);
-  return std::ranges::unique(plans).begin() - plans.begin();
-}
+// The tasks of one work are of different requests. A chunk of a stream is a work by itself, and
+// shares its plan with the other chunks.
+class RequestCounter {
+ public:
+  void Add(std::span<const core::Task> tasks) {
+    if (tasks.size() == 1) return lone_.push_back(&tasks[0].state->plan());
+    others_ += std::ssize(tasks);
+  }
+
+  // Starts afresh.
+  int64_t Take() {
+    std::ranges::sort(lone_);
+    const int64_t count = std::ranges::unique(lone_).begin() - lone_.begin();
+    lone_.clear();
+    return count + std::exchange(others_, 0);
+  }
+
+ private:
+  std::vector<const core::Plan*> lone_;
+  int64_t others_ = 0;
+};
 
 constexpr const char* kDeviceFault = "warpfold/device-fault";
 
@@ -105,7 +123,7 @@ Engine::Engine(core::Backend& backend, const Options& options, DataRoots data_ro
       budget_(options.memory_bytes),
       store_(backend, options.store, NewInstanceName()),
       uploads_(backend, store_),
-      batcher_(options.limits) {}
+      batcher_(options.limits, options.poll.value_or(std::chrono::microseconds(0))) {}
 
 Engine::~Engine() { batcher_.Close(); }
 
@@ -125,6 +143,7 @@ void Engine::Serve(core::Lane& lane, bool runs_steps) {
   std::vector<Queued> batch;
   std::vector<Queued> wanted;
   std::vector<core::Task> tasks;
+  RequestCounter counter;
   while (batcher_.Take(batch, runs_steps)) {
     wanted.clear();
     tasks.clear();
@@ -135,12 +154,13 @@ void Engine::Serve(core::Lane& lane, bool runs_steps) {
       }
       const std::span<const core::Task> more = queued.work->tasks();
       tasks.insert(tasks.end(), more.begin(), more.end());
+      counter.Add(more);
       wanted.push_back(queued);
     }
 
     if (wanted.empty()) continue;
     const Step& step = wanted.front().step;  // One that has a step is alone.
-    const int64_t requests = step ? 1 : CountRequests(tasks);
+    const int64_t requests = std::max<int64_t>(counter.Take(), step ? 1 : 0);
     const Clock::time_point start = Clock::now();
     ++busy_;
     const absl::Status status = step ? Run(lane, step) : Run(lane, tasks, requests);

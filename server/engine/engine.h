@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <thread>
@@ -77,6 +78,8 @@ bool IsDeviceFault(const absl::Status& status);
 struct Options {
   int lanes = 8;
   BatchLimits limits;
+  // How long an idle lane polls for work before it sleeps. By default, only a GPU's does.
+  std::optional<std::chrono::microseconds> poll;
   Slices slices;
   int64_t memory_bytes = 0;  // For all requests together; 0 is as in DivideMemory().
   StoreOptions store;

@@ -44,11 +44,11 @@ class GroupedRun final : public Run {
     const int64_t before = walk_.position();
     WARPFOLD_ASSIGN_OR_RETURN(portion_, walk_.Next(chunk));
     if (!chunk.offsets.empty()) {
-      if (core_ == nullptr && walk_.position() == 0) return offsets_->Add(chunk.offsets);
+      if (core_ == nullptr && walk_.position() == 0) return offsets_->Add(chunk.offsets.Copy());
       return absl::InvalidArgumentError(
           "streamed offsets must come first, in chunks that hold nothing else");
     }
-    WARPFOLD_RETURN_IF_ERROR(CheckLoneKeys(portion_.lone_keys));
+    WARPFOLD_RETURN_IF_ERROR(CheckLoneKeys(portion_.lone_keys.Copy()));
     if (walk_.position() == before) return absl::OkStatus();
     next_ = &GroupedRun::TakeSlice;
     return Continue(lane);

@@ -36,6 +36,12 @@ int64_t SizeOf(const Reply& reply) {
 
 }  // namespace
 
+void InlineJob::Reserve(size_t requests) {
+  outcomes_.reserve(requests);
+  tasked_.reserve(requests);
+  tasks_.reserve(requests);
+}
+
 void InlineJob::Add(absl::StatusOr<Request> request) {
   const size_t index = outcomes_.size();
   outcomes_.emplace_back(Reply());
@@ -43,6 +49,22 @@ void InlineJob::Add(absl::StatusOr<Request> request) {
   if (!request.ok()) return Settle(index, request.status());
   if (ReadsFiles(*request)) return unopened_.push_back({index, *std::move(request)});
   Accept(index, *std::move(request));
+}
+
+bool InlineJob::Repeat(Payload a) {
+  if (tasked_.empty() || tasked_.back().index + 1 != outcomes_.size()) return false;
+  const Request& request = tasked_.back().reduction->request();
+  if (request.a.source != Source::kInline || std::ssize(request.a.data) != a.size() ||
+      request.rows) {
+    return false;
+  }
+  Tasked again = tasked_.back();  // Its state is still empty.
+  again.index = outcomes_.size();
+  again.portion.chunk.a = a.data();
+  tasked_.push_back(std::move(again));
+  outcomes_.emplace_back(Reply());
+  ++unsettled_;
+  return true;
 }
 
 void InlineJob::Accept(size_t index, Request request) {

@@ -46,8 +46,16 @@ class InlineJob final : private Work {
             int64_t reply_bytes = std::numeric_limits<int64_t>::max())
       : engine_(engine), caller_(caller), reply_bytes_(reply_bytes) {}
 
+  // Makes room for this many requests.
+  void Reserve(size_t requests);
+
   // An error in place of a request becomes its outcome.
   void Add(absl::StatusOr<Request> request);
+
+  // Adds the last request again, with as many other bytes in place of those of its inline `a`. That
+  // costs far less, but works only where one state serves all of `a`: if it returns false, use
+  // Add().
+  bool Repeat(Payload a);
 
   // Completes on a lane's thread, or at once if every request was refused.
   void Start() { Advance(); }
@@ -61,7 +69,7 @@ class InlineJob final : private Work {
 
   struct Tasked {
     size_t index;
-    std::unique_ptr<Reduction> reduction;
+    std::shared_ptr<const Reduction> reduction;
     Portion portion;
     core::State state;
   };

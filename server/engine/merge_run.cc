@@ -32,7 +32,9 @@ class MergeRun final : public Run {
   }
 
   absl::Status Add(core::Lane& /*lane*/, const Chunk& chunk) override {
-    return NameFlags(merger_->Add({reinterpret_cast<const char*>(chunk.a.data()), chunk.a.size()}));
+    std::string bytes(chunk.a.size(), '\0');
+    chunk.a.CopyTo(bytes.data());
+    return NameFlags(merger_->Add(bytes));
   }
 
   absl::Status End(core::Lane& /*lane*/) override {

@@ -15,10 +15,9 @@
 #include "kernels/core/grouping.h"
 #include "kernels/core/plan.h"
 #include "kernels/partial/part.h"
+#include "server/engine/payload.h"
 
 namespace warpfold::engine {
-
-using Bytes = std::span<const std::byte>;
 
 enum class Source : uint8_t {
   kInline,    // In `Input::data`.
@@ -94,11 +93,11 @@ struct Request {
 
 // The next elements of the streamed inputs.
 struct Chunk {
-  Bytes a;  // Or the next bytes of an array that is put, or of states that merge.
-  Bytes b;
-  Bytes keys;     // One for each row that the elements touch.
-  Bytes offsets;  // Before all the rest, in chunks of their own.
-  Bytes filter;   // As the keys.
+  Payload a;  // Or the next bytes of an array that is put, or of states that merge.
+  Payload b;
+  Payload keys;     // One for each row that the elements touch.
+  Payload offsets;  // Before all the rest, in chunks of their own.
+  Payload filter;   // As the keys.
 };
 
 struct MergeRequest {

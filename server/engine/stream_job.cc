@@ -115,8 +115,7 @@ void StreamJob::Release(Slot& slot, const absl::Status& status, const Execution&
     return Advance(std::move(lock));
   }
 
-  --running_;
-  free_.push_back(&slot);
+  Free(slot);
   if (!steps_.empty()) {
     steps_.pop_front();
     SubmitNextStep();
@@ -150,16 +149,19 @@ void StreamJob::SubmitNextStep() {
     return engine_.Submit(*steps_.front(), std::move(steps_.front()->step));
   }
   // No step may follow an error.
-  for (; !steps_.empty(); steps_.pop_front()) {
-    --running_;
-    free_.push_back(steps_.front());
-  }
+  for (; !steps_.empty(); steps_.pop_front()) Free(*steps_.front());
 }
 
 StreamJob::Slot& StreamJob::TakeFreeSlot() {
   Slot& slot = *free_.back();
   free_.pop_back();
   return slot;
+}
+
+void StreamJob::Free(Slot& slot) {
+  --running_;
+  free_.push_back(&slot);
+  caller_.Vacate(static_cast<int>(&slot - slots_.data()));
 }
 
 void StreamJob::Stop(const absl::Status& status) {

@@ -41,8 +41,11 @@ class StreamJob {
     virtual bool Cancelled() const = 0;
 
     // Asks for the next chunk. Answer with one of Push(), End() and Fail(), but not from inside
-    // this call. The chunk's bytes must last until the same slot is asked for again.
+    // this call. The chunk's bytes must last until its slot is vacated or the job completes.
     virtual void Read(int slot) = 0;
+
+    // The job is done with the slot's chunk, if it had one.
+    virtual void Vacate(int /*slot*/) {}
 
     // Whether there is memory for one more slot than those used so far. The first is not asked for.
     // Without it, the job waits for a slot that it has used before.
@@ -101,6 +104,7 @@ class StreamJob {
   void Enqueue(Slot& slot, Step step);
   void SubmitNextStep();
   Slot& TakeFreeSlot();
+  void Free(Slot& slot);
   void Stop(const absl::Status& status);
   void ReadAhead();
   void ConcludeStates();
@@ -117,7 +121,7 @@ class StreamJob {
 
   std::mutex mutex_;
   std::array<Slot, kWindow> slots_;
-  std::vector<Slot*> free_;  // A stack, so that a slow sender reuses one warm buffer.
+  std::vector<Slot*> free_;
   Slot* reading_ = nullptr;
   int running_ = 0;
   int width_ = 1;  // How many slots may be in use at once.

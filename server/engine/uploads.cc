@@ -105,14 +105,14 @@ absl::StatusOr<std::shared_ptr<Uploads::Upload>> Uploads::Join(const Stripe& str
   return open_[id] = std::make_shared<Upload>(id, spec, std::move(array), now);
 }
 
-absl::Status Uploads::Write(Upload& upload, core::Lane& lane, int64_t offset, Bytes bytes) {
+absl::Status Uploads::Write(Upload& upload, core::Lane& lane, int64_t offset, Payload bytes) {
   const std::shared_lock lock(upload.mutex);
   if (upload.array == nullptr) return Unknown(upload.id);
   upload.used = store_.options().now();
   if (bytes.empty()) return absl::OkStatus();
   WARPFOLD_RETURN_IF_ERROR(core::CopyToDevice(backend_, lane, upload.array->address() + offset,
-                                              bytes.data(), std::ssize(bytes)));
-  return upload.coverage.Add(offset, offset + std::ssize(bytes));
+                                              bytes.data(), bytes.size()));
+  return upload.coverage.Add(offset, offset + bytes.size());
 }
 
 absl::StatusOr<std::vector<ArrayInfo>> Uploads::Commit(Upload& upload, double ttl_seconds) {

@@ -42,7 +42,7 @@ class Uploads {
   absl::StatusOr<std::shared_ptr<Upload>> Join(const Stripe& stripe, const UploadSpec& spec);
 
   // The bytes must lie within the array.
-  absl::Status Write(Upload& upload, core::Lane& lane, int64_t offset, Bytes bytes);
+  absl::Status Write(Upload& upload, core::Lane& lane, int64_t offset, Payload bytes);
 
   // Fails with FAILED_PRECONDITION if bytes are missing. After any failure the upload goes on.
   // After a success no write can reach the array, not even from a call that is still open.

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "kernels/core/portable.h"
@@ -16,14 +15,14 @@ bool IsStreamed(const std::optional<OpenInput>& input) { return input && input->
 
 // The number of values that a chunk brings to one input.
 absl::StatusOr<int64_t> CountPart(std::string_view name, const std::optional<OpenInput>& input,
-                                  Bytes part) {
-  if (input && input->streamed) return CountElements(name, input->dtype, std::ssize(part));
+                                  Payload part) {
+  if (input && input->streamed) return CountElements(name, input->dtype, part.size());
   if (part.empty()) return 0;
   return absl::InvalidArgumentError(fmt::format(
       "{} has {} bytes, but the header does not mark that input as streamed", name, part.size()));
 }
 
-core::Data DataAt(const std::optional<OpenInput>& input, Bytes part, int64_t position) {
+core::Data DataAt(const std::optional<OpenInput>& input, Payload part, int64_t position) {
   if (!input || input->streamed) return part.data();
   return input->data + position / std::max<int64_t>(input->columns, 1) * input->width();
 }
@@ -119,9 +118,9 @@ absl::StatusOr<int64_t> Walk::CountValues(const Chunk& chunk) const {
                   whole().Needs()));
 }
 
-absl::StatusOr<int64_t> Walk::Lead(Side& side, Bytes values) {
+absl::StatusOr<int64_t> Walk::Lead(Side& side, Payload values) {
   const OpenInput& input = *side.input;
-  const int64_t count = std::ssize(values) / input.width();
+  const int64_t count = values.size() / input.width();
   side.seen += count;
   if (input.shape.Holds(side.seen)) return count * input.columns;
   return absl::InvalidArgumentError(
@@ -129,10 +128,10 @@ absl::StatusOr<int64_t> Walk::Lead(Side& side, Bytes values) {
                   input.shape.Needs()));
 }
 
-absl::Status Walk::Follow(Side& side, Bytes values, int64_t elements) const {
+absl::Status Walk::Follow(Side& side, Payload values, int64_t elements) const {
   const int64_t width = side.input->width();
   const int64_t columns = side.input->columns;
-  const int64_t count = std::ssize(values) / width;
+  const int64_t count = values.size() / width;
   const int64_t rows =
       elements == 0 ? 0 : (position_ + elements - 1) / columns - position_ / columns + 1;
   if (count != rows) {
@@ -141,23 +140,25 @@ absl::Status Walk::Follow(Side& side, Bytes values, int64_t elements) const {
                     position_, count, side.noun, rows));
   }
   if (rows == 0) return absl::OkStatus();
-  if (position_ % columns != 0 && std::memcmp(values.data(), &side.last, width) != 0) {
+  uint64_t first = 0;
+  values.Part(0, width).CopyTo(&first);
+  if (position_ % columns != 0 && first != side.last) {
     return absl::InvalidArgumentError(
         fmt::format("the {} at position {} differs between the two chunks that share its row",
                     side.noun, position_ / columns));
   }
-  std::memcpy(&side.last, values.last(width).data(), width);
+  values.From(values.size() - width).CopyTo(&side.last);
   return absl::OkStatus();
 }
 
-Bytes Walk::LoneKeys(Bytes keys) {
+Payload Walk::LoneKeys(Payload keys) {
   if (!inputs_.keys || inputs_.keys->columns != 0) return {};
   const int64_t width = inputs_.keys->width();
-  const int64_t count = std::ssize(keys) / width;
+  const int64_t count = keys.size() / width;
   const int64_t first = std::exchange(lone_keys_seen_, lone_keys_seen_ + count);
   const int64_t start = std::clamp<int64_t>(keys_begin_ - first, 0, count);
   const int64_t stop = std::clamp(keys_end_ - first, start, count);
-  return keys.subspan(start * width, (stop - start) * width);
+  return keys.Part(start * width, (stop - start) * width);
 }
 
 absl::StatusOr<Portion> Walk::Rest() {

@@ -21,7 +21,7 @@ namespace warpfold::engine {
 struct Portion {
   core::Chunk chunk;
   int64_t origin = 0;  // Its first element's position in the row range.
-  Bytes lone_keys;     // Streamed keys whose rows hold no elements.
+  Payload lone_keys;   // Streamed keys whose rows hold no elements.
 };
 
 // Every failure is INVALID_ARGUMENT. No call takes time in proportion to the data. Not thread-safe.
@@ -62,7 +62,7 @@ class Walk {
   struct Side {
     std::string_view noun;
     const OpenInput* input;
-    Bytes Chunk::* part;
+    Payload Chunk::* part;
     int64_t seen = 0;   // Counted if it leads.
     uint64_t last = 0;  // The bytes of its latest value.
   };
@@ -74,9 +74,9 @@ class Walk {
   bool Leads(const Side& side) const;
 
   absl::StatusOr<int64_t> CountValues(const Chunk& chunk) const;
-  static absl::StatusOr<int64_t> Lead(Side& side, Bytes values);
-  absl::Status Follow(Side& side, Bytes values, int64_t elements) const;
-  Bytes LoneKeys(Bytes keys);
+  static absl::StatusOr<int64_t> Lead(Side& side, Payload values);
+  absl::Status Follow(Side& side, Payload values, int64_t elements) const;
+  Payload LoneKeys(Payload keys);
 
   core::Chunk Locate(const Chunk& chunk, int64_t position) const;
   Portion Take(const Chunk& chunk, int64_t count);

@@ -4,12 +4,16 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "kernels/core/status_macros.h"
 #include "server/engine/array_runs.h"
 #include "server/engine/merge_run.h"
 #include "server/rpc/codec.h"
+#include "server/rpc/fields.h"
+#include "server/rpc/raw_message.h"
 #include "server/rpc/wire.h"
 
 namespace warpfold::rpc {
@@ -47,6 +51,16 @@ engine::Chunk ChunkOf(const v1::PutArrayRequest& message) {
   return {.a = std::as_bytes(std::span(message.data()))};
 }
 
+// The same without parsing, if the message has the usual encoding.
+template <typename Request>
+std::optional<engine::Chunk> FindChunkOf(engine::Payload message) {
+  if constexpr (std::is_same_v<Request, v1::ReduceStreamRequest>) return FindChunk(message);
+  constexpr int kField = v1::PutArrayRequest::kDataFieldNumber;
+  static_assert(kField == v1::MergeRequest::kStatesFieldNumber);
+  const std::optional<engine::Payload> data = FindOnlyField(message, kField);
+  return data ? std::optional<engine::Chunk>({.a = *data}) : std::nullopt;
+}
+
 template <typename Response>
 void Fill(const Host& host, engine::Reply piece, const engine::Execution* execution,
           Response& response) {
@@ -67,18 +81,23 @@ class Upstream final : public Protocol {
   explicit Upstream(const Host& host) : host_(host) {}
 
   absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) override {
-    WARPFOLD_RETURN_IF_ERROR(ParsePart(bytes, first_));
+    WARPFOLD_RETURN_IF_ERROR(Merge(bytes, first_));
     if (first_.has_header()) return StartJob(host_, first_.header(), job);
     return absl::InvalidArgumentError("the stream's first message must be a header");
   }
 
   absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& bytes, int slot) override {
-    Request& message = window_[slot];
-    WARPFOLD_RETURN_IF_ERROR(ParsePart(bytes, message));
+    const engine::Payload raw = window_[slot].template emplace<RawMessage>(bytes).payload();
+    if (const std::optional<engine::Chunk> chunk = FindChunkOf<Request>(raw)) return *chunk;
+
+    Request& message = window_[slot].template emplace<Request>();
+    WARPFOLD_RETURN_IF_ERROR(Merge(bytes, message));
     if (message.has_header()) return absl::InvalidArgumentError("the stream has a second header");
     if (message.part_case() != Request::PART_NOT_SET) return ChunkOf(message);
     return absl::InvalidArgumentError("a message of the stream has neither a header nor a chunk");
   }
+
+  void Vacate(int slot) override { window_[slot].template emplace<std::monostate>(); }
 
   absl::Status Serialize(engine::Reply piece, const engine::Execution* execution,
                          grpc::ByteBuffer& bytes) const override {
@@ -90,7 +109,7 @@ class Upstream final : public Protocol {
  private:
   const Host& host_;
   Request first_;  // It holds the data of any inline input.
-  std::array<Request, engine::StreamJob::kWindow> window_;
+  std::array<std::variant<std::monostate, RawMessage, Request>, engine::StreamJob::kWindow> window_;
 };
 
 class Get final : public Protocol {

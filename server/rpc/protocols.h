@@ -26,8 +26,11 @@ class Protocol {
   // Starts the job with the first message, unless it fails.
   virtual absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) = 0;
 
-  // Parses a later message. The chunk lasts until the slot is used again.
+  // Parses a later message. The chunk lasts until its slot is vacated.
   virtual absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& bytes, int slot) = 0;
+
+  // It may run at the same time as Parse() of another slot.
+  virtual void Vacate(int /*slot*/) {}
 
   // `execution` is given with the last piece. It may run at the same time as Parse().
   virtual absl::Status Serialize(engine::Reply piece, const engine::Execution* execution,

@@ -15,7 +15,9 @@
 #include "server/engine/inline_job.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/codec.h"
+#include "server/rpc/fields.h"
 #include "server/rpc/host.h"
+#include "server/rpc/raw_message.h"
 #include "server/rpc/stream_call.h"
 #include "server/rpc/wire.h"
 #include "server/version.h"
@@ -30,18 +32,34 @@ constexpr size_t kArraysInPage = 1000;
 
 // How Reduce and ReduceBatch differ.
 
-absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits,
+absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Arena& /*arena*/,
                          v1::ReduceRequest& request, engine::InlineJob& job) {
   WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
   job.Add(Decode(request, limits.request));
   return absl::OkStatus();
 }
 
-absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits,
+// A request that repeats the last with new data is neither parsed nor planned.
+absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Arena& arena,
                          v1::ReduceBatchRequest& batch, engine::InlineJob& job) {
-  WARPFOLD_RETURN_IF_ERROR(MergeBatch(bytes, limits.max_batch_requests, batch));
-  for (const v1::ReduceRequest& request : batch.requests())
+  const std::vector<BatchEntry> entries =
+      FindRepeats(Arena::Create<RawMessage>(&arena, bytes)->payload(), limits.max_batch_requests);
+  if (entries.empty()) {
+    WARPFOLD_RETURN_IF_ERROR(MergeBatch(bytes, limits.max_batch_requests, batch));
+  }
+  job.Reserve(entries.size() + batch.requests_size());
+  for (const v1::ReduceRequest& request : batch.requests()) {
     job.Add(Decode(request, limits.request));
+  }
+
+  bool has_data = false;  // A later field of the oneof may have taken its place.
+  for (const BatchEntry& entry : entries) {
+    if (has_data && entry.new_data && job.Repeat(*entry.new_data)) continue;
+    v1::ReduceRequest& request = *batch.add_requests();
+    WARPFOLD_RETURN_IF_ERROR(Merge(entry.request, request));
+    has_data = request.a().has_data();
+    job.Add(Decode(request, limits.request));
+  }
   return absl::OkStatus();
 }
 
@@ -89,7 +107,7 @@ class UnaryCall final : private engine::InlineJob::Caller {
 
   void Accept(const grpc::ByteBuffer& bytes) {
     absl::Status status = call_.AdmitUnary(kMethod, bytes);
-    if (status.ok()) status = AddRequests(bytes, host_.limits, NewMessage<Request>(), job_);
+    if (status.ok()) status = AddRequests(bytes, host_.limits, arena_, NewMessage<Request>(), job_);
     if (!status.ok()) return Finish(status, {});
     job_.Start();
   }

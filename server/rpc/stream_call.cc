@@ -87,6 +87,8 @@ class StreamCall : private engine::StreamJob::Caller {
     Receive(received_);
   }
 
+  void Vacate(int slot) override { protocol_->Vacate(slot); }
+
   bool Widen() override { return call_.Claim(kMaxMessageBytes, Share::kReadAhead).ok(); }
 
   absl::Status Prepare(engine::Reply piece) override {

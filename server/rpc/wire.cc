@@ -5,7 +5,6 @@
 #include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
-#include <memory>
 #include <string>
 #include <tuple>
 
@@ -17,6 +16,11 @@ namespace {
 using google::protobuf::Message;
 
 constexpr uint8_t TagOfMessage(int field) { return field << 3 | 2; }
+
+absl::Status Malformed(const Message& message) {
+  return absl::InvalidArgumentError(
+      fmt::format("the message is not a valid {}", std::string(message.GetTypeName())));
+}
 
 // Up to the first fault, which parsing will find too.
 int CountRequests(grpc::ByteBuffer& bytes) {
@@ -30,11 +34,6 @@ int CountRequests(grpc::ByteBuffer& bytes) {
   return count;
 }
 
-size_t Capacity(const v1::Chunk& chunk) {
-  return chunk.a().capacity() + chunk.b().capacity() + chunk.keys().capacity() +
-         chunk.offsets().capacity() + chunk.where().capacity();
-}
-
 }  // namespace
 
 absl::Status Merge(grpc::ByteBuffer bytes, Message& message) {
@@ -43,8 +42,13 @@ absl::Status Merge(grpc::ByteBuffer bytes, Message& message) {
       message.MergeFromBoundedZeroCopyStream(&reader, static_cast<int>(bytes.Length()))) {
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(
-      fmt::format("the message is not a valid {}", std::string(message.GetTypeName())));
+  return Malformed(message);
+}
+
+absl::Status Merge(engine::Payload bytes, Message& message) {
+  std::string copy(bytes.size(), '\0');
+  bytes.CopyTo(copy.data());
+  return message.MergeFromString(copy) ? absl::OkStatus() : Malformed(message);
 }
 
 absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatchRequest& batch) {
@@ -52,30 +56,6 @@ absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatc
   if (count <= max_requests) return Merge(bytes, batch);
   return absl::ResourceExhaustedError(fmt::format(
       "the batch has {} requests; the limit is {} (--max-batch-requests)", count, max_requests));
-}
-
-// Parsing afresh would free the buffers of the chunk that `message`
-// held before, so if the bytes begin with a chunk, it merges into that one, emptied.
-absl::Status ParsePart(grpc::ByteBuffer& bytes, v1::ReduceStreamRequest& message) {
-  constexpr uint8_t kChunkTag = TagOfMessage(v1::ReduceStreamRequest::kChunkFieldNumber);
-  const void* start = nullptr;
-  int size = 0;
-  grpc::ProtoBufferReader reader(&bytes);
-  const bool is_chunk =
-      reader.Next(&start, &size) && size > 0 && *static_cast<const uint8_t*>(start) == kChunkTag;
-
-  std::unique_ptr<v1::Chunk> old(message.release_chunk());
-  message.Clear();
-  if (is_chunk && old != nullptr && Capacity(*old) <= kMaxMessageBytes) {
-    old->Clear();
-    message.set_allocated_chunk(old.release());
-  }
-  return Merge(bytes, message);
-}
-
-absl::Status ParsePart(grpc::ByteBuffer& bytes, Message& message) {
-  message.Clear();
-  return Merge(bytes, message);
 }
 
 absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {

@@ -9,20 +9,18 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "absl/status/status.h"
+#include "server/engine/payload.h"
 #include "warpfold/v1/reduction.pb.h"
 
 namespace warpfold::rpc {
 
 // Merges the bytes into `message`. Copying a ByteBuffer only counts references.
 absl::Status Merge(grpc::ByteBuffer bytes, google::protobuf::Message& message);
+absl::Status Merge(engine::Payload bytes, google::protobuf::Message& message);
 
 // The same for a batch. One with too many requests is refused before it is parsed, since each two
 // bytes of it could become a hundred.
 absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatchRequest& batch);
-
-// Replaces `message` with the next one of a stream, in the same buffers if it can.
-absl::Status ParsePart(grpc::ByteBuffer& bytes, v1::ReduceStreamRequest& message);
-absl::Status ParsePart(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 
 // Fails with RESOURCE_EXHAUSTED beyond kMaxMessageBytes.
 absl::Status Serialize(const google::protobuf::Message& message, grpc::ByteBuffer& bytes);

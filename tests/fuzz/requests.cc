@@ -137,7 +137,8 @@ bool TryForm(char form, const std::string& bytes) {
 void FillStore() {
   const auto put = [](const char* name, core::DType dtype, std::vector<int64_t> shape,
                       std::string_view data) {
-    const engine::Input input = {.dtype = dtype, .shape = shape, .data = ChunkOf(data).a};
+    const engine::Input input = {
+        .dtype = dtype, .shape = shape, .data = std::as_bytes(std::span(data))};
     Require(CallStream(NewPutRun(Engine(), {.name = name, .array = input})).ok(),
             "a small array can be put");
   };

@@ -20,13 +20,16 @@ warpfold_test(engine_test
   LIBRARIES warpfold_engine warpfold_gated_backend warpfold_test_backends)
 
 warpfold_test(server_test
-  SOURCES arrays_test.cc faults_test.cc grouped_limits_test.cc grouped_test.cc inputs_test.cc
-          limits_test.cc listening_test.cc metrics_test.cc program_test.cc refusals_test.cc relay.cc
-          results_test.cc scheduling_test.cc scrape.cc security_test.cc service_fixture.cc
-          states_test.cc
+  SOURCES arrays_test.cc faults_test.cc fields_test.cc grouped_limits_test.cc grouped_test.cc
+          inputs_test.cc limits_test.cc listening_test.cc metrics_test.cc program_test.cc
+          refusals_test.cc relay.cc results_test.cc scheduling_test.cc scrape.cc
+          security_test.cc service_fixture.cc states_test.cc
   LIBRARIES warpfold_test_server warpfold_test_backends warpfold_test_certificates warpfold_proto
             warpfold_health_proto httplib::httplib)
 add_dependencies(server_test faulty_server warpfold-server)
+if(TARGET PkgConfig::TCMALLOC)
+  set_source_files_properties(program_test.cc PROPERTIES COMPILE_DEFINITIONS WARPFOLD_TCMALLOC)
+endif()
 # The tests' own code needs no speed, and it builds sooner unoptimized.
 target_compile_options(engine_test PRIVATE -O0)
 target_compile_options(server_test PRIVATE -O0)

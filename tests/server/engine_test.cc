@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -82,6 +83,33 @@ TEST(BatcherTest, SlowItemsGoAloneAndMayBeDeclined) {
   for (const int item : {0, 4, 1}) {
     batcher.Take(batch);
     EXPECT_THAT(batch, ElementsAre(item));
+  }
+}
+
+// Each taker keeps its item, so one that was left asleep would hang the test.
+TEST(BatcherTest, EveryItemReachesAnIdleTakerThatWantsIt) {
+  for (int round = 0; round < 300; ++round) {
+    Batcher<int> batcher(kLimits, std::chrono::microseconds(round % 3 * 100));
+    std::latch taken(4);
+    std::atomic<int> total = 0;
+    const auto take = [&](bool slow_too) {
+      std::vector<int> batch;
+      ASSERT_TRUE(batcher.Take(batch, slow_too));
+      total += batch.at(0);
+      taken.count_down();
+    };
+    std::vector<int> small;
+    batcher.Push(0, kTiny);
+    batcher.Take(small);  // Takers poll only after a small item.
+    std::vector<std::jthread> takers;
+    takers.reserve(4);
+    for (int i = 0; i < 4; ++i) takers.emplace_back(take, i != round % 4);
+    if (round % 2 == 0) std::this_thread::sleep_for(std::chrono::microseconds(round));
+    for (const int item : {1, 2, 4}) batcher.PushSlow(item);
+    while (total < 7) std::this_thread::yield();
+    batcher.Push(8, round % 5 < 2 ? kTiny : kLarge);
+    taken.wait();
+    EXPECT_EQ(total, 15);
   }
 }
 

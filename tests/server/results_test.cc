@@ -107,6 +107,66 @@ TEST_P(ResultsTest, UnaryBatchedAndStreamedGiveTheSameBits) {
   }
 }
 
+TEST_P(ResultsTest, BatchedRequestsThatDifferOnlyInTheirDataGetTheirOwnAnswers) {
+  std::vector<v1::ReduceRequest> batch;
+  for (const std::string rest :
+       {"", "operations: OPERATION_ARGMAX", "rows { start: 1 }", "grouping { block: 2 }",
+        "partial {}", "operations: OPERATION_DOT b { floats { values: [1, 2, 3] } }",
+        "where { values { ints { values: [1, 0, 1] } } }",
+        "options { nan_policy: NAN_POLICY_ERROR }", "operations: OPERATION_DOT"}) {
+    for (const std::vector<double>& data :
+         {std::vector<double>{1, 2, 4}, {32, 16, 8}, {64, 0, NAN}, {1, 1, 1}}) {
+      batch.push_back(Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_F64 } " + rest));
+      batch.back().mutable_a()->set_data(Pack(data));
+    }
+  }
+  const std::vector<Reply> replies = caller().Batch(batch);
+  ASSERT_EQ(replies.size(), batch.size());
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const Reply alone = caller().Reduce(batch[i]);
+    EXPECT_EQ(replies[i].status.error_message(), alone.status.error_message()) << i;
+    EXPECT_EQ(replies[i].state, alone.state) << i;
+    EXPECT_TRUE(alone.results.empty() || SameResults(replies[i], alone)) << i;
+  }
+
+  // Each counts as a request, and these are long enough to arrive in several buffers.
+  batch.assign(1000, Request("operations: OPERATION_SUM a { dtype: DATA_TYPE_F64 }"));
+  for (int i = 0; i < 1000; ++i) batch[i].mutable_a()->set_data(Pack(std::vector<double>(500, i)));
+  const std::vector<Reply> sums = caller().Batch(batch);
+  for (int i = 0; i < 1000; ++i) ASSERT_EQ(sums.at(i).value(), 500 * i);
+  EXPECT_EQ(sums[0].execution.batch_size(), 1000);
+}
+
+TEST_P(ResultsTest, UnusualEncodingsMeanWhatProtobufSays) {
+  const std::string service = "/warpfold.v1.ReductionService";
+  const auto field = [](int number, const std::string& content) {
+    return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(content.size())} +
+           content;
+  };
+  // The list of floats wins, so the data that differs between these two does not count.
+  const auto overridden = [&](double unused) {
+    v1::ReduceRequest first;
+    first.mutable_a()->set_data(Pack<double>({unused}));
+    return field(1, SumOf({}).SerializeAsString() +
+                        field(2, first.a().SerializeAsString() +
+                                     Parse<v1::Input>("floats { values: 5 }").SerializeAsString()));
+  };
+  std::string bytes;
+  ASSERT_TRUE(caller().Raw(service + "/ReduceBatch", {overridden(1) + overridden(2)}, &bytes).ok());
+  v1::ReduceBatchResponse batch;
+  ASSERT_TRUE(batch.ParseFromString(bytes));
+  EXPECT_EQ(batch.outcomes().at(1).results().at(0).float_values().at(0), 5);
+
+  const auto chunk = [](double value) { return Chunk(Pack<double>({value})).SerializeAsString(); };
+  const std::vector<std::string> messages = {SumHeader().SerializeAsString(), chunk(1),
+                                             chunk(2) + field(15, "unknown"), chunk(4) + chunk(8)};
+  bytes.clear();
+  ASSERT_TRUE(caller().Raw(service + "/ReduceStream", messages, &bytes).ok());
+  v1::ReduceStreamResponse stream;
+  ASSERT_TRUE(stream.ParseFromString(bytes));
+  EXPECT_EQ(stream.results().at(0).float_values().at(0), 11);
+}
+
 TEST_P(ResultsTest, ShuffledDataGivesTheSameBits) {
   std::vector<v1::Operation> operations = AllOperations();
   std::erase_if(operations, IsPosition);
