@@ -19,15 +19,6 @@ namespace fs = std::filesystem;
 
 std::string Explain(int error) { return std::generic_category().message(error); }
 
-// The end of a long path, cut between two UTF-8 characters. gRPC drops a status that is too long.
-std::string Abridge(std::string_view path) {
-  constexpr size_t kMaxBytes = 512;
-  if (path.size() <= kMaxBytes) return std::string(path);
-  path.remove_prefix(path.size() - kMaxBytes);
-  while (!path.empty() && (path.front() & 0xc0) == 0x80) path.remove_prefix(1);
-  return "..." + std::string(path);
-}
-
 absl::Status Denied(std::string_view name, std::string_view why) {
   return absl::PermissionDeniedError(fmt::format("cannot read the file '{}': {}", name, why));
 }
@@ -117,6 +108,14 @@ bool UnderAny(const std::vector<fs::path>& roots, const fs::path& path) {
 }
 
 }  // namespace
+
+std::string Abridge(std::string_view path) {
+  constexpr size_t kMaxBytes = 512;
+  if (path.size() <= kMaxBytes) return std::string(path);
+  path.remove_prefix(path.size() - kMaxBytes);
+  while (!path.empty() && (path.front() & 0xc0) == 0x80) path.remove_prefix(1);
+  return "..." + std::string(path);
+}
 
 File::~File() { close(descriptor_); }
 

@@ -20,6 +20,9 @@
 
 namespace warpfold::engine {
 
+// The end of a long path, cut between two UTF-8 characters. gRPC drops a status that is too long.
+std::string Abridge(std::string_view path);
+
 // An open regular file. It is read with pread, so one that shrinks cannot crash the server as a
 // mapping would. Thread-safe.
 class File final : public core::Reader {

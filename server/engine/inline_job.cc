@@ -121,7 +121,7 @@ void InlineJob::Conclude(const Tasked& tasked) {
     return stepped_.push_back(
         {tasked.index, DeliverResults(engine_, Values::Of(outcome->results), request.store)});
   }
-  if (outcome.ok() && (request.partial || ReadsFiles(request))) {
+  if (outcome.ok()) {
     if (absl::Status room = CheckRoom(SizeOf(*outcome)); !room.ok()) outcome = std::move(room);
   }
   Settle(tasked.index, std::move(outcome));

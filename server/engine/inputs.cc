@@ -52,7 +52,7 @@ absl::StatusOr<int64_t> OpenFile(const Engine& engine, std::string_view name, co
   if (length > rest) {
     return absl::InvalidArgumentError(
         fmt::format("{} needs {} bytes from offset {} on, but the file '{}' has only {} in all",
-                    name, length, input.offset, input.name, open.file->size()));
+                    name, length, input.offset, Abridge(input.name), open.file->size()));
   }
   open.data = core::Data::From(*open.file, input.offset);
   return length;

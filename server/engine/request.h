@@ -68,7 +68,7 @@ struct StoreAs {
   double ttl_seconds = 0;          // 0 is no limit.
 };
 
-// The most axes that the kernels can take.
+// The most axes of an input.
 inline constexpr int kMaxRank = 32;
 
 struct RequestLimits {

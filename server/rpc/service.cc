@@ -48,9 +48,11 @@ absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Ar
     WARPFOLD_RETURN_IF_ERROR(MergeBatch(bytes, limits.max_batch_requests, batch));
   }
   job.Reserve(entries.size() + batch.requests_size());
-  for (const v1::ReduceRequest& request : batch.requests()) {
-    job.Add(Decode(request, limits.request));
-  }
+  const auto add = [&](const v1::ReduceRequest& request) {
+    const absl::Status known = CheckFields(request);
+    job.Add(known.ok() ? Decode(request, limits.request) : known);
+  };
+  for (const v1::ReduceRequest& request : batch.requests()) add(request);
 
   bool has_data = false;  // A later field of the oneof may have taken its place.
   for (const BatchEntry& entry : entries) {
@@ -58,7 +60,7 @@ absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Ar
     v1::ReduceRequest& request = *batch.add_requests();
     WARPFOLD_RETURN_IF_ERROR(Merge(entry.request, request));
     has_data = request.a().has_data();
-    job.Add(Decode(request, limits.request));
+    add(request);
   }
   return absl::OkStatus();
 }

@@ -1,13 +1,16 @@
 #include "server/rpc/wire.h"
 
 #include <fmt/core.h>
+#include <google/protobuf/descriptor.h>
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/unknown_field_set.h>
 #include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <string>
 #include <tuple>
 
+#include "kernels/core/status_macros.h"
 #include "server/rpc/limits.h"
 
 namespace warpfold::rpc {
@@ -36,11 +39,29 @@ int CountRequests(grpc::ByteBuffer& bytes) {
 
 }  // namespace
 
+absl::Status CheckFields(const Message& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
+    return absl::InvalidArgumentError(
+        fmt::format("{} has the unknown field {}; the client may be newer than this server",
+                    std::string(type.full_name()), unknown.field(0).number()));
+  }
+  for (int i = 0; i < type.field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* const field = type.field(i);
+    if (field->message_type() == nullptr || field->is_repeated() ||
+        !reflection.HasField(message, field))
+      continue;
+    WARPFOLD_RETURN_IF_ERROR(CheckFields(reflection.GetMessage(message, field)));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Merge(grpc::ByteBuffer bytes, Message& message) {
   grpc::ProtoBufferReader reader(&bytes);
   if (reader.status().ok() &&
       message.MergeFromBoundedZeroCopyStream(&reader, static_cast<int>(bytes.Length()))) {
-    return absl::OkStatus();
+    return CheckFields(message);
   }
   return Malformed(message);
 }

@@ -14,11 +14,17 @@
 
 namespace warpfold::rpc {
 
-// Merges the bytes into `message`. Copying a ByteBuffer only counts references.
+// Refuses a field that this version lacks, at any depth short of a list of messages. Passing over
+// a later version's option would answer another question than the one that was asked.
+absl::Status CheckFields(const google::protobuf::Message& message);
+
+// Merges the bytes into `message`, and checks its fields. Copying a ByteBuffer only counts
+// references.
 absl::Status Merge(grpc::ByteBuffer bytes, google::protobuf::Message& message);
+// For a request of a batch, whose fields are its own affair.
 absl::Status Merge(engine::Payload bytes, google::protobuf::Message& message);
 
-// The same for a batch. One with too many requests is refused before it is parsed, since each two
+// Merges a batch. One with too many requests is refused before it is parsed, since each two
 // bytes of it could become a hundred.
 absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatchRequest& batch);
 

@@ -100,6 +100,53 @@ TEST_P(RefusalsTest, BadRequestsFailTheSameWayInEveryCall) {
   EXPECT_EQ(caller().Reduce(OfRank(engine::kMaxRank)).value(), 7);
 }
 
+// As a later version would send it.
+template <class Message>
+void AddNewField(Message& message) {
+  message.GetReflection()->MutableUnknownFields(&message)->AddVarint(99, 1);
+}
+
+TEST_P(RefusalsTest, UnknownFieldsAreRefusedAtEveryDepth) {
+  const v1::ReduceRequest plain = Sum("a { dtype: DATA_TYPE_U8 data: 'x' shape { dims: 1 } }");
+  std::vector<std::pair<v1::ReduceRequest, std::string>> cases = {
+      {plain, "ReduceRequest"}, {plain, "Options"}, {plain, "Shape"}};
+  AddNewField(cases[0].first);
+  AddNewField(*cases[1].first.mutable_options());
+  AddNewField(*cases[2].first.mutable_a()->mutable_shape());
+  for (const auto& [request, type] : cases) {
+    const std::string cause = type + " has the unknown field 99";
+    EXPECT_TRUE(Failed(caller().Reduce(request).status, kInvalid, cause));
+    EXPECT_TRUE(Failed(caller().Stream({Header(request)}).status, kInvalid, cause));
+    // Repeats take another way through the server.
+    for (const v1::ReduceRequest& first : {SumOf({1}), plain}) {
+      const std::vector<Reply> batch = caller().Batch({first, plain, request, request});
+      ASSERT_EQ(batch.size(), 4);
+      EXPECT_TRUE(batch[1].status.ok());
+      EXPECT_TRUE(Failed(batch[2].status, kInvalid, cause));
+      EXPECT_TRUE(Failed(batch[3].status, kInvalid, cause));
+    }
+  }
+  v1::ReduceStreamRequest chunk = Chunk(Pack<double>({1}));
+  AddNewField(*chunk.mutable_chunk());
+  EXPECT_TRUE(
+      Failed(caller().Stream({SumHeader(), chunk}).status, kInvalid, "Chunk has the unknown"));
+
+  v1::DeleteArrayRequest removal;
+  AddNewField(removal);
+  EXPECT_TRUE(Failed(
+      caller().Raw("/warpfold.v1.ReductionService/DeleteArray", {removal.SerializeAsString()}),
+      kInvalid, "unknown field 99"));
+}
+
+TEST_P(RefusalsTest, OnlyTheRequestsBeyondABatchsReplyFail) {
+  v1::ReduceRequest request = SumOf({1});
+  while (request.operations_size() < rpc::kMaxOperations) request.add_operations(v1::OPERATION_SUM);
+  const std::vector<Reply> batch = caller().Batch(std::vector(4096, request));
+  ASSERT_EQ(batch.size(), 4096);
+  EXPECT_EQ(batch.front().value(), 1);
+  EXPECT_TRUE(Failed(batch.back().status, kExhausted, "the reply has room for"));
+}
+
 TEST_P(RefusalsTest, StreamedInputNeedsAStream) {
   EXPECT_TRUE(Failed(caller().Reduce(SumHeader().header()).status, kInvalid, "streaming call"));
 }

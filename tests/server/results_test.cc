@@ -159,7 +159,7 @@ TEST_P(ResultsTest, UnusualEncodingsMeanWhatProtobufSays) {
 
   const auto chunk = [](double value) { return Chunk(Pack<double>({value})).SerializeAsString(); };
   const std::vector<std::string> messages = {SumHeader().SerializeAsString(), chunk(1),
-                                             chunk(2) + field(15, "unknown"), chunk(4) + chunk(8)};
+                                             field(2, "") + chunk(2), chunk(4) + chunk(8)};
   bytes.clear();
   ASSERT_TRUE(caller().Raw(service + "/ReduceStream", messages, &bytes).ok());
   v1::ReduceStreamResponse stream;
