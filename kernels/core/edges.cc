@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "kernels/core/ball.h"
 #include "kernels/core/big_float.h"
 
 namespace warpfold::core {
@@ -12,11 +13,17 @@ std::vector<double> Edges(Range range, int64_t bins) {
   std::vector<double> edges(bins + 1);
   Arena arena;
   for (int64_t i = 0; i <= bins; ++i) {
-    Digits digits = arena.Reset();
-    const auto number = [&](double x) { return BigFloat(digits, Decompose(x)); };
-    const BigFloat weighted = number(range.high) * number(static_cast<double>(i)) -
-                              number(range.low) * number(static_cast<double>(i - bins));
-    edges[i] = FromBits(weighted.Over(number(static_cast<double>(bins))).bits);
+    const auto edge = [&](auto number) {
+      const auto weighted = number(range.high) * number(static_cast<double>(i)) -
+                            number(range.low) * number(static_cast<double>(i - bins));
+      return weighted.Over(number(static_cast<double>(bins)));
+    };
+    Outcome outcome = edge([](double x) { return Ball{x}; });
+    if (outcome.verdict == Verdict::kUndecided) {
+      Digits digits = arena.Reset();
+      outcome = edge([&](double x) { return BigFloat(digits, Decompose(x)); });
+    }
+    edges[i] = FromBits(outcome.bits);
   }
   return edges;
 }

@@ -73,7 +73,10 @@ class Finalizer {
       case Op::kCov: return Covariance(R::kDot, R::kSumB, false);
       case Op::kCorr: return Correlation();
       case Op::kMismatches: return {totals_.Count(R::kMismatches)};
-      default: break;
+      // No state serves these.
+      case Op::kLogsumexp: case Op::kMedian: case Op::kQuantile: case Op::kTopk: case Op::kArgtopk:
+      case Op::kHistogram: case Op::kHistogramEdges: case Op::kHistogramBelow:
+      case Op::kHistogramAbove: break;
     }  // clang-format on
     return Outcome::Null();
   }

@@ -9,13 +9,12 @@
 #include "kernels/core/status_macros.h"
 
 namespace warpfold::core {
-namespace {
-
-bool IsOpen(std::span<const int64_t> shape) { return !shape.empty() && shape[0] == kOpenExtent; }
 
 int64_t Product(std::span<const int64_t> extents) {
   return std::accumulate(extents.begin(), extents.end(), int64_t{1}, SaturatingProduct);
 }
+
+namespace {
 
 // Names the first offset that is negative, beyond `rows`, or below the one before it.
 absl::Status CheckOffsets(std::span<const int64_t> offsets, int64_t rows) {

@@ -20,6 +20,13 @@ namespace warpfold::core {
 // As the first extent of a shape: as many rows as the data turns out to hold.
 inline constexpr int64_t kOpenExtent = -1;
 
+inline bool IsOpen(std::span<const int64_t> shape) {
+  return !shape.empty() && shape[0] == kOpenExtent;
+}
+
+// Sticks at INT64_MAX.
+int64_t Product(std::span<const int64_t> extents);
+
 // Reduces these axes and keeps the others. Negative ones count from the end.
 struct ByAxes {
   std::vector<int64_t> axes;

@@ -35,8 +35,9 @@ struct Range {
 
 // The settings of the operations that a state does not serve. Only those in use are checked.
 struct OrderOptions {
+  // Saved states are checked against these, so they must never be lowered.
   static constexpr int64_t kMaxQuantiles = 1 << 16;
-  static constexpr int64_t kMaxBins = 1 << 24;
+  static constexpr int64_t kMaxBins = 1 << 20;
 
   std::vector<double> q;
   int64_t k = 0;

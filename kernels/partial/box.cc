@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <numeric>
 
 #include "kernels/core/portable.h"
 
@@ -13,10 +12,6 @@ uint64_t Mix(uint64_t bits) {  // One step of SplitMix64.
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return bits ^ bits >> 31;
-}
-
-int64_t Product(std::span<const int64_t> extents) {
-  return std::accumulate(extents.begin(), extents.end(), int64_t{1}, core::SaturatingProduct);
 }
 
 Box Box::Around(std::span<const int64_t> shape) {

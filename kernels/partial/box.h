@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "kernels/core/grouping.h"
+
 namespace warpfold::partial {
 
 // Signatures are below this prime, and add modulo it.
@@ -15,8 +17,7 @@ inline constexpr uint64_t kSignatureModulus = (uint64_t{1} << 61) - 1;
 // Scrambles 64 bits, one to one. The encoding depends on it.
 uint64_t Mix(uint64_t bits);
 
-// The product of the extents, or INT64_MAX.
-int64_t Product(std::span<const int64_t> extents);
+using core::Product;
 
 struct Box {
   struct Axis {

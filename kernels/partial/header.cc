@@ -75,9 +75,7 @@ std::vector<int64_t> ReadList(ByteReader& reader) {
   return values;
 }
 
-bool IsOpen(std::span<const int64_t> shape) {
-  return !shape.empty() && shape[0] == core::kOpenExtent;
-}
+using core::IsOpen;
 
 // The most elements that a whole can have.
 int64_t Capacity(std::span<const int64_t> shape) {

@@ -225,6 +225,34 @@ TEST_P(OrderLargeInexact, LongLogsumexps) {
 using OrderHugeInexact = OrderTest;
 WARPFOLD_ON_EACH_BACKEND(OrderHugeInexact);
 
+// These terms lie too far apart to condense, so there are more than one step can list. Every peak
+// must still count once.
+TEST_P(OrderHugeInexact, LogsumexpOfTermsThatDoNotCondense) {
+  std::vector<double> values(kPeriod);
+  for (int64_t i = 0; i < kPeriod; ++i)
+    values[i] = i % 50 == 0 ? -1.0 * (i % 300) : -400.0 - i % 300;
+  const Sample period = Listed(DType::kF16, values);
+  const Repeated all(period.a, int64_t{5} << 24, {period.a.dtype});
+  std::vector<Entry> entries;
+  for (int64_t i = 0; i < kPeriod; ++i) {
+    entries.push_back({Format(DType::kF16).Decode(period.a.patterns[i]).exact(), i, all.repeats()});
+  }
+  Expected expected = OrderOracle(DType::kF16, {}, {entries}).Solve(Op::kLogsumexp).at(0);
+
+  const int64_t size = all.repeats() * kPeriod;
+  const auto reduction =
+      Start(QueryFor(period, {Op::kLogsumexp}, {}), {size}, core::Whole{}).value();
+  ASSERT_EQ(reduction->Add(NextLane(), {.a = all.bytes().data(), .count = size}), absl::OkStatus());
+  ASSERT_EQ(reduction->Finish(NextLane()), absl::OkStatus());
+  core::Verdict verdict{};
+  uint64_t& bits = expected.result.bits;  // Only the bounds are known.
+  ASSERT_EQ(reduction->Read(NextLane(), Op::kLogsumexp, 0, {&bits, 1}, {&verdict, 1}),
+            absl::OkStatus());
+  EXPECT_EQ(
+      CompareValue({Op::kLogsumexp, DType::kF64, bits, verdict == core::Verdict::kValid}, expected),
+      "");
+}
+
 // The terms of so many elements are summed in steps, which end inside the rows of the keys and of
 // the filter.
 TEST_P(OrderHugeInexact, LogsumexpInSeveralSteps) {

@@ -40,19 +40,23 @@ absl::Status Histogram::Start(Backend& backend, Workspace& workspace, const Grou
   auto* const on_device = reinterpret_cast<double*>(counters_.words + counters_.count);
   visitor_.emplace(*range, order.bins, on_device, groups_);
 
-  const std::vector<double> edges = Edges(*range, order.bins);
+  edges_ = Edges(*range, order.bins);
   WARPFOLD_RETURN_IF_ERROR(
       workspace.kernels().Zero(counters_.words, counters_.count * sizeof(Word)));
-  return workspace.kernels().Fetch(on_device, edges.data(), edges.size() * sizeof(double));
+  return workspace.kernels().Copy(on_device, edges_.data(), edges_.size() * sizeof(double));
 }
 
 absl::Status Histogram::Read(Lane& lane, Op op, int64_t first, std::span<uint64_t> values,
                              std::span<Verdict> verdicts) const {
   if (values.empty()) return absl::OkStatus();
   std::ranges::fill(verdicts, Verdict::kValid);
+  if (op == Op::kHistogramEdges) {
+    std::ranges::transform(std::span(edges_).subspan(first, values.size()), values.begin(),
+                           [](double edge) { return ToBits(edge); });
+    return absl::OkStatus();
+  }
   if (op == Op::kHistogramBelow) first += counters_.count - 2 * groups_;
   if (op == Op::kHistogramAbove) first += counters_.count - groups_;
-  if (op == Op::kHistogramEdges) first += counters_.count;
   return lane.groups().Fetch(values.data(), counters_.words + first,
                              static_cast<int64_t>(values.size_bytes()));
 }

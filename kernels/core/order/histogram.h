@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "kernels/core/grouping.h"
@@ -36,6 +37,7 @@ class Histogram {
   std::unique_ptr<Buffer> buffer_;  // The counters, and then the edges.
   Counters counters_;
   int64_t groups_ = 0;
+  std::vector<double> edges_;
   std::optional<CountBins> visitor_;
 };
 

@@ -60,20 +60,30 @@ absl::Status Logsumexp(Workspace& workspace, const Members& members, GroupedRedu
   WARPFOLD_RETURN_IF_ERROR(ReadInto(workspace, extremes, Op::kMax, peaks.plane, groups));
   WARPFOLD_ASSIGN_OR_RETURN(auto* const terms, workspace.New<double>(std::min(count, kStepTerms)));
   WARPFOLD_ASSIGN_OR_RETURN(auto* const counts, workspace.NewZeroed<Word>(groups + 1));
-  CondenseTerms condense{.terms = terms, .count = counts + groups};
+  CondenseTerms condense{.terms = terms,
+                         .capacity = static_cast<Word>(std::min(count, kStepTerms)),
+                         .count = counts + groups};
   if (members.whole) {
     WARPFOLD_ASSIGN_OR_RETURN(const uint64_t bits, workspace.Get(peaks.plane.values));
     condense.peak = Peaks::At(peaks.dtype, &bits, 0);
   }
 
-  for (int64_t done = 0; done < count; done += kStepTerms) {
+  // A whole array nearly always condenses enough to go in one step.
+  int64_t step_terms = members.whole ? count : kStepTerms;
+  for (int64_t done = 0; done < count;) {
     Members step = members;
-    step.run = Slice(members.layout, members.run, done, kStepTerms);
+    step.run = Slice(members.layout, members.run, done, step_terms);
     if (step.keys != nullptr) step.keys += done / step.segments.columns * Info(step.key_type).bytes;
     WARPFOLD_ASSIGN_OR_RETURN(
         const int64_t listed,
         step.whole ? CondenseWhole(workspace, step, condense, {counts, groups})
                    : WriteForGroups(workspace, step, peaks, {counts, groups}, terms));
+    if (listed > kStepTerms) {
+      step_terms = kStepTerms;
+      WARPFOLD_RETURN_IF_ERROR(workspace.kernels().Zero(counts, sizeof(Word)));
+      continue;
+    }
+    done += step_terms;
     WARPFOLD_RETURN_IF_ERROR(
         sum.Add(workspace.lane(), {.a = Data::OnDevice(reinterpret_cast<const std::byte*>(terms)),
                                    .keys = Data::OnDevice(step.keys),

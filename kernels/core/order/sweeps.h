@@ -181,10 +181,12 @@ struct WriteTerms : Stateless {
 };
 
 // For a whole array: lists numbers whose exact sum is that of the terms. A thread adds its terms
-// without error, so it lists few, and never more than it took.
+// without error, so it lists few, and never more than it took. Those beyond the capacity are only
+// counted.
 struct CondenseTerms {
   Value peak = {};
   double* terms = nullptr;
+  Word capacity = 0;
   Word* count = nullptr;
   double levels[3] = {};  // Each holds the rounding errors of the one before.
 
@@ -208,7 +210,8 @@ struct CondenseTerms {
   }
 
   WARPFOLD_INLINE void List(double x) const {
-    if (x != 0) terms[FetchAdd(count, 1)] = x;
+    if (x == 0) return;
+    if (const Word place = FetchAdd(count, 1); place < capacity) terms[place] = x;
   }
 };
 
