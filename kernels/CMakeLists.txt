@@ -47,8 +47,6 @@ if(WARPFOLD_HAS_CUDA)
     cuda/cuda_backend.cc
     cuda/cuda_lane.cc
     cuda/device.cc
-    cuda/gather_f32.cu
-    cuda/gather_f64.cu
     cuda/generic_scan.cu
     cuda/group_kernels.cc
     cuda/handles.cc
@@ -56,18 +54,22 @@ if(WARPFOLD_HAS_CUDA)
     cuda/memory_pool.cc
     cuda/order_kernels.cc
     cuda/redo.cu
+    cuda/rows.cu
+    cuda/scatter.cu
     cuda/schedule.cc
     cuda/sort.cu
     cuda/staging.cc
     cuda/strips_any.cu
-    cuda/strips_f32.cu
-    cuda/strips_f64.cu
+    cuda/strips_double.cu
+    cuda/strips_float.cu
     cuda/sweeps.cu
     cuda/tables.cu
     cuda/tuned_bf16.cu
     cuda/tuned_f16.cu
     cuda/tuned_f32.cu
-    cuda/tuned_f64.cu)
+    cuda/tuned_f64.cu
+    cuda/widening_double.cu
+    cuda/widening_float.cu)
   target_link_libraries(warpfold_cuda
     PRIVATE absl::str_format absl::strings CUDA::cudart_static warpfold_exact_math)
 else()

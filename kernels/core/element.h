@@ -89,6 +89,10 @@ template <class E>
 inline constexpr bool kIsWideInteger =
     std::is_integral_v<typename E::Stored> && sizeof(typename E::Stored) == 8;
 
+// Whether every value of the type is a `Float`.
+template <class Float, class E>
+inline constexpr bool kHolds = sizeof(typename E::Float) <= sizeof(Float) && !kIsWideInteger<E>;
+
 template <class E>
 WARPFOLD_INLINE Value Decode(typename E::Stored stored) {
   if constexpr (kIsWideInteger<E>) {
@@ -124,6 +128,13 @@ WARPFOLD_INLINE auto VisitElement(DType dtype, Visitor&& visit) {
     case DType::kF64: break;
   }  // clang-format on
   return visit(Element<DType::kF64>{});
+}
+
+// kHolds, where `floats` is kF32 or kF64.
+inline bool Holds(DType floats, DType dtype) {
+  return VisitElement(dtype, [floats]<class E>(E) {
+    return floats == DType::kF32 ? kHolds<float, E> : kHolds<double, E>;
+  });
 }
 
 // Info(dtype).bytes, for code that also runs on the device.

@@ -79,8 +79,9 @@ Table GroupStore::AllTable(int64_t capacity) const {
   Table table = NewTable(keeps_all_ ? capacity : 0);
   // A table that may grow has one replica, which is simple to move.
   if (table.groups > 0 && std::ranges::count(plan_.result_shape(), kOpenExtent) == 0) {
-    const int64_t most =
-        std::min(backend_.info().groups.spread / table.groups, kSpareBytes / Bytes(table));
+    // Strips add to their states far more seldom than keys do.
+    const int64_t spread = backend_.info().groups.spread / (plan_.keys() != nullptr ? 1 : 16);
+    const int64_t most = std::min(spread / table.groups, kSpareBytes / Bytes(table));
     table.replicas = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
   }
   return table;

@@ -36,9 +36,9 @@ struct Table {
   WARPFOLD_INLINE Words operator[](int64_t entry) const {
     return planar ? Words{words + entry, entries()} : Words{words + entry * words_per_entry, 1};
   }
-  // Any `spread` will do.
-  WARPFOLD_INLINE Words Replica(int64_t group, int64_t spread) const {
-    return (*this)[(spread & (replicas - 1)) * groups + group];
+  // One of a group's replicas. Any `spread` will do.
+  WARPFOLD_INLINE int64_t EntryOf(int64_t group, int64_t spread) const {
+    return (spread & (replicas - 1)) * groups + group;
   }
 };
 
@@ -132,7 +132,7 @@ struct StripWork {
                 .group = target.group + column,
                 .count = static_cast<int>(Greatest<int64_t>(end - begin, 0))};
     if (all.words != nullptr) {
-      strip.state = all.Replica(strip.group, place.part / 2);
+      strip.state = all[all.EntryOf(strip.group, place.part / 2)];
     } else if (segment == step.entering) {
       strip.state = entering[column];
     } else if (segment == step.leaving) {
@@ -156,27 +156,27 @@ struct ScatterWork {
   int64_t columns = 1;
   Cursor start;
 
-  struct Target {
-    int64_t row;    // Which is the element's position.
-    int64_t group;  // Negative if the key is out of range, which has then been noted.
-  };
+  // Which of `keys` an element has.
+  WARPFOLD_INLINE int64_t RowOf(int64_t index) const {
+    return columns == 1 ? index : (start.column + index) / columns;
+  }
 
-  WARPFOLD_INLINE Target TargetOf(int64_t index) const {
-    const int64_t offset = start.column + index;
-    const int64_t rows = columns == 1 ? offset : offset / columns;
-    const int64_t key = LoadInteger(key_type, keys, rows);
-    if (key >= 0 && key < key_limit) return {start.row + rows, (key - rows) * columns + offset};
-    faults->key.Note(start.row + rows);
-    return {start.row + rows, -1};
+  // Negative if the element's key is out of range, which has then been noted.
+  WARPFOLD_INLINE int64_t GroupOf(int64_t index) const {
+    const int64_t row = RowOf(index);
+    const int64_t key = LoadInteger(key_type, keys, row);
+    if (key >= 0 && key < key_limit) return (key - row) * columns + start.column + index;
+    faults->key.Note(start.row + row);
+    return -1;
   }
 
   // Takes the run's element `index`, whose values are a and b, into R's part of its group's state.
   template <class R, class Access, class V>
-  WARPFOLD_INLINE void Add(int64_t index, Target target, Words state, V a, V b) const {
+  WARPFOLD_INLINE void Add(int64_t index, Words state, V a, V b) const {
     if constexpr (R::kId == Reducer::kFirstNan) {
       if (R::Key(a, b) == kNanKey) faults->nan.Note(run.origin + index);
     } else {
-      AddPair<R, Access>(layout, state, a, b, target.row);
+      AddPair<R, Access>(layout, state, a, b, start.row + RowOf(index));
     }
   }
 };

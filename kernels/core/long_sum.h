@@ -38,10 +38,6 @@ constexpr Slot SumSlot(BitRange range) {
 
 // How words change when one thread owns them. The GPU has atomic counterparts.
 struct Exclusive {
-  // An addition may put this many bits more than a digit into a limb, where that saves touching
-  // the next. Each halves the time that carries can wait.
-  static constexpr int kSpareBits = 0;
-
   WARPFOLD_INLINE static void Add(Word* word, Word amount) { *word += amount; }
   WARPFOLD_INLINE static void Or(Word* word, uint32_t bits) { *word |= bits; }
 };
@@ -92,15 +88,8 @@ class LongSum {
     limbs = limbs + shift / kDigitBits;
     shift %= kDigitBits;
     const uint64_t upper = parts.mantissa >> (kDigitBits - shift);
-    Word digits[] = {parts.mantissa << shift & kDigitMask, upper & kDigitMask, upper >> kDigitBits};
-    if constexpr (Access::kSpareBits > 0) {
-      WARPFOLD_UNROLL
-      for (int i = 2; i > 0; --i) {
-        if (digits[i] >> Access::kSpareBits != 0) continue;
-        digits[i - 1] |= digits[i] << kDigitBits;
-        digits[i] = 0;
-      }
-    }
+    const Word digits[] = {parts.mantissa << shift & kDigitMask, upper & kDigitMask,
+                           upper >> kDigitBits};
     WARPFOLD_UNROLL
     for (int i = 0; i < 3; ++i) {
       // A zero digit may lie beyond the last limb.

@@ -60,11 +60,6 @@ WARPFOLD_INLINE Pair LoadPair(const Layout& layout, const Run& run, int64_t inde
   return {a, layout.paired ? Load(layout.b, run.b, index) : a};
 }
 
-// The size of an element, or of a pair of them.
-inline int64_t BytesPerItem(const Layout& layout) {
-  return Info(layout.a).bytes + (layout.paired ? Info(layout.b).bytes : 0);
-}
-
 }  // namespace warpfold::core
 
 #endif  // WARPFOLD_KERNELS_CORE_RUN_H_

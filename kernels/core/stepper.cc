@@ -30,6 +30,15 @@ States StatesFor(const GroupedPlan& plan, const ReductionOptions& options) {
   return gathers ? States::kNone : States::kNeeded;
 }
 
+// Whether one state may take more than kMaxPendingElements, where only segments have states.
+bool HasVeryLongSegment(const GroupedPlan& plan) {
+  const std::span<const int64_t> offsets = plan.offsets();
+  if (offsets.empty()) return plan.segments().length > kMaxPendingElements;
+  const auto far = [](int64_t begin, int64_t end) { return end - begin > kMaxPendingElements; };
+  return far(offsets.front(), offsets.back()) &&
+         std::ranges::adjacent_find(offsets, far) != offsets.end();
+}
+
 class Stepper final : public GroupedReduction {
  public:
   Stepper(Backend& backend, MemoryBudget& budget, GroupedPlan plan, ReductionOptions options)
@@ -39,7 +48,9 @@ class Stepper final : public GroupedReduction {
         arrays_(plan_.arrays()),
         states_(StatesFor(plan_, options_)),
         staging_bytes_(backend.info().groups.staging_bytes),
-        store_(backend, budget, plan_, states_) {}
+        store_(backend, budget, plan_, states_),
+        step_rows_(store_.keeps_all() || HasVeryLongSegment(plan_) ? kMaxPendingElements
+                                                                   : INT64_MAX) {}
 
   absl::Status Reserve() { return store_.Reserve(); }
 
@@ -100,12 +111,15 @@ class Stepper final : public GroupedReduction {
   }
 
   absl::Status FetchFaults(GroupKernels& kernels) {
+    const bool possible =
+        plan_.keys() != nullptr || layout_.reducers.Has(Reducer::kFirstNan) || !IsFloat(layout_.a);
+    if (!possible) return absl::OkStatus();
     return kernels.Copy(&faults_, store_.output().faults, sizeof(Faults));
   }
 
   // The most elements in one step.
   int64_t StepLimit(const Chunk& chunk) const {
-    int64_t rows = kMaxPendingElements;
+    int64_t rows = step_rows_;
     if (store_.interior_slots() > 0) {
       const Segments segments = plan_.segments();
       const int64_t slot_rows = segments.offsets != nullptr ? store_.window() : segments.length;
@@ -247,6 +261,8 @@ class Stepper final : public GroupedReduction {
     } else if (groups > 0 && next_segment_ < plan_.segments().count) {
       // A step with no elements ends the open segment and the empty ones.
       WARPFOLD_RETURN_IF_ERROR(ReduceSegments(kernels, {.origin = position_}));
+    } else {
+      return absl::OkStatus();
     }
     return FetchFaults(kernels);
   }
@@ -269,6 +285,7 @@ class Stepper final : public GroupedReduction {
   const States states_;
   const int64_t staging_bytes_;
   GroupStore store_;
+  const int64_t step_rows_;  // The most that cannot overflow a state.
   Faults faults_;
 
   int64_t position_ = 0;

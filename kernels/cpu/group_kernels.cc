@@ -85,12 +85,12 @@ absl::Status CpuGroupKernels::Scatter(const core::ScatterWork& work) {
   pool_.ForEach(parts, [&](size_t part) {
     const int64_t first = static_cast<int64_t>(part) * share;
     for (int64_t i = 0; i < work.run.count; ++i) {
-      const core::ScatterWork::Target target = work.TargetOf(i);
-      if (target.group < first || target.group >= first + share) continue;
+      const int64_t group = work.GroupOf(i);
+      if (group < first || group >= first + share) continue;
       if (!Kept(layout, work.run, i)) continue;
       const core::Pair pair = LoadPair(layout, work.run, i);
       core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
-        work.Add<R, core::Exclusive>(i, target, work.table[target.group], pair.a, pair.b);
+        work.Add<R, core::Exclusive>(i, work.table[group], pair.a, pair.b);
       });
     }
   });

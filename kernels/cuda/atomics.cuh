@@ -18,11 +18,11 @@ __device__ __forceinline__ core::AtomicWord* Atomic(core::Word* word) {
 
 // Access policies for core::LongSum and core/update.h.
 struct GlobalAccess {
-  static constexpr int kSpareBits = 0;
-
+  // In a kernel that has a fence, atomicAdd() waits for the old value even if that goes unused.
   __device__ static void Add(core::Word* word, core::Word amount) {
-    __builtin_assume(__isGlobal(word));
-    atomicAdd(Atomic(word), amount);
+    asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;"
+                 :
+                 : "l"(__cvta_generic_to_global(word)), "l"(amount));
   }
   __device__ static void Or(core::Word* word, uint32_t bits) {
     atomicOr(reinterpret_cast<uint32_t*>(word), bits);

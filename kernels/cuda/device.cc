@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <bit>
+
 #include "absl/strings/str_format.h"
 #include "kernels/core/status_macros.h"
 #include "kernels/cuda/handles.h"
@@ -52,7 +54,11 @@ absl::StatusOr<Device> Device::Open(int index) {
   Device device{.index = index,
                 .name = properties.name,
                 .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),
-                .multiprocessors = properties.multiProcessorCount};
+                .multiprocessors = properties.multiProcessorCount,
+                .l2_bytes = properties.l2CacheSize,
+                .cache_bits = static_cast<int>(std::bit_width(properties.sharedMemPerBlockOptin /
+                                                              kCacheSlotBytes)) -
+                              1};
   WARPFOLD_RETURN_IF_ERROR(device.Select());
 
   cudaFuncAttributes attributes;
@@ -61,19 +67,21 @@ absl::StatusOr<Device> Device::Open(int index) {
             absl::StrFormat("load the kernels on the %s, which needs CMAKE_CUDA_ARCHITECTURES=%d%d",
                             device.name, properties.major, properties.minor)));
   using core::DType;
-  for (const auto& kernels : {TunedKernels<DType::kF16>(), TunedKernels<DType::kBF16>(),
-                              TunedKernels<DType::kF32>(), TunedKernels<DType::kF64>()}) {
+  for (const auto& kernels :
+       {TunedKernels<DType::kF16>(), TunedKernels<DType::kBF16>(), TunedKernels<DType::kF32>(),
+        TunedKernels<DType::kF64>(), WideningKernels<float>(), WideningKernels<double>()}) {
     for (const TunedKernel& kernel : kernels) {
       WARPFOLD_ASSIGN_OR_RETURN(device.tuned.emplace_back(),
                                 Prepare(kernel, device.multiprocessors));
     }
   }
   for (const void* kernel :
-       {TypedStripKernel<DType::kF32, false>(), TypedStripKernel<DType::kF32, true>(),
-        TypedStripKernel<DType::kF64, false>(), TypedStripKernel<DType::kF64, true>(),
-        AnyStripKernel()}) {
+       {WideningStripKernel<float>(), WideningStripKernel<double>(), AnyStripKernel()}) {
     WARPFOLD_RETURN_IF_ERROR(
         AllowSharedBytes(kernel, StripPlan::For(core::AllReducers::kSet).shared_bytes()));
+  }
+  for (const void* kernel : {WideningScatterKernel(), AnyScatterKernel()}) {
+    WARPFOLD_RETURN_IF_ERROR(AllowSharedBytes(kernel, kCacheSlotBytes << device.cache_bits));
   }
   return device;
 }

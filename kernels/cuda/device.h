@@ -28,6 +28,8 @@ struct Device {
   std::string name;
   int64_t memory_bytes = 0;
   int multiprocessors = 0;
+  int64_t l2_bytes = 0;
+  int cache_bits = 0;  // Of the largest WordCache that a block can have.
   std::vector<ReadyKernel> tuned;
 };
 

@@ -3,7 +3,9 @@
 #ifndef WARPFOLD_KERNELS_CUDA_KERNELS_H_
 #define WARPFOLD_KERNELS_CUDA_KERNELS_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/core/dtype.h"
@@ -18,14 +20,17 @@ namespace warpfold::cuda {
 // (const Job* jobs, int count), with the jobs in order of `first_warp`.
 const void* GenericScan();
 
-// Reduces the strips of a step. Its parameters are (core::StripWork, StripPlan). One takes any
-// work. The others are for inputs that are all f32 or all f64, with no filter and only these
-// reducers, and with or without an order.
+// A widening kernel is compiled for float or for double, and takes any types that this holds.
+template <class Float>
+inline constexpr core::DType kTypeOf =
+    std::is_same_v<Float, float> ? core::DType::kF32 : core::DType::kF64;
+inline constexpr core::ReducerSet kWideningReducers =
+    core::AllReducers::kSet - core::ReducerSet{core::Reducer::kSumLogs};
+
+// Reduces the strips of a step. Its parameters are (core::StripWork, StripPlan).
 const void* AnyStripKernel();
-template <core::DType kType, bool kGathers>
-const void* TypedStripKernel();
-inline constexpr core::ReducerSet kTypedReducers =
-    core::AllReducers::kSet - core::Info(core::Op::kProd).reducers;
+template <class Float>
+const void* WideningStripKernel();
 
 struct StripPlan {
   static constexpr StripPlan For(core::ReducerSet reducers) {
@@ -44,13 +49,50 @@ struct StripPlan {
   int short_batch = 0;
   int long_batch = 0;
   int64_t short_warps = 0;
+  // The short strips that the row kernel serves instead.
+  int64_t first_skipped = 0;
+  int64_t skipped = 0;
   // A warp keeps the totals of its whole strips in `words` words each; see strip_totals.cuh.
   int words = 0;
   uint8_t offsets[core::kReducerCount] = {};
 };
 
+// Reduces whole rows of one unfiltered array, with these reducers, if no NaN is to be skipped. Its
+// parameters are (core::StripWork, StripPlan, RowPlan). Null for a type that has none.
+const void* RowKernel(core::DType dtype);
+inline constexpr core::ReducerSet kRowReducers{core::Reducer::kCount, core::Reducer::kNonzeros,
+                                               core::Reducer::kSum, core::Reducer::kSumSquares};
+
+struct RowPlan {
+  const std::byte* data = nullptr;  // Aligned to vectors.
+  int64_t first_group = 0;
+  int64_t count = 0;
+  int vectors = 0;   // In a row.
+  int lanes = 0;     // That share a row.
+  int per_warp = 0;  // Rows, for a whole number of rounds. At most 32.
+};
+
+// Scatters a run to a planar table. Its parameters are (core::ScatterWork, ScatterPlan). The
+// widening one is for double, one array and these reducers.
+const void* AnyScatterKernel();
+const void* WideningScatterKernel();
+inline constexpr core::ReducerSet kOneArrayReducers = [] {
+  core::ReducerSet set{core::Reducer::kFirstNan};
+  core::AllReducers::ForEach(kWideningReducers, [&]<class R>(R) {
+    if (R::kReads == core::Reads::kA) set = set | core::ReducerSet{R::kId};
+  });
+  return set;
+}();
+
+inline constexpr int kScatterBlockSize = 1024;
+inline constexpr int kCacheSlotBytes = 12;  // See word_cache.cuh.
+
+struct ScatterPlan {
+  uint32_t groups_per_pass = 0;
+  int cache_bits = 0;
+};
+
 // The kernels for tables, each with its parameter.
-const void* ScatterKernel();   // core::ScatterWork
 const void* CarryKernel();     // core::Layout, core::Table
 const void* FoldKernel();      // core::Layout, core::Table
 const void* FinalizeKernel();  // core::TableWork
@@ -59,15 +101,16 @@ const void* FinalizeKernel();  // core::TableWork
 const void* RedoStripsKernel();  // core::StripWork
 const void* RedoTableKernel();   // core::TableWork
 
-// A tuned kernel's run starts at a multiple of kVectorBytes, and has a multiple of kTunedGranule
-// elements.
+// A tuned kernel's run has a multiple of kTunedGranule elements. Unless the kernel widens, it has
+// no filter and starts at a multiple of kVectorBytes.
 inline constexpr int kVectorBytes = 16;
 inline constexpr int64_t kTunedGranule = 1024;
 
 // A kernel compiled for one type and one set of reducers. Its parameter is a Job.
 struct TunedKernel {
   core::DType dtype;
-  bool paired;  // It reads a second array, of the same type.
+  bool widens;
+  bool paired;  // It reads a second array.
   core::ReducerSet reducers;
   const void* function;
   int shared_bytes;  // For each block.
@@ -76,6 +119,8 @@ struct TunedKernel {
 // Cheapest first.
 template <core::DType kType>
 std::vector<TunedKernel> TunedKernels();
+template <class Float>
+std::vector<TunedKernel> WideningKernels();
 
 }  // namespace warpfold::cuda
 

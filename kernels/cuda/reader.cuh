@@ -12,26 +12,11 @@
 #include "kernels/core/element.h"
 #include "kernels/core/reducers.h"
 #include "kernels/core/run.h"
-#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/handful.cuh"
+#include "kernels/cuda/stride.cuh"
+#include "kernels/cuda/warp.cuh"
 
 namespace warpfold::cuda {
-
-// The indices first, first + step, and so on. With an order, every `lanes`-th of its entries says
-// how many steps to take.
-struct Stride {
-  int64_t first;
-  int64_t step;
-  int turns;
-  const uint32_t* order = nullptr;
-  int lanes = 1;
-
-  __device__ __forceinline__ int64_t Ordered(int turn) const {
-    return __ldg(order + turn * lanes) * step;
-  }
-  __device__ __forceinline__ int64_t operator[](int turn) const {
-    return first + (order != nullptr ? Ordered(turn) : turn * step);
-  }
-};
 
 // Whether R's result is the number of elements, which need then not be read.
 template <class R>
@@ -40,16 +25,10 @@ __device__ __forceinline__ bool CountsAll(const core::Layout& layout) {
          !layout.filter.active;
 }
 
-// How many of `count` elements fall to a lane, when a power of two of them take turns.
-__device__ __forceinline__ int Turns(int count, int lane, int lanes) {
-  return (count - lane + lanes - 1) >> (__ffs(lanes) - 1);
-}
-
-// For types that are known only at run time.
+// For any types.
 class AnyReader {
  public:
   static constexpr core::ReducerSet kReducers = core::AllReducers::kSet;
-  static constexpr bool kMayGather = true;
 
   template <class R, class Visitor>
   __device__ __forceinline__ static void ForEach(const core::Layout& layout, const core::Run& run,
@@ -114,58 +93,86 @@ class AnyReader {
   int bytes_;
 };
 
-// For arrays that both have the type kType, which is f32 or f64, and no filter. The stride has an
-// order only under kGathers.
-template <core::DType kType, bool kGathers>
-struct TypedReader {
-  static constexpr core::ReducerSet kReducers = kTypedReducers;
-  static constexpr bool kMayGather = kGathers;
-
-  using Float = typename core::Element<kType>::Stored;
+// For types that `Wide` holds. It reads a handful at a time.
+template <class Wide>
+class WideningReader {
+ public:
+  using Float = Wide;
+  static constexpr core::ReducerSet kReducers = kWideningReducers;
 
   template <class R, class Visitor>
   __device__ __forceinline__ static void ForEach(const core::Layout& layout, const core::Run& run,
                                                  Stride stride, Visitor visit) {
-    constexpr bool kReadsB = R::kReads != core::Reads::kA;
-    constexpr int kInFlight = kReadsB ? 4 : 8;
-    const Float* a = reinterpret_cast<const Float*>(run.a) + stride.first;
-    const bool needs_b = core::NeedsB<R>(layout);
-    const Float* b = needs_b ? reinterpret_cast<const Float*>(run.b) + stride.first : a;
-    // Whether the unrolled loop sees all that matters.
-    const bool unrolls = kReadsB || !needs_b;
-    for (int turn = 0; turn < stride.turns; turn += kInFlight) {
-      const int left = stride.turns - turn;
-      const auto at = [&](int i) { return kGathers ? stride.Ordered(turn + i) : i * stride.step; };
-      Float xs[kInFlight];
-      Float ys[kInFlight];
-      Float probe = 0;  // Becomes NaN if an element is not finite.
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        xs[i] = i < left ? __ldg(a + at(i)) : 0;
-        ys[i] = kReadsB && i < left ? __ldg(b + at(i)) : xs[i];
+    using Real = core::Real<Float>;
+    // A sum's body is long, and AddTerms() serves ordinary data.
+    constexpr int kUnrolled = R::kKind == core::Kind::kSum ? 1 : kCount<R>;
+    for (int turn = 0; stride.turns > 0; turn += kCount<R>, stride.Skip(kCount<R>)) {
+      const Pairs<R> pairs = Load<R>(layout, run, stride);
+      const TurnSet kept = ~pairs.dropped & ((1U << core::Least(stride.turns, kCount<R>)) - 1);
+#pragma unroll kUnrolled
+      for (int i = 0; i < kCount<R>; ++i) {
+        if (Has(kept, i)) visit(Real{pairs.a.x[i]}, Real{pairs.b.x[i]}, turn + i);
       }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        probe = fma(xs[i], Float{0}, probe);
-        if (kReadsB) probe = fma(ys[i], Float{0}, probe);
+    }
+  }
+
+  // Adds the terms of a sum to `sink`, finite or not. Zeros stand for elements that take no part.
+  template <class R, class Sink>
+  __device__ __forceinline__ static void AddTerms(const core::Layout& layout, const core::Run& run,
+                                                  Stride stride, Sink& sink) {
+    static_assert(R::kIgnoresZero);
+    using Real = core::Real<Float, true>;
+    for (; stride.turns > 0; stride.Skip(kCount<R>)) {
+      Pairs<R> pairs = Load<R>(layout, run, stride);
+      if (layout.options.nan == core::NanPolicy::kSkip) {
+        pairs.dropped |= pairs.a.Nans() | pairs.b.Nans();
       }
-      if (unrolls && probe == 0) {
-        using Real = core::Real<Float, true>;
+      pairs.a.Zero(pairs.dropped);
+      pairs.b.Zero(pairs.dropped);
 #pragma unroll
-        for (int i = 0; i < kInFlight; ++i) {
-          // Zeros add nothing to a sum, so it can take the padding too.
-          if (R::kKind == core::Kind::kSum || i < left) visit(Real{xs[i]}, Real{ys[i]}, turn + i);
-        }
-      } else {
-        using Real = core::Real<Float>;
-#pragma unroll 1
-        for (int i = 0; i < core::Least(left, kInFlight); ++i) {
-          visit(Real{__ldg(a + at(i))}, Real{__ldg(b + at(i))}, turn + i);
-        }
+      for (int i = 0; i < kCount<R>; ++i) {
+        if (i == kCount<R> / 2 && stride.turns <= i) break;
+        const Real a{pairs.a.x[i]};
+        const Real b{pairs.b.x[i]};
+        R::Term::AddTo(R::X(a, b), R::Y(a, b), sink);
       }
-      if (kGathers) continue;
-      a += kInFlight * stride.step;
-      b += kInFlight * stride.step;
+    }
+  }
+
+ private:
+  // 64 bytes a lane keep the memory busy.
+  template <class R>
+  static constexpr int kCount = 64 / sizeof(Float) / (R::kReads == core::Reads::kA ? 1 : 2);
+
+  template <class R>
+  struct Pairs {
+    Handful<Float, kCount<R>> a;
+    Handful<Float, kCount<R>> b;
+    TurnSet dropped;
+  };
+
+  // If R reads only a, then b is a, and the NaNs that it must skip in the real b count as dropped.
+  template <class R>
+  __device__ __forceinline__ static Pairs<R> Load(const core::Layout& layout, const core::Run& run,
+                                                  Stride stride) {
+    using Some = Handful<Float, kCount<R>>;
+    // Eight neighbouring lanes tend to share their sectors, so they split the next handful's turns.
+#pragma unroll
+    for (int turn = kCount<R>; turn < 2 * kCount<R>; turn += 8) {
+      const int mine = turn + LaneId() % core::Least(kCount<R>, 8);
+      if (mine < stride.turns && stride.order == nullptr)
+        Prefetch(layout.a, run.a, stride.first + mine * stride.step);
+    }
+    TurnSet dropped = Dropped<kCount<R>>(layout, run, stride);
+    if constexpr (R::kReads == core::Reads::kA) {
+      if (R::kId != core::Reducer::kNans && core::NeedsB<R>(layout)) {
+        dropped |= Some::Load(layout.b, run.b, stride).Nans();
+      }
+      const Some a = Some::Load(layout.a, run.a, stride);
+      return {a, a, dropped};
+    } else {
+      const Some a = Some::Load(layout.a, run.a, stride);
+      return {a, layout.paired ? Some::Load(layout.b, run.b, stride) : a, dropped};
     }
   }
 };

@@ -26,15 +26,18 @@ Job Part(Job job, int64_t start, int64_t count) {
   return job;
 }
 
+bool Reads(const TunedKernel& kernel, core::DType dtype, const std::byte* data) {
+  return kernel.widens ? Holds(kernel.dtype, dtype)
+                       : kernel.dtype == dtype && Misalignment(data) == 0;
+}
+
 // Those of a job's reducers that a kernel can compute.
 ReducerSet Covered(const TunedKernel& kernel, const Job& job) {
   const core::Layout& layout = job.layout;
-  if (kernel.dtype != layout.a || Misalignment(job.run.a) != 0) return {};
+  if (!Reads(kernel, layout.a, job.run.a) || (layout.filter.active && !kernel.widens)) return {};
   const ReducerSet common = kernel.reducers & job.reducers;
-  if (kernel.paired) {
-    return layout.paired && layout.b == layout.a && Misalignment(job.run.b) == 0 ? common
-                                                                                 : ReducerSet{};
-  }
+  if (kernel.paired)
+    return layout.paired && Reads(kernel, layout.b, job.run.b) ? common : ReducerSet{};
   if (!layout.paired) return common;
   // This kernel does not see the NaNs of b.
   return layout.options.nan == core::NanPolicy::kSkip ? ReducerSet{}
@@ -52,7 +55,7 @@ void Schedule::Clear() {
 }
 
 void Schedule::Add(const Job& job) {
-  if (job.run.count < kMinTunedLength || job.layout.filter.active) return AddGeneric(job);
+  if (job.run.count < kMinTunedLength) return AddGeneric(job);
   const int64_t head =
       (kVectorBytes - Misalignment(job.run.a)) % kVectorBytes / Info(job.layout.a).bytes;
   const int64_t length = (job.run.count - head) / kTunedGranule * kTunedGranule;
@@ -107,6 +110,9 @@ ReducerSet Schedule::AddTunedForB(const Job& job) {
 }
 
 void Schedule::AddGeneric(Job job) {
+  // Each reducer costs the generic kernel a pass, and these two find nothing among integers.
+  if (!IsFloat(job.layout.a))
+    job.reducers = job.reducers - ReducerSet{Reducer::kNans, Reducer::kInfinities};
   if (job.run.count == 0 || job.reducers.empty()) return;
   const int64_t even =
       core::CeilDiv(job.run.count, kGenericWarpsPerMultiprocessor * device_.multiprocessors);

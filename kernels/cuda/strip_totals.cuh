@@ -9,17 +9,20 @@
 #include "kernels/core/reducers.h"
 #include "kernels/cuda/job.h"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/warp.cuh"
 
 namespace warpfold::cuda {
 
 // Totals for core::Finalizer. Counters and extremes are as in a state, but a sum is its specials
-// and a ball: four words, however wide its type. The layout is [word][strip].
+// and a ball: four words, however wide its type. They take the block's dynamic shared memory,
+// laid out [warp][word][strip].
 class StripTotals {
  public:
   using Number = core::Ball;
 
-  __device__ StripTotals(const StripPlan& plan, core::Word* warp_words, int strip)
-      : plan_(plan), words_(warp_words + strip) {}
+  // Of one of this warp's 32 strips.
+  __device__ StripTotals(const StripPlan& plan, int strip)
+      : plan_(plan), first_(WarpInBlock() * plan.words * kWarpSize + strip) {}
 
   __device__ core::Word Count(core::Reducer r) const { return At(r, 0); }
   __device__ core::Extreme Best(core::Reducer r) const { return {At(r, 0), At(r, 1)}; }
@@ -43,11 +46,12 @@ class StripTotals {
 
  private:
   __device__ core::Word& At(core::Reducer r, int word) const {
-    return words_[(plan_.offsets[static_cast<int>(r)] + word) * kWarpSize];
+    extern __shared__ core::Word strip_words[];
+    return strip_words[first_ + (plan_.offsets[static_cast<int>(r)] + word) * kWarpSize];
   }
 
   const StripPlan& plan_;
-  core::Word* words_;
+  int first_;
 };
 
 }  // namespace warpfold::cuda

@@ -1,4 +1,8 @@
 // The unit of work of the tuned kernels: a stretch of the input that one warp holds in registers.
+//
+// Both kinds of tile have the same members. A lane sees its elements as a(i) and b(i), for a
+// constant i; they lie at Offset(i) in the tile, and are zeros unless the filter has kept(i) them.
+// Request() starts to fetch a tile, and Take() then gives it.
 
 #ifndef WARPFOLD_KERNELS_CUDA_TILE_CUH_
 #define WARPFOLD_KERNELS_CUDA_TILE_CUH_
@@ -7,7 +11,8 @@
 #include <cstdint>
 
 #include "kernels/core/element.h"
-#include "kernels/core/run.h"
+#include "kernels/cuda/handful.cuh"
+#include "kernels/cuda/job.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/warp.cuh"
 
@@ -23,9 +28,9 @@ __device__ __forceinline__ Stored Unpack(uint4 vector, int i) {
   return core::FromLowBits<Stored>(bits);
 }
 
-// A lane's part of a tile, as stored. The lanes read 16-byte vectors side by side.
+// For one type, kept as it is stored. The lanes read 16-byte vectors side by side.
 template <core::DType kElementType, bool kHasB>
-class Tile {
+class TypedTile {
   using Element = core::Element<kElementType>;
   using Stored = typename Element::Stored;
   static constexpr int kPerVector = kVectorBytes / sizeof(Stored);
@@ -35,13 +40,14 @@ class Tile {
  public:
   using Float = typename Element::Float;
   static constexpr core::DType kType = kElementType;
+  static constexpr bool kWidens = false;
   static constexpr bool kPaired = kHasB;
   static constexpr int kPerLane = kVectors * kPerVector;
   static constexpr int kSize = kPerLane * kWarpSize;
   static_assert(kTunedGranule % kSize == 0);
 
-  // Starts the loads of tile number `tile` of a run.
-  __device__ __forceinline__ void Load(const core::Run& run, int64_t tile) {
+  __device__ __forceinline__ void Request(const Job& job, int64_t tile) {
+    const core::Run& run = job.run;
     const int64_t first = tile * (kVectors * kWarpSize) + LaneId();
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
@@ -50,24 +56,15 @@ class Tile {
     }
   }
 
-  // This lane's element i, for a constant i.
-  __device__ __forceinline__ Float a(int i) const { return At(a_, i); }
-  __device__ __forceinline__ Float b(int i) const { return At(kPaired ? b_ : a_, i); }
-
-  // Where that element lies in the tile.
-  __device__ __forceinline__ static int Offset(int i) {
-    return (i / kPerVector * kWarpSize + LaneId()) * kPerVector + i % kPerVector;
+  __device__ __forceinline__ TypedTile Take(const Job& /*job*/, int64_t /*tile*/) const {
+    return *this;
   }
 
-  // Zero times an infinity or a NaN is NaN, and NaN sticks.
-  __device__ __forceinline__ bool AllFinite() const {
-    Float probe = 0;
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      probe = fma(a(i), Float{0}, probe);
-      if (kPaired) probe = fma(b(i), Float{0}, probe);
-    }
-    return probe == 0;
+  __device__ __forceinline__ Float a(int i) const { return At(a_, i); }
+  __device__ __forceinline__ Float b(int i) const { return At(kPaired ? b_ : a_, i); }
+  __device__ __forceinline__ static bool kept(int /*i*/) { return true; }
+  __device__ __forceinline__ static int Offset(int i) {
+    return (i / kPerVector * kWarpSize + LaneId()) * kPerVector + i % kPerVector;
   }
 
  private:
@@ -78,6 +75,68 @@ class Tile {
   uint4 a_[kVectors];
   uint4 b_[kVectors];
 };
+
+// For any types that `Wide` holds, at any alignment, with or without a filter.
+template <class Wide, bool kHasB>
+class WideningTile {
+ public:
+  using Float = Wide;
+  static constexpr core::DType kType = kTypeOf<Wide>;
+  static constexpr bool kWidens = true;
+  static constexpr bool kPaired = kHasB;
+  static constexpr int kPerLane = 64 / sizeof(Float) / (kPaired ? 2 : 1);
+  static constexpr int kSize = kPerLane * kWarpSize;
+  static_assert(kTunedGranule % kSize == 0);
+
+  // Only as far as the L2 cache.
+  __device__ __forceinline__ static void Request(const Job& job, int64_t tile) {
+    const int64_t index = tile * kSize + LaneId() * kPerLane;
+    const core::Layout& layout = job.layout;
+    Prefetch(layout.a, job.run.a, index);
+    if (kPaired) Prefetch(layout.b, job.run.b, index);
+    if (layout.filter.active && layout.filter.columns == 1) {
+      Prefetch(layout.filter.dtype, job.run.filter, index);
+    }
+  }
+
+  __device__ __forceinline__ static WideningTile Take(const Job& job, int64_t tile) {
+    const Stride stride{tile * kSize + LaneId(), kWarpSize, kPerLane};
+    WideningTile taken;
+    taken.dropped_ = Dropped<kPerLane>(job.layout, job.run, stride);
+    taken.a_ = Some::Load(job.layout.a, job.run.a, stride);
+    taken.a_.Zero(taken.dropped_);
+    if constexpr (kPaired) {
+      taken.b_ = Some::Load(job.layout.b, job.run.b, stride);
+      taken.b_.Zero(taken.dropped_);
+    }
+    return taken;
+  }
+
+  __device__ __forceinline__ Float a(int i) const { return a_.x[i]; }
+  __device__ __forceinline__ Float b(int i) const { return kPaired ? b_.x[i] : a_.x[i]; }
+  __device__ __forceinline__ bool kept(int i) const { return !Has(dropped_, i); }
+  __device__ __forceinline__ static int Offset(int i) { return i * kWarpSize + LaneId(); }
+
+ private:
+  using Some = Handful<Float, kPerLane>;
+
+  Some a_;
+  Some b_;
+  TurnSet dropped_;
+};
+
+// Zero times an infinity or a NaN is NaN, and NaN sticks.
+template <class Tile>
+__device__ __forceinline__ bool AllFinite(const Tile& tile) {
+  using Float = typename Tile::Float;
+  Float probe = 0;
+#pragma unroll
+  for (int i = 0; i < Tile::kPerLane; ++i) {
+    probe = fma(tile.a(i), Float{0}, probe);
+    if (Tile::kPaired) probe = fma(tile.b(i), Float{0}, probe);
+  }
+  return probe == 0;
+}
 
 }  // namespace warpfold::cuda
 

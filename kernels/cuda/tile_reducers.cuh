@@ -14,6 +14,7 @@
 #include "kernels/core/accumulator.h"
 #include "kernels/core/reducers.h"
 #include "kernels/cuda/bins.cuh"
+#include "kernels/cuda/bracket.cuh"
 #include "kernels/cuda/expansion.cuh"
 #include "kernels/cuda/job.h"
 #include "kernels/cuda/warp.cuh"
@@ -21,12 +22,14 @@
 namespace warpfold::cuda {
 
 // Takes in a tile's elements one by one; the tile's first has position `origin`.
-template <bool kFinite, class Tile, class Accumulator>
+template <bool kFinite, class Tile, class R, class Sink>
 __device__ __forceinline__ void AddEach(const Tile& tile, int64_t origin,
-                                        const core::Options& options, Accumulator& gathered) {
+                                        const core::Options& options,
+                                        core::Accumulator<R, Sink>& gathered) {
   using Real = core::Real<typename Tile::Float, kFinite>;
 #pragma unroll
   for (int i = 0; i < Tile::kPerLane; ++i) {
+    if (R::kKind != core::Kind::kSum && !tile.kept(i)) continue;  // A sum can take the zeros.
     gathered.Add(Real{tile.a(i)}, Real{tile.b(i)}, origin + Tile::Offset(i), options);
   }
 }
@@ -39,7 +42,7 @@ class TileReducer<R, Tile, core::Kind::kCounter> {
  public:
   static constexpr int kSharedBytes = 0;
 
-  __device__ explicit TileReducer(std::byte* /*shared*/) {}
+  __device__ TileReducer(const Job& /*job*/, std::byte* /*shared*/) {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
@@ -49,7 +52,7 @@ class TileReducer<R, Tile, core::Kind::kCounter> {
     for (int i = 0; i < Tile::kPerLane; ++i) {
       const Real a{tile.a(i)};
       const Real b{tile.b(i)};
-      if (core::TakesPart<R>(a, b, options) && R::Test(a, b, options)) ++count_;
+      if (tile.kept(i) && core::TakesPart<R>(a, b, options) && R::Test(a, b, options)) ++count_;
     }
   }
 
@@ -70,7 +73,7 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
  public:
   static constexpr int kSharedBytes = 0;
 
-  __device__ explicit TileReducer(std::byte* /*shared*/) {}
+  __device__ TileReducer(const Job& /*job*/, std::byte* /*shared*/) {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t number,
@@ -88,7 +91,8 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
     const core::Extreme best = TeamBest(core::Extreme::At(number_, key_));
     if (best.key == 0) return;  // No float that matters has this key.
     Tile tile;
-    tile.Load(job.run, best.position());
+    tile.Request(job, best.position());
+    tile = tile.Take(job, best.position());
     core::Accumulator<R> gathered;
     AddEach<false>(tile, job.run.origin + best.position() * Tile::kSize, job.layout.options,
                    gathered);
@@ -99,14 +103,20 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
   template <bool kFinite>
   __device__ __forceinline__ static core::Word BestKey(const Tile& tile,
                                                        const core::Options& options) {
-    if constexpr (kFinite && (R::kId == core::Reducer::kMin || R::kId == core::Reducer::kMax)) {
-      // The GPU's min and max order -0.0 below +0.0, as the keys do.
-      core::Real<typename Tile::Float, true> best{tile.a(0)};
+    if constexpr (R::kId == core::Reducer::kMin || R::kId == core::Reducer::kMax) {
+      // The GPU's min and max pass over NaN, and order -0.0 below +0.0, as the keys do.
+      using Float = typename Tile::Float;
+      Float best = NAN;
+      bool any_nan = false;
 #pragma unroll
-      for (int i = 1; i < Tile::kPerLane; ++i) {
-        best.x = R::kId == core::Reducer::kMin ? fmin(best.x, tile.a(i)) : fmax(best.x, tile.a(i));
+      for (int i = 0; i < Tile::kPerLane; ++i) {
+        const Float x = tile.a(i);
+        if (tile.kept(i)) best = R::kId == core::Reducer::kMin ? fmin(best, x) : fmax(best, x);
+        any_nan |= !kFinite && x != x;
       }
-      return R::Key(best, best);
+      if (any_nan && options.nan != core::NanPolicy::kSkip) return core::kNanKey;
+      const core::Real<Float, true> number{best};
+      return best == best ? R::Key(number, number) : 0;
     } else {
       using Real = core::Real<typename Tile::Float, kFinite>;
       core::Word best = 0;
@@ -114,7 +124,8 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
       for (int i = 0; i < Tile::kPerLane; ++i) {
         const Real a{tile.a(i)};
         const Real b{tile.b(i)};
-        if (core::TakesPart<R>(a, b, options)) best = core::Greatest(best, R::Key(a, b));
+        if (tile.kept(i) && core::TakesPart<R>(a, b, options))
+          best = core::Greatest(best, R::Key(a, b));
       }
       return best;
     }
@@ -126,24 +137,29 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
 
 template <class R, class Tile>
 class TileReducer<R, Tile, core::Kind::kSum> {
-  using Sink = std::conditional_t<std::is_same_v<typename Tile::Float, double>,
-                                  WarpExpansion<R::Term::kMultiplies>,
+  static constexpr bool kDoubles = std::is_same_v<typename Tile::Float, double>;
+  using Sink = std::conditional_t<kDoubles, WarpExpansion<R::Term::kMultiplies>,
                                   std::conditional_t<R::Term::kMultiplies, ProductBins, SumBins>>;
   static constexpr core::BitRange kRange = core::Info(Tile::kType).range;
+  // The largest that a job can have.
   static constexpr core::Slot kSlot = core::SumSlot(R::Term::Range(kRange, kRange));
   static constexpr int kTotalBytes = core::CeilDiv(kSlot.words * 8, kVectorBytes) * kVectorBytes;
 
  public:
   static constexpr int kSharedBytes = kTotalBytes + Sink::kSharedBytes;
 
-  __device__ explicit TileReducer(std::byte* shared)
-      : gathered_{Sink(WarpTotal(reinterpret_cast<core::Word*>(shared),
-                                 {.words = kSlot.words, .low = kSlot.low}),
-                       shared + kTotalBytes)} {}
+  __device__ TileReducer(const Job& job, std::byte* shared)
+      : gathered_{Sink(
+            WarpTotal(reinterpret_cast<core::Word*>(shared),
+                      Tile::kWidens && job.reducers.Has(R::kId) ? job.layout.slot(R::kId) : kSlot),
+            shared + kTotalBytes)} {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
                                       const core::Options& options) {
+    if constexpr (kFinite && kDoubles && R::Term::kMultiplies) {
+      if (--pause_ < 0 && AddQuickly(tile, options)) return;
+    }
     AddEach<kFinite>(tile, 0, options, gathered_);
   }
 
@@ -151,7 +167,19 @@ class TileReducer<R, Tile, core::Kind::kSum> {
   __device__ __forceinline__ void Finish(const Job& job) { Publish(gathered_, job); }
 
  private:
+  // Products of doubles take many steps, which overlap only if no branch parts them. If the tile's
+  // terms are too far apart for that, the next few tiles are likely to be so too.
+  __device__ __forceinline__ bool AddQuickly(const Tile& tile, const core::Options& options) {
+    core::Accumulator<R, Bracket<double, true>> quick{};
+    AddEach<true>(tile, 0, options, quick);
+    const bool exact = __all_sync(kAllLanes, quick.sink.exact());
+    if (exact) quick.sink.PourInto(gathered_.sink);
+    pause_ = exact ? 0 : 16;
+    return exact;
+  }
+
   core::Accumulator<R, Sink> gathered_;
+  int pause_ = 0;
 };
 
 }  // namespace warpfold::cuda

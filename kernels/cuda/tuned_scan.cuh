@@ -1,12 +1,11 @@
-// The tuned kernels: one pass over aligned data of one type, for a set of reducers fixed at compile
-// time. Each type has a .cu file of its own, so that they compile side by side.
+// The tuned kernels: one pass over a long run, for a set of reducers fixed at compile time. Each
+// kind of tile has a .cu file of its own, so that they compile side by side.
 
 #ifndef WARPFOLD_KERNELS_CUDA_TUNED_SCAN_CUH_
 #define WARPFOLD_KERNELS_CUDA_TUNED_SCAN_CUH_
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 #include <vector>
 
 #include "kernels/core/reducers.h"
@@ -25,9 +24,9 @@ class TileReducers : TileReducer<Rs, Tile>... {
   static constexpr int kSharedBytes = (TileReducer<Rs, Tile>::kSharedBytes + ...);
 
   // Bases are initialized in order, so each takes the next part of the warp's shared memory.
-  __device__ explicit TileReducers(std::byte* shared)
-      : TileReducer<Rs, Tile>((shared += TileReducer<Rs, Tile>::kSharedBytes) -
-                              TileReducer<Rs, Tile>::kSharedBytes)... {}
+  __device__ TileReducers(const Job& job, std::byte* shared)
+      : TileReducer<Rs, Tile>(job, (shared += TileReducer<Rs, Tile>::kSharedBytes) -
+                                       TileReducer<Rs, Tile>::kSharedBytes)... {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t number,
@@ -55,16 +54,17 @@ __global__ void __launch_bounds__(kBlockSize, 4) TunedScan(const __grid_constant
   if (number >= tiles) return;
 
   Tile next;
-  next.Load(job.run, number);
-  Reducers reducers(reinterpret_cast<std::byte*>(shared) + WarpInBlock() * Reducers::kSharedBytes);
+  next.Request(job, number);
+  Reducers reducers(job,
+                    reinterpret_cast<std::byte*>(shared) + WarpInBlock() * Reducers::kSharedBytes);
   for (int room = kTilesPerDrain; number < tiles; number += step, --room) {
-    const Tile tile = next;
-    if (number + step < tiles) next.Load(job.run, number + step);
+    const Tile tile = next.Take(job, number);
+    if (number + step < tiles) next.Request(job, number + step);
     if (room == 0) {
       reducers.MakeRoom();
       room = kTilesPerDrain;
     }
-    if (__all_sync(kAllLanes, tile.AllFinite())) {
+    if (__all_sync(kAllLanes, AllFinite(tile))) {
       reducers.template Add<true>(tile, number, job.layout.options);
     } else {
       reducers.template Add<false>(tile, number, job.layout.options);
@@ -74,30 +74,41 @@ __global__ void __launch_bounds__(kBlockSize, 4) TunedScan(const __grid_constant
 }
 
 // Four more reducers come with every kernel, since they cost nothing in a finite tile.
-template <core::DType kType, class... Rs>
+template <class Tile, class... Rs>
 TunedKernel Tune() {
   namespace r = core::reducer;
-  constexpr bool kPaired = ((Rs::kReads != core::Reads::kA) || ...);
-  using T = Tile<kType, kPaired>;
-  using Reducers = TileReducers<T, r::Count, r::Nans, r::Infinities, r::FirstNan, Rs...>;
-  return {kType, kPaired,
+  using Reducers = TileReducers<Tile, r::Count, r::Nans, r::Infinities, r::FirstNan, Rs...>;
+  return {Tile::kType,
+          Tile::kWidens,
+          Tile::kPaired,
           core::ReducerList<r::Count, r::Nans, r::Infinities, r::FirstNan, Rs...>::kSet,
-          reinterpret_cast<const void*>(&TunedScan<T, Reducers>),
+          reinterpret_cast<const void*>(&TunedScan<Tile, Reducers>),
           Reducers::kSharedBytes * kWarpsPerBlock};
+}
+
+// For tiles of one array and of two.
+template <class One, class Two>
+std::vector<TunedKernel> KernelsFor() {
+  namespace r = core::reducer;
+  return {
+      Tune<One, r::Nonzeros, r::Min, r::Max>(),
+      Tune<One, r::Sum>(),
+      Tune<One, r::SumAbs>(),
+      Tune<One, r::Nonzeros, r::Min, r::Max, r::Sum, r::SumSquares>(),
+      Tune<Two, r::Dot>(),
+      Tune<Two, r::SumSquaredDiff>(),
+      Tune<Two, r::Mismatches, r::MaxAbsDiff, r::SumAbsDiff>(),
+  };
 }
 
 template <core::DType kType>
 std::vector<TunedKernel> TunedKernels() {
-  namespace r = core::reducer;
-  return {
-      Tune<kType, r::Nonzeros, r::Min, r::Max>(),
-      Tune<kType, r::Sum>(),
-      Tune<kType, r::SumAbs>(),
-      Tune<kType, r::Nonzeros, r::Min, r::Max, r::Sum, r::SumSquares>(),
-      Tune<kType, r::Dot>(),
-      Tune<kType, r::SumSquaredDiff>(),
-      Tune<kType, r::Mismatches, r::MaxAbsDiff, r::SumAbsDiff>(),
-  };
+  return KernelsFor<TypedTile<kType, false>, TypedTile<kType, true>>();
+}
+
+template <class Float>
+std::vector<TunedKernel> WideningKernels() {
+  return KernelsFor<WideningTile<Float, false>, WideningTile<Float, true>>();
 }
 
 }  // namespace warpfold::cuda

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -214,8 +215,8 @@ TEST_P(Filters, EachArrayInEachPlace) {
   Check({keyed.shape, core::ByAxes{{1}}}, sample, sets, {}, feeds);
 }
 
-// Without the filter, these would go to the GPU's tuned kernels.
-TEST_P(Filters, LongRunsOfTheTunedTypes) {
+// These go to the GPU's widening kernels.
+TEST_P(Filters, LongRuns) {
   for (const DType dtype : kTunedTypes) {
     for (const bool paired : {false, true}) {
       Sample sample =
@@ -277,6 +278,21 @@ TEST_P(FiltersLarge, EveryTypeGroupingAndPolicy) {
       const OpSets sets = {Everything(paired), AnyOf(AllSets(paired))};
       Check(input, sample, sets, options, MixedFeeds(input));
       CheckTasks(sample, sets, options, AnyMemories(), 4);
+    }
+  }
+}
+
+TEST_P(FiltersLarge, EveryGeneratorOnLongRuns) {
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    for (const std::string_view generator : Generators()) {
+      const int64_t size = kTunedSize + Between(random(), 0, 5000);
+      Sample pair = Draw({generator, dtype, DType::kF16, Relation::kIndependent, size});
+      pair.filter = AnyFilterFor(size, AnyOf(Shape{1, 1, 3, 2000}));
+      for (const NanPolicy nan : kNanPolicies) {
+        CheckTasks(pair, MainSets(true), {.nan = nan}, Memory::kDevice, 1);
+        CheckTasks({pair.recipe, pair.a, {}, pair.filter}, MainSets(false), {.nan = nan},
+                   Memory::kDevice, 1);
+      }
     }
   }
 }

@@ -26,7 +26,7 @@ inline constexpr std::array kKeyTypes = {core::DType::kI8,  core::DType::kI16, c
                                          core::DType::kI64, core::DType::kU8,  core::DType::kU16,
                                          core::DType::kU32, core::DType::kU64};
 
-// The GPU has kernels for f32, for f64, and for all the rest.
+// The GPU has kernels for the types that floats hold, for those that doubles do, and for the rest.
 inline constexpr std::array kKernelTypes = {core::DType::kF32, core::DType::kF64,
                                             core::DType::kI64};
 

@@ -27,7 +27,7 @@ OpSet Telling() { return {Op::kCount, Op::kSum, Op::kMean, Op::kArgmin, Op::kArg
 
 class GroupShapes : public GroupTest {
  protected:
-  // Successive inputs go to each of the GPU's kernels in turn.
+  // Successive inputs take turns among types that the GPU loads in different ways.
   DType NextType() {
     constexpr std::array kTypes = {DType::kF32, DType::kF64, DType::kI32};
     return kTypes.at(inputs_++ % kTypes.size());

@@ -112,6 +112,22 @@ TEST_P(GroupValues, EveryKernelAndGenerator) {
   }
 }
 
+// Aligned rows of floats have a kernel of their own on the GPU. Chunks leave it the rows between
+// two cut ones, and blocks all but a short last one.
+TEST_P(GroupValues, AlignedRows) {
+  const OpSets sets = {
+      {Op::kSum}, {Op::kAnyZero, Op::kCountNonzero}, {Op::kVar, Op::kMean, Op::kL2, Op::kAll}};
+  for (const DType dtype : {DType::kF32, DType::kF16, DType::kBF16}) {
+    for (const int64_t length : {8, 40, 136, 512, 1000, 4096}) {
+      const int64_t rows = GeneratorGroups() + (length < 500 ? 131 : 1);
+      for (const Arrangement& input : {Arrangement{{rows, length}, core::ByAxes{{1}}},
+                                       Arrangement{{rows * length - 2}, core::ByBlock{length}}}) {
+        Check(input, DrawGroups(input, {.a = dtype}), sets, {}, {{}, {.longest = 9 * length}});
+      }
+    }
+  }
+}
+
 TEST_P(GroupValues, EveryType) {
   for (const auto& type : core::kDTypes) {
     for (const Arrangement& input : {Segmented({5, 0, 40}), Keyed({2, 0, 2, 2, 0}, 3, 3)}) {

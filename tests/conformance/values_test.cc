@@ -1,11 +1,13 @@
 // Every operation, type and option, on every kind of data.
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -203,6 +205,29 @@ TEST_P(LargeValues, EveryTypeOnLongArrays) {
                     {kOnDevice});
     }
   }
+}
+
+// A type that floats hold, one that only doubles do, and mixed pairs of each kind.
+constexpr std::array<std::pair<DType, DType>, 4> kWidenedTypes = {{{DType::kF8E5M2, DType::kF32},
+                                                                   {DType::kI32, DType::kU8},
+                                                                   {DType::kF32, DType::kBF16},
+                                                                   {DType::kF64, DType::kF32}}};
+
+TEST_P(LargeValues, EveryGeneratorOnWideningKernels) {
+  for (const auto& [a, b] : kWidenedTypes) {
+    for (const std::string_view generator : Generators()) {
+      const int64_t size = kTunedSize + Between(random(), 0, 5000);
+      CheckPolicies({.generator = generator, .a = a, .size = size}, MainSets(false), {kOnDevice});
+      CheckPolicies({generator, a, b, AnyRelation(), size}, MainSets(true), {kOnDevice});
+    }
+  }
+}
+
+// A kernel that is asked only for b's squares also sums b, and must not do so in a's wider slot.
+TEST_P(Values, SumsOfANarrowerSecondArray) {
+  const Sample sample =
+      Draw({"wide", DType::kF64, DType::kI16, Relation::kIndependent, kTunedSize + 5});
+  Check(sample, {{Op::kCosine, Op::kSum}, {Op::kCorr}}, {}, {kOnDevice});
 }
 
 // Long enough for a GPU thread to see its largest exponent rise and fall.

@@ -2,6 +2,6 @@
 
 namespace warpfold::cuda {
 
-template const void* TypedStripKernel<core::DType::kF64, false>();
+template const void* WideningStripKernel<double>();
 
 }  // namespace warpfold::cuda

@@ -2,6 +2,6 @@
 
 namespace warpfold::cuda {
 
-template const void* TypedStripKernel<core::DType::kF32, true>();
+template const void* WideningStripKernel<float>();
 
 }  // namespace warpfold::cuda

@@ -1,7 +1,0 @@
-#include "kernels/cuda/strips.cuh"
-
-namespace warpfold::cuda {
-
-template const void* TypedStripKernel<core::DType::kF64, true>();
-
-}  // namespace warpfold::cuda
