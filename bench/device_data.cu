@@ -1,5 +1,6 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 
 #include <cub/device/device_reduce.cuh>
 
@@ -25,7 +26,8 @@ __device__ double Uniform(uint64_t bits) {
   return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52;
 }
 
-__device__ double Draw(uint64_t bits, Spread spread, int top_exponent) {
+// `place` runs from 0 to 1 along the array.
+__device__ double Draw(uint64_t bits, double place, Spread spread, int top_exponent) {
   const double z = normcdfinv(Uniform(bits));
   const double sign = bits % 2 == 0 ? 1 : -1;
   switch (spread) {
@@ -37,6 +39,10 @@ __device__ double Draw(uint64_t bits, Spread spread, int top_exponent) {
       return 0.02 * z;
     case Spread::kHalfNan:
       return sign > 0 ? z : NAN;
+    case Spread::kSparse:
+      return bits % 10 == 0 ? z : 0;
+    case Spread::kSorted:
+      return normcdfinv(place);
     case Spread::kNormal:
       break;
   }
@@ -48,7 +54,7 @@ __global__ void FillKernel(std::byte* data, DType dtype, int bytes, int top_expo
   for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < count;
        i += int64_t{kBlocks} * kThreads) {
     const uint64_t bits = Hash(Hash(seed) + i * 0x9e3779b97f4a7c15);
-    const double x = Draw(bits, spread, top_exponent);
+    const double x = Draw(bits, (i + 0.5) / count, spread, top_exponent);
     if (dtype == DType::kF64) {
       reinterpret_cast<double*>(data)[i] = x;
     } else if (dtype == DType::kF32) {
@@ -57,6 +63,11 @@ __global__ void FillKernel(std::byte* data, DType dtype, int bytes, int top_expo
       reinterpret_cast<__nv_bfloat16*>(data)[i] = __double2bfloat16(x);
     } else if (dtype == DType::kF16) {
       reinterpret_cast<__half*>(data)[i] = __double2half(x);
+    } else if (core::IsFloat(dtype)) {
+      reinterpret_cast<uint8_t*>(data)[i] = __nv_cvt_double_to_fp8(
+          x, __NV_SATFINITE, dtype == DType::kF8E4M3 ? __NV_E4M3 : __NV_E5M2);
+    } else if (dtype == DType::kBool) {
+      reinterpret_cast<bool*>(data)[i] = x > 0;
     } else {
       memcpy(data + i * bytes, &bits, bytes);
     }
@@ -66,13 +77,23 @@ __global__ void FillKernel(std::byte* data, DType dtype, int bytes, int top_expo
 template <class T>
 cudaError_t CubSumOf(const std::byte* data, int64_t bytes, std::byte* scratch, std::byte* result) {
   size_t scratch_bytes = kCubScratchBytes;
-  return cub::DeviceReduce::Sum(scratch, scratch_bytes, reinterpret_cast<const T*>(data),
-                                reinterpret_cast<T*>(result), static_cast<int>(bytes / sizeof(T)));
+  const auto sum = [&](auto count) {
+    return cub::DeviceReduce::Sum(scratch, scratch_bytes, reinterpret_cast<const T*>(data),
+                                  reinterpret_cast<T*>(result), count);
+  };
+  // CUB indexes with the count's type, and should not pay for 64 bits where it need not.
+  const int64_t count = bytes / int64_t{sizeof(T)};
+  return count <= INT32_MAX ? sum(static_cast<int32_t>(count)) : sum(count);
 }
 
-__global__ void FillKeysKernel(int32_t* keys, int64_t count, int32_t groups) {
+__global__ void FillKeysKernel(int32_t* keys, int64_t count, int32_t groups, KeySpread spread) {
   const int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (i < count) keys[i] = static_cast<int32_t>(Hash(Hash(~i)) % groups);
+  if (i >= count) return;
+  const uint64_t bits = Hash(Hash(~i));
+  int64_t key = bits % groups;
+  if (spread == KeySpread::kSorted) key = i * groups / count;
+  if (spread == KeySpread::kZipf) key = static_cast<int64_t>(pow(groups, Uniform(bits))) - 1;
+  keys[i] = static_cast<int32_t>(key);
 }
 
 // With a constant width, the baseline pays for no division.
@@ -105,8 +126,8 @@ cudaError_t CubSum(const std::byte* data, DType dtype, int64_t bytes, std::byte*
                                    : CubSumOf<float>(data, bytes, scratch, result));
 }
 
-cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups) {
-  FillKeysKernel<<<BlocksFor(count), kThreads>>>(keys, count, groups);
+cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups, KeySpread spread) {
+  FillKeysKernel<<<BlocksFor(count), kThreads>>>(keys, count, groups, spread);
   return Wait(cudaGetLastError());
 }
 

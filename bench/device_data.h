@@ -19,6 +19,14 @@ enum class Spread : uint8_t {
   kWide,     // Even over all exponents but the top and bottom few.
   kSmall,    // Normal with a deviation of 0.02, as a network's weights are.
   kHalfNan,  // Normal, with NaN in a random half of the places.
+  kSparse,   // Normal in a random tenth of the places, and otherwise zero.
+  kSorted,   // Normal, in ascending order.
+};
+
+enum class KeySpread : uint8_t {
+  kEven,
+  kSorted,
+  kZipf,  // Key k has a probability that falls as 1 / k.
 };
 
 // Integer types get random bits, whatever the spread.
@@ -30,8 +38,8 @@ inline constexpr size_t kCubScratchBytes = size_t{1} << 20;
 cudaError_t CubSum(const std::byte* data, core::DType dtype, int64_t bytes, std::byte* scratch,
                    std::byte* result);
 
-// Keys drawn evenly from [0, groups).
-cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups);
+// Keys in [0, groups).
+cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups, KeySpread spread);
 
 // Clears `totals`, and adds each f32 or f64 value to its key's total with atomicAdd. A key serves
 // `columns` values: one, or three of f64.

@@ -42,6 +42,8 @@ struct Row {
   DType dtype = DType::kF32;
   Spread spread = Spread::kNormal;
   core::OrderOptions order;
+  KeySpread key_spread = KeySpread::kEven;
+  bool masked = false;  // Whether a filter keeps a random half of the elements.
 };
 
 // Lengths from 0 to 2^24, where k - 1 has a probability that falls as k^-1.5. Four in ten are 0 or
@@ -77,13 +79,18 @@ std::vector<Row> Rows() {
   const core::ByAxes rows{{1}};
   const core::ByAxes columns{{0}};
   const auto keys = [](int64_t groups) { return core::ByKeys{DType::kI32, 1, groups}; };
-  const auto whole = [](std::string_view id, std::vector<Op> ops, core::OrderOptions order = {}) {
+  const auto whole = [](std::string_view id, std::vector<Op> ops, core::OrderOptions order = {},
+                        Spread spread = Spread::kNormal) {
     return Row{.id = id,
                .ops = std::move(ops),
                .shape = {kFloats},
                .grouping = core::Whole{},
+               .spread = spread,
                .order = std::move(order)};
   };
+  const std::vector histogram = {Op::kHistogram, Op::kHistogramEdges, Op::kHistogramBelow,
+                                 Op::kHistogramAbove};
+  const core::OrderOptions bins{.bins = 256, .range = core::Range{-4, 4}};
   return {
       {"any_zero.block512", {Op::kAnyZero}, {kFloats}, core::ByBlock{512}},
       {"rows.8", {Op::kSum}, {kFloats / 8, 8}, rows},
@@ -91,31 +98,71 @@ std::vector<Row> Rows() {
       {"rows.512", {Op::kSum}, {kFloats / 512, 512}, rows},
       {"rows.512.f64", {Op::kSum}, {kFloats / 1024, 512}, rows, DType::kF64},
       {"rows.512.bf16", {Op::kSum}, {kFloats / 256, 512}, rows, DType::kBF16},
+      {"rows.512.i8", {Op::kSum}, {kFloats / 128, 512}, rows, DType::kI8},
+      {"rows.512.i64", {Op::kMean}, {kFloats / 1024, 512}, rows, DType::kI64},
+      {"rows.512.heavy", {Op::kSum}, {kFloats / 512, 512}, rows, DType::kF32, Spread::kHeavy},
+      {"rows.512.nans", {Op::kSum}, {kFloats / 512, 512}, rows, DType::kF32, Spread::kHalfNan},
+      {.id = "rows.512.masked",
+       .ops = {Op::kSum},
+       .shape = {kFloats / 512, 512},
+       .grouping = rows,
+       .masked = true},
       {"rows.huge", {Op::kSum}, {16, kFloats / 16}, rows},
       {"rows.var.512", {Op::kVar}, {kFloats / 512, 512}, rows},
       {"rows.argmax.512", {Op::kArgmax}, {kFloats / 512, 512}, rows},
+      {"rows.median.512", {Op::kMedian}, {kFloats / 512 / 64, 512}, rows},
+      {"rows.logsumexp.512", {Op::kLogsumexp}, {kFloats / 512 / 8, 512}, rows},
       {"columns.4", {Op::kSum}, {kFloats / 4, 4}, columns},
       {"columns.512", {Op::kSum}, {kFloats / 512, 512}, columns},
+      {"columns.512.heavy", {Op::kSum}, {kFloats / 512, 512}, columns, DType::kF32, Spread::kHeavy},
+      {"columns.var.512", {Op::kVar}, {kFloats / 512, 512}, columns},
       {"columns.short", {Op::kSum}, {64, kFloats / 64}, columns},
       {"channels.64", {Op::kSum}, {kFloats / 64 / 1024, 64, 1024}, core::ByAxes{{0, 2}}},
       {"segments.skewed", {Op::kSum}, {kFloats}, ZipfOffsets(kFloats)},
       {"keys.16", {Op::kSum}, {kKeyed}, keys(16)},
       {"keys.4096", {Op::kSum}, {kKeyed}, keys(4096)},
+      {"keys.4096.i64", {Op::kMean}, {kKeyed}, keys(4096), DType::kI64},
+      {.id = "keys.4096.masked",
+       .ops = {Op::kSum},
+       .shape = {kKeyed},
+       .grouping = keys(4096),
+       .masked = true},
+      {"keys.var.4096", {Op::kVar}, {kKeyed}, keys(4096)},
       {"keys.argmax.4096", {Op::kArgmax}, {kKeyed}, keys(4096)},
+      {"keys.argmax.4096.sorted",
+       {Op::kArgmax},
+       {kKeyed},
+       keys(4096),
+       DType::kF32,
+       Spread::kSorted},
       {"keys.4m", {Op::kSum}, {kKeyed}, keys(1 << 22)},
       {"keys.4m.heavy", {Op::kSum}, {kKeyed}, keys(1 << 22), DType::kF32, Spread::kHeavy},
       {"keys.4m.f64", {Op::kSum}, {kKeyed}, keys(1 << 22), DType::kF64},
+      {.id = "keys.4m.sorted",
+       .ops = {Op::kSum},
+       .shape = {kKeyed},
+       .grouping = keys(1 << 22),
+       .key_spread = KeySpread::kSorted},
+      {.id = "keys.4m.zipf",
+       .ops = {Op::kSum},
+       .shape = {kKeyed},
+       .grouping = keys(1 << 22),
+       .key_spread = KeySpread::kZipf},
       {"keys.mesh",
        {Op::kSum},
        {kTetrahedra, 4, 3},
        core::ByKeys{DType::kI32, 2, kNodes},
        DType::kF64},
       whole("median.f32", {Op::kMedian}),
-      whole("histogram.f32",
-            {Op::kHistogram, Op::kHistogramEdges, Op::kHistogramBelow, Op::kHistogramAbove},
-            {.bins = 256, .range = core::Range{-4, 4}}),
+      whole("median.f32.sorted", {Op::kMedian}, {}, Spread::kSorted),
+      whole("median.f32.sparse", {Op::kMedian}, {}, Spread::kSparse),
+      whole("histogram.f32", histogram, bins),
+      whole("histogram.f32.sorted", histogram, bins, Spread::kSorted),
+      whole("histogram.f32.sparse", histogram, bins, Spread::kSparse),
       whole("topk.f32", {Op::kTopk, Op::kArgtopk}, {.k = 100}),
+      whole("topk.f32.sorted", {Op::kTopk, Op::kArgtopk}, {.k = 100}, Spread::kSorted),
       whole("logsumexp.f32", {Op::kLogsumexp}),
+      whole("logsumexp.f32.heavy", {Op::kLogsumexp}, {}, Spread::kHeavy),
   };
 }
 
@@ -142,7 +189,13 @@ Results Read(core::GroupedReduction& reduction, core::Lane& lane) {
 void Run(const Row& row, Workbench& bench) {
   int64_t count = 1;
   for (const int64_t extent : row.shape) count *= extent;
-  bench.Generate(row.dtype, row.spread, count * Info(row.dtype).bytes);
+  bench.Generate(row.dtype, row.spread, count);
+  core::Query query{.ops = row.ops, .a = row.dtype, .order = row.order};
+  int64_t mask_offset = 0;
+  if (row.masked) {
+    query.where = {.dtype = DType::kBool};
+    mask_offset = bench.Append(DType::kBool, Spread::kNormal, count);
+  }
   core::MemoryBudget budget(16 * kGiB);
   const Side& gpu = bench.gpu();
 
@@ -155,16 +208,15 @@ void Run(const Row& row, Workbench& bench) {
                                           gpu.data + Workbench::kKeysOffset, 4 * kTetrahedra));
     if (sorted == nullptr) Die("the mesh's keys have no sorted form");
   } else if (keys != nullptr) {
-    bench.GenerateKeys(static_cast<int32_t>(keys->groups));
+    bench.GenerateKeys(static_cast<int32_t>(keys->groups), row.key_spread);
   }
 
   const auto reduce = [&](const Side& side) {
     core::Chunk chunk{.a = side.At(0), .count = count};
     if (keys != nullptr) chunk.keys = side.At(Workbench::kKeysOffset);
+    if (row.masked) chunk.filter = side.At(mask_offset);
     auto reduction = OrDie(core::GroupedReduction::Create(
-        *side.backend, budget,
-        OrDie(core::GroupedPlan::Make({.ops = row.ops, .a = row.dtype, .order = row.order},
-                                      row.shape, row.grouping)),
+        *side.backend, budget, OrDie(core::GroupedPlan::Make(query, row.shape, row.grouping)),
         {.resident = chunk, .sorted_keys = &side == &gpu ? sorted : nullptr}));
     OrDie(reduction->Add(*side.lane, chunk));
     OrDie(reduction->Finish(*side.lane));

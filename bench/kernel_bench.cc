@@ -3,6 +3,9 @@
 //
 // usage: kernel_bench [ID-PREFIX...]
 
+#include <algorithm>
+#include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +29,9 @@ struct Row {
   DType dtype;
   Spread spread = Spread::kNormal;
   core::Options options;
+  std::optional<DType> b;  // If the operations take two arrays, the default is `dtype`.
+  std::optional<core::Where> where;
+  int64_t start = 0;  // The elements to leave out, which moves the first off its alignment.
 };
 
 std::vector<Row> Rows() {
@@ -34,6 +40,8 @@ std::vector<Row> Rows() {
                                 Op::kMean,         Op::kStd,      Op::kL2};
   const std::vector compare = {Op::kMaxAbsDiff, Op::kArgmaxAbsDiff, Op::kRmse, Op::kCosine,
                                Op::kMismatches};
+  const core::Where mask{.dtype = DType::kBool};
+  const core::Where range{.dtype = DType::kI64, .min = int64_t{0}};
   return {
       {"sum.f32", {Op::kSum}, DType::kF32},
       {"sum.f32.heavy", {Op::kSum}, DType::kF32, Spread::kHeavy},
@@ -44,44 +52,115 @@ std::vector<Row> Rows() {
       {"sum.bf16", {Op::kSum}, DType::kBF16},
       {"sum.bf16.small", {Op::kSum}, DType::kBF16, Spread::kSmall},
       {"sum.f16", {Op::kSum}, DType::kF16},
+      {"mean.f32.sorted", {Op::kMean}, DType::kF32, Spread::kSorted},
+      {"mean.f32.sparse", {Op::kMean}, DType::kF32, Spread::kSparse},
+      {"mean.f32.nans", {Op::kMean}, DType::kF32, Spread::kHalfNan, {core::NanPolicy::kSkip}},
+      {.id = "mean.f32.unaligned", .ops = {Op::kMean}, .dtype = DType::kF32, .start = 1},
+      {.id = "mean.f32.masked", .ops = {Op::kMean}, .dtype = DType::kF32, .where = mask},
+      {.id = "mean.f64.ranged", .ops = {Op::kMean}, .dtype = DType::kF64, .where = range},
+      {"mean.f8e4m3", {Op::kMean}, DType::kF8E4M3},
+      {"mean.bool", {Op::kMean}, DType::kBool},
       {"mean.i8", {Op::kMean}, DType::kI8},
+      {"mean.i16", {Op::kMean}, DType::kI16},
       {"mean.i32", {Op::kMean}, DType::kI32},
       {"mean.i64", {Op::kMean}, DType::kI64},
+      {"prod.f32", {Op::kProd}, DType::kF32},
+      {"argmax.f32.sorted", {Op::kArgmax}, DType::kF32, Spread::kSorted},
       {"argmax.f32", {Op::kArgmax}, DType::kF32},
       {"sse.f32", {Op::kSse}, DType::kF32},
       {"sse.f32.small", {Op::kSse}, DType::kF32, Spread::kSmall},
       {"sse.f64", {Op::kSse}, DType::kF64},
+      {"sse.f64.heavy", {Op::kSse}, DType::kF64, Spread::kHeavy},
+      {.id = "sse.f32.bf16", .ops = {Op::kSse}, .dtype = DType::kF32, .b = DType::kBF16},
+      {.id = "sse.f64.f32", .ops = {Op::kSse}, .dtype = DType::kF64, .b = DType::kF32},
       {"compare.f32", compare, DType::kF32},
+      {.id = "compare.f32.bf16", .ops = compare, .dtype = DType::kF32, .b = DType::kBF16},
       {"describe.f32", describe, DType::kF32},
       {"describe.f32.heavy", describe, DType::kF32, Spread::kHeavy},
       {"describe.f32.wide", describe, DType::kF32, Spread::kWide},
       {"describe.f32.nans", describe, DType::kF32, Spread::kHalfNan, {core::NanPolicy::kSkip}},
+      {"describe.f32.sorted", describe, DType::kF32, Spread::kSorted},
+      {"describe.f32.sparse", describe, DType::kF32, Spread::kSparse},
+      {.id = "describe.f32.masked", .ops = describe, .dtype = DType::kF32, .where = mask},
       {"describe.f64", describe, DType::kF64},
+      {"describe.f16", describe, DType::kF16},
+      {"describe.f8e4m3", describe, DType::kF8E4M3},
+      {"describe.i32", describe, DType::kI32},
+      {"describe.i64", describe, DType::kI64},
       {"describe.bf16", describe, DType::kBF16},
   };
 }
 
+core::State Reduce(const core::Plan& plan, const Side& side, core::Task task) {
+  core::State state(plan);
+  task.state = &state;
+  OrDie(side.lane->Run({&task, 1}));
+  return state;
+}
+
+void Check(std::string_view id, const core::State& state,
+           const std::vector<core::Result>& expected) {
+  if (OrDie(state.Finalize()) != expected) Die(std::string(id) + ": the back ends disagree");
+}
+
 void Run(const Row& row, Workbench& bench) {
-  const bool paired = Info(row.ops.front()).arrays == 2;
-  const int64_t array_bytes = row.id.starts_with("sum.") ? 4 * kGiB : kGiB;
-  bench.Generate(row.dtype, row.spread, paired ? 2 * array_bytes : array_bytes);
+  std::optional<DType> b;
+  if (Info(row.ops.front()).arrays == 2) b = row.b.value_or(row.dtype);
+  const int64_t count = (row.id.starts_with("sum.") ? 4 * kGiB : kGiB) / Info(row.dtype).bytes;
+  bench.Generate(row.dtype, row.spread, count);
+  const int64_t b_offset = b ? bench.Append(*b, row.spread, count) : 0;
+  const int64_t filter_offset =
+      row.where ? bench.Append(row.where->dtype, Spread::kNormal, count) : 0;
   const core::Plan plan = OrDie(core::MakePlan(
-      {row.ops, row.dtype, paired ? std::optional(row.dtype) : std::nullopt, row.options}));
+      {.ops = row.ops, .a = row.dtype, .b = b, .options = row.options, .where = row.where}));
 
   const auto reduce = [&](const Side& side) {
-    core::State state(plan);
-    const core::Task task{.state = &state,
-                          .a = side.At(0),
-                          .b = paired ? side.At(array_bytes) : core::Data(),
-                          .count = array_bytes / Info(row.dtype).bytes};
-    OrDie(side.lane->Run({&task, 1}));
-    return OrDie(state.Finalize());
+    return Reduce(plan, side,
+                  {.a = side.At(row.start * Info(row.dtype).bytes),
+                   .b = b ? side.At(b_offset) : core::Data(),
+                   .count = count - row.start,
+                   .filter = row.where ? side.At(filter_offset) : core::Data()});
   };
-  const std::vector<core::Result> expected = reduce(bench.cpu());
-  const auto ours = [&] {
-    if (reduce(bench.gpu()) != expected) Die(std::string(row.id) + ": the back ends disagree");
-  };
-  Report(row.id, Measure(ours, [&] { bench.RunBaseline(); }, kRepeats));
+  const std::vector<core::Result> expected = OrDie(reduce(bench.cpu()).Finalize());
+  Report(row.id, Measure([&] { Check(row.id, reduce(bench.gpu()), expected); },
+                         [&] { bench.RunBaseline(); }, kRepeats));
+}
+
+// A sum of f32. Beyond a GiB the data repeats, so that the host need not hold it all.
+void RunSize(const std::string& id, int64_t bytes, Workbench& bench) {
+  constexpr int64_t kFloat = sizeof(float);
+  const absl::StatusOr<cuda::DeviceMemory> all = cuda::AllocateDevice(bytes);
+  if (!all.ok()) {
+    std::fprintf(stderr, "%s is left out: %s\n", id.c_str(), all.status().ToString().c_str());
+    return;
+  }
+  const int64_t period = std::min(bytes, kGiB);
+  bench.Generate(DType::kF32, Spread::kNormal, period / kFloat);
+  const core::Plan plan = OrDie(core::MakePlan({.ops = {Op::kSum}, .a = DType::kF32}));
+  const core::State once =
+      Reduce(plan, bench.cpu(), {.a = bench.cpu().At(0), .count = period / kFloat});
+  core::State total(plan);
+  for (int64_t done = 0; done < bytes; done += period) {
+    total.Merge(once.words());
+    OrDie(cuda::Check(cudaMemcpy(all->get() + done, bench.gpu().data, period, cudaMemcpyDefault),
+                      "repeat the data"));
+  }
+  OrDie(cuda::Check(cudaDeviceSynchronize(), "repeat the data"));
+  const std::vector<core::Result> expected = OrDie(total.Finalize());
+  const core::Task task{.a = core::Data::OnDevice(all->get()), .count = bytes / kFloat};
+  Report(id, Measure([&] { Check(id, Reduce(plan, bench.gpu(), task), expected); },
+                     [&] { bench.RunBaseline(all->get(), bytes); }, kRepeats));
+}
+
+void RunSizes(const Selection& selection, Workbench& bench) {
+  int64_t unit = 1;
+  for (const char* name : {"KiB", "MiB", "GiB"}) {
+    unit *= 1024;
+    for (const int units : {1, 4, 32, 128}) {
+      const std::string id = "size." + std::to_string(units) + name;
+      if (units * unit <= 32 * kGiB && selection.Has(id)) RunSize(id, units * unit, bench);
+    }
+  }
 }
 
 }  // namespace
@@ -93,4 +172,5 @@ int main(int argc, char** argv) {
   for (const auto& row : warpfold::bench::Rows()) {
     if (selection.Has(row.id)) Run(row, bench);
   }
+  warpfold::bench::RunSizes(selection, bench);
 }

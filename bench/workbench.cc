@@ -19,23 +19,33 @@ Workbench::Workbench()
   cpu_.data = on_host_.get();
 }
 
-void Workbench::Generate(core::DType dtype, Spread spread, int64_t bytes) {
+void Workbench::Generate(core::DType dtype, Spread spread, int64_t count) {
   dtype_ = dtype;
-  bytes_ = bytes;
-  OrDie(cuda::Check(Fill(on_device_.get(), dtype, count(), spread, ++seed_), "make random data"));
-  CopyToHost(0, bytes);
+  count_ = count;
+  bytes_ = 0;
+  Append(dtype, spread, count);
 }
 
-void Workbench::GenerateKeys(int32_t groups) {
+int64_t Workbench::Append(core::DType dtype, Spread spread, int64_t count) {
+  const int64_t offset = bytes_;
+  bytes_ += count * Info(dtype).bytes;
+  if (bytes_ > kCapacity) Die("the data does not fit the workbench");
+  OrDie(cuda::Check(Fill(on_device_.get() + offset, dtype, count, spread, ++seed_),
+                    "make random data"));
+  CopyToHost(offset, bytes_ - offset);
+  return offset;
+}
+
+void Workbench::GenerateKeys(int32_t groups, KeySpread spread) {
   groups_ = groups;
   columns_ = 1;
-  OrDie(cuda::Check(FillKeys(keys(), count(), groups), "make random keys"));
-  CopyToHost(kKeysOffset, count() * int64_t{sizeof(int32_t)});
+  OrDie(cuda::Check(FillKeys(keys(), count_, groups, spread), "make random keys"));
+  CopyToHost(kKeysOffset, count_ * int64_t{sizeof(int32_t)});
 }
 
 void Workbench::SetKeys(std::span<const int32_t> keys, int32_t groups) {
   groups_ = groups;
-  columns_ = static_cast<int>(count() / std::ssize(keys));
+  columns_ = static_cast<int>(count_ / std::ssize(keys));
   OrDie(
       cuda::Check(cudaMemcpy(this->keys(), keys.data(), keys.size_bytes(), cudaMemcpyHostToDevice),
                   "copy the keys to the GPU"));
@@ -51,14 +61,13 @@ void Workbench::CopyToHost(int64_t offset, int64_t bytes) {
 void Workbench::RunScatterBaseline() const {
   std::byte* const totals = on_device_.get() + kKeysOffset + kGiB;
   OrDie(cuda::Check(
-      RacyScatterAdd(on_device_.get(), dtype_, keys(), count(), groups_, columns_, totals),
+      RacyScatterAdd(on_device_.get(), dtype_, keys(), count_, groups_, columns_, totals),
       "run the racy scatter-add"));
 }
 
-void Workbench::RunBaseline() const {
-  OrDie(
-      cuda::Check(CubSum(on_device_.get(), dtype_, bytes_, scratch_.get(), baseline_result_.get()),
-                  "run CUB's sum"));
+void Workbench::RunBaseline(const std::byte* on_device, int64_t bytes) const {
+  OrDie(cuda::Check(CubSum(on_device, dtype_, bytes, scratch_.get(), baseline_result_.get()),
+                    "run CUB's sum"));
 }
 
 }  // namespace warpfold::bench

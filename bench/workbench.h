@@ -32,14 +32,18 @@ class Workbench {
 
   Workbench();
 
-  // Makes `bytes` of fresh data on both sides.
-  void Generate(core::DType dtype, Spread spread, int64_t bytes);
+  // Makes an array of fresh data on both sides, in place of all earlier ones.
+  void Generate(core::DType dtype, Spread spread, int64_t count);
 
-  // CUB's inexact sum of that data.
-  void RunBaseline() const;
+  // Makes one more, and returns its offset.
+  int64_t Append(core::DType dtype, Spread spread, int64_t count);
 
-  // Gives each of that data's values an i32 key, on both sides, from kKeysOffset on.
-  void GenerateKeys(int32_t groups);
+  // CUB's inexact sum of as many bytes as those arrays have, or of any others.
+  void RunBaseline() const { RunBaseline(on_device_.get(), bytes_); }
+  void RunBaseline(const std::byte* on_device, int64_t bytes) const;
+
+  // Gives each value of the first array an i32 key, on both sides, from kKeysOffset on.
+  void GenerateKeys(int32_t groups, KeySpread spread);
 
   // The same with these keys, each for an equal number of consecutive values.
   void SetKeys(std::span<const int32_t> keys, int32_t groups);
@@ -52,7 +56,6 @@ class Workbench {
   const Side& cpu() const { return cpu_; }
 
  private:
-  int64_t count() const { return bytes_ / Info(dtype_).bytes; }
   int32_t* keys() const { return reinterpret_cast<int32_t*>(on_device_.get() + kKeysOffset); }
   void CopyToHost(int64_t offset, int64_t bytes);
 
@@ -62,7 +65,8 @@ class Workbench {
   cuda::PinnedMemory on_host_;
   cuda::DeviceMemory scratch_;
   cuda::PinnedMemory baseline_result_;
-  core::DType dtype_ = core::DType::kF32;
+  core::DType dtype_ = core::DType::kF32;  // Of the first array.
+  int64_t count_ = 0;                      // Likewise.
   int64_t bytes_ = 0;
   int32_t groups_ = 0;
   int columns_ = 1;
