@@ -68,6 +68,7 @@ if(WARPFOLD_HAS_CUDA)
     cuda/tuned_f16.cu
     cuda/tuned_f32.cu
     cuda/tuned_f64.cu
+    cuda/tuned_i64.cu
     cuda/widening_double.cu
     cuda/widening_float.cu)
   target_link_libraries(warpfold_cuda

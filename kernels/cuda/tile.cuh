@@ -1,8 +1,9 @@
 // The unit of work of the tuned kernels: a stretch of the input that one warp holds in registers.
 //
-// Both kinds of tile have the same members. A lane sees its elements as a(i) and b(i), for a
-// constant i; they lie at Offset(i) in the tile, and are zeros unless the filter has kept(i) them.
-// Request() starts to fetch a tile, and Take() then gives it.
+// Both kinds of tile have the same members. A lane sees its elements as a<kFinite>(i) and
+// b<kFinite>(i), for a constant i and in the forms of value.h. They lie at Offset(i) in the tile,
+// and are zeros unless the filter has kept(i) them. Request() starts to fetch a tile, and Take()
+// then gives it.
 
 #ifndef WARPFOLD_KERNELS_CUDA_TILE_CUH_
 #define WARPFOLD_KERNELS_CUDA_TILE_CUH_
@@ -60,16 +61,28 @@ class TypedTile {
     return *this;
   }
 
-  __device__ __forceinline__ Float a(int i) const { return At(a_, i); }
-  __device__ __forceinline__ Float b(int i) const { return At(kPaired ? b_ : a_, i); }
+  template <bool kFinite>
+  __device__ __forceinline__ auto a(int i) const {
+    return At<kFinite>(a_, i);
+  }
+  template <bool kFinite>
+  __device__ __forceinline__ auto b(int i) const {
+    return At<kFinite>(kPaired ? b_ : a_, i);
+  }
   __device__ __forceinline__ static bool kept(int /*i*/) { return true; }
   __device__ __forceinline__ static int Offset(int i) {
     return (i / kPerVector * kWarpSize + LaneId()) * kPerVector + i % kPerVector;
   }
 
  private:
-  __device__ __forceinline__ static Float At(const uint4* vectors, int i) {
-    return Element::Widen(Unpack<Stored>(vectors[i / kPerVector], i % kPerVector));
+  template <bool kFinite>
+  __device__ __forceinline__ static auto At(const uint4* vectors, int i) {
+    const auto stored = Unpack<Stored>(vectors[i / kPerVector], i % kPerVector);
+    if constexpr (core::kIsWideInteger<Element>) {
+      return core::Decode<Element>(stored);
+    } else {
+      return core::Real<Float, kFinite>{Element::Widen(stored)};
+    }
   }
 
   uint4 a_[kVectors];
@@ -112,8 +125,14 @@ class WideningTile {
     return taken;
   }
 
-  __device__ __forceinline__ Float a(int i) const { return a_.x[i]; }
-  __device__ __forceinline__ Float b(int i) const { return kPaired ? b_.x[i] : a_.x[i]; }
+  template <bool kFinite>
+  __device__ __forceinline__ core::Real<Float, kFinite> a(int i) const {
+    return {a_.x[i]};
+  }
+  template <bool kFinite>
+  __device__ __forceinline__ core::Real<Float, kFinite> b(int i) const {
+    return {kPaired ? b_.x[i] : a_.x[i]};
+  }
   __device__ __forceinline__ bool kept(int i) const { return !Has(dropped_, i); }
   __device__ __forceinline__ static int Offset(int i) { return i * kWarpSize + LaneId(); }
 
@@ -129,11 +148,12 @@ class WideningTile {
 template <class Tile>
 __device__ __forceinline__ bool AllFinite(const Tile& tile) {
   using Float = typename Tile::Float;
+  if (!IsFloat(Tile::kType)) return true;
   Float probe = 0;
 #pragma unroll
   for (int i = 0; i < Tile::kPerLane; ++i) {
-    probe = fma(tile.a(i), Float{0}, probe);
-    if (Tile::kPaired) probe = fma(tile.b(i), Float{0}, probe);
+    probe = fma(tile.template a<false>(i).x, Float{0}, probe);
+    if (Tile::kPaired) probe = fma(tile.template b<false>(i).x, Float{0}, probe);
   }
   return probe == 0;
 }

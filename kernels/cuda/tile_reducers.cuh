@@ -26,11 +26,11 @@ template <bool kFinite, class Tile, class R, class Sink>
 __device__ __forceinline__ void AddEach(const Tile& tile, int64_t origin,
                                         const core::Options& options,
                                         core::Accumulator<R, Sink>& gathered) {
-  using Real = core::Real<typename Tile::Float, kFinite>;
 #pragma unroll
   for (int i = 0; i < Tile::kPerLane; ++i) {
     if (R::kKind != core::Kind::kSum && !tile.kept(i)) continue;  // A sum can take the zeros.
-    gathered.Add(Real{tile.a(i)}, Real{tile.b(i)}, origin + Tile::Offset(i), options);
+    gathered.Add(tile.template a<kFinite>(i), tile.template b<kFinite>(i), origin + Tile::Offset(i),
+                 options);
   }
 }
 
@@ -47,11 +47,10 @@ class TileReducer<R, Tile, core::Kind::kCounter> {
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
                                       const core::Options& options) {
-    using Real = core::Real<typename Tile::Float, kFinite>;
 #pragma unroll
     for (int i = 0; i < Tile::kPerLane; ++i) {
-      const Real a{tile.a(i)};
-      const Real b{tile.b(i)};
+      const auto a = tile.template a<kFinite>(i);
+      const auto b = tile.template b<kFinite>(i);
       if (tile.kept(i) && core::TakesPart<R>(a, b, options) && R::Test(a, b, options)) ++count_;
     }
   }
@@ -79,7 +78,7 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t number,
                                       const core::Options& options) {
     const core::Word key = BestKey<kFinite>(tile, options);
-    if (key > key_) {
+    if (key > key_ || (kZeroMatters && number_ == kNone)) {
       key_ = key;
       number_ = number;
     }
@@ -89,7 +88,7 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
 
   __device__ __forceinline__ void Finish(const Job& job) {
     const core::Extreme best = TeamBest(core::Extreme::At(number_, key_));
-    if (best.key == 0) return;  // No float that matters has this key.
+    if (best.key == 0 && !kZeroMatters) return;
     Tile tile;
     tile.Request(job, best.position());
     tile = tile.Take(job, best.position());
@@ -100,17 +99,22 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
   }
 
  private:
+  static constexpr bool kOfValues = R::kId == core::Reducer::kMin || R::kId == core::Reducer::kMax;
+  // The key 0 stands for no element, except that the ends of the 64-bit integers have it too.
+  static constexpr bool kZeroMatters = kOfValues && !IsFloat(Tile::kType);
+  static constexpr uint32_t kNone = UINT32_MAX;
+
   template <bool kFinite>
   __device__ __forceinline__ static core::Word BestKey(const Tile& tile,
                                                        const core::Options& options) {
-    if constexpr (R::kId == core::Reducer::kMin || R::kId == core::Reducer::kMax) {
+    if constexpr (IsFloat(Tile::kType) && kOfValues) {
       // The GPU's min and max pass over NaN, and order -0.0 below +0.0, as the keys do.
       using Float = typename Tile::Float;
       Float best = NAN;
       bool any_nan = false;
 #pragma unroll
       for (int i = 0; i < Tile::kPerLane; ++i) {
-        const Float x = tile.a(i);
+        const Float x = tile.template a<kFinite>(i).x;
         if (tile.kept(i)) best = R::kId == core::Reducer::kMin ? fmin(best, x) : fmax(best, x);
         any_nan |= !kFinite && x != x;
       }
@@ -118,12 +122,11 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
       const core::Real<Float, true> number{best};
       return best == best ? R::Key(number, number) : 0;
     } else {
-      using Real = core::Real<typename Tile::Float, kFinite>;
       core::Word best = 0;
 #pragma unroll
       for (int i = 0; i < Tile::kPerLane; ++i) {
-        const Real a{tile.a(i)};
-        const Real b{tile.b(i)};
+        const auto a = tile.template a<kFinite>(i);
+        const auto b = tile.template b<kFinite>(i);
         if (tile.kept(i) && core::TakesPart<R>(a, b, options))
           best = core::Greatest(best, R::Key(a, b));
       }
@@ -132,7 +135,7 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
   }
 
   core::Word key_ = 0;
-  uint32_t number_ = 0;
+  uint32_t number_ = kNone;
 };
 
 template <class R, class Tile>

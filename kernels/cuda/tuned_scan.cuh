@@ -86,19 +86,22 @@ TunedKernel Tune() {
           Reducers::kSharedBytes * kWarpsPerBlock};
 }
 
-// For tiles of one array and of two.
+// For tiles of one array and of two. Pairs of 64-bit integers are too rare to repay their kernels.
 template <class One, class Two>
 std::vector<TunedKernel> KernelsFor() {
   namespace r = core::reducer;
-  return {
+  std::vector<TunedKernel> kernels = {
       Tune<One, r::Nonzeros, r::Min, r::Max>(),
       Tune<One, r::Sum>(),
       Tune<One, r::SumAbs>(),
       Tune<One, r::Nonzeros, r::Min, r::Max, r::Sum, r::SumSquares>(),
-      Tune<Two, r::Dot>(),
-      Tune<Two, r::SumSquaredDiff>(),
-      Tune<Two, r::Mismatches, r::MaxAbsDiff, r::SumAbsDiff>(),
   };
+  if constexpr (IsFloat(Two::kType)) {
+    kernels.push_back(Tune<Two, r::Dot>());
+    kernels.push_back(Tune<Two, r::SumSquaredDiff>());
+    kernels.push_back(Tune<Two, r::Mismatches, r::MaxAbsDiff, r::SumAbsDiff>());
+  }
+  return kernels;
 }
 
 template <core::DType kType>

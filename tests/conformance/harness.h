@@ -25,7 +25,7 @@ namespace warpfold::test {
 
 // The GPU's tuned kernels take aligned runs of these types, from this length on.
 inline constexpr std::array kTunedTypes = {core::DType::kF32, core::DType::kF64, core::DType::kBF16,
-                                           core::DType::kF16};
+                                           core::DType::kF16, core::DType::kI64};
 inline constexpr int64_t kTunedSize = 32768;
 
 inline constexpr std::array kNanPolicies = {core::NanPolicy::kPropagate, core::NanPolicy::kSkip,

@@ -145,6 +145,15 @@ TEST_P(Values, SmallValueAmongLargeOnes) {
   }
 }
 
+// On the GPU their keys are those of no element.
+TEST_P(Values, OnlyTheEndsOfTheIntegers) {
+  constexpr uint64_t kTop = uint64_t{1} << 63;
+  for (const uint64_t end : {kTop, kTop - 1}) {
+    Check({"one end", {DType::kI64, std::vector(kTunedSize, end)}},
+          {{Op::kMin, Op::kMax, Op::kArgmin, Op::kArgmax, Op::kVar}}, {}, {{}, kOnDevice});
+  }
+}
+
 TEST_P(Values, Ties) { CheckTies(200, 1); }
 
 TEST_P(LargeValues, TiesInShortArrays) { CheckTies(200, 20); }
