@@ -174,7 +174,8 @@ void AddLimits(Table& table, rpc::Limits& limits) {
   // With less, no stream could start with the largest header.
   table.Mebibytes("--max-in-flight-mib", limits.max_bytes_in_flight, 11,
                   "Messages that all calls hold together");
-  table.Integer("--max-batch-requests", limits.max_batch_requests, 1, 1 << 14,
+  // A reply keeps room for the refusal of each.
+  table.Integer("--max-batch-requests", limits.max_batch_requests, 1, 1 << 13,
                 "Requests in one ReduceBatch call");
   table.Integer("--max-rank", limits.request.max_rank, 1, engine::kMaxRank, "Axes of an input");
   table.Integer("--max-groups", limits.request.max_groups, 1, INT64_MAX,

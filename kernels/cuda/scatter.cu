@@ -1,7 +1,7 @@
 // The kernels for keys: each element is added to its group's state, with integer atomics.
 //
 // They read the input once for each reducer, which then has the caches to itself. Atomics are
-// several times slower on words that are not in the L2 cache, so a large table takes several
+// several times slower on words that are not in the L2 cache, so a large table may take several
 // passes, each for a range of groups.
 
 #include <cstdint>

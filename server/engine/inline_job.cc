@@ -15,6 +15,7 @@ namespace {
 // and on each of their axes.
 constexpr int64_t kOutcomeBytes = 16;
 constexpr int64_t kResultBytes = 24;
+constexpr int64_t kScalarResultBytes = 12;
 constexpr int64_t kArrayBytes = 64;
 constexpr int64_t kAxisBytes = 10;
 
@@ -25,7 +26,8 @@ int64_t SizeOf(const Reply& reply) {
   int64_t bytes = kOutcomeBytes + std::ssize(reply.bytes);
   for (const Result& result : reply.results) {
     bytes +=
-        kResultBytes + kAxisBytes * std::ssize(result.shape) +
+        (result.shape.empty() ? kScalarResultBytes : kResultBytes) +
+        kAxisBytes * std::ssize(result.shape) +
         std::ssize(result.values) * (core::Info(result.dtype).bytes + (result.HasNull() ? 1 : 0));
   }
   for (const ArrayInfo& array : reply.arrays) {

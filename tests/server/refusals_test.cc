@@ -140,6 +140,9 @@ TEST_P(RefusalsTest, UnknownFieldsAreRefusedAtEveryDepth) {
 
 TEST_P(RefusalsTest, OnlyTheRequestsBeyondABatchsReplyFail) {
   v1::ReduceRequest request = SumOf({1});
+  while (request.operations_size() < 32) request.add_operations(v1::OPERATION_SUM);
+  EXPECT_EQ(caller().Batch(std::vector(4096, request)).at(4095).value(), 1);
+
   while (request.operations_size() < rpc::kMaxOperations) request.add_operations(v1::OPERATION_SUM);
   const std::vector<Reply> batch = caller().Batch(std::vector(4096, request));
   ASSERT_EQ(batch.size(), 4096);
@@ -236,8 +239,6 @@ TEST_P(RefusalsTest, LimitsAreNamed) {
 
   v1::ReduceRequest many = SumOf({1});
   while (many.operations_size() < rpc::kMaxOperations) many.add_operations(v1::OPERATION_SUM);
-  batch.assign(2500, many);
-  EXPECT_TRUE(Failed(caller().Batch(batch).at(0).status, kExhausted, "the limit is 4194304"));
   many.add_operations(v1::OPERATION_SUM);
   EXPECT_TRUE(Failed(caller().Reduce(many).status, kExhausted, "129 operations; the limit is 128"));
 }
