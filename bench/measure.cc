@@ -37,18 +37,16 @@ Timing Measure(const std::function<void()>& ours, const std::function<void()>& b
   return {Median(our_times), Median(baseline_times)};
 }
 
-double MeasureAlone(const std::function<void()>& ours, int repeats) {
-  return Measure(ours, [] {}, repeats).ms;
-}
-
-void Report(std::string_view id, double ms) {
-  fmt::print("{{\"id\": \"{}\", \"ms\": {:.4g}}}\n", id, ms);
-  std::fflush(stdout);
+Timing MeasureAlone(const std::function<void()>& ours, int repeats) {
+  return {.ms = Measure(ours, [] {}, repeats).ms};
 }
 
 void Report(std::string_view id, Timing timing) {
-  fmt::print("{{\"id\": \"{}\", \"ms\": {:.4g}, \"baseline_ms\": {:.4g}, \"ratio\": {:.4g}}}\n", id,
-             timing.ms, timing.baseline_ms, timing.ms / timing.baseline_ms);
+  fmt::print(R"({{"id": "{}", "ms": {:.4g})", id, timing.ms);
+  if (const std::optional<double> baseline = timing.baseline_ms) {
+    fmt::print(R"(, "baseline_ms": {:.4g}, "ratio": {:.4g})", *baseline, timing.ms / *baseline);
+  }
+  fmt::print("}}\n");
   std::fflush(stdout);
 }
 

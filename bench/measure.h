@@ -4,6 +4,7 @@
 #define WARPFOLD_BENCH_MEASURE_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,7 +17,7 @@ namespace warpfold::bench {
 
 struct Timing {
   double ms;
-  double baseline_ms;
+  std::optional<double> baseline_ms;
 };
 
 // The median wall time of each function. They take turns, after one call each to warm up, so both
@@ -25,11 +26,10 @@ Timing Measure(const std::function<void()>& ours, const std::function<void()>& b
                int repeats);
 
 // The same for one function, whose baseline is not in this program.
-double MeasureAlone(const std::function<void()>& ours, int repeats);
+Timing MeasureAlone(const std::function<void()>& ours, int repeats);
 
 // Prints a row as a line of JSON. run-benchmarks gives a row without a baseline that of a peer.
 void Report(std::string_view id, Timing timing);
-void Report(std::string_view id, double ms);
 
 // The rows named on a command line, by the beginnings of their ids. No name selects every row.
 class Selection {

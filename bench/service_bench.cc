@@ -212,15 +212,12 @@ class Bench {
     return copy.ok() ? Outcome(timing) : NoBaseline(timing, copy.status());
   }
 
-  // The time of a sum of a resident array. PyTorch runs afterwards, since its idle threads spin.
+  // The time of a sum of a resident array. run-benchmarks adds the baseline.
   Outcome ResidentSum() {
     const std::span<const float> values = Long().values;
     const Resident array = {OrDie(striping_.PutArray("values", values)).name};
-    Timing timing = Measure(SumOfLong(array), [] {}, kResidentRepeats);
+    const Timing timing = MeasureAlone(SumOfLong(array), kResidentRepeats);
     OrDie(striping_.DeleteArray(array.name));
-    const absl::StatusOr<double> torch = TimeTorchSum(values.size(), kRepeats);
-    if (!torch.ok()) return NoBaseline(timing, torch.status());
-    timing.baseline_ms = *torch;
     return timing;
   }
 
@@ -314,7 +311,7 @@ class Bench {
     };
     const Timing total = Measure(ours, echoes, kRepeats);
     return {.ms = total.ms / sums,
-            .baseline_ms = total.baseline_ms / (kConnections * kInFlight * rounds)};
+            .baseline_ms = total.baseline_ms.value() / (kConnections * kInFlight * rounds)};
   }
 
   Settings settings_;
