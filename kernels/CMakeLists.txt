@@ -31,14 +31,14 @@ target_link_libraries(warpfold_core
 add_subdirectory(partial)
 
 add_library(warpfold_cpu STATIC
-  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/order_kernels.cc cpu/scan.cc cpu/selection.cc
-  cpu/thread_pool.cc)
+  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/order_kernels.cc cpu/quick_sum.cc cpu/scan.cc
+  cpu/selection.cc cpu/thread_pool.cc)
 warpfold_target(warpfold_cpu)
 target_link_libraries(warpfold_cpu
   PUBLIC warpfold_core
   PRIVATE absl::str_format hwy::hwy Threads::Threads warpfold_exact_math)
 # Below AVX2 there is no FMA, and scalable vectors cannot form arrays; both use the portable code.
-set_source_files_properties(cpu/scan.cc PROPERTIES
+set_source_files_properties(cpu/quick_sum.cc cpu/scan.cc PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 

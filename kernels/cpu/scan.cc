@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -17,6 +16,7 @@
 #include "kernels/core/element.h"
 #include "kernels/core/long_sum.h"
 #include "kernels/core/reducers.h"
+#include "kernels/cpu/quick_sum.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/scan.cc"
@@ -37,8 +37,6 @@ using core::Run;
 using core::Word;
 using Double = core::Real<double>;
 
-constexpr int kBlockBits = 9;
-constexpr int kBlock = 1 << kBlockBits;
 constexpr hn::CappedTag<double, 8> kTag;
 using Vector = hn::Vec<decltype(kTag)>;
 // Columns are padded with zeros to a multiple of this, which two vectors divide.
@@ -96,55 +94,6 @@ void Widen(core::DType dtype, const std::byte* data, int size, Widened& out) {
 void Prefetch(core::DType dtype, const std::byte* data, int64_t count) {
   constexpr int kCacheLine = 64;
   for (int64_t i = 0; i < count * Info(dtype).bytes; i += kCacheLine) hwy::Prefetch(data + i);
-}
-
-// The sum of a full block of elements that floats hold, if plain additions give it.
-// They do if the exponents are so close that every partial sum fits a double's 53 bits, as in
-// nearly every block of ordinary data.
-template <class E>
-HWY_NOINLINE std::optional<double> PlainSum(const std::byte* data) {
-  constexpr int kFractionBits = 23;
-  constexpr int kMaxSpread = 52 - kFractionBits - kBlockBits;
-  constexpr int kNotFinite = 255;
-  Column values;
-  uint32_t greatest = 0;
-  uint32_t below_least = UINT32_MAX;  // A zero wraps around, and so does not count.
-  for (int i = 0; i < kBlock; ++i) {
-    const float x = E::Widen(core::LoadStored<typename E::Stored>(data, i));
-    const auto size = core::BitCast<uint32_t>(std::fabs(x));
-    greatest = std::max(greatest, size);
-    below_least = std::min(below_least, size - 1);
-    values.x[i] = x;
-  }
-  const auto high = static_cast<int>(greatest >> kFractionBits);
-  const auto low = static_cast<int>(below_least >> kFractionBits);
-  if (high == kNotFinite || high - low > kMaxSpread) return std::nullopt;
-
-  const int lanes = static_cast<int>(hn::Lanes(kTag));
-  Vector totals[4] = {hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag)};
-  for (int i = 0; i < kBlock; i += 4 * lanes) {
-    for (int j = 0; j < 4; ++j) {
-      totals[j] = hn::Add(totals[j], hn::Load(kTag, &values.x[i + j * lanes]));
-    }
-  }
-  const Vector total = hn::Add(hn::Add(totals[0], totals[1]), hn::Add(totals[2], totals[3]));
-  return hn::GetLane(hn::SumOfLanes(kTag, total));
-}
-
-// Takes a block into the state of a sum or a mean, if PlainSum() serves. Returns whether it did.
-bool TryPlainSum(const Layout& layout, const Run& block, Word* state) {
-  using core::Reducer;
-  const bool counts = layout.reducers == core::ReducerSet{Reducer::kCount, Reducer::kSum};
-  if (!counts && layout.reducers != core::ReducerSet{Reducer::kSum}) return false;
-  if (layout.paired || block.count != kBlock) return false;
-  const auto total = core::VisitElement(layout.a, [&]<class E>(E) -> std::optional<double> {
-    if constexpr (std::is_same_v<typename E::Float, float>) return PlainSum<E>(block.a);
-    return std::nullopt;
-  });
-  if (!total) return false;
-  LongSum<>({state}, layout.slot(Reducer::kSum)).Add(*total);
-  if (counts) state[layout.slot(Reducer::kCount).offset] += kBlock;
-  return true;
 }
 
 double GreatestLane(Vector first, Vector second) {
@@ -445,12 +394,12 @@ void ScanRun(const Layout& layout, const Run& run, Word* state) {
   Widened b;
   for (int64_t start = 0; start < run.count; start += kBlock) {
     const Block block{layout, Slice(layout, run, start, kBlock), a, layout.paired ? b : a};
+    if (TryQuickSum(layout, block.run, state)) continue;
     if (start + kBlock < run.count) {
       const Run next = Slice(layout, run, start + kBlock, kBlock);
       Prefetch(layout.a, next.a, next.count);
       if (layout.paired) Prefetch(layout.b, next.b, next.count);
     }
-    if (TryPlainSum(layout, block.run, state)) continue;
     const bool simd = block.size() >= kMinSimdSize;
     if (simd) Widen(layout.a, block.run.a, block.size(), a);
     if (simd && layout.paired) Widen(layout.b, block.run.b, block.size(), b);

@@ -15,6 +15,8 @@ constexpr int64_t kMinTunedLength = 32768;
 // Enough elements to repay a warp's set-up and its merge into the state.
 constexpr int64_t kMinTunedShare = 2048;
 constexpr int64_t kMinGenericShare = 512;
+// While the GPU has multiprocessors to spare, a small job ends sooner on more warps.
+constexpr int64_t kThinGenericShare = 128;
 constexpr int64_t kGenericWarpsPerMultiprocessor = 96;
 
 int64_t Misalignment(const std::byte* data) {
@@ -116,7 +118,9 @@ void Schedule::AddGeneric(Job job) {
   if (job.run.count == 0 || job.reducers.empty()) return;
   const int64_t even =
       core::CeilDiv(job.run.count, kGenericWarpsPerMultiprocessor * device_.multiprocessors);
-  job.share = std::min(core::CeilDiv(even, kMinGenericShare) * kMinGenericShare, kMaxWarpShare);
+  const bool spare = generic_warps_ + job.run.count / kThinGenericShare <= device_.multiprocessors;
+  const int64_t unit = spare ? kThinGenericShare : kMinGenericShare;
+  job.share = std::min(core::CeilDiv(even, unit) * unit, kMaxWarpShare);
   job.first_warp = generic_warps_;
   generic_warps_ += core::CeilDiv(job.run.count, job.share);
   generic_.push_back(job);

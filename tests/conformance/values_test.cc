@@ -145,6 +145,24 @@ TEST_P(Values, SmallValueAmongLargeOnes) {
   }
 }
 
+// The same for doubles, at the ends of their range too. Middling values, just below half a
+// step of the first grid, fill the sum of the remainders.
+TEST_P(Values, SmallDoubleAmongLargeOnes) {
+  constexpr size_t kQuarter = 256;
+  for (const int scale : {-960, -900, 0, 899, 1013}) {
+    const double large = std::ldexp(1 - 0x1p-53, scale);
+    const double middling = std::ldexp(1 - 0x1p-42, scale - 44);
+    for (int gap = 28; gap < 40; ++gap) {
+      std::vector values(kQuarter, large);
+      values.insert(values.end(), kQuarter - 1, middling);
+      values.push_back(std::ldexp(large, -gap));
+      values.insert(values.end(), kQuarter, -large);
+      values.insert(values.end(), kQuarter - 1, -middling);
+      Check(Listed(DType::kF64, values), {{Op::kSum}, {Op::kMean}});
+    }
+  }
+}
+
 // On the GPU their keys are those of no element.
 TEST_P(Values, OnlyTheEndsOfTheIntegers) {
   constexpr uint64_t kTop = uint64_t{1} << 63;
