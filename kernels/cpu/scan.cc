@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -120,13 +121,34 @@ HWY_NOINLINE double Top(const double* column, int padded) {
   return core::FromBits(hn::GetLane(hn::MaxOfLanes(kWholes, top)));
 }
 
+// Adds a padded column of finite values to `sum`, at one speed however far apart they are. Each goes
+// to two limbs of a local sum, with no branch. It adds less than 2^52 to either, so a block fits.
+HWY_NOINLINE void AddSpreadColumn(const double* column, int padded, LongSum<> sum) {
+  constexpr int kLeastExponent = -1074;
+  constexpr int kLimbs = 2048 / core::kDigitBits + 1;
+  int64_t limbs[kLimbs] = {};
+  for (int i = 0; i < padded; ++i) {
+    const core::Parts parts = core::Decompose(column[i]);
+    const auto place = static_cast<uint32_t>(parts.exponent - kLeastExponent);
+    const uint32_t shift = place % core::kDigitBits;
+    const int64_t sign = 1 - 2 * int64_t{parts.negative};
+    int64_t* const pair = &limbs[place / core::kDigitBits];
+    pair[0] += sign * static_cast<int64_t>(parts.mantissa << shift & core::kDigitMask);
+    pair[1] += sign * static_cast<int64_t>(parts.mantissa >> (core::kDigitBits - shift));
+  }
+  for (int i = 0; i < kLimbs; ++i) {
+    sum.Add(core::Parts{limbs[i] < 0, static_cast<uint64_t>(std::abs(limbs[i])),
+                        kLeastExponent + i * core::kDigitBits});
+  }
+}
+
 // Adds a padded column to `sum`. `top` is its Top(), and below core::kSummableBound.
 //
 // A round rounds every value to a grid so coarse that the block's sum on that grid is exact in a
 // double, and leaves the remainders, which are exact too, for the next round. That takes 43 bits
 // from the top, so ordinary data needs one to three rounds.
 HWY_NOINLINE void AddColumn(const double* column, int padded, double top, LongSum<> sum) {
-  constexpr int kMaxRounds = 8;  // Beyond that, adding the values one by one costs less.
+  constexpr int kMaxRounds = 8;  // Enough for any f32. Data that needs more may need many more.
   const int lanes = static_cast<int>(hn::Lanes(kTag));
   Column remainders;
   for (int round = 0; round < kMaxRounds; ++round) {
@@ -151,7 +173,7 @@ HWY_NOINLINE void AddColumn(const double* column, int padded, double top, LongSu
     top = GreatestLane(tops[0], tops[1]);
     column = remainders.x;
   }
-  for (int i = 0; i < padded; ++i) sum.Add(column[i]);
+  if (top != 0) AddSpreadColumn(column, padded, sum);
 }
 
 // A sink that writes each piece of one element's term to a column of its own.

@@ -163,6 +163,21 @@ TEST_P(Values, SmallDoubleAmongLargeOnes) {
   }
 }
 
+// The large values cancel, but use up the CPU's grids. The small ones then fill the limbs of its
+// local sum, from each place in a digit.
+TEST_P(Values, FullMantissasBelowManyScales) {
+  for (int scale = -1030; scale < -980; ++scale) {
+    for (const double sign : {1, -1}) {
+      std::vector values(512, std::ldexp(sign * (1 - 0x1p-53), scale));
+      for (size_t i = 0; i < 20; i += 2) {
+        values[i] = std::ldexp(1.0, 40 * static_cast<int>(i));
+        values[i + 1] = -values[i];
+      }
+      Check(Listed(DType::kF64, values), {{Op::kSum}});
+    }
+  }
+}
+
 // On the GPU their keys are those of no element.
 TEST_P(Values, OnlyTheEndsOfTheIntegers) {
   constexpr uint64_t kTop = uint64_t{1} << 63;
