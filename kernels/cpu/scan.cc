@@ -121,8 +121,9 @@ HWY_NOINLINE double Top(const double* column, int padded) {
   return core::FromBits(hn::GetLane(hn::MaxOfLanes(kWholes, top)));
 }
 
-// Adds a padded column of finite values to `sum`, at one speed however far apart they are. Each goes
-// to two limbs of a local sum, with no branch. It adds less than 2^52 to either, so a block fits.
+// Adds a padded column of finite values to `sum`, at one speed however far apart they are. Each
+// goes to two limbs of a local sum, with no branch. It adds less than 2^52 to either, so a block
+// fits.
 HWY_NOINLINE void AddSpreadColumn(const double* column, int padded, LongSum<> sum) {
   constexpr int kLeastExponent = -1074;
   constexpr int kLimbs = 2048 / core::kDigitBits + 1;
