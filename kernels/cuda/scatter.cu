@@ -148,7 +148,7 @@ struct WideningScatter {
     bool valid = true;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const int64_t key = core::LoadStored<Key>(work.keys, stride[i]);
+      const auto key = static_cast<int64_t>(core::LoadStored<Key>(work.keys, stride[i]));
       valid &= static_cast<uint64_t>(key) < static_cast<uint64_t>(work.key_limit);
       places[i] = pass.PlaceOf(key);
     }

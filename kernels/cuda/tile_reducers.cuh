@@ -116,11 +116,11 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
       for (int i = 0; i < Tile::kPerLane; ++i) {
         const Float x = tile.template a<kFinite>(i).x;
         if (tile.kept(i)) best = R::kId == core::Reducer::kMin ? fmin(best, x) : fmax(best, x);
-        any_nan |= !kFinite && x != x;
+        any_nan |= !kFinite && isnan(x);
       }
       if (any_nan && options.nan != core::NanPolicy::kSkip) return core::kNanKey;
       const core::Real<Float, true> number{best};
-      return best == best ? R::Key(number, number) : 0;
+      return isnan(best) ? 0 : R::Key(number, number);
     } else {
       core::Word best = 0;
 #pragma unroll

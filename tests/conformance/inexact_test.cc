@@ -234,6 +234,7 @@ TEST_P(OrderHugeInexact, LogsumexpOfTermsThatDoNotCondense) {
   const Sample period = Listed(DType::kF16, values);
   const Repeated all(period.a, int64_t{5} << 24, {period.a.dtype});
   std::vector<Entry> entries;
+  entries.reserve(kPeriod);
   for (int64_t i = 0; i < kPeriod; ++i) {
     entries.push_back({Format(DType::kF16).Decode(period.a.patterns[i]).exact(), i, all.repeats()});
   }
