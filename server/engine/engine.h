@@ -76,7 +76,7 @@ absl::Status NameMemoryFlag(const absl::Status& status);
 bool IsDeviceFault(const absl::Status& status);
 
 struct Options {
-  int lanes = 8;
+  int lanes = 12;  // Each reads a file at one core's speed. With more, the bus is the limit.
   BatchLimits limits;
   // How long an idle lane polls for work before it sleeps. By default, only a GPU's does.
   std::optional<std::chrono::microseconds> poll;

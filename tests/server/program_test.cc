@@ -285,7 +285,7 @@ TEST_F(ProgramTest, ReportsItsLimitsAndTakesEmptyVariablesAsUnset) {
   EXPECT_FALSE(info.reads_files());
   info.mutable_limits()->clear_memory_bytes();
   EXPECT_EQ(info.limits().SerializeAsString(),
-            Parse<v1::Limits>("max_message_bytes: 4194304 streams: 8 max_calls: 5 "
+            Parse<v1::Limits>("max_message_bytes: 4194304 streams: 12 max_calls: 5 "
                               "max_queued_requests: 6 max_bytes_in_flight: 73400320 "
                               "max_batch_requests: 8 max_rank: 9 max_groups: 10 idle_seconds: 11.5 "
                               "store_bytes: 2097152 max_arrays: 12")
