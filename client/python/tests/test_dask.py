@@ -69,7 +69,7 @@ def test_every_operation_declares_its_type_and_shape(client, addresses, dtype):
 @given(st.data(), strategies.requests(("whole", "axis", "keys")), st.integers(2, 4))
 def test_any_chunking(client, addresses, data, request_, split_every):
     def chunked(role, x):
-        return da.from_array(x, data.draw(strategies.chunkings(x.shape), role), name=False)
+        return da.from_array(x, data.draw(strategies.chunkings(x.shape), label=role), name=False)
 
     lazy = Reducer(addresses, split_every=split_every).reduce(
         **strategies.map_inputs(request_, chunked)

@@ -41,7 +41,7 @@ def test_any_mix_of_local_resident_and_file(
     client, server, set_chunk_bytes, kinds, data, chunk_bytes
 ):
     def deliver(role, array):
-        way = data.draw(st.sampled_from(["local", "resident", "file"]), role)
+        way = data.draw(st.sampled_from(["local", "resident", "file"]), label=role)
         if way == "file":
             little = array.astype(array.dtype.newbyteorder("<"))
             (server.root / role).write_bytes(b"abc" + little.tobytes())
