@@ -13,8 +13,13 @@
 namespace warpfold::internal {
 namespace {
 
-absl::Status FromGrpc(const grpc::Status& status, const ClientOptions& options) {
+absl::Status FromGrpc(const grpc::Status& status, const ClientOptions& options,
+                      const std::stop_token& stop) {
   if (status.ok()) return absl::OkStatus();
+  // A stopping server's gRPC cancels the calls that it has not yet handed over (grpc/grpc#41785).
+  if (status.error_code() == grpc::CANCELLED && !stop.stop_requested()) {
+    return absl::UnavailableError("the server dropped the call, and may be stopping");
+  }
   return {static_cast<absl::StatusCode>(status.error_code()),
           ExplainFailure(status.error_message(), options)};
 }
@@ -81,7 +86,7 @@ Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
     co_await finished;
   }
   request.Clear();
-  co_return co_await Reclaim(lender, FromGrpc(status, connection_->options()));
+  co_return co_await Reclaim(lender, FromGrpc(status, connection_->options(), options_->stop));
 }
 
 Task<absl::Status> Call::UnaryWithRetries(const char* method, const std::string& request,
@@ -128,7 +133,7 @@ Task<absl::Status> Call::StreamOnce(const char* method, Conversation& conversati
     grpc::Status final_status;
     stream->Finish(&final_status, &event);
     co_await event;
-    status.Update(FromGrpc(final_status, connection_->options()));
+    status.Update(FromGrpc(final_status, connection_->options(), options_->stop));
   }
   if (!status.ok()) RevertSent(sent_before);
   co_return co_await Reclaim(lender_, status);

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <latch>
 #include <set>
 #include <thread>
 
@@ -183,6 +184,14 @@ TEST_P(FaultTest, RetriesWhenUnavailable) {
   EXPECT_EQ(sent, GetParam());
 }
 
+TEST_P(FaultTest, ACancellationByTheServerIsUnavailable) {
+  FakeServer server({.on_call = FailFirst(4, StatusCode::kCancelled)});
+  EXPECT_TRUE(Fails(ClientOf(server).Sum(Ones(GetParam())).status(), StatusCode::kUnavailable,
+                    "the server dropped the call"));
+  EXPECT_EQ(ClientOf(server).Sum(Ones(GetParam())).value(), GetParam());
+  EXPECT_EQ(server.Calls().size(), 5U);
+}
+
 TEST_P(FaultTest, GivesUpAfterTheLastAttempt) {
   FakeServer server({.on_call = FailFirst(3)});
   auto future = ClientOf(server).ReduceAsync({.ops = {Op::kSum}, .a = Ones(GetParam())});
@@ -326,6 +335,28 @@ TEST(RetryTest, ASourceIsNotReadUntilTheServerIsThere) {
   auto future = client.ReduceAsync({{Op::kSum}, source});
   const TestServer server({.listen = {folder.address()}});
   EXPECT_EQ(future.get().value().Get<uint64_t>(Op::kSum).value(), 9U);
+}
+
+TEST(RetryTest, CallsThatMeetAStoppingServerAreUnavailable) {
+  constexpr int kCallers = 8;
+  for (int round = 0; round < 10; ++round) {
+    const SocketFolder folder;
+    TestServer server({.listen = {folder.address()}});
+    std::latch answered(kCallers);
+    const auto call_until_refused = [&](int64_t size) {
+      const Client client = Client::Connect(server.address(), {.retry = {1}}).value();
+      absl::Status status = client.Sum(Ones(size)).status();
+      answered.count_down();
+      while (status.ok()) status = client.Sum(Ones(size)).status();
+      EXPECT_TRUE(Fails(status, StatusCode::kUnavailable));
+    };
+    std::vector<std::jthread> callers(kCallers);
+    for (int i = 0; i < kCallers; ++i) {
+      callers[i] = std::jthread(call_until_refused, i % 2 == 0 ? 1 : kMiB + 1);
+    }
+    answered.wait();
+    server.Shutdown(hours(1));
+  }
 }
 
 TEST(AsyncTest, CallsInFlightShareOneThread) {

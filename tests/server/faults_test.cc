@@ -1,5 +1,7 @@
 // Callers that vanish, devices that fail, and servers that stop.
 
+#include <gmock/gmock.h>
+
 #include <bit>
 #include <chrono>
 #include <cstdint>
@@ -217,8 +219,9 @@ TEST_P(FaultsTest, DrainIsNotReadyFirstAndLetsAStreamEnd) {
     while (live().usage().calls == 0) std::this_thread::yield();
     const std::jthread stopping([&] { server().Shutdown(std::chrono::hours(1)); });
     while (Healthz() != 503) std::this_thread::yield();
-    EXPECT_EQ(Caller(server().address()).Reduce(SumOf({1})).status.error_code(),
-              StatusCode::UNAVAILABLE);
+    // gRPC itself cancels a call that arrives just as its ports close.
+    EXPECT_THAT(Caller(server().address()).Reduce(SumOf({1})).status.error_code(),
+                ::testing::AnyOf(StatusCode::UNAVAILABLE, StatusCode::CANCELLED));
 
     stream.call->Write(Chunk(Pack<double>({2})));
     stream.call->WritesDone();

@@ -154,6 +154,34 @@ def test_a_retry_sends_everything_again(folder, x, failures):
     assert received == [received[0]] * QUICK.max_attempts
 
 
+@pytest.mark.parametrize("x", [[1], LARGE], ids=["unary", "stream"])
+def test_a_cancellation_by_the_server_is_unavailable(folder, x):
+    codes = [grpc.StatusCode.CANCELLED] * (QUICK.max_attempts + 1)
+
+    def stopping(requests, context):
+        list(requests)
+        if codes:
+            context.abort(codes.pop(), "")
+        yield pb.ReduceResponse(results=[SEVEN])
+
+    with fake(folder, stopping, retry=QUICK) as client:
+        with pytest.raises(warpfold.UnavailableError, match="the server dropped the call"):
+            client.sum(x)
+        assert client.sum(x) == 7
+
+
+@pytest.mark.parametrize("x", [[1], LARGE], ids=["unary", "stream"])
+def test_closing_the_client_cancels_its_calls(folder, x):
+    def close(requests, context):
+        list(requests)
+        client.close()
+        return iter(())
+
+    with fake(folder, close, retry=QUICK) as client, pytest.raises(warpfold.Error) as caught:
+        client.sum(x)
+    assert caught.value.code == "CANCELLED"
+
+
 def test_what_is_not_safe_or_worth_it_is_not_retried(client, folder):
     codes = [grpc.StatusCode.UNAVAILABLE] * 2 + [grpc.StatusCode.RESOURCE_EXHAUSTED]
 

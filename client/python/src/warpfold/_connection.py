@@ -122,9 +122,13 @@ class Call:
             raise DeadlineError("the timeout has passed")
         return left if left < 1e9 else None  # gRPC's clock overflows on far deadlines.
 
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
     def watch(self, stream: Any) -> None:
         self._streams.append(stream)
-        if self._cancelled.is_set():
+        if self.cancelled:
             stream.cancel()
 
     def cancel(self) -> None:
@@ -155,6 +159,7 @@ class Connection:
     def __init__(self, address: str, options: ConnectionOptions) -> None:
         tls, local = options.get("tls"), is_local(address)
         self._address = address
+        self._closed = False
         self._token = _token(options)
         if self._token and not (tls or local or options.get("allow_cleartext_token")):
             raise InvalidArgumentError(
@@ -173,6 +178,7 @@ class Connection:
         self._channel = grpc.secure_channel(address, _credentials(tls), settings)
 
     def close(self) -> None:
+        self._closed = True
         self._channel.close()
 
     def unary(
@@ -186,7 +192,7 @@ class Connection:
             try:
                 return response.FromString(rpc(data, call.seconds_left(), self._metadata))
             except grpc.RpcError as error:
-                failure = self._explain(error)
+                failure = self._explain(error, call)
             raise failure  # Out here it has no gRPC error as context, which Dask could not pickle.
 
         return call.retrying(attempt) if retry else attempt()
@@ -238,18 +244,21 @@ class Connection:
             call.watch(stream)
             return read(stream)
         except grpc.RpcError as error:
-            failures.append(self._explain(error))
+            failures.append(self._explain(error, call))
         finally:
             stream.cancel()  # After KeyboardInterrupt, say. It does nothing to a call that ended.
         raise failures[0]
 
-    def _explain(self, error: Any) -> Error:
-        message = error.details() or error.code().name
+    def _explain(self, error: Any, call: Call) -> Error:
+        code, message = error.code(), error.details() or error.code().name
+        # A stopping server's gRPC cancels the calls it has not yet handed over (grpc/grpc#41785).
+        if code == grpc.StatusCode.CANCELLED and not (call.cancelled or self._closed):
+            code, message = grpc.StatusCode.UNAVAILABLE, "the server dropped the call"
         if self._token:  # A proxy on the way may quote the header that it refused.
             message = message.replace(self._token, "[token]")
-        if error.code() == grpc.StatusCode.UNAVAILABLE:
+        if code == grpc.StatusCode.UNAVAILABLE:
             message = f"{self._address} is unavailable: {message}"
-        return from_status(error.code().value[0], message)
+        return from_status(code.value[0], message)
 
 
 def _token(options: ConnectionOptions) -> str | None:
