@@ -14,6 +14,7 @@
 
 #include "bench/measure.h"
 #include "bench/service_process.h"
+#include "client/src/connect_errno.h"
 #include "client/src/wire.h"
 #include "server/rpc/tuning.h"
 #include "warpfold/v1/reduction.grpc.pb.h"
@@ -62,6 +63,7 @@ class IdleService final : public v1::ReductionService::CallbackService {
 
 // Like the client library's: a connection of its own, with no retries and no proxy.
 std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+  internal::ProtectConnectErrno();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "client/src/address.h"
+#include "client/src/connect_errno.h"
 #include "fmt/core.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
@@ -48,6 +49,7 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
 
 Connection::Connection(const std::string& address, const ClientOptions& options)
     : options_(options) {
+  ProtectConnectErrno();
   for (int i = 0; i < options.connections; ++i) stubs_.emplace_back(MakeChannel(address, options));
 }
 

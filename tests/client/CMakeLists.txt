@@ -15,7 +15,8 @@ target_link_libraries(warpfold_fake_server
 warpfold_test(client_test
   SOURCES client_test.cc faults_test.cc groups_test.cc queries_test.cc resident_test.cc
           stripes_test.cc
-  LIBRARIES warpfold_client warpfold_fake_server warpfold_test_files warpfold_test_server warpfold_proto)
+  LIBRARIES warpfold_client warpfold_fake_server warpfold_test_files warpfold_test_server
+            warpfold_proto absl::synchronization)
 
 # Joins the C++ blocks of a page into NAME.inc, with a test's server for every address.
 function(warpfold_extract_examples page)

@@ -2,10 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <cerrno>
+#include <cstdlib>
 #include <latch>
 #include <set>
 #include <thread>
 
+#include "absl/synchronization/mutex.h"
 #include "client/src/address.h"
 #include "client/src/retry.h"
 #include "client/src/wire.h"
@@ -357,6 +360,31 @@ TEST(RetryTest, CallsThatMeetAStoppingServerAreUnavailable) {
     answered.wait();
     server.Shutdown(hours(1));
   }
+}
+
+// Two threads wait for a lock, as gRPC's may between connect() and their look at errno.
+void QueueForALockWhileConnecting() {
+  const Client client = Client::Connect("127.0.0.1:1").value();  // It would dial only for a call.
+  absl::Mutex mutex;
+  const auto wait = [&] {
+    errno = EINPROGRESS;
+    const absl::MutexLock lock(&mutex);
+    if (errno == ENOENT) std::_Exit(1);
+  };
+  std::vector<std::jthread> waiters;
+  {
+    const absl::MutexLock lock(&mutex);
+    waiters.emplace_back(wait);
+    waiters.emplace_back(wait);
+    std::this_thread::sleep_for(milliseconds(200));
+  }
+  waiters.clear();
+  std::_Exit(0);
+}
+
+TEST(TransportTest, FirstQueueForALockDoesNotFailAConnection) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, in which no lock had a queue.
+  EXPECT_EXIT(QueueForALockWhileConnecting(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST(AsyncTest, CallsInFlightShareOneThread) {

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "client/src/connect_errno.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/engine/stream_job.h"
 
@@ -144,6 +145,7 @@ double Reply::value() const {
 
 Caller::Caller(const std::string& address, const CallerOptions& options)
     : authorization_(options.authorization) {
+  internal::ProtectConnectErrno();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
