@@ -13,6 +13,14 @@ std::vector<double> Edges(Range range, int64_t bins) {
   std::vector<double> edges(bins + 1);
   Arena arena;
   for (int64_t i = 0; i <= bins; ++i) {
+    // Where a double holds the numerator, the division is the only rounding.
+    Ball numerator;
+    numerator.AddProduct(range.high, static_cast<double>(i));
+    numerator.AddProduct(range.low, static_cast<double>(bins - i));
+    if (numerator.low == 0 && numerator.radius == 0) {
+      edges[i] = numerator.high / static_cast<double>(bins);
+      continue;
+    }
     const auto edge = [&](auto number) {
       const auto weighted = number(range.high) * number(static_cast<double>(i)) -
                             number(range.low) * number(static_cast<double>(i - bins));

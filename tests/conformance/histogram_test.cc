@@ -33,6 +33,9 @@ constexpr auto kRanges = std::to_array<Range>({{0, 1},
                                                {-128, 127},
                                                {-1e-40, 3e-39},
                                                {1e6, 1e6 + 1},
+                                               {1e6 + 0.03, 1e6 + 40},
+                                               {-3e38, 3e38},
+                                               {-1e39, 1},
                                                {0x1p53, 0x1p53 + 64},
                                                {-0x1p63, 0x1p64},
                                                {-1e300, 1e-300},
@@ -101,6 +104,8 @@ TEST_P(OrderLargeHistograms, ManyBins) {
   for (const int64_t bins : {1023, 4096, 8189, 8190, 8191, 8192, 12'289, 70'001}) {
     CheckEdges(bins % 2 == 0 ? DType::kF32 : DType::kF64, {-3.3, 7.1}, bins);
   }
+  // With this many, a float can hardly tell which edge is the nearest.
+  CheckEdges(DType::kF32, {-3.3, 7.1}, 500'001);
   CheckEdges(DType::kI64, {0x1p53, 0x1p53 + 4096}, 10'000);
   CheckEdges(DType::kF64, {1, 1 + 0x1p-48}, 10'000);
   for (const Arrangement& input : EachGrouping(6, 500, random())) {

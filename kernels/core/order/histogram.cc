@@ -1,6 +1,7 @@
 #include "kernels/core/order/histogram.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "kernels/core/edges.h"
@@ -47,7 +48,7 @@ absl::Status Histogram::Start(Backend& backend, Workspace& workspace, const Grou
 }
 
 absl::Status Histogram::Read(Lane& lane, Op op, int64_t first, std::span<uint64_t> values,
-                             std::span<Verdict> verdicts) const {
+                             std::span<Verdict> verdicts) {
   if (values.empty()) return absl::OkStatus();
   std::ranges::fill(verdicts, Verdict::kValid);
   if (op == Op::kHistogramEdges) {
@@ -57,8 +58,18 @@ absl::Status Histogram::Read(Lane& lane, Op op, int64_t first, std::span<uint64_
   }
   if (op == Op::kHistogramBelow) first += counters_.count - 2 * groups_;
   if (op == Op::kHistogramAbove) first += counters_.count - groups_;
-  return lane.groups().Fetch(values.data(), counters_.words + first,
-                             static_cast<int64_t>(values.size_bytes()));
+  if (counters_.count > Counters::kFast) {
+    return lane.groups().Fetch(values.data(), counters_.words + first,
+                               static_cast<int64_t>(values.size_bytes()));
+  }
+  if (fetched_.empty()) {
+    std::vector<Word> all(counters_.count);
+    WARPFOLD_RETURN_IF_ERROR(
+        lane.groups().Fetch(all.data(), counters_.words, counters_.count * int64_t{sizeof(Word)}));
+    fetched_ = std::move(all);
+  }
+  std::ranges::copy(std::span(fetched_).subspan(first, values.size()), values.begin());
+  return absl::OkStatus();
 }
 
 }  // namespace warpfold::core

@@ -25,17 +25,19 @@ class Histogram {
                      const Members& members);
   bool started() const { return visitor_.has_value(); }
 
-  absl::Status Add(Workspace& workspace, const Members& members) const {
+  absl::Status Add(Workspace& workspace, const Members& members) {
+    fetched_.clear();
     return workspace.order().Sweep(members, *visitor_, counters_);
   }
 
   // As GroupedReduction::Read(), into host memory.
   absl::Status Read(Lane& lane, Op op, int64_t first, std::span<uint64_t> values,
-                    std::span<Verdict> verdicts) const;
+                    std::span<Verdict> verdicts);
 
  private:
   std::unique_ptr<Buffer> buffer_;  // The counters, and then the edges.
   Counters counters_;
+  std::vector<Word> fetched_;  // Few counters cross the bus together, at the first Read().
   int64_t groups_ = 0;
   std::vector<double> edges_;
   std::optional<CountBins> visitor_;

@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 #include <variant>
 
 #include "kernels/core/atomic.h"
@@ -15,6 +16,7 @@
 #include "kernels/core/order/depth.h"
 #include "kernels/core/order/members.h"
 #include "kernels/core/order/peaks.h"
+#include "kernels/core/order/ruler.h"
 #include "kernels/core/plan.h"
 
 namespace warpfold::core {
@@ -30,32 +32,39 @@ class CountBins : public Stateless {
       : edges_(edges),
         bins_(bins),
         groups_(groups),
-        low_(range.low),
-        high_(range.high),
-        scale_(static_cast<double>(bins) / (range.high - range.low)) {
-    const double ulp = Greatest(std::fabs(low_), std::fabs(high_)) * 0x1p-52 + 0x1p-1074;
-    safe_ = 0.5 - 4 * ulp * scale_ - static_cast<double>(bins) * 0x1p-49;
-  }
+        range_(range),
+        floats_(range, bins),
+        doubles_(range, bins) {}
 
-  // Most values are so far from an edge that no rounding, here or of the edge, can misplace them.
   template <class E>
   WARPFOLD_INLINE int64_t operator()(E, typename E::Stored stored, int64_t, int64_t group) const {
-    constexpr double kAnchor = 0x1.8p52;
+    const auto& ruler = RulerFor<typename E::Float>();
+    const auto guess = ruler.Place(E::Widen(stored));
+    const auto guessed = static_cast<int64_t>(guess.bin);
+    if (ruler.IsRight(guess)) return group * bins_ + guessed;
     const Value value = Decode<E>(stored);
-    const double place = fma(value.x - low_, scale_, -0.5);  // Whole in the middle of a bin.
-    const double anchored = place + kAnchor;
-    const uint64_t guess = ToBits(anchored) - ToBits(kAnchor);
-    const auto bins = static_cast<uint64_t>(bins_);
-    if (guess < bins && std::fabs(place - (anchored - kAnchor)) < safe_) {
-      return group * bins_ + static_cast<int64_t>(guess);
+    // Zeros and whole numbers often lie on an edge.
+    if (ruler.IsClose(guess)) {
+      const auto edge = guess.bin + (guess.offset > 0 ? 1 : 0);
+      const auto bin = edge - (Value{edges_[edge]}.AtMost(value) ? 0 : 1);
+      if (bin < static_cast<uint64_t>(bins_)) return group * bins_ + static_cast<int64_t>(bin);
     }
     if (value.IsNan()) return -1;
-    if (!Value{low_}.AtMost(value)) return groups_ * bins_ + group;
-    if (!value.AtMost({high_})) return groups_ * (bins_ + 1) + group;
-    return group * bins_ + Search(edges_, bins_, value.Exact(), static_cast<int64_t>(guess));
+    if (!Value{range_.low}.AtMost(value)) return groups_ * bins_ + group;
+    if (!value.AtMost({range_.high})) return groups_ * (bins_ + 1) + group;
+    return group * bins_ + Search(edges_, bins_, value.Exact(), guessed);
   }
 
  private:
+  template <class F>
+  WARPFOLD_INLINE const Ruler<F>& RulerFor() const {
+    if constexpr (std::is_same_v<F, float>) {
+      return floats_;
+    } else {
+      return doubles_;
+    }
+  }
+
   // The last bin whose lower edge is at most the value. Any guess will do.
   WARPFOLD_NOINLINE static int64_t Search(const double* edges, int64_t bins, Split value,
                                           int64_t guess) {
@@ -77,10 +86,9 @@ class CountBins : public Stateless {
   const double* edges_;
   int64_t bins_;
   int64_t groups_;
-  double low_;
-  double high_;
-  double scale_;
-  double safe_;  // How far from the middle of a bin a guess can be trusted, in bins.
+  Range range_;
+  Ruler<float> floats_;
+  Ruler<double> doubles_;
 };
 
 // Finds the depths of the least and the greatest finite element.
