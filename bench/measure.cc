@@ -17,12 +17,12 @@ double Milliseconds(const std::function<void()>& work) {
       .count();
 }
 
+}  // namespace
+
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
 }
-
-}  // namespace
 
 Timing Measure(const std::function<void()>& ours, const std::function<void()>& baseline,
                int repeats) {

@@ -20,6 +20,8 @@ struct Timing {
   std::optional<double> baseline_ms;
 };
 
+double Median(std::vector<double> values);
+
 // The median wall time of each function. They take turns, after one call each to warm up, so both
 // meet the same machine.
 Timing Measure(const std::function<void()>& ours, const std::function<void()>& baseline,

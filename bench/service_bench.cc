@@ -207,7 +207,9 @@ class Bench {
     const std::span<const float> values = Long().values;
     const ServerFile file = {root_.Write(values), DType::kF32};
     const auto copy = MakePinnedCopy(values.size_bytes());
-    const Timing timing = Measure(SumOfLong(file), copy.value_or([] {}), kRepeats);
+    const Request request = {.ops = {Op::kSum}, .a = file};
+    const auto sum = [&] { Long().Check(clients_[0].Reduce(request)); };
+    const Timing timing = Measure(sum, copy.value_or([] {}), kRepeats);
     std::filesystem::remove(file.path);
     return copy.ok() ? Outcome(timing) : NoBaseline(timing, copy.status());
   }
@@ -216,7 +218,18 @@ class Bench {
   Outcome ResidentSum() {
     const std::span<const float> values = Long().values;
     const Resident array = {OrDie(striping_.PutArray("values", values)).name};
-    const Timing timing = MeasureAlone(SumOfLong(array), kResidentRepeats);
+    const Request request = {.ops = {Op::kSum}, .a = array};
+    std::vector<double> queued;
+    std::vector<double> computing;
+    const auto sum = [&] {
+      const Reply reply = OrDie(clients_[0].Reduce(request));
+      Long().Check(reply);
+      queued.push_back(reply.execution.queue_seconds * 1e3);
+      computing.push_back(reply.execution.compute_seconds * 1e3);
+    };
+    const Timing timing = MeasureAlone(sum, kResidentRepeats);
+    fmt::print(stderr, "resident.sum waits {:.3g} ms for a stream, and computes for {:.3g}\n",
+               Median(queued), Median(computing));
     OrDie(striping_.DeleteArray(array.name));
     return timing;
   }
@@ -275,13 +288,6 @@ class Bench {
       long_.emplace(long_values_);
     }
     return *long_;
-  }
-
-  // Sums `copy`, which holds the long array at the server.
-  std::function<void()> SumOfLong(const Input& copy) {
-    return [this, request = Request{.ops = {Op::kSum}, .a = copy}] {
-      Long().Check(clients_[0].Reduce(request));
-    };
   }
 
   static Outcome NoBaseline(Timing timing, const absl::Status& why) {
