@@ -42,7 +42,8 @@ struct BatchLimits {
 template <typename Item>
 class Batcher {
  public:
-  // After small items, one idle taker at a time polls for as long as `poll` before it sleeps.
+  // One idle taker at a time polls for as long as `poll` before it sleeps. None does after a large
+  // item, since those come in floods that need the cores.
   explicit Batcher(const BatchLimits& limits, std::chrono::microseconds poll = {})
       : limits_(limits), poll_(poll) {}
 
@@ -121,7 +122,7 @@ class Batcher {
     seat.taken = true;
     seat.slow_too = slow_too;
     // The one that polls stays first in line.
-    const bool polls = poll_.count() > 0 && last_ == kSmall && polling_ == nullptr;
+    const bool polls = poll_.count() > 0 && last_ != kLarge && polling_ == nullptr;
     idle_.insert(idle_.end() - (polling_ != nullptr ? 1 : 0), &seat);
     if (polls) Poll(lock, seat);
     seat.bell.wait(lock, [&] { return seat.called.load(); });

@@ -98,9 +98,6 @@ TEST(BatcherTest, EveryItemReachesAnIdleTakerThatWantsIt) {
       total += batch.at(0);
       taken.count_down();
     };
-    std::vector<int> small;
-    batcher.Push(0, kTiny);
-    batcher.Take(small);  // Takers poll only after a small item.
     std::vector<std::jthread> takers;
     takers.reserve(4);
     for (int i = 0; i < 4; ++i) takers.emplace_back(take, i != round % 4);
