@@ -53,6 +53,7 @@ if(WARPFOLD_HAS_CUDA)
     cuda/maps.cu
     cuda/memory_pool.cc
     cuda/order_kernels.cc
+    cuda/pinned_writer.cc
     cuda/redo.cu
     cuda/rows.cu
     cuda/scatter.cu
@@ -74,7 +75,7 @@ if(WARPFOLD_HAS_CUDA)
   target_link_libraries(warpfold_cuda
     PRIVATE absl::str_format absl::strings CUDA::cudart_static warpfold_exact_math)
 else()
-  add_library(warpfold_cuda STATIC cuda/not_built.cc)
+  add_library(warpfold_cuda STATIC cuda/not_built.cc cuda/pinned_writer.cc)
 endif()
 warpfold_target(warpfold_cuda)
 target_link_libraries(warpfold_cuda PUBLIC warpfold_core)

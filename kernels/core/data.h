@@ -10,7 +10,7 @@
 
 namespace warpfold::core {
 
-// Bytes that a lane fetches straight into its staging buffer, such as those of a file.
+// Bytes that a lane fetches for its staging buffer itself, such as those of a file.
 class Reader {
  public:
   virtual ~Reader() = default;

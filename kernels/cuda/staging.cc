@@ -43,7 +43,7 @@ absl::StatusOr<const std::byte*> Staging::Place(core::Data data, int64_t bytes) 
   for (int64_t done = 0; done < bytes;) {
     if (start + done - sent_ >= kSliceBytes) WARPFOLD_RETURN_IF_ERROR(SendUpTo(start + done));
     const int64_t size = std::min(kSliceBytes, bytes - done);
-    (data + done).CopyTo({OnHost(place + done), static_cast<size_t>(size)});
+    writer_.Write({OnHost(place + done), static_cast<size_t>(size)}, data + done);
     done += size;
   }
   return place;
@@ -54,6 +54,7 @@ absl::Status Staging::Send() { return SendUpTo(used_); }
 absl::Status Staging::SendUpTo(int64_t end) {
   const int64_t start = std::exchange(sent_, end);
   if (start == end) return absl::OkStatus();
+  PinnedWriter::Flush();
   return Check(cudaMemcpyAsync(mirror_.get() + start, pinned_.get() + start, end - start,
                                cudaMemcpyHostToDevice, stream()),
                "copy to the GPU");

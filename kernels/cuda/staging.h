@@ -11,6 +11,7 @@
 #include "kernels/core/data.h"
 #include "kernels/cuda/handles.h"
 #include "kernels/cuda/job.h"
+#include "kernels/cuda/pinned_writer.h"
 
 namespace warpfold::cuda {
 
@@ -70,6 +71,7 @@ class Staging {
   absl::Status SendUpTo(int64_t end);
 
   PinnedMemory pinned_;
+  PinnedWriter writer_;
   DeviceMemory mirror_;
   Stream stream_;
   int64_t capacity_ = 0;
