@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <exception>
+#include <new>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -133,6 +136,13 @@ void ReserveStandardDescriptors() {
   }
 }
 
+// On any thread, and where an exception could not be caught.
+void ReportNoMemory() {
+  EraseStatusLine();
+  std::fputs("warpfold: out of memory; ask for a smaller result, or raise the limit\n", stderr);
+  std::_Exit(static_cast<int>(Outcome::kInputFault));
+}
+
 }  // namespace
 }  // namespace warpfold::cli
 
@@ -141,6 +151,7 @@ int main(int argc, char** argv) {
   cli::ReserveStandardDescriptors();
   // A write past the limit on file size then fails like any other, and is cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::set_new_handler(cli::ReportNoMemory);
   try {
     const absl::StatusOr<cli::Outcome> outcome = cli::Run(argc, argv);
     return outcome.ok() ? static_cast<int>(*outcome) : cli::ReportError(outcome.status());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <new>
 #include <stop_token>
 #include <utility>
 
@@ -127,7 +128,11 @@ Task<absl::Status> Call::StreamOnce(const char* method, Conversation& conversati
       stream->Read(&response, &event);
       open = co_await event;
       if (!open || !status.ok()) continue;
-      status = conversation.Receive(response);
+      try {
+        status = conversation.Receive(response);
+      } catch (const std::bad_alloc&) {
+        status = absl::ResourceExhaustedError("this process has too little memory for the reply");
+      }
       if (!status.ok()) context.get()->TryCancel();
     }
     grpc::Status final_status;

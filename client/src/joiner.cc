@@ -74,6 +74,9 @@ absl::Status Joiner::Begin(const v1::Result& piece) {
   if (size_ < 0) return Malformed("a result has an impossible shape");
   WARPFOLD_TRY_ASSIGN(values_, EmptyStorage(piece.dtype()));
   std::visit([this](auto& values) { values.reserve(std::min(size_, kMaxReserved)); }, values_);
+  // gRPC crashes where it runs out of memory, so a large result must leave it some, or throw now.
+  constexpr size_t kHeadroomBytes = 128 << 20;
+  if (size_ > 1 << 20) ::operator delete(::operator new(kHeadroomBytes));
   return absl::OkStatus();
 }
 
