@@ -31,6 +31,12 @@ absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inpu
   return entries;
 }
 
+absl::Status CheckIsNoInput(const std::optional<std::string>& output, const Entry& input) {
+  if (!output || !input.found || !input.found->file.IsAt(*output)) return absl::OkStatus();
+  return internal::Invalid("-o {} would replace the input {}; save to another file", *output,
+                           input.found->file.label());
+}
+
 absl::StatusOr<Operand> Operand::Open(const Entry& entry) {
   if (!entry.found) return Operand(Resident{.name = entry.name});
   const auto& [file, array] = *entry.found;
@@ -52,11 +58,12 @@ void Operand::Describe(const ArrayInfo& info) {
 }
 
 void Operand::LetServerRead() {
-  input_ = ServerFile{.path = range_->path,
+  input_ = ServerFile{.path = *range_->file->real_path(),
                       .dtype = dtype_,
                       .shape = shape_,
                       .offset = range_->offset,
-                      .length = range_->length};
+                      .length = range_->length,
+                      .change_time_ns = range_->file->change_time_ns()};
 }
 
 void Operand::UseMapping(std::shared_ptr<const std::byte> file) {

@@ -36,6 +36,9 @@ struct Entry {
 absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inputs,
                                                const std::optional<formats::RawLayout>& raw);
 
+// Fails if the file that -o names is that of `input`.
+absl::Status CheckIsNoInput(const std::optional<std::string>& output, const Entry& input);
+
 // One input of a request. That of a file is streamed, unless a Session finds a better way.
 class Operand {
  public:

@@ -75,6 +75,9 @@ class Plan {
     }
     WARPFOLD_TRY_ASSIGN(const auto raw, ParseRawLayout(flags_));
     WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, raw));
+    for (const Entry& entry : entries_) {
+      if (!Stores(flags_)) WARPFOLD_TRY(CheckIsNoInput(flags_.output, entry));
+    }
     const bool text = std::ranges::any_of(arrays(), &Entry::is_text);
     WARPFOLD_TRY_ASSIGN(options_,
                         ParseOptions(flags_, text ? NanPolicy::kSkip : NanPolicy::kPropagate));

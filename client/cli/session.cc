@@ -15,7 +15,7 @@
 #include "client/cli/exit_status.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
-#include "client/formats/file.h"
+#include "client/formats/file_source.h"
 #include "client/src/names.h"
 #include "client/src/status.h"
 
@@ -23,6 +23,7 @@ namespace warpfold::cli {
 namespace {
 
 using internal::Invalid;
+using OperandsByFile = std::map<std::shared_ptr<formats::File>, std::vector<Operand*>>;
 using Time = std::chrono::system_clock::time_point;
 
 absl::StatusOr<Time> ParseDeadline(const std::string& timeout) {
@@ -68,12 +69,12 @@ std::optional<int64_t> TotalBytes(std::span<Operand* const> operands) {
   return total;
 }
 
-// The operands that are still streamed though a file holds their bytes, by the file's path.
-std::map<std::string, std::vector<Operand*>> ByFile(std::span<Operand* const> operands) {
-  std::map<std::string, std::vector<Operand*>> files;
+// The operands that are still streamed though a file holds their bytes, by file.
+OperandsByFile ByFile(std::span<Operand* const> operands) {
+  OperandsByFile files;
   for (Operand* operand : operands) {
     if (operand->input().source() == nullptr || !operand->range()) continue;
-    if (operand->range()->length > 0) files[operand->range()->path].push_back(operand);
+    if (operand->range()->length > 0) files[operand->range()->file].push_back(operand);
   }
   return files;
 }
@@ -94,19 +95,6 @@ void ReportShrunkenFile(int /*signal*/) {
   std::_Exit(static_cast<int>(Outcome::kInputFault));
 }
 
-// Only arrays in memory are cut into stripes. A file that cannot be mapped stays streamed.
-void MapFiles(std::span<Operand* const> operands) {
-  std::signal(SIGBUS, ReportShrunkenFile);
-  for (const auto& [path, in_file] : ByFile(operands)) {
-    const absl::StatusOr<std::shared_ptr<formats::File>> file = formats::File::Open(path);
-    const int64_t size = file.ok() ? (*file)->size().value_or(0) : 0;
-    if (size < EndOf(in_file)) continue;
-    const absl::StatusOr<std::shared_ptr<const std::byte>> mapping = (*file)->Map(size);
-    if (!mapping.ok()) continue;
-    for (Operand* operand : in_file) operand->UseMapping(*mapping);
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
@@ -123,8 +111,11 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
     return Invalid("--connections takes 1 to {}, not {}", kMostConnections, connections);
   }
   session->connections_ = static_cast<int>(connections);
-  session->options_.progress = [&sent = session->sent_bytes_](const Progress& progress) {
-    sent = progress.done_bytes;
+  session->options_.stop = session->stop_.get_token();
+  // The call is stopped before its end, so that nothing is stored from a file that has changed.
+  session->options_.progress = [&self = *session](const Progress& progress) {
+    self.sent_bytes_ = progress.done_bytes;
+    if (!self.CheckMappedFiles().ok()) self.stop_.request_stop();
   };
   if (flags.timeout) {
     WARPFOLD_TRY_ASSIGN(session->options_.deadline, ParseDeadline(*flags.timeout));
@@ -167,8 +158,9 @@ absl::Status Session::ConnectPrivate(std::span<Operand* const> operands) {
   constexpr size_t kMostRoots = 64;
   PrivateServer::Options options = {.backend = flags_.backend.value_or(""),
                                     .deadline = options_.deadline};
-  for (const auto& [path, in_file] : ByFile(operands)) {
+  for (const auto& [file, in_file] : ByFile(operands)) {
     if (options.data_roots.size() == kMostRoots) break;
+    const std::string& path = *file->real_path();
     options.data_roots.insert(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
   }
   server_name_ = "private server";
@@ -181,17 +173,20 @@ absl::Status Session::ConnectPrivate(std::span<Operand* const> operands) {
 // It tries the last byte of each file first. To fall back after a real call had failed would be too
 // late for an input from a pipe.
 absl::Status Session::OfferFiles(std::span<Operand* const> operands) const {
-  const std::map<std::string, std::vector<Operand*>> files = ByFile(operands);
+  const OperandsByFile files = ByFile(operands);
   std::vector<Request> probes;
   probes.reserve(files.size());
-  for (const auto& [path, in_file] : files) {
-    const ServerFile byte = {
-        .path = path, .dtype = DType::kU8, .shape = {1}, .offset = EndOf(in_file) - 1};
+  for (const auto& [file, in_file] : files) {
+    const ServerFile byte = {.path = *file->real_path(),
+                             .dtype = DType::kU8,
+                             .shape = {1},
+                             .offset = EndOf(in_file) - 1,
+                             .change_time_ns = file->change_time_ns()};
     probes.push_back({.ops = {Op::kSum}, .a = byte});
   }
   const BatchReply replies = client_->ReduceBatch(probes, {.deadline = options_.deadline});
   auto reply = replies.begin();
-  for (const auto& [path, in_file] : files) {
+  for (const auto& [file, in_file] : files) {
     const absl::Status& status = (reply++)->status();
     if (status.ok()) {
       for (Operand* operand : in_file) operand->LetServerRead();
@@ -199,9 +194,27 @@ absl::Status Session::OfferFiles(std::span<Operand* const> operands) const {
                absl::IsDeadlineExceeded(status)) {
       return Explain(status);
     } else if (!server_) {
-      PrintMessage(fmt::format("sending {}, since the server cannot read it: {}", path,
-                               std::string(status.message())));
+      PrintMessage(fmt::format("sending {}, since the server cannot read it: {}",
+                               *file->real_path(), std::string(status.message())));
     }
+  }
+  return absl::OkStatus();
+}
+
+// Only arrays in memory are cut into stripes. A file that cannot be mapped stays streamed.
+void Session::MapFiles(std::span<Operand* const> operands) {
+  std::signal(SIGBUS, ReportShrunkenFile);
+  for (const auto& [file, in_file] : ByFile(operands)) {
+    const absl::StatusOr<std::shared_ptr<const std::byte>> mapping = file->Map(*file->size());
+    if (!mapping.ok()) continue;
+    mapped_.push_back(file);
+    for (Operand* operand : in_file) operand->UseMapping(*mapping);
+  }
+}
+
+absl::Status Session::CheckMappedFiles() const {
+  for (const std::shared_ptr<formats::File>& file : mapped_) {
+    WARPFOLD_TRY(formats::Labelled(*file->real_path(), file->CheckUnchanged()));
   }
   return absl::OkStatus();
 }
@@ -213,6 +226,7 @@ void Session::ShowProgressOf(std::optional<int64_t> total_bytes) {
 }
 
 absl::Status Session::Explain(const absl::Status& status) const {
+  WARPFOLD_TRY(CheckMappedFiles());
   if (status.ok() || IsInputFault(status)) return status;
   const std::string log = server_ ? server_->Log() : "";
   return {status.code(),
@@ -250,6 +264,7 @@ absl::StatusOr<BatchReply> Session::ReduceAll(std::span<const Request> requests)
       if (!reply.ok() && !IsInputFault(reply.status())) return Explain(reply.status());
       replies.push_back(std::move(reply));
     }
+    WARPFOLD_TRY(CheckMappedFiles());
     requests = requests.subspan(count);
     done_bytes += bytes;
     sent_bytes_ = 0;

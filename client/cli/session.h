@@ -8,8 +8,10 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/cli/flags.h"
@@ -43,7 +45,8 @@ class Session {
   // Shows the progress of the calls from here on. Connect does so if it has operands.
   void ShowProgressOf(std::optional<int64_t> total_bytes);
 
-  // Names the server in an error that is its fault.
+  // Names the server in an error that is its fault. The status of every call passes through it,
+  // since it also fails if a mapped file has changed.
   absl::Status Explain(const absl::Status& status) const;
 
   // For an unknown name, it suggests another.
@@ -58,12 +61,16 @@ class Session {
   absl::Status ConnectShared();
   absl::Status ConnectPrivate(std::span<Operand* const> operands);
   absl::Status OfferFiles(std::span<Operand* const> operands) const;
+  void MapFiles(std::span<Operand* const> operands);
+  absl::Status CheckMappedFiles() const;
   int64_t BytesReadByServer() const { return server_ ? server_->BytesRead() : 0; }
 
   const Flags& flags_;
   std::optional<std::string> address_;
   int connections_ = 1;
+  std::stop_source stop_;
   CallOptions options_;
+  std::vector<std::shared_ptr<formats::File>> mapped_;
   std::jthread watchdog_;
   std::string server_name_;
   std::unique_ptr<PrivateServer> server_;

@@ -64,6 +64,7 @@ absl::StatusOr<std::vector<Selection>> Select(std::span<const std::string> input
       files.emplace(path, std::move(file));
     }
     WARPFOLD_TRY_ASSIGN(selections.emplace_back(), SelectIn(files.at(path), member));
+    WARPFOLD_TRY(CheckIsNoInput(flags.output, {.found = formats::FoundArray{files.at(path)}}));
   }
   if (raw && std::ranges::none_of(files, [](const auto& file) { return file.second.is_raw(); })) {
     return Invalid("--dtype is for raw binary, and every input gives its own type");

@@ -102,6 +102,7 @@ absl::Status ArrayFile::OpenReader(const std::string& path, const std::optional<
     return reader.status();
   };
   WARPFOLD_TRY_ASSIGN(const std::shared_ptr<File> file, File::Open(path));
+  file_ = file;
   WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> start, file->Peek(kProbeBytes));
   const std::string probe(AsText(start));
   if (kNpy.matches(start)) return keep(Kind::kBinary, OpenWithHeader(file, kNpy));
@@ -223,6 +224,11 @@ absl::StatusOr<Keys> ArrayFile::ReadKeys(const StoredArray& column) const {
 
 std::optional<FileRange> ArrayFile::Locate(const StoredArray& array) const {
   return array.dtype.ok() ? reader_->Locate(IndexOf(array)) : std::nullopt;
+}
+
+bool ArrayFile::IsAt(const std::string& path) const {
+  const std::optional<struct stat> other = Stat(path);
+  return other && (file_->Is(*other) || reader_->AlsoReads(*other));
 }
 
 absl::Status ArrayFile::KeepPipe() const { return Labelled(label_, reader_->KeepPipe()); }

@@ -56,6 +56,9 @@ class ArrayFile {
   // Where a regular file holds exactly the bytes that Read would give, if one does.
   std::optional<FileRange> Locate(const StoredArray& array) const;
 
+  // Whether `path` leads, by whatever name, to this file or to one of its shards.
+  bool IsAt(const std::string& path) const;
+
   // A pipe of .npy, .safetensors or raw data gives only one source, unless this comes first and
   // copies it to a temporary file. It does nothing to other files.
   absl::Status KeepPipe() const;
@@ -71,6 +74,7 @@ class ArrayFile {
 
   std::string label_;
   Kind kind_ = Kind::kBinary;
+  std::shared_ptr<File> file_;
   std::shared_ptr<const Reader> reader_;
 };
 

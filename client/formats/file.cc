@@ -36,6 +36,10 @@ std::optional<std::string> RealPath(const std::string& path, const struct stat& 
   return same ? std::optional(std::move(real)) : std::nullopt;
 }
 
+int64_t Nanoseconds(const timespec& time) {
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
 }  // namespace
 
 // Whatever keeps a file from being read or written is the caller's input, so it is all one code.
@@ -71,6 +75,7 @@ absl::StatusOr<std::shared_ptr<File>> File::Open(const std::string& path) {
   if (S_ISREG(info.st_mode) && info.st_size > 0) {
     file->start_ = std::clamp<int64_t>(lseek(file->fd_.get(), 0, SEEK_CUR), 0, info.st_size);
     file->size_ = info.st_size - file->start_;
+    file->opened_ = info;
     if (!IsStandardInput(path) && file->start_ == 0) file->real_path_ = RealPath(path, info);
   }
   return file;
@@ -103,6 +108,25 @@ absl::StatusOr<std::shared_ptr<File>> File::CopyOf(Source& source) {
   }
 }
 
+bool File::Is(const struct stat& other) const {
+  return opened_ && opened_->st_dev == other.st_dev && opened_->st_ino == other.st_ino;
+}
+
+int64_t File::change_time_ns() const { return Nanoseconds(opened_->st_ctim); }
+
+// A write sets the time before it changes a byte, so a look after each read misses none.
+absl::Status File::CheckUnchanged() const {
+  if (!opened_) return absl::OkStatus();
+  struct stat now = {};
+  if (fstat(fd_.get(), &now) != 0) return Failed("read it");
+  if (now.st_size == opened_->st_size &&
+      Nanoseconds(now.st_mtim) == Nanoseconds(opened_->st_mtim)) {
+    return absl::OkStatus();
+  }
+  return Invalid("it {} while it was being read",
+                 now.st_size < opened_->st_size ? "was truncated" : "changed");
+}
+
 // Reads from the descriptor. For a pipe, `offset` is where it stands.
 absl::StatusOr<size_t> File::Fill(int64_t offset, std::span<std::byte> buffer) {
   size_t filled = 0;
@@ -122,6 +146,7 @@ absl::StatusOr<size_t> File::Fill(int64_t offset, std::span<std::byte> buffer) {
       return Failed("read it");
     }
   }
+  WARPFOLD_TRY(CheckUnchanged());
   return filled;
 }
 
@@ -163,9 +188,8 @@ absl::StatusOr<size_t> File::ReadAt(int64_t offset, std::span<std::byte> buffer)
 absl::Status File::CheckSize(int64_t expected) {
   int64_t actual = 0;
   if (size_) {
-    struct stat info = {};  // It may have changed since it was opened.
-    if (fstat(fd_.get(), &info) != 0) return Failed("read it");
-    actual = info.st_size - start_;
+    WARPFOLD_TRY(CheckUnchanged());
+    actual = *size_;
   } else {
     if (consumed_ < expected) WARPFOLD_TRY(SkipTo(expected));
     std::byte extra{};

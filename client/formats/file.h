@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_CLIENT_FORMATS_FILE_H_
 #define WARPFOLD_CLIENT_FORMATS_FILE_H_
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstddef>
@@ -48,8 +49,9 @@ absl::Status WriteAll(int fd, std::span<const std::byte> bytes, std::string_view
 // Whether `path` is "-" or "/dev/stdin".
 bool IsStandardInput(const std::string& path);
 
-// Bytes to read, counted from where the file stood when it was opened. Many threads may call
-// ReadAt and CheckSize on a file that has a size(); nothing else is thread-safe.
+// Bytes to read, counted from where the file stood when it was opened. A read fails once the file
+// has been written to. Many threads may call ReadAt and the checks on a file that has a size();
+// nothing else is thread-safe.
 class File {
  public:
   static absl::StatusOr<std::shared_ptr<File>> Open(const std::string& path);
@@ -66,6 +68,15 @@ class File {
 
   // Absolute and with no links. Absent unless it is a regular file that was opened by its name.
   const std::optional<std::string>& real_path() const { return real_path_; }
+
+  // Whether it is the regular file that `other` describes.
+  bool Is(const struct stat& other) const;
+
+  // What tells a file that has a real_path() from any that may take its name later.
+  int64_t change_time_ns() const;
+
+  // Fails if it has been written to since it was opened. To rename or delete it does no harm.
+  absl::Status CheckUnchanged() const;
 
   // The first `count` bytes, or all if there are fewer. They are kept, so that a pipe can give them
   // again, and are valid until the next Peek. A pipe must not yet have been read past them.
@@ -93,8 +104,9 @@ class File {
   Descriptor fd_;
   std::optional<int64_t> size_;
   std::optional<std::string> real_path_;
-  int64_t start_ = 0;     // Where a regular file stood when it was opened.
-  int64_t consumed_ = 0;  // How far a pipe has been read.
+  std::optional<struct stat> opened_;  // Of a regular file.
+  int64_t start_ = 0;                  // Where a regular file stood when it was opened.
+  int64_t consumed_ = 0;               // How far a pipe has been read.
   std::vector<std::byte> peeked_;
 };
 

@@ -98,6 +98,7 @@ class FileSource final : public Source {
       WARPFOLD_TRY(file_->CheckSize(offset_ + size_));
       transposer_->ReadBand(mapping_.get() + offset_,
                             position_ / static_cast<int64_t>(element_size), band_);
+      WARPFOLD_TRY(file_->CheckUnchanged());
       position_ += std::ssize(band_);
     } else {
       band_.clear();

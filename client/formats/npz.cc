@@ -1,4 +1,5 @@
-// A .npz file is a ZIP archive of .npy files.
+// A .npz file is a ZIP archive of .npy files. Even a stored member is read through the archive, and
+// never left to a server or a mapping, so that its checksum is always verified.
 
 #include <algorithm>
 #include <unordered_set>
@@ -60,8 +61,7 @@ absl::StatusOr<std::unique_ptr<Source>> OpenData(ZipArchive& archive, size_t ind
 
 class Npz final : public Reader {
  public:
-  Npz(std::shared_ptr<File> file, std::shared_ptr<ZipArchive> archive)
-      : file_(std::move(file)), archive_(std::move(archive)) {}
+  explicit Npz(std::shared_ptr<ZipArchive> archive) : archive_(std::move(archive)) {}
 
   absl::Status List() {
     std::unordered_set<std::string> names;
@@ -90,13 +90,7 @@ class Npz final : public Reader {
                           });
   }
 
-  std::optional<FileRange> Locate(size_t index) const override {
-    const std::optional<int64_t> start = archive_->Locate(members_[index]);
-    return start ? LocatePlain(*file_, arrays_[index], *start) : std::nullopt;
-  }
-
  private:
-  std::shared_ptr<File> file_;
   std::shared_ptr<ZipArchive> archive_;
   std::vector<StoredArray> arrays_;
   std::vector<size_t> members_;  // For each array, its index in the archive.
@@ -117,9 +111,9 @@ absl::Status CheckIsNpz(std::span<const ZipMember> members) {
 
 absl::StatusOr<std::shared_ptr<const Reader>> OpenNpz(std::shared_ptr<File> file) {
   WARPFOLD_TRY(file->KeepPipe(std::nullopt));  // The directory is at the end.
-  WARPFOLD_TRY_ASSIGN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(file));
+  WARPFOLD_TRY_ASSIGN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(std::move(file)));
   WARPFOLD_TRY(CheckIsNpz(archive->members()));
-  auto npz = std::make_shared<Npz>(std::move(file), std::move(archive));
+  auto npz = std::make_shared<Npz>(std::move(archive));
   WARPFOLD_TRY(npz->List());
   return npz;
 }

@@ -33,7 +33,10 @@ class CatalogReader final : public Reader {
   }
 
   std::optional<FileRange> Locate(size_t index) const override {
-    return LocatePlain(*file_, catalog_.arrays[index]);
+    const StoredArray& array = catalog_.arrays[index];
+    const absl::StatusOr<int64_t> length = ByteSize(*array.dtype, array.shape);
+    if (!file_->real_path() || !length.ok() || NeedsConversion(array)) return std::nullopt;
+    return FileRange{file_, array.offset, *length};
   }
 
   absl::Status KeepPipe() const override { return file_->KeepPipe(catalog_.file_size); }
@@ -70,12 +73,6 @@ absl::StatusOr<Masked> Reader::ReadMasked(size_t /*index*/, const std::string& /
 
 absl::StatusOr<Keys> Reader::ReadKeys(size_t /*index*/, const std::string& /*label*/) const {
   return NotAColumn();
-}
-
-std::optional<FileRange> LocatePlain(const File& file, const StoredArray& array, int64_t base) {
-  const absl::StatusOr<int64_t> length = ByteSize(*array.dtype, array.shape);
-  if (!file.real_path() || !length.ok() || NeedsConversion(array)) return std::nullopt;
-  return FileRange{*file.real_path(), base + array.offset, *length};
 }
 
 absl::StatusOr<std::shared_ptr<const Reader>> OpenWithHeader(std::shared_ptr<File> file,

@@ -47,7 +47,7 @@ struct Keys {
 
 // Bytes of a regular file.
 struct FileRange {
-  std::string path;  // Absolute, with no links.
+  std::shared_ptr<File> file;  // It has a real_path().
   int64_t offset = 0;
   int64_t length = 0;
 };
@@ -65,10 +65,9 @@ class Reader {
   virtual absl::StatusOr<Keys> ReadKeys(size_t index, const std::string& label) const;
   virtual std::optional<FileRange> Locate(size_t /*index*/) const { return std::nullopt; }
   virtual absl::Status KeepPipe() const { return absl::OkStatus(); }
+  // Whether that file holds some of the arrays, besides the one that was opened.
+  virtual bool AlsoReads(const struct stat& /*file*/) const { return false; }
 };
-
-// Where `array` is if it is plain, and lies `base` bytes further into `file` than its offset says.
-std::optional<FileRange> LocatePlain(const File& file, const StoredArray& array, int64_t base = 0);
 
 // A file of that format.
 absl::StatusOr<std::shared_ptr<const Reader>> OpenWithHeader(std::shared_ptr<File> file,

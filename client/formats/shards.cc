@@ -64,14 +64,32 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-// The folder that the index was named in, and the one that it really lies in. They differ in a
-// Hugging Face cache, where the index and its shards are all links into one folder of blobs.
 struct Home {
+  // The folder that the index was named in.
   fs::path named;
-  fs::path real;
+  // That one, and the others that a link to a shard may lead into.
+  std::vector<fs::path> allowed;
 };
 
+// In a Hugging Face cache, CACHE/REPOSITORY/snapshots/... holds links into the repository's blobs,
+// and those of large files lead on into CACHE/blobs, which has a mark.
+Home HomeOf(const fs::path& named, const fs::path& real_index) {
+  Home home = {named, {named, real_index.parent_path()}};
+  for (fs::path folder = named; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (folder.filename() != "snapshots") continue;
+    const fs::path repository = folder.parent_path();
+    home.allowed.push_back(repository / "blobs");
+    std::error_code error;
+    const fs::path shared = fs::canonical(repository.parent_path() / "blobs", error);
+    if (!error && fs::is_regular_file(shared / ".huggingface-shared-blobs", error)) {
+      home.allowed.push_back(shared);
+    }
+  }
+  return home;
+}
+
 struct Shard {
+  std::shared_ptr<File> file;
   std::shared_ptr<const Reader> reader;
   std::unordered_map<std::string_view, size_t> indices;
 };
@@ -85,7 +103,7 @@ absl::StatusOr<Shard> OpenShard(const Home& home, const std::string& name) {
   std::error_code error;
   const fs::path path = fs::canonical(home.named / relative, error);
   if (error) return Invalid("cannot open it: {}", error.message());
-  if (!IsWithin(path, home.named) && !IsWithin(path, home.real)) {
+  if (std::ranges::none_of(home.allowed, [&](const fs::path& in) { return IsWithin(path, in); })) {
     return Invalid("it is a link that leads outside the index's folder");
   }
   if (!fs::is_regular_file(path, error)) return Invalid("it is not a regular file");
@@ -93,7 +111,7 @@ absl::StatusOr<Shard> OpenShard(const Home& home, const std::string& name) {
   WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
   if (AsText(probe) == "version https://") return Invalid("it is a Git LFS pointer");
   if (!kSafetensors.matches(probe)) return Invalid("it is not a .safetensors file");
-  Shard shard;
+  Shard shard = {.file = file};
   WARPFOLD_TRY_ASSIGN(shard.reader, OpenWithHeader(std::move(file), kSafetensors));
   for (const StoredArray& array : shard.reader->arrays()) {
     shard.indices.emplace(array.name, shard.indices.size());
@@ -104,6 +122,7 @@ absl::StatusOr<Shard> OpenShard(const Home& home, const std::string& name) {
 class Shards final : public Reader {
  public:
   void Add(const Entry& entry, const absl::StatusOr<Shard>& shard) {
+    if (shard.ok()) files_.insert(shard->file);
     const bool found = shard.ok() && shard->indices.contains(entry.tensor);
     if (found) {
       const size_t index = shard->indices.at(entry.tensor);
@@ -128,7 +147,12 @@ class Shards final : public Reader {
     return places_[index].first->Locate(places_[index].second);
   }
 
+  bool AlsoReads(const struct stat& other) const override {
+    return std::ranges::any_of(files_, [&](const auto& file) { return file->Is(other); });
+  }
+
  private:
+  std::unordered_set<std::shared_ptr<File>> files_;
   std::vector<StoredArray> arrays_;
   // For each array, its shard and its index there.
   std::vector<std::pair<std::shared_ptr<const Reader>, size_t>> places_;
@@ -150,7 +174,7 @@ absl::StatusOr<std::shared_ptr<const Reader>> OpenShards(File& file, const std::
   std::error_code error;
   const fs::path named = fs::canonical(fs::absolute(path, error).parent_path(), error);
   if (error) return Invalid("cannot find its folder: {}", error.message());
-  const Home home = {named, fs::path(*file.real_path()).parent_path()};
+  const Home home = HomeOf(named, *file.real_path());
 
   auto reader = std::make_shared<Shards>();
   std::map<std::string_view, absl::StatusOr<Shard>> shards;

@@ -50,9 +50,6 @@ class Medium {
                    zip_error_strerror(error));
   }
 
-  // Just past the last byte that was read.
-  int64_t position() const { return position_; }
-
  private:
   static zip_int64_t Callback(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
     return static_cast<Medium*>(self)->Run(command,
@@ -161,7 +158,6 @@ class Archive final : public ZipArchive, public std::enable_shared_from_this<Arc
       if (stat.comp_size > room) return Invalid("it is damaged: its members are larger than it is");
       room -= stat.comp_size;
       members_.push_back({stat.name, static_cast<int64_t>(stat.size), CheckMember(stat)});
-      stored_.push_back(stat.comp_method == ZIP_CM_STORE);
     }
     return absl::OkStatus();
   }
@@ -173,21 +169,6 @@ class Archive final : public ZipArchive, public std::enable_shared_from_this<Arc
     zip_file_t* member = zip_fopen_index(handle_.get(), index, 0);
     if (member == nullptr) return Error();
     return std::make_unique<MemberSource>(shared_from_this(), member, members_[index].size);
-  }
-
-  // libzip does not say where a member starts, but it reads a stored one with no buffer.
-  std::optional<int64_t> Locate(size_t index) override {
-    if (!stored_[index]) return std::nullopt;
-    const std::lock_guard lock(mutex_);
-    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(
-        zip_fopen_index(handle_.get(), index, 0), zip_fclose);
-    char byte = 0;
-    if (!member || zip_fread(member.get(), &byte, 1) != 1) return std::nullopt;
-    const int64_t first = medium_.position() - 1;
-    const bool unbuffered =
-        zip_fread(member.get(), &byte, 1) == 1 && medium_.position() == first + 2;
-    return unbuffered && members_[index].size <= size_ - first ? std::optional(first)
-                                                               : std::nullopt;
   }
 
  private:
@@ -240,7 +221,6 @@ class Archive final : public ZipArchive, public std::enable_shared_from_this<Arc
   Medium medium_;
   Handle handle_ = {nullptr, zip_discard};
   std::vector<ZipMember> members_;
-  std::vector<bool> stored_;
 };
 
 bool AddMember(zip_t* archive, const NewZipMember& member) {

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,9 +38,6 @@ class ZipArchive {
   // The bytes of a member whose status is good. Each Read fills its buffer, but for the last. One
   // that reaches the end fails unless the size and the checksum are right.
   virtual absl::StatusOr<std::unique_ptr<Source>> Read(size_t index) = 0;
-
-  // Where the file holds that member's bytes, if they are stored as they are.
-  virtual std::optional<int64_t> Locate(size_t index) = 0;
 };
 
 struct NewZipMember {

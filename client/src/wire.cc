@@ -264,6 +264,7 @@ void Describe(const Input& input, v1::Input& message) {
     message.mutable_file()->set_path(file->path);
     message.mutable_file()->set_offset(file->offset);
     if (file->length) message.mutable_file()->set_length(*file->length);
+    if (file->change_time_ns) message.mutable_file()->set_change_time_ns(*file->change_time_ns);
   }
 }
 

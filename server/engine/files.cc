@@ -19,6 +19,10 @@ namespace fs = std::filesystem;
 
 std::string Explain(int error) { return std::generic_category().message(error); }
 
+int64_t Nanoseconds(const timespec& time) {
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
 absl::Status Denied(std::string_view name, std::string_view why) {
   return absl::PermissionDeniedError(fmt::format("cannot read the file '{}': {}", name, why));
 }
@@ -98,7 +102,7 @@ absl::StatusOr<std::unique_ptr<File>> OpenExactly(const fs::path& path, std::str
                               OpenIn(folder.get(), last, O_RDONLY | O_NONBLOCK | O_NOCTTY, name));
   }
   if (!S_ISREG(file.facts.st_mode)) return Denied(name, "it is not a regular file");
-  return std::make_unique<File>(file.descriptor.Release(), file.facts.st_size, name);
+  return std::make_unique<File>(file.descriptor.Release(), file.facts, name);
 }
 
 bool UnderAny(const std::vector<fs::path>& roots, const fs::path& path) {
@@ -117,7 +121,20 @@ std::string Abridge(std::string_view path) {
   return "..." + std::string(path);
 }
 
+File::File(int descriptor, const struct stat& facts, std::string_view name)
+    : descriptor_(descriptor),
+      size_(facts.st_size),
+      write_time_ns_(Nanoseconds(facts.st_mtim)),
+      change_time_ns_(Nanoseconds(facts.st_ctim)),
+      name_(name) {}
+
 File::~File() { close(descriptor_); }
+
+absl::Status File::Expect(int64_t change_time_ns) const {
+  if (change_time_ns == change_time_ns_) return absl::OkStatus();
+  return absl::AbortedError(
+      fmt::format("the file '{}' has changed or been replaced since the caller opened it", name_));
+}
 
 void File::Read(int64_t offset, std::span<std::byte> to) {
   while (!to.empty() && fault_ == 0) {
@@ -130,14 +147,22 @@ void File::Read(int64_t offset, std::span<std::byte> to) {
     }
   }
   std::ranges::fill(to, std::byte{0});
+  if (fault_ != 0) return;
+  // A write sets the time before it changes a byte, so a look after each read misses none.
+  if (struct stat now = {}; fstat(descriptor_, &now) != 0) {
+    fault_ = errno;
+  } else if (now.st_size != size_ || Nanoseconds(now.st_mtim) != write_time_ns_) {
+    fault_ = now.st_size < size_ ? kShrank : kChanged;
+  }
 }
 
 absl::Status File::status() const {
   const int fault = fault_;
   if (fault == 0) return absl::OkStatus();
   return absl::AbortedError(
-      fault == kShrank ? fmt::format("the file '{}' shrank while it was being read", name_)
-                       : fmt::format("reading the file '{}' failed: {}", name_, Explain(fault)));
+      fault > 0 ? fmt::format("reading the file '{}' failed: {}", name_, Explain(fault))
+                : fmt::format("the file '{}' {} while it was being read", name_,
+                              fault == kShrank ? "shrank" : "changed"));
 }
 
 absl::StatusOr<DataRoots> DataRoots::Create(std::span<const std::string> folders) {

@@ -3,6 +3,8 @@
 #ifndef WARPFOLD_SERVER_ENGINE_FILES_H_
 #define WARPFOLD_SERVER_ENGINE_FILES_H_
 
+#include <sys/stat.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -28,8 +30,7 @@ std::string Abridge(std::string_view path);
 class File final : public core::Reader {
  public:
   // Takes the descriptor over. `name` is for errors.
-  File(int descriptor, int64_t size, std::string_view name)
-      : descriptor_(descriptor), size_(size), name_(name) {}
+  File(int descriptor, const struct stat& facts, std::string_view name);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() override;
@@ -37,18 +38,25 @@ class File final : public core::Reader {
   // When it was opened.
   int64_t size() const { return size_; }
 
+  // ABORTED unless that was its st_ctim when it was opened.
+  absl::Status Expect(int64_t change_time_ns) const;
+
   void Read(int64_t offset, std::span<std::byte> to) override;
 
-  // ABORTED once a read has fallen short.
+  // ABORTED once a read has fallen short, or has found that the file was written to. To rename or
+  // delete it does no harm.
   absl::Status status() const;
 
  private:
   static constexpr int kShrank = -1;
+  static constexpr int kChanged = -2;
 
   const int descriptor_;
   const int64_t size_;
+  const int64_t write_time_ns_;
+  const int64_t change_time_ns_;
   const std::string name_;
-  std::atomic<int> fault_ = 0;  // An errno, or kShrank.
+  std::atomic<int> fault_ = 0;  // An errno, kShrank or kChanged.
 };
 
 // The folders whose files callers may read. Thread-safe.

@@ -37,6 +37,7 @@ struct Input {
   std::string_view name;
   int64_t offset = 0;             // In a file.
   std::optional<int64_t> length;  // If absent, what the shape needs, or the rest of the file.
+  std::optional<int64_t> change_time_ns;  // That the file must have.
 };
 
 struct ByOffsets {

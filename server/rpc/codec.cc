@@ -88,6 +88,9 @@ absl::StatusOr<engine::Input> DecodeInput(std::string_view name, const v1::Input
       input.name = message.file().path();
       input.offset = message.file().offset();
       if (message.file().has_length()) input.length = message.file().length();
+      if (message.file().has_change_time_ns()) {
+        input.change_time_ns = message.file().change_time_ns();
+      }
       break;
     case v1::Input::SOURCE_NOT_SET:
       return absl::InvalidArgumentError(fmt::format(

@@ -45,8 +45,8 @@ warpfold_test(formats_test
   LIBRARIES warpfold_formats warpfold_test_files)
 
 warpfold_test(cli_test
-  SOURCES cases_test.cc cli_manners_test.cc cli_store_test.cc cli_survey_test.cc cli_tables_test.cc
-          cli_test.cc output_test.cc security_test.cc shell.cc
+  SOURCES cases_test.cc cli_files_test.cc cli_manners_test.cc cli_store_test.cc cli_survey_test.cc
+          cli_tables_test.cc cli_test.cc output_test.cc security_test.cc shell.cc
   LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_test_certificates nlohmann_json::nlohmann_json)
 target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

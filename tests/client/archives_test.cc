@@ -122,16 +122,6 @@ TEST_P(NpzTest, SaysWhatAnotherArchiveIs) {
   EXPECT_TRUE(OpenWhole(Zip({})).value().arrays().empty());
 }
 
-TEST_P(NpzTest, LocatesAStoredMember) {
-  for (const bool zip64 : {false, true}) {
-    const Input input(Zip({{"a.npy", NpyOf("abc"), kDeflated}, {"b.npy", NpyOf("defg")}}, zip64),
-                      GetParam());
-    const ArrayFile file = ArrayFile::Open(input.path()).value();
-    EXPECT_EQ(Located(file, "a"), "nowhere");
-    EXPECT_EQ(Located(file, "b"), GetParam() ? "nowhere" : "defg");
-  }
-}
-
 class ShardsTest : public testing::Test {
  protected:
   void SetUp() override {
@@ -187,6 +177,26 @@ TEST_F(ShardsTest, FollowsTheLinksOfAModelCache) {
   fs::create_symlink("../model/index.json", snapshot / "index");
   fs::create_symlink("../model/1.safetensors", snapshot / "shard");
   EXPECT_EQ(ReadNamed(ArrayFile::Open(snapshot / "index").value(), "a").value(), "AA");
+}
+
+TEST_F(ShardsTest, FollowsLinksIntoTheSharedBlobsOfACacheOnlyIfTheyAreMarked) {
+  const fs::path repository = folder_.path() / "hub/models--a--b";
+  for (const char* made : {"blobs", "snapshots/main/unet", "../blobs/7f"}) {
+    fs::create_directories(repository / made);
+  }
+  folder_.Write("hub/models--a--b/blobs/i", R"({"weight_map": {"a": "large", "b": "out"}})");
+  WriteShard("hub/blobs/7f/7f00", "a", "AA");
+  fs::create_symlink("../../blobs/7f/7f00", repository / "blobs/e");
+  const fs::path snapshot = repository / "snapshots/main/unet";
+  fs::create_symlink("../../../blobs/i", snapshot / "index");
+  fs::create_symlink("../../../blobs/e", snapshot / "large");
+  fs::create_symlink(folder_.path() / "model/sub/2.safetensors", snapshot / "out");
+  EXPECT_TRUE(
+      Refused(ReadNamed(ArrayFile::Open(snapshot / "index").value(), "a").status(), "outside"));
+  folder_.Write("hub/blobs/.huggingface-shared-blobs", "1\n");
+  const ArrayFile file = ArrayFile::Open(snapshot / "index").value();
+  EXPECT_EQ(ReadNamed(file, "a").value(), "AA");
+  EXPECT_TRUE(Refused(ReadNamed(file, "b").status(), "outside"));
 }
 
 TEST_F(ShardsTest, RefusesADamagedIndex) {

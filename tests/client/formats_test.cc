@@ -274,7 +274,7 @@ TEST(FileTest, NoticesAFileThatShrinksWhileOpen) {
         folder.Write("a.npy", Npy(NpyHeader("|u1", {300, 300}, fortran), RandomBytes(90000)));
     const auto source = Open(path).value();
     std::filesystem::resize_file(path, 1000);
-    EXPECT_TRUE(Refused(ReadAll(*source).status(), "a.npy: it is truncated"));
+    EXPECT_TRUE(Refused(ReadAll(*source).status(), "a.npy: it was truncated"));
   }
 }
 

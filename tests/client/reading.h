@@ -91,7 +91,7 @@ inline std::string Located(const formats::ArrayFile& file, const std::optional<s
   const std::optional<formats::FileRange> range = file.Locate(*file.Find(name).value());
   if (!range) return "nowhere";
   std::string bytes(range->length, '\0');
-  std::ifstream(range->path).seekg(range->offset).read(bytes.data(), range->length);
+  std::ifstream(*range->file->real_path()).seekg(range->offset).read(bytes.data(), range->length);
   return bytes;
 }
 

@@ -86,7 +86,7 @@ TEST_F(WritersTest, NpzHoldsArraysAndLabels) {
   const ArrayFile file = ArrayFile::Open(path_).value();
   EXPECT_EQ(NamesIn(file), (Names{"sum", "none", "years", "é"}));
   EXPECT_EQ(file.arrays()[0].shape, (Shape{2, 2}));
-  EXPECT_EQ(Located(file, "sum"), Packed(sums));
+  EXPECT_EQ(ReadNamed(file, "sum").value(), Packed(sums));
   EXPECT_EQ(ReadNamed(file, "none").value(), "");
   EXPECT_EQ(ReadNamed(file, "years").value(), Packed<int64_t>({2007, 2008}));
   const std::string saved = folder_.Read("out");

@@ -203,9 +203,9 @@ bool ReadIndex(std::string_view index) {
   if (!opened.ok()) return false;
   for (const StoredArray& array : opened->arrays()) {
     if (!array.dtype.ok()) continue;
-    Require(
-        opened->Locate(array).value().path == kShard && Drain(*opened->Read(array).value()) == "i",
-        "a tensor comes from the index's folder");
+    Require(opened->Locate(array).value().file->real_path() == kShard &&
+                Drain(*opened->Read(array).value()) == "i",
+            "a tensor comes from the index's folder");
   }
   return true;
 }

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <numeric>
 #include <string>
 #include <thread>
@@ -154,6 +155,37 @@ TEST_P(FilesTest, FileThatShrinksFailsItsCallAlone) {
   EXPECT_TRUE(Failed(cut.Await().status(), StatusCode::kAborted, "'long' shrank"));
   EXPECT_EQ(SumIn(other.Await()), kLength * (kLength - 1) / 2);
   EXPECT_TRUE(engine().health().ok());
+}
+
+TEST_P(FilesTest, FileThatIsWrittenToFailsItsCallButOneThatIsReplacedDoesNot) {
+  MakeLong();
+  fs::copy_file(root() / "long", root() / "other");
+  fs::copy_file(root() / "long", root() / "new");
+  fs::resize_file(root() / "new", 8);
+  // The clock of a file system may not have moved since the file was made.
+  fs::last_write_time(root() / "long",
+                      fs::last_write_time(root() / "long") - std::chrono::hours(1));
+  gate().Close(0);
+  UnaryCall written(engine(), SumOf(InFile("long")));
+  UnaryCall replaced(engine(), SumOf(InFile("other")));
+  gate().AwaitHeld(2);
+  std::fstream(root() / "long") << "12345678";
+  fs::rename(root() / "new", root() / "other");
+  gate().Open();
+  EXPECT_TRUE(Failed(written.Await().status(), StatusCode::kAborted, "'long' changed"));
+  EXPECT_EQ(SumIn(replaced.Await()), kLength * (kLength - 1) / 2);
+}
+
+TEST_P(FilesTest, FileMustHaveTheChangeTimeThatItsCallerSaw) {
+  MakeLong();
+  struct stat facts = {};
+  ASSERT_EQ(stat((root() / "long").c_str(), &facts), 0);
+  Input input = InFile("long");
+  input.change_time_ns = facts.st_ctim.tv_sec * 1'000'000'000 + facts.st_ctim.tv_nsec;
+  EXPECT_EQ(SumIn(UnaryCall(engine(), SumOf(input)).Await()), kLength * (kLength - 1) / 2);
+  --*input.change_time_ns;
+  EXPECT_TRUE(Failed(UnaryCall(engine(), SumOf(input)).Await().status(), StatusCode::kAborted,
+                     "'long' has changed or been replaced"));
 }
 
 TEST_P(FilesTest, SeveralLanesShareALargeInputAndLeaveOneForSmallCalls) {

@@ -152,6 +152,9 @@ struct ServerFile {
   int64_t offset = 0;
   // In bytes. If absent, what the shape needs, or with kUnknownLength, the rest of the file.
   std::optional<int64_t> length = std::nullopt;
+  // The file's st_ctim, in nanoseconds since 1970. If the server finds another, as it does once the
+  // file has been replaced, the call fails with ABORTED.
+  std::optional<int64_t> change_time_ns = std::nullopt;
 };
 
 }  // namespace warpfold
