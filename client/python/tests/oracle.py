@@ -19,7 +19,10 @@ ORDER = ("median", "quantile", "topk", "argtopk", "histogram", "histogram_below"
 
 
 def numbers(array):
-    """The elements as Python numbers, in C order."""
+    """The elements as Python numbers, in C order, with None for those that are masked."""
+    if np.ma.isMaskedArray(array):
+        nulls = np.ma.getmaskarray(array).ravel()
+        return [None if null else x for x, null in zip(numbers(array.data), nulls, strict=True)]
     if array.dtype.kind in "biu":
         return [int(x) for x in array.ravel().tolist()]
     return array.astype(np.float64).ravel().tolist()
@@ -58,7 +61,7 @@ def groups_of(shape, axis=None, keys=None, groups=None, offsets=None, block=None
         return result, [[*enumerate(row)] for row in index.transpose(kept + reduced).reshape(sizes)]
     if keys is not None:
         flat, rank = numbers(keys), keys.ndim
-        count = max(flat, default=-1) + 1 if groups is None else groups
+        count = max(set(flat) - {None}, default=-1) + 1 if groups is None else groups
         members = [[row for row, key in enumerate(flat) if key == g] for g in range(count)]
     else:
         ends, rank = numbers(offsets), 1
@@ -80,9 +83,13 @@ def reduce(a, ops, b=None, *, where=None, rows=None, nan=None, **options):
     xs, ys = numbers(a), numbers(a if b is None else b)
     kept = [x == x and y == y for x, y in zip(xs, ys, strict=True)]
     assert nan == "skip" or all(kept)
+    kept = [keep and None not in pair for keep, *pair in zip(kept, xs, ys, strict=True)]
     if where is not None:
-        spread = where.reshape(where.shape + (1,) * (a.ndim - where.ndim))
-        for i, w in enumerate(numbers(np.broadcast_to(spread, a.shape))):
+        ws, span = numbers(where), math.prod(a.shape[where.ndim :])
+        for i in range(a.size):
+            if (w := ws[i // span]) is None:
+                kept[i] = False
+                continue
             within = (low is None or low <= w) and (high is None or w <= high)
             kept[i] &= w != 0 if low is None and high is None else within
 

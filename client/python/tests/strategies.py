@@ -39,7 +39,7 @@ def laid_out(draw, array):
     """The same elements, with the axes in any order in memory, strided, reversed or swapped."""
     order = draw(st.permutations(range(array.ndim)))
     steps = [draw(st.sampled_from([1, 1, 2, -1])) for _ in order]
-    swap = array.dtype not in EXTRA_FLOATS and draw(st.booleans())
+    swap = array.dtype.itemsize > 1 and draw(st.booleans())
     dtype = array.dtype.newbyteorder(">") if swap else array.dtype
     room = np.zeros(
         [array.shape[axis] * 2 if steps[axis] == 2 else array.shape[axis] for axis in order], dtype
@@ -63,7 +63,9 @@ def indices(draw, shape, most, ascending=False):
 
 
 @st.composite
-def requests(draw, kinds=("whole", "axis", "keys", "offsets", "block"), order=False, rows=True):
+def requests(
+    draw, kinds=("whole", "axis", "keys", "offsets", "block"), order=False, rows=True, shapes=shapes
+):
     """The keywords of a valid `reduce`."""
     shape, skip = draw(shapes), draw(st.booleans())
     a = draw(arrays(shape, skip))
@@ -114,6 +116,20 @@ def map_inputs(request, change):
         else:
             changed[role] = change(role, value)
     return changed
+
+
+@st.composite
+def masked(draw, requests):
+    """A request with nulls in some of its arrays. What lies under them would spoil the results."""
+
+    def mask(role, x):
+        if role == "offsets" or draw(st.integers(0, 2)) == 2:
+            return x
+        nulls = np.random.default_rng(draw(st.integers(0, 2**32))).random(x.shape) < 0.3
+        x[nulls] = 99 if x.dtype.kind in "biu" else np.nan
+        return np.ma.array(x, mask=draw(laid_out(nulls)), fill_value=0)
+
+    return map_inputs(draw(requests), mask)
 
 
 @st.composite

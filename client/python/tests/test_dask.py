@@ -77,6 +77,26 @@ def test_any_chunking(client, addresses, data, request_, split_every):
     oracle.assert_same_bits(computed(lazy), client.reduce(**request_))
 
 
+@given(st.data(), strategies.masked(strategies.requests(("whole", "axis", "keys"))))
+def test_masked_chunks(addresses, data, request_):
+    def chunked(role, x):
+        if role != "a" and data.draw(st.booleans()):
+            return x
+        return da.from_array(x, data.draw(strategies.chunkings(x.shape), label=role), name=False)
+
+    lazy = Reducer(addresses).reduce(**strategies.map_inputs(request_, chunked))
+    expected = oracle.reduce(**request_)
+    for op, values in computed(lazy).items():
+        defined = np.not_equal(expected[op], None)
+        assert (op, np.asarray(values)[defined].tolist()) == (op, expected[op][defined].tolist())
+
+
+def test_a_masked_dask_array_keeps_its_mask(client, cluster):
+    x = da.ma.masked_equal(da.from_array(np.array([2**60 + 1, -9, -9, 2**60 + 103]), 1), -9)
+    assert client.std(x) == 51
+    assert Reducer(client.address).std(x).compute(scheduler=cluster) == 51
+
+
 @pytest.mark.parametrize("chunks", [(1300, 3, 2), (2999, 4, 3)], ids=str)
 @pytest.mark.parametrize("grouping", GROUPINGS)
 def test_on_a_cluster(client, cluster, addresses, grouping, chunks):

@@ -1,11 +1,14 @@
 """What a caller may pass and gets back, and the words for what it may not."""
 
+import array
+import collections
 import importlib.metadata
 import pickle
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -24,13 +27,22 @@ def test_server_info(client):
 
 
 @pytest.mark.parametrize(
-    ("array", "expected"),
+    ("x", "expected"),
     [
         ([1, 2.5], np.float64(3.5)),
         ([[1, 2], [3, 4]], np.int64(10)),
         ((2**62, 1), np.int64(2**62 + 1)),
         ([2**60, 0.0], np.float64(2**60)),
         ([True, False, True], np.int64(2)),
+        ([2**63 + 1, 1], np.uint64(2**63 + 2)),
+        ([np.uint64(2**60 + 1), np.int64(-2)], np.int64(2**60 - 1)),
+        ([ml_dtypes.float8_e5m2(1), np.int8(11)], np.float64(12)),
+        ([np.ones(1, ml_dtypes.bfloat16), [True]], np.float64(2)),
+        (
+            np.array([1.5, 2]).astype(np.dtype(ml_dtypes.bfloat16).newbyteorder(">")),
+            np.float64(3.5),
+        ),
+        (array.array("B", [1, 2]), np.uint64(3)),
         (range(5), np.int64(10)),
         ([], np.float64(0)),
         (7.5, np.float64(7.5)),
@@ -40,8 +52,8 @@ def test_server_info(client):
         (np.array([0, 2, 255], np.uint8).view(bool), np.int64(2)),
     ],
 )
-def test_kinds_of_array(client, array, expected):
-    assert repr(client.sum(array)) == repr(expected)
+def test_kinds_of_array(client, x, expected):
+    assert repr(client.sum(x)) == repr(expected)
 
 
 @pytest.mark.parametrize("fortran", [False, True])
@@ -89,6 +101,18 @@ def test_nulls(client):
         assert results["max"] == 0
 
 
+def test_a_list_that_holds_itself_is_refused(client):
+    x = [1]
+    x.append(x)
+    with pytest.raises(warpfold.InvalidArgumentError, match="nested more than"):
+        client.sum(x)
+
+
+def test_a_bound_in_an_array_is_not_rounded(client):
+    x = [2**53, 2**53 + 1]
+    assert client.count(x, where=warpfold.Between(x, np.array(x[1]))) == 1
+
+
 def test_empty_keys_are_integers(client):
     assert client.sum([], keys=[], groups=2).tolist() == [0, 0]
 
@@ -105,13 +129,15 @@ def test_threads_share_a_client(client):
     [
         ({"a": [1j]}, "complex128 is not one of"),
         ({"a": ["1"]}, "element type str"),
-        ({"a": [2**64]}, "element type object"),
-        ({"a": [2**53 + 1, 0.5]}, "cannot hold its 9007199254740993"),
-        ({"a": [[2**63 + 1], [-1]]}, "cannot hold its 9223372036854775809"),
-        ({"a": np.ma.array([1, 2], mask=[0, 1])}, "masked array"),
-        ({"a": [np.ma.array([1, 2], mask=[0, 1])]}, "masked array"),
-        ({"a": ([[1, 2]], [np.ma.array([1, 2], mask=[0, 1])])}, "masked array"),
-        ({"a": [1.0, np.ma.masked]}, "masked array"),
+        ({"a": [2**64]}, "bad a: neither int64 nor uint64"),
+        ({"a": [[2**63 + 1], [-1]]}, "from -1 to 9223372036854775809"),
+        ({"b": [2**53 + 1, 0.5, 1]}, "bad b: .* cannot hold its 9007199254740993"),
+        ({"a": [2**63 - 1, None, np.float32(1)]}, "cannot hold its 9223372036854775807"),
+        ({"a": collections.deque([2**53 + 1, 0.5])}, "cannot hold its 9007199254740993"),
+        ({"a": [np.array([2**53 + 1]), np.ones(1)]}, "cannot hold its 9007199254740993"),
+        ({"a": [[1], [2, 3]]}, "items differ in shape"),
+        ({"a": None}, "a is None"),
+        ({"a": {0: 1}}, "element type object"),
         ({"a": np.zeros(1, "M8[s]")}, "datetime64"),
         ({"ops": "summ"}, "unknown operation 'summ'; did you mean 'sum'"),
         ({"ops": []}, "operation"),

@@ -1,8 +1,9 @@
 """Arrays in this process, and how they become little-endian bytes in C order."""
 
+import dataclasses
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,26 +24,33 @@ WIRE_TYPES = {
     **{f"float{bits}": f"DATA_TYPE_F{bits}" for bits in (16, 32, 64)},
 }
 # For each type that NumPy lacks, the integer type that carries its bits.
-_CARRIERS = {"float8_e4m3fn": "int8", "float8_e5m2": "int8", "bfloat16": "int16"}
-# Sequences that cannot hold an array.
-_FLAT = (str, bytes, bytearray, memoryview, range)
+CARRIERS = {"float8_e4m3fn": "int8", "float8_e5m2": "int8", "bfloat16": "int16"}
+
+
+def is_instance(value: object, module: str, *classes: str) -> bool:
+    """As `isinstance`, with no import: whoever has such a value has imported its module."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and any(isinstance(value, getattr(loaded, c, ())) for c in classes)
 
 
 def type_name(dtype: DTypeLike) -> str:
     """The name of an element type that Warpfold has."""
     named = isinstance(dtype, str) and dtype in WIRE_TYPES
-    return _known(str(dtype) if named else np.dtype(dtype).name)
+    return known(str(dtype) if named else np.dtype(dtype).name)
 
 
-def _known(name: str) -> str:
+def known(name: str) -> str:
+    """The name itself, if Warpfold has that element type."""
     if name not in WIRE_TYPES:
-        raise InvalidArgumentError(f"the element type {name} is not one of {', '.join(WIRE_TYPES)}")
+        raise InvalidArgumentError(
+            f"the element type {name} is not one of {', '.join(WIRE_TYPES)}; convert it to one"
+        )
     return name
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
     """The NumPy type of elements as they arrive."""
-    if name not in _CARRIERS:
+    if name not in CARRIERS:
         return np.dtype(name).newbyteorder("<")
     try:
         import ml_dtypes
@@ -58,66 +66,66 @@ class Local:
 
     dtype: str
     data: NDArray[Any]
+    nulls: NDArray[np.bool_] | None = None
+    """True at the nulls, where `data` may hold anything. It has the shape of `data`."""
+    fill: float = 0
+    """What `read` gives in the place of a null."""
 
     @classmethod
-    def of(cls, array: object) -> "Local":
-        torch = sys.modules.get("torch")  # Whoever has a tensor has imported it.
-        if torch is not None and isinstance(array, torch.Tensor):
-            name = _known(str(array.dtype).removeprefix("torch."))
-            if array.layout != torch.strided:
-                raise InvalidArgumentError("a tensor must be dense; call its to_dense()")
-            tensor = array.detach().cpu().resolve_neg()
-            return cls(name, tensor.view(getattr(torch, _CARRIERS.get(name, name))).numpy())
-        data = _as_ndarray(array)
-        name = _known(data.dtype.name)
-        return cls(name, data.view(_CARRIERS[name]) if name in _CARRIERS else data)
+    def of(cls, array: NDArray[Any]) -> "Local":
+        """Views a NumPy array, which may be masked."""
+        name, data = known(array.dtype.name), np.asarray(array)
+        if name in CARRIERS:
+            data = data.view(np.dtype(CARRIERS[name]).newbyteorder(data.dtype.byteorder))
+        mask = getattr(array, "mask", np.ma.nomask)
+        local = cls(name, data)
+        return (
+            local if mask is np.ma.nomask else local.with_nulls(np.broadcast_to(mask, data.shape))
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.data.shape
 
-    def rows(self, rows: slice) -> "Local":
-        return Local(self.dtype, self.data[rows])
+    def with_nulls(self, nulls: NDArray[np.bool_]) -> "Local":
+        return dataclasses.replace(self, nulls=nulls if nulls.any() else None)
+
+    def rows(self, rows: slice | NDArray[Any]) -> "Local":
+        nulls = None if self.nulls is None else self.nulls[rows]
+        return dataclasses.replace(self, data=self.data[rows], nulls=nulls)
+
+    def reshape(self, shape: tuple[int, ...]) -> "Local":
+        nulls = None if self.nulls is None else self.nulls.reshape(shape)
+        return dataclasses.replace(self, data=self.data.reshape(shape), nulls=nulls)
+
+    def present(self) -> NDArray[Any]:
+        """The elements of `data` that are not null, in no particular shape."""
+        return np.atleast_1d(self.data) if self.nulls is None else self.data[~self.nulls]
+
+    def to_numpy(self) -> NDArray[Any]:
+        """The array in its own element type, masked if it has nulls."""
+        data = self.data
+        if self.dtype in CARRIERS:
+            data = np.asarray(data, data.dtype.newbyteorder("<")).view(numpy_type(self.dtype))
+        return data if self.nulls is None else np.ma.MaskedArray(data, self.nulls, fill_value=0)
 
     def read(self, start: int, stop: int) -> bytes:
         """The elements from `start` up to `stop`, counted in C order."""
         stop = min(stop, self.data.size)
         if start >= stop:
             return b""
-        data = self.data.reshape(-1) if self.data.flags.c_contiguous else self.data
-        little = data.dtype.newbyteorder("<")
-        return b"".join(np.ascontiguousarray(box, little).data for box in _boxes(data, start, stop))
+        packed = _pack(self.data, start, stop)
+        if self.nulls is None:
+            return packed
+        values = np.frombuffer(packed, self.data.dtype.newbyteorder("<")).copy()
+        values[np.frombuffer(_pack(self.nulls, start, stop), np.bool_)] = self.fill
+        return values.tobytes()
 
 
-def _has_mask(array: object) -> bool:
-    """Whether it is a masked array, or a sequence with one at any depth."""
-    pending, seen = [array], set()
-    while pending:
-        item = pending.pop()
-        if isinstance(item, np.ndarray) and hasattr(item, "mask"):
-            return True
-        if isinstance(item, Sequence) and not isinstance(item, _FLAT) and id(item) not in seen:
-            seen.add(id(item))
-            # A list of plain numbers is passed over without a loop in Python.
-            if any(issubclass(kind, Sequence | np.ndarray) for kind in set(map(type, item))):
-                pending.extend(item)
-    return False
-
-
-def _as_ndarray(array: object) -> NDArray[Any]:
-    if _has_mask(array):
-        raise InvalidArgumentError("a masked array would lose its mask; pass x.data, where=~x.mask")
-    try:
-        data = np.asarray(array)
-    except ValueError as error:
-        raise InvalidArgumentError(f"the input is not an array: {error}") from error
-    # NumPy makes floats of a list that no integer type holds, and rounds large integers silently.
-    if isinstance(array, list | tuple) and data.dtype == np.float64:
-        large = np.abs(data) >= 2.0**53
-        for value in np.asarray(array, object)[large] if large.any() else ():
-            if isinstance(value, int | np.integer) and int(float(value)) != int(value):
-                raise InvalidArgumentError(f"the list needs float64, which cannot hold its {value}")
-    return data
+def _pack(data: NDArray[Any], start: int, stop: int) -> bytes:
+    data = data.reshape(-1) if data.flags.c_contiguous else data
+    little = data.dtype.newbyteorder("<")
+    return b"".join(np.ascontiguousarray(box, little).data for box in _boxes(data, start, stop))
 
 
 def _boxes(data: NDArray[Any], start: int, stop: int) -> Iterator[NDArray[Any]]:

@@ -212,7 +212,12 @@ class Client(Operations[Value]):
 
         A put is atomic: if it fails, the name keeps its old array.
         """
-        call, source = self._call(timeout), as_source(array)
+        call, source = self._call(timeout), as_source("array", array)
+        if isinstance(source, Local) and source.nulls is not None:
+            raise InvalidArgumentError(
+                "array has nulls, which a resident array cannot hold; fill them, and put an array "
+                "that tells which places are valid, to pass as where"
+            )
         request = pb.PutArrayRequest()
         request.header.name = name
         request.header.ttl_seconds = _seconds(ttl)

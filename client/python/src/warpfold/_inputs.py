@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from warpfold import _pb as pb
 from warpfold._arrays import Local, type_name
+from warpfold._conversion import as_local
 from warpfold._enums import TYPE_NAMES, TYPES
 from warpfold._errors import InvalidArgumentError, NotFoundError
 
@@ -88,19 +89,20 @@ class Resident:
 
 
 Input: TypeAlias = ArrayLike | Resident | File
-"""A NumPy array or memory map, a PyTorch tensor, a list, a `Resident` or a `File`."""
+"""A NumPy array or memory map, a PyTorch tensor, a column or a frame, a list, a `Resident` or a
+`File`."""
 
 Source: TypeAlias = Local | Resident | File
 
 
-def as_source(array: Input) -> Source:
+def as_source(argument: str, array: Input) -> Source:
     """Finds what is wrong with an input before any message, which others may share, is made."""
     if isinstance(array, File):
         try:
             describe(array, pb.Input(), inline=False)
         except (TypeError, ValueError) as error:
-            raise InvalidArgumentError(f"bad File: {error}") from None
-    return array if isinstance(array, Resident | File) else Local.of(array)
+            raise InvalidArgumentError(f"bad File as {argument}: {error}") from None
+    return array if isinstance(array, Resident | File) else as_local(argument, array)
 
 
 def as_resident(client: "Client", info: pb.ArrayInfo, instance: str, nulls: int = 0) -> Resident:

@@ -14,6 +14,8 @@ from warpfold._arrays import Local
 from warpfold._enums import NAN_POLICIES, OPERATION_NAMES, OPERATIONS
 from warpfold._errors import InvalidArgumentError
 from warpfold._inputs import Input, Resident, Source, as_source, describe, shape_of
+from warpfold._labels import check_labels
+from warpfold._nulls import filter_out_nulls
 from warpfold._options import Between, Operation, Options
 
 CHUNK_BYTES = 1 << 20
@@ -41,21 +43,22 @@ class Plan:
     ) -> "Plan":
         header = encode_header(ops, options)
         where = options.get("where")
-        given = {
+        others = {
             "b": b,
             "keys": options.get("keys"),
             "offsets": options.get("offsets"),
             "where": where.values if isinstance(where, Between) else where,
         }
-        sources = {"a": as_source(a)}
-        sources |= {role: as_source(array) for role, array in given.items() if array is not None}
+        given = {"a": a} | {role: array for role, array in others.items() if array is not None}
+        sources = {role: as_source(role, array) for role, array in given.items()}
         for role in ("keys", "offsets"):
-            # NumPy makes floats of an empty list.
-            if isinstance(source := sources.get(role), Local) and source.data.size == 0:
-                sources[role] = Local("int64", source.data.astype(np.int64))
+            if isinstance(source := sources.get(role), Local):
+                sources[role] = as_integers_if_blank(source)
         plan = cls(header, sources)
         plan._check_shapes()
+        check_labels({role: array for role, array in given.items() if role != "offsets"})
         plan._count_groups(options.get("rows") or slice(None))
+        filter_out_nulls(header, sources)
         return plan
 
     @property
@@ -139,8 +142,7 @@ class Plan:
         """Streamed keys must state their groups, and the size of the reply depends on them."""
         keys, grouping = self.sources.get("keys"), self.header.grouping.keys
         if isinstance(keys, Local) and "int" in keys.dtype and not grouping.HasField("groups"):
-            used = np.atleast_1d(keys.data)[rows]
-            grouping.groups = min(max(int(used.max()) + 1, 0), _INT64_MAX) if used.size else 0
+            grouping.groups = count_groups(keys.rows(rows) if keys.shape else keys)
 
     def _has_bins(self) -> bool:
         return any("histogram" in OPERATION_NAMES[op] for op in self.header.operations)
@@ -177,6 +179,19 @@ def pieces(array: Local, start: int, stop: int) -> Iterator[bytes]:
     """A range of elements, a message's worth at a time."""
     step = CHUNK_BYTES // array.data.itemsize
     return (array.read(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+def as_integers_if_blank(keys: Local) -> Local:
+    """Keys with no value, such as an empty list, are integers whatever type they came in."""
+    if keys.data.size and (keys.nulls is None or not keys.nulls.all()):
+        return keys
+    return Local("int64", np.zeros(keys.shape, np.int64), keys.nulls)
+
+
+def count_groups(keys: Local) -> int:
+    """The largest key plus one."""
+    used = keys.present()
+    return min(max(int(used.max()) + 1, 0), _INT64_MAX) if used.size else 0
 
 
 def check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
@@ -225,6 +240,8 @@ def encode_header(ops: Operation | Sequence[Operation], options: Options) -> pb.
 
 
 def _encode(name: str, value: Any, header: pb.ReduceRequest) -> None:
+    if name not in _FIELDS and np.ma.is_masked(value):
+        raise ValueError("it is masked")
     match name:
         case "axis":
             header.grouping.axes.SetInParent()
@@ -264,10 +281,14 @@ def _encode(name: str, value: Any, header: pb.ReduceRequest) -> None:
             setattr(header.options, name, bool(value))
 
 
-def _encode_bound(name: str, bound: float | None, where: pb.Filter) -> None:
+def _encode_bound(name: str, bound: Any, where: pb.Filter) -> None:
     if bound is None:
         return
-    exact = int(bound) if isinstance(bound, int | np.integer) else bound
+    if np.ma.is_masked(bound):
+        raise ValueError(f"the {name} is masked")
+    # NumPy would compare a large integer with its float as two floats.
+    exact = bound.item() if hasattr(bound, "item") else bound
+    exact = int(exact) if isinstance(exact, bool) else exact
     if isinstance(exact, int) and -_INT64_MAX - 1 <= exact <= _INT64_MAX:
         setattr(where, f"int_{name}", exact)
     elif float(exact) == exact or math.isnan(exact):

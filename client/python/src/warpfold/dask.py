@@ -17,21 +17,31 @@ from typing_extensions import Unpack
 
 try:
     import dask.array as da
-    from dask.base import tokenize
+    from dask.base import is_dask_collection, tokenize
     from dask.highlevelgraph import HighLevelGraph
 except ImportError as error:
     raise ImportError("warpfold.dask needs Dask: pip install 'warpfold[dask]'") from error
 
 from warpfold import _pb as pb
-from warpfold._arrays import Local, type_name
+from warpfold._arrays import is_instance, type_name
 from warpfold._client import Client
 from warpfold._connection import ConnectionOptions
+from warpfold._conversion import as_local, unwrap
 from warpfold._enums import OPERATION_NAMES
 from warpfold._errors import InvalidArgumentError
 from warpfold._inputs import File, Input, Resident
+from warpfold._labels import check_labels
 from warpfold._operations import Operations
 from warpfold._options import Between, Operation, ReduceOptions
-from warpfold._plan import bins_of, check_keywords, check_shapes, encode_header, without_state
+from warpfold._plan import (
+    as_integers_if_blank,
+    bins_of,
+    check_keywords,
+    check_shapes,
+    count_groups,
+    encode_header,
+    without_state,
+)
 from warpfold._results import Results
 from warpfold._servers import Servers
 
@@ -217,8 +227,9 @@ def _take_arrays(a: Input, b: Input | None, options: ReduceOptions) -> dict[str,
         options["where"] = Between((), where.min, where.max)
         where = where.values
     given = {"a": a, "b": b, "keys": options.pop("keys", None), "where": where}
-    arrays = {role: _as_dask(each) for role, each in given.items() if each is not None}
+    arrays = {role: _as_dask(role, each) for role, each in given.items() if each is not None}
     check_shapes({role: each.shape for role, each in arrays.items()})
+    check_labels(given)
     if rows is not None:
         arrays = {role: each[rows] for role, each in arrays.items()}
     chunks = arrays["a"].chunks
@@ -231,16 +242,35 @@ def _rechunk(x: da.Array, chunks: tuple[Index, ...]) -> da.Array:
     return cut
 
 
-def _as_dask(array: Input) -> da.Array:
-    if isinstance(array, Resident | File):
+def _as_dask(role: str, given: Input) -> da.Array:
+    if isinstance(given, Resident | File):
         raise InvalidArgumentError("a Dask reduction cannot read a resident array or a File")
-    if isinstance(array, list | tuple):
-        array = Local.of(array).data
-    converted: da.Array = da.asarray(array)
-    type_name(converted.dtype)
-    if any(map(math.isnan, converted.shape)):
+    array = unwrap(given)
+    if not isinstance(array, da.Array):
+        if is_dask_collection(array):
+            raise InvalidArgumentError(
+                f"{role} is a Dask {type(array).__name__}, whose conversion could lose nulls and "
+                "round integers; make a Dask array of it, masked if it has nulls"
+            )
+        if not _can_be_sliced(array):
+            local = as_local(role, array)
+            array = (as_integers_if_blank(local) if role == "keys" else local).to_numpy()
+        array = da.from_array(array, asarray=False)
+    type_name(array.dtype)
+    if any(map(math.isnan, array.shape)):
         raise InvalidArgumentError("the chunks' sizes are unknown; call compute_chunk_sizes()")
+    converted: da.Array = array
     return converted
+
+
+def _can_be_sliced(array: Any) -> bool:
+    """Whether tasks may read it a chunk at a time, as they can an array of Zarr or HDF5."""
+    # A netCDF variable is not safe for threads, and its dtype is that of its packed form.
+    if is_instance(array, "netCDF4", "Variable") or is_instance(array, "pandas", "Series", "Index"):
+        return False
+    if isinstance(array, np.ndarray | np.generic):
+        return type(array) in (np.ndarray, np.memmap)
+    return isinstance(getattr(array, "dtype", None), np.dtype) and hasattr(array, "shape")
 
 
 def _reduced_axes(header: pb.ReduceRequest, arrays: dict[str, da.Array]) -> set[int]:
@@ -257,7 +287,12 @@ def _reduced_axes(header: pb.ReduceRequest, arrays: dict[str, da.Array]) -> set[
 def _count_groups(keys: da.Array) -> int:
     if keys.dtype.kind not in "iu":
         raise InvalidArgumentError(f"keys must be integers, not {keys.dtype}")
-    return max(int(keys.max().compute()) + 1, 0) if keys.size else 0
+    counts = keys.map_blocks(_groups_of_chunk, chunks=(1,) * keys.ndim, dtype=np.int64)
+    return int(counts.compute().max())
+
+
+def _groups_of_chunk(keys: Any) -> Any:
+    return np.full((1,) * keys.ndim, count_groups(as_local("keys", keys)))
 
 
 def _check_chunks(header: pb.ReduceRequest, x: da.Array, reduced: set[int]) -> None:

@@ -1,0 +1,69 @@
+"""The wire has no null inputs, so a request's filter leaves them out.
+
+A filter only masks, so groups and positions still refer to the input.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpfold import _pb as pb
+from warpfold._arrays import CARRIERS, Local
+from warpfold._errors import InvalidArgumentError
+from warpfold._inputs import Source
+
+
+def filter_out_nulls(header: pb.ReduceRequest, sources: dict[str, Source]) -> None:
+    """Changes the filter among `sources`, or adds one, so that it keeps no place with a null."""
+    masks = {
+        role: each.nulls
+        for role, each in sources.items()
+        if isinstance(each, Local) and each.nulls is not None
+    }
+    if not masks:
+        return
+    if "offsets" in masks:
+        raise InvalidArgumentError("offsets has a null, which bounds no group; fill it or drop it")
+    everything = Local("bool", np.array(True))
+    where = sources.get("where", everything)
+    if not isinstance(where, Local):
+        raise InvalidArgumentError(
+            f"{next(iter(masks))} has nulls, which the server cannot add to a resident or File "
+            "filter; pass where as a local array"
+        )
+    shapes = {role: each.shape for role, each in masks.items()} | {"where": where.shape}
+    longest, shape = max(shapes.items(), key=lambda item: len(item[1]))
+    for role, each in shapes.items():
+        if each != shape[: len(each)]:
+            raise InvalidArgumentError(f"{role} has the shape {each}, but {longest} has {shape}")
+
+    rejected = _rejected_value(where.dtype, header.where)
+    if rejected is None:
+        header.ClearField("where")
+        where, rejected = everything, 0
+    nulls = functools.reduce(np.logical_or, (_extend(mask, shape) for mask in masks.values()))
+    sources["where"] = Local(where.dtype, _extend(where.data, shape), np.asarray(nulls), rejected)
+    for role in ("a", "b"):  # What lies under their nulls can go as it is.
+        if isinstance(source := sources.get(role), Local):
+            sources[role] = Local(source.dtype, source.data)
+
+
+def _extend(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """A view that repeats each element along the trailing axes."""
+    return np.broadcast_to(array.reshape(array.shape + (1,) * (len(shape) - array.ndim)), shape)
+
+
+def _rejected_value(dtype: str, where: pb.Filter) -> float | None:
+    """An element that the filter does not keep, or None if it keeps every one of the type."""
+    lower, upper = where.WhichOneof("lower"), where.WhichOneof("upper")
+    if lower is None and upper is None:
+        return 0
+    if "float" in dtype:  # NaN is within no bounds. With every bit set, each carried type is NaN.
+        return -1 if dtype in CARRIERS else math.nan
+    least, greatest = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if lower and not getattr(where, lower) <= least:
+        return least
+    return greatest if upper and not greatest <= getattr(where, upper) else None
