@@ -204,5 +204,7 @@ def assert_same_bits(got, want):
     assert list(got) == list(want)
     for op in want:
         a, b = np.asarray(got[op]), np.asarray(want[op])
+        b = b.astype(a.dtype) if want[op] is np.ma.masked else b  # The constant is a float64.
         assert (op, a.dtype, a.shape) == (op, b.dtype, b.shape)
+        assert np.array_equal(np.ma.getmaskarray(got[op]), np.ma.getmaskarray(want[op])), op
         assert a.tobytes() == b.tobytes(), f"{op}: {a} is not {b}"

@@ -65,7 +65,6 @@ def test_every_operation_declares_its_type_and_shape(client, addresses, dtype):
     computed(Reducer(addresses).reduce(x, ops, b=x, axis=1, q=[0.5], k=2))
 
 
-@pytest.mark.filterwarnings("ignore:m.. is undefined")
 @given(st.data(), strategies.requests(("whole", "axis", "keys")), st.integers(2, 4))
 def test_any_chunking(client, addresses, data, request_, split_every):
     def chunked(role, x):
@@ -89,6 +88,22 @@ def test_masked_chunks(addresses, data, request_):
     for op, values in computed(lazy).items():
         defined = np.not_equal(expected[op], None)
         assert (op, np.asarray(values)[defined].tolist()) == (op, expected[op][defined].tolist())
+
+
+def test_an_undefined_integer_is_masked(client, cluster):
+    x, reducer = da.from_array(np.array([[2**60 + 1, 5], [3, 7]]), 1), Reducer(client.address)
+    rows = reducer.max(x, axis=1, where=[True, False])
+    nothing = reducer.min(x, where=[False, False])
+    for scheduler in ("synchronous", cluster):
+        assert rows.compute(scheduler=scheduler).tolist() == [2**60 + 1, None]
+        joined = da.stack([nothing, reducer.max(x)]).compute(scheduler=scheduler)
+        assert joined.tolist() == [None, 2**60 + 1]
+    assert reducer.topk(x[1].rechunk(-1), 3).values.compute().tolist() == [7, 3, None]
+
+
+def test_the_key_of_a_removed_row_is_not_checked():
+    total = Reducer().sum(da.arange(1, 5, chunks=2), keys=[-1, -1, 1, 0], where=[0, 0, 1, 1])
+    assert total.compute().tolist() == [4, 3]
 
 
 def test_a_masked_dask_array_keeps_its_mask(client, cluster):

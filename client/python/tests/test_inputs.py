@@ -5,7 +5,6 @@ import collections
 import importlib.metadata
 import pickle
 import tracemalloc
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -92,13 +91,22 @@ def test_nulls(client):
     results = client.reduce(np.zeros(0, np.int8), ["mean", "argmax", "max", "sum"])
     assert np.isnan(results["mean"])
     assert results["argmax"] == -1
-    with pytest.warns(RuntimeWarning, match="is undefined in 1 of 1 places") as warned:
-        assert results["max"] == client.min(np.zeros(0, np.int8)) == 0
-    assert [each.filename for each in warned] == [__file__] * 2
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert [results.valid(op) for op in results] == [False, False, False, True]
-        assert results["max"] == 0
+    assert results["max"] is client.min(np.zeros(0, np.int8)) is np.ma.masked
+    assert [results.valid(op) for op in results] == [False, False, False, True]
+    assert "'max': masked" in repr(results)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64])
+def test_an_undefined_integer_is_masked(client, dtype):
+    request = {"a": np.array([1, 0], dtype), "ops": ["min", "max"], "keys": [2, 0], "groups": 3}
+    direct = client.reduce(**request)
+    [batched] = client.batch([warpfold.Request(**request)])
+    for results in (direct, batched, client.merge([client.partial(**request)])):
+        assert results["min"].tolist() == results["max"].tolist() == [0, None, 1]
+        assert results["max"].dtype == (np.uint64 if dtype == np.uint64 else np.int64)
+    values, positions = client.topk(request["a"], 3)
+    assert (values.tolist(), positions.tolist()) == ([1, 0, None], [0, 1, -1])
+    assert type(client.max(request["a"], keys=[1, 0])) is np.ndarray
 
 
 def test_a_list_that_holds_itself_is_refused(client):

@@ -121,6 +121,15 @@ def test_results_are_stored_and_used_again(client):
     assert client.dot(stored["sum"], stored["mean"], nan="skip") == 28.5
 
 
+def test_an_undefined_integer_is_not_stored(client):
+    request = {"keys": [2], "groups": 3}
+    with pytest.raises(warpfold.Error, match="max"):
+        client.store([5], {"sum": "s", "max": "m"}, **request)
+    with pytest.raises(warpfold.Error, match="max"):
+        client.merge_store([client.partial([5], "max", **request)], ["m"])
+    assert client.residents() == []
+
+
 def test_files(client, server, tmp_path):
     np.arange(12, dtype="<f4").tofile(server.root / "x.f32")
     assert client.sum(warpfold.File("x.f32", np.float32)) == 66

@@ -2,9 +2,6 @@
 
 import itertools
 import math
-import sys
-import traceback
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -18,7 +15,7 @@ from warpfold._enums import OPERATION_NAMES, TYPE_NAMES
 from warpfold._errors import Error
 
 Value: TypeAlias = NDArray[Any] | Any
-"""A NumPy scalar for a whole array, and a NumPy array for groups."""
+"""A NumPy scalar for a whole array, and a NumPy array for groups. Either may be masked."""
 
 _LISTS = {
     "float64": "float_values",
@@ -121,13 +118,12 @@ class Results(Mapping[str, Value]):
     """The value of each operation, by name and in the order asked.
 
     An undefined (null) value, such as the mean of nothing, reads as NaN, or as -1 if it is a
-    position. That of an integer `min`, `max` or `topk` reads as 0, with a RuntimeWarning unless
-    `valid` was consulted first.
+    position. An integer `min`, `max` or `topk` has no such value, so one with a null is a masked
+    array, or `numpy.ma.masked`.
     """
 
     def __init__(self, reply: Reply) -> None:
         self._results = {result.op: result for result in reply.results}
-        self._consulted: set[str] = set()
         served = reply.execution
         self.execution = Execution(
             backend=served.backend,
@@ -140,17 +136,14 @@ class Results(Mapping[str, Value]):
     def valid(self, op: str) -> Value:
         """False where the operation's value is null."""
         result = self._results[op]
-        self._consulted.add(op)
         valid = np.ones(result.values.shape, np.bool_) if result.valid is None else result.valid
         return _unwrap(valid)
 
     def __getitem__(self, op: str) -> Value:
         result = self._results[op]
-        silent = op in ("min", "max", "topk") and result.values.dtype.kind != "f"
-        if silent and result.valid is not None and op not in self._consulted:
-            nulls = result.valid.size - np.count_nonzero(result.valid)
-            message = f"{op} is undefined in {nulls} of {result.valid.size} places, which hold 0"
-            warnings.warn(message, RuntimeWarning, stacklevel=_callers_level())
+        needs_mask = op in ("min", "max", "topk") and result.values.dtype.kind != "f"
+        if needs_mask and result.valid is not None:
+            return _unwrap(np.ma.MaskedArray(result.values, ~result.valid))
         return _unwrap(result.values)
 
     def __contains__(self, op: object) -> bool:
@@ -163,16 +156,7 @@ class Results(Mapping[str, Value]):
         return len(self._results)
 
     def __repr__(self) -> str:
-        return repr({op: _unwrap(result.values) for op, result in self._results.items()})
-
-
-def _callers_level() -> int:
-    """The `stacklevel` of the nearest frame outside this package."""
-    frames = traceback.walk_stack(sys._getframe(1))
-    outside = (
-        not frame.f_globals.get("__name__", "").startswith("warpfold.") for frame, _ in frames
-    )
-    return next(itertools.compress(itertools.count(1), outside), 1)
+        return repr(dict(self))
 
 
 def _unwrap(array: NDArray[Any]) -> Value:

@@ -323,16 +323,19 @@ def _result(
     if op == "histogram_edges":
         chunks, places = ((bins + 1,),), {(0,): columns[0]}
     name, source = f"{op}-{token}", f"warpfold-{token}"
-    pick = functools.partial(_pick, op)
+    result_type = _result_type(op, options, dtype)
+    pick = functools.partial(_pick, op, result_type)
     layer: Graph = {(name, *place): (pick, (source, *column)) for place, column in places.items()}
     graph = HighLevelGraph({**layers.layers, name: layer}, {**layers.dependencies, name: {source}})
     chunks += last
-    meta = np.empty((0,) * len(chunks), _result_type(op, options, dtype))
+    meta = np.empty((0,) * len(chunks), result_type)
     return da.Array(graph, name, chunks, meta=meta)
 
 
-def _pick(op: str, results: Results) -> Any:
-    return results[op]
+def _pick(op: str, dtype: str, results: Results) -> Any:
+    value = results[op]
+    # NumPy's masked constant is a float64, and would round the integers that it is joined with.
+    return np.ma.MaskedArray(np.zeros((), dtype), True) if value is np.ma.masked else value
 
 
 def _result_type(op: str, options: pb.Options, dtype: np.dtype[Any]) -> str:
