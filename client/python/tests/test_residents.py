@@ -148,6 +148,18 @@ def test_files(client, server, tmp_path):
         client.sum(warpfold.File("x.f32", ">f4"))
 
 
+def test_a_header_is_not_read_as_elements(client, server):
+    np.save(server.root / "v.npy", [1.0, 2.0])
+    offset = np.load(server.root / "v.npy", mmap_mode="r").offset
+    assert client.sum(warpfold.File("v.npy", "float64", offset=offset)) == 3
+    for name in ("v.npy", "V.NPZ", "m.safetensors", "t.parquet", "t.csv", "x.f64.gz", "x.h5"):
+        file = warpfold.File(server.root / name, "float64", (2,))
+        with pytest.raises(warpfold.InvalidArgumentError, match=r"File as b: .* give the offset"):
+            client.dot([1, 1], file)
+        with pytest.raises(warpfold.InvalidArgumentError, match="File as array"):
+            client.put("x", file)
+
+
 def test_large_keys_that_do_not_match_a_resident_array(client):
     x = client.put("x", np.ones(300_000))
     with pytest.raises(warpfold.InvalidArgumentError, match="shape"):

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -20,13 +21,22 @@ from warpfold._errors import InvalidArgumentError, NotFoundError
 if TYPE_CHECKING:
     from warpfold._client import Client
 
+# The names of files that do not begin with packed elements.
+_CONTAINERS = re.compile(
+    r"\.(np[yz]|safetensors|gguf|onnx|pth?|ckpt|pkl|pickle|joblib|mat|fits|tiff?|wav"
+    r"|h5|hdf5?|nc4?|cdf|grib2?|parquet|pq|arrows?|feather|ipc|orc|avro"
+    r"|[ct]sv|txt|jsonl?|xlsx?|zip|tar|t?gz|bz2|xz|zst|lz4)$",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True)
 class File:
     """Packed little-endian elements in C order, in a file under one of the server's data roots.
 
     `offset` and `length` are in bytes. With no `shape` the array has one axis, and the first
-    extent may be -1; either then takes `length` bytes, or the rest of the file.
+    extent may be -1; either then takes `length` bytes, or the rest of the file. A file that is
+    named like a format with a header, such as .npy, needs the `offset` of its elements.
     """
 
     path: str | os.PathLike[str]
@@ -138,6 +148,11 @@ def describe(source: Source, out: pb.Input, *, inline: bool) -> None:
         out.dtype = TYPES[name]
         out.file.path = os.fspath(source.path)
         out.file.offset = source.offset
+        if source.offset == 0 and (container := _CONTAINERS.search(out.file.path)):
+            raise InvalidArgumentError(
+                f"a {container[0]} file does not begin with packed elements; load it and pass the "
+                "array, or give the offset of its elements. If it is raw, rename it"
+            )
         if source.length is not None:
             out.file.length = source.length
     else:
