@@ -1,6 +1,7 @@
 """TLS, tokens, deadlines, retries, and servers that fail."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 import threading
@@ -121,6 +122,38 @@ def test_a_token_leaves_the_machine_in_clear_text_only_on_request(server, monkey
     with pytest.raises(warpfold.InvalidArgumentError, match="clear text"):
         warpfold.Client(server.address, token="t")
     warpfold.Client(server.address, token="t", allow_cleartext_token=True).close()
+
+
+@pytest.mark.parametrize("x", [[1], LARGE], ids=["unary", "stream"])
+def test_a_token_file_is_read_for_each_call(folder, monkeypatch, x):
+    seen = []
+
+    def note(requests, context):
+        list(requests)
+        seen.append(dict(context.invocation_metadata())["authorization"])
+        context.abort(grpc.StatusCode.UNKNOWN, seen[-1])
+
+    file = folder / "token"
+    file.write_text("old\n")
+    monkeypatch.chdir(folder)
+    with fake(folder, note, token_file="token") as client:
+        monkeypatch.chdir(folder.parent)
+        for text in ("old", "new", "", None, "newer"):
+            file.unlink() if text is None else file.write_text(text)
+            with pytest.raises(warpfold.Error, match=r"^Bearer \[token\]$"):
+                client.sum(x)
+    assert seen == [f"Bearer {token}" for token in ("old", "new", "new", "new", "newer")]
+
+
+def test_a_token_may_come_through_a_pipe(folder):
+    (folder / "tokens").write_text("s3cret")
+    os.mkfifo(folder / "pipe")
+    writer = threading.Thread(target=(folder / "pipe").write_text, args=["s3cret"])
+    with serving("--token-file", folder / "tokens") as server:
+        writer.start()
+        with warpfold.Client(server.address, token_file=folder / "pipe") as client:
+            assert client.sum([1]) == client.sum([1]) == 1
+    writer.join()
 
 
 def test_no_error_shows_the_token(folder):

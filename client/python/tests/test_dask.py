@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import time
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -166,6 +167,32 @@ def test_a_dead_server_is_passed_over(server):
         doomed.process.kill()
         doomed.process.wait()
         assert total.compute() == 4950
+
+
+def test_a_token_shows_nowhere(tmp_path):
+    (tmp_path / "tokens").write_text("s3cret")
+    with serving("--token-file", tmp_path / "tokens") as server:
+        reducer = Reducer(server.address, token="s3cret", split_every=2)
+        total = reducer.sum(da.arange(8, chunks=2))
+        assert total.compute() == 28
+        with pytest.raises(warpfold.AccessError) as failure:
+            Reducer(server.address, token="s3cret2").sum([1]).compute()
+    [optimized] = dask.optimize(total)
+    shown = [vars(reducer), total, total.dask, dict(total.dask), dict(optimized.dask)]
+    text = repr(shown) + "".join(traceback.format_exception(failure.value))
+    assert server.address in text
+    assert "s3cret" not in text.replace('token="s3cret2"', "")  # The traceback quotes this file.
+
+
+def test_workers_follow_a_rotated_token_file(tmp_path):
+    (tmp_path / "tokens").write_text("new")
+    (tmp_path / "token").write_text("old")
+    with serving("--token-file", tmp_path / "tokens") as server:
+        total = Reducer(server.address, token_file=tmp_path / "token").sum(da.arange(4, chunks=2))
+        with pytest.raises(warpfold.AccessError):
+            total.compute()
+        (tmp_path / "token").write_text("new")
+        assert total.compute() == 6
 
 
 def test_servers_on_the_workers_machine_come_first(monkeypatch):

@@ -1,5 +1,6 @@
 """Channels, credentials, deadlines and retries."""
 
+import contextlib
 import ipaddress
 import math
 import os
@@ -73,7 +74,7 @@ class ConnectionOptions(TypedDict, total=False):
     token: str | None
     """A bearer token for every call."""
     token_file: str | os.PathLike[str] | None
-    """A file whose first line is the token."""
+    """A file whose first line is the token. It is read for each call, so it can be rotated."""
     allow_cleartext_token: bool
     """Without it, a token needs TLS, a loopback address or a Unix socket."""
     timeout: float | None
@@ -153,6 +154,39 @@ class Call:
         return attempt()
 
 
+class _Token:
+    """The bearer token, if any. That of a file is read afresh each time."""
+
+    def __init__(self, options: ConnectionOptions) -> None:
+        token, path = options.get("token"), options.get("token_file")
+        if token is not None and path is not None:
+            raise InvalidArgumentError("token and token_file cannot be used together")
+        self._file: Path | None = None
+        self._value = None if token is None else self._checked(token)
+        if path is not None:
+            self._value = self._read(Path(path))
+            if Path(path).is_file():  # A pipe gives its text only once.
+                self._file = Path(path).absolute()
+
+    def current(self) -> str | None:
+        if self._file:
+            # While it is being replaced, the file may be missing or empty.
+            with contextlib.suppress(OSError, InvalidArgumentError):
+                self._value = self._read(self._file)
+        return self._value
+
+    def _read(self, file: Path) -> str:
+        return self._checked(file.read_text("latin-1").strip().partition("\n")[0].strip())
+
+    @staticmethod
+    def _checked(token: str) -> str:
+        if not re.fullmatch(r"[!-~]{1,4096}", token):
+            raise InvalidArgumentError(
+                "a token is 1 to 4096 printable ASCII characters, with no space"
+            )
+        return token
+
+
 class Connection:
     """One channel to a server. It connects at the first call, and again when it has to."""
 
@@ -160,13 +194,12 @@ class Connection:
         tls, local = options.get("tls"), is_local(address)
         self._address = address
         self._closed = False
-        self._token = _token(options)
-        if self._token and not (tls or local or options.get("allow_cleartext_token")):
+        self._token = _Token(options)
+        if self._token.current() and not (tls or local or options.get("allow_cleartext_token")):
             raise InvalidArgumentError(
                 f"the token would travel to {address} in clear text; pass tls, or else "
                 "allow_cleartext_token=True"
             )
-        self._metadata = (("authorization", f"Bearer {self._token}"),) if self._token else ()
         settings: list[tuple[str, int | str]] = [*_CHANNEL_OPTIONS.items()]
         if local:
             settings.append(("grpc.enable_http_proxy", 0))
@@ -189,10 +222,11 @@ class Connection:
         data = request.SerializeToString()
 
         def attempt() -> M:
+            token = self._token.current()
             try:
-                return response.FromString(rpc(data, call.seconds_left(), self._metadata))
+                return response.FromString(rpc(data, call.seconds_left(), _metadata(token)))
             except grpc.RpcError as error:
-                failure = self._explain(error, call)
+                failure = self._explain(error, call, token)
             raise failure  # Out here it has no gRPC error as context, which Dask could not pickle.
 
         return call.retrying(attempt) if retry else attempt()
@@ -238,38 +272,32 @@ class Connection:
                 stream.cancel()
 
         rpc: Any = self._channel.stream_stream(_SERVICE + method)
-        stream = rpc(send(), call.seconds_left(), self._metadata)
+        token = self._token.current()
+        stream = rpc(send(), call.seconds_left(), _metadata(token))
         try:
             started.set()
             call.watch(stream)
             return read(stream)
         except grpc.RpcError as error:
-            failures.append(self._explain(error, call))
+            failures.append(self._explain(error, call, token))
         finally:
             stream.cancel()  # After KeyboardInterrupt, say. It does nothing to a call that ended.
         raise failures[0]
 
-    def _explain(self, error: Any, call: Call) -> Error:
+    def _explain(self, error: Any, call: Call, token: str | None) -> Error:
         code, message = error.code(), error.details() or error.code().name
         # A stopping server's gRPC cancels the calls it has not yet handed over (grpc/grpc#41785).
         if code == grpc.StatusCode.CANCELLED and not (call.cancelled or self._closed):
             code, message = grpc.StatusCode.UNAVAILABLE, "the server dropped the call"
-        if self._token:  # A proxy on the way may quote the header that it refused.
-            message = message.replace(self._token, "[token]")
+        if token:  # A proxy on the way may quote the header that it refused.
+            message = message.replace(token, "[token]")
         if code == grpc.StatusCode.UNAVAILABLE:
             message = f"{self._address} is unavailable: {message}"
         return from_status(code.value[0], message)
 
 
-def _token(options: ConnectionOptions) -> str | None:
-    token, path = options.get("token"), options.get("token_file")
-    if path is not None:
-        if token is not None:
-            raise InvalidArgumentError("token and token_file cannot be used together")
-        token = Path(path).read_text("latin-1").strip().partition("\n")[0].strip()
-    if token is not None and not re.fullmatch(r"[!-~]{1,4096}", token):
-        raise InvalidArgumentError("a token is 1 to 4096 printable ASCII characters, with no space")
-    return token
+def _metadata(token: str | None) -> tuple[tuple[str, str], ...]:
+    return (("authorization", f"Bearer {token}"),) if token else ()
 
 
 def _credentials(tls: Tls) -> grpc.ChannelCredentials:

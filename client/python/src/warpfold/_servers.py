@@ -3,7 +3,7 @@
 import functools
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from warpfold._client import Client
@@ -18,7 +18,7 @@ class Servers:
     """Addresses and how to connect to them. Unlike a client, it can be sent to another process."""
 
     addresses: tuple[str, ...]
-    options: ConnectionOptions
+    options: ConnectionOptions = field(repr=False)  # Dask shows the repr of each task.
 
     def ranked(self, turn: int) -> list[str]:
         """Those on this machine first. Among equals, each turn starts with the next."""
