@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 import signal
+import subprocess
+import sys
 import time
 import traceback
 from pathlib import Path
@@ -157,6 +159,30 @@ def test_chunks_are_spread_over_the_servers_and_merge_in_a_tree(addresses, rpcs)
     assert total.compute(scheduler="synchronous") == 153
     assert sorted(method for method, _ in rpcs) == ["Merge"] * 4 + ["Reduce"] * 9
     assert len({connection for method, connection in rpcs if method == "Reduce"}) == 2
+
+
+PLANNED = """
+import dask, dask.array as da, numpy as np
+from warpfold.dask import Reducer
+assert da.array_expr_enabled()
+reducer, x = Reducer(split_every=2), da.from_array(np.arange(12).reshape(6, 2), (2, 1)) + 1
+lazy = reducer.reduce(x, ["sum", "min", "max"], b=x.rechunk(3), rows=slice(1, None))
+print(*dask.compute(*lazy.values()), (lazy["max"] - lazy["min"]).compute())
+print(reducer.max(x, keys=da.arange(6, chunks=4) % 2 * 2).compute().tolist())
+print(reducer.sum(x, axis=1, where=[1, None, 0, 1, 1, 1])[:4].persist().compute().tolist())
+print(reducer.histogram(x, 2, (0, 12)).counts.compute(), reducer.quantile([1, 2], 0.5).compute())
+"""
+
+
+def test_query_planning():
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    printed = subprocess.check_output([sys.executable, "-c", PLANNED], env=environment, text=True)
+    assert printed.splitlines() == [
+        "75 3 12 9",
+        "[[9, 10], [None, None], [11, 12]]",
+        "[3, 0, 0, 15]",
+        "[5 7] 1.5",
+    ]
 
 
 def test_a_dead_server_is_passed_over(server):

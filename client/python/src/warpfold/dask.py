@@ -18,6 +18,7 @@ from typing_extensions import Unpack
 try:
     import dask.array as da
     from dask.base import is_dask_collection, tokenize
+    from dask.core import flatten
     from dask.highlevelgraph import HighLevelGraph
 except ImportError as error:
     raise ImportError("warpfold.dask needs Dask: pip install 'warpfold[dask]'") from error
@@ -217,7 +218,17 @@ class _Tree:
         graph[root] = (functools.partial(job.finish, next(turns)), *level)
 
     def _keys(self, block: Index) -> list[tuple[Any, ...]]:
-        return [(each.name, *block[: each.ndim]) for each in self.arrays.values()]
+        return [(name, *block[:rank]) for name, rank in self._inputs]
+
+    @functools.cached_property
+    def _inputs(self) -> list[tuple[str, int]]:
+        return [(_key_name(each), each.ndim) for each in self.arrays.values()]
+
+
+def _key_name(x: da.Array) -> str:
+    """The name in the keys of its chunks. Under query planning, that is not `x.name`."""
+    name: str = next(flatten(x.__dask_keys__()))[0]
+    return name
 
 
 def _take_arrays(a: Input, b: Input | None, options: ReduceOptions) -> dict[str, da.Array]:
@@ -297,7 +308,7 @@ def _groups_of_chunk(keys: Any) -> Any:
 
 def _check_chunks(header: pb.ReduceRequest, x: da.Array, reduced: set[int]) -> None:
     for op in without_state(header):
-        if "histogram" in op and x.npartitions > 1:
+        if "histogram" in op and math.prod(x.numblocks) > 1:
             raise InvalidArgumentError("a histogram of several chunks needs a range")
         if cut := {axis: -1 for axis in sorted(reduced) if x.numblocks[axis] > 1}:
             raise InvalidArgumentError(
@@ -322,14 +333,26 @@ def _result(
     places = {(0,) * leading + column + (0,) * len(last): column for column in columns}
     if op == "histogram_edges":
         chunks, places = ((bins + 1,),), {(0,): columns[0]}
-    name, source = f"{op}-{token}", f"warpfold-{token}"
     result_type = _result_type(op, options, dtype)
+    template = _template(f"{op}-{token}", chunks + last, result_type)
+    name, source = _key_name(template), f"warpfold-{token}"
     pick = functools.partial(_pick, op, result_type)
     layer: Graph = {(name, *place): (pick, (source, *column)) for place, column in places.items()}
     graph = HighLevelGraph({**layers.layers, name: layer}, {**layers.dependencies, name: {source}})
-    chunks += last
-    meta = np.empty((0,) * len(chunks), result_type)
-    return da.Array(graph, name, chunks, meta=meta)
+    rebuild, arguments = template.__dask_postpersist__()
+    result: da.Array = rebuild(graph, *arguments)
+    return result
+
+
+def _template(name: str, chunks: tuple[Index, ...], dtype: str) -> da.Array:
+    """An array with keys of its own, to be rebuilt on another graph.
+
+    Under query planning `da.Array` takes no graph, but every collection can be rebuilt on one.
+    """
+    blank = da.empty(tuple(map(sum, chunks)), dtype=dtype, chunks=chunks)
+    meta = np.empty((0,) * len(chunks), dtype)
+    template: da.Array = blank.map_blocks(np.copy, name=name, dtype=dtype, meta=meta)
+    return template
 
 
 def _pick(op: str, dtype: str, results: Results) -> Any:
