@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import time
 import traceback
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -54,6 +56,12 @@ def cluster():
         started.close()
 
 
+def chunked(data, role, x):
+    if x.dtype.name == "bfloat16":
+        x = x.astype(x.dtype.type)
+    return da.from_array(x, data.draw(strategies.chunkings(x.shape), label=role), name=False)
+
+
 def computed(lazy, scheduler="synchronous"):
     [values] = dask.compute(lazy, scheduler=scheduler)
     for op, array in lazy.items():
@@ -70,23 +78,18 @@ def test_every_operation_declares_its_type_and_shape(client, addresses, dtype):
 
 @given(st.data(), strategies.requests(("whole", "axis", "keys")), st.integers(2, 4))
 def test_any_chunking(client, addresses, data, request_, split_every):
-    def chunked(role, x):
-        return da.from_array(x, data.draw(strategies.chunkings(x.shape), label=role), name=False)
-
     lazy = Reducer(addresses, split_every=split_every).reduce(
-        **strategies.map_inputs(request_, chunked)
+        **strategies.map_inputs(request_, functools.partial(chunked, data))
     )
     oracle.assert_same_bits(computed(lazy), client.reduce(**request_))
 
 
 @given(st.data(), strategies.masked(strategies.requests(("whole", "axis", "keys"))))
 def test_masked_chunks(addresses, data, request_):
-    def chunked(role, x):
-        if role != "a" and data.draw(st.booleans()):
-            return x
-        return da.from_array(x, data.draw(strategies.chunkings(x.shape), label=role), name=False)
+    def deliver(role, x):
+        return x if role != "a" and data.draw(st.booleans()) else chunked(data, role, x)
 
-    lazy = Reducer(addresses).reduce(**strategies.map_inputs(request_, chunked))
+    lazy = Reducer(addresses).reduce(**strategies.map_inputs(request_, deliver))
     expected = oracle.reduce(**request_)
     for op, values in computed(lazy).items():
         defined = np.not_equal(expected[op], None)
@@ -107,6 +110,14 @@ def test_an_undefined_integer_is_masked(client, cluster):
 def test_the_key_of_a_removed_row_is_not_checked():
     total = Reducer().sum(da.arange(1, 5, chunks=2), keys=[-1, -1, 1, 0], where=[0, 0, 1, 1])
     assert total.compute().tolist() == [4, 3]
+
+
+def test_big_endian_bfloat16_is_never_pickled(client, cluster):
+    x = np.array([1.5, 2]).astype(np.dtype(ml_dtypes.bfloat16).newbyteorder(">"))
+    assert Reducer(client.address).sum(x).compute(scheduler=cluster) == 3.5
+    with pytest.raises(warpfold.InvalidArgumentError, match="a is big-endian bfloat16"):
+        Reducer().sum(da.from_array(x, name=False))
+    assert np.dtype(ml_dtypes.bfloat16).isnative
 
 
 def test_a_masked_dask_array_keeps_its_mask(client, cluster):
@@ -170,6 +181,7 @@ lazy = reducer.reduce(x, ["sum", "min", "max"], b=x.rechunk(3), rows=slice(1, No
 print(*dask.compute(*lazy.values()), (lazy["max"] - lazy["min"]).compute())
 print(reducer.max(x, keys=da.arange(6, chunks=4) % 2 * 2).compute().tolist())
 print(reducer.sum(x, axis=1, where=[1, None, 0, 1, 1, 1])[:4].persist().compute().tolist())
+print(*dask.compute(reducer.sum(x), reducer.sum(x * 2)))
 print(reducer.histogram(x, 2, (0, 12)).counts.compute(), reducer.quantile([1, 2], 0.5).compute())
 """
 
@@ -181,6 +193,7 @@ def test_query_planning():
         "75 3 12 9",
         "[[9, 10], [None, None], [11, 12]]",
         "[3, 0, 0, 15]",
+        "78 156",
         "[5 7] 1.5",
     ]
 

@@ -4,6 +4,8 @@ import array
 import collections
 import importlib.metadata
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,6 +109,21 @@ def test_an_undefined_integer_is_masked(client, dtype):
     values, positions = client.topk(request["a"], 3)
     assert (values.tolist(), positions.tolist()) == ([1, 0, None], [0, 1, -1])
     assert type(client.max(request["a"], keys=[1, 0])) is np.ndarray
+
+
+def test_bfloat16_is_not_misread_after_a_big_endian_one_is_unpickled():
+    """It runs apart, because ml_dtypes may then mislabel every such array of the process."""
+    program = """
+import pickle, ml_dtypes, numpy as np, warpfold
+x = np.array([1.5, 2], ml_dtypes.bfloat16)
+pickle.loads(pickle.dumps(x.dtype.newbyteorder(">")))
+try:
+    print(warpfold.Client().sum(x))
+except warpfold.InvalidArgumentError as error:
+    print(error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed == "3.5\n" or printed.startswith("bad a: this process has unpickled")
 
 
 def test_a_list_that_holds_itself_is_refused(client):

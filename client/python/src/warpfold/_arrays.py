@@ -57,7 +57,18 @@ def numpy_type(name: str) -> np.dtype[Any]:
     except ImportError as error:
         raise ImportError(f"NumPy needs the package ml_dtypes to hold {name}") from error
     scalar: type[np.generic] = getattr(ml_dtypes, name)
+    _check_byte_order(scalar)
     return np.dtype(scalar)
+
+
+def _check_byte_order(scalar: type[np.generic]) -> None:
+    """Unpickling a big-endian type of ml_dtypes relabels the one that all native arrays share."""
+    shared = np.dtype(scalar)
+    if shared.itemsize > 1 and not shared.isnative:
+        raise InvalidArgumentError(
+            f"this process has unpickled a big-endian {shared.name} array, so the byte order of "
+            "every such array is in doubt; restart it, and make them native before pickling"
+        )
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,7 @@ class Local:
         """Views a NumPy array, which may be masked."""
         name, data = known(array.dtype.name), np.asarray(array)
         if name in CARRIERS:
+            _check_byte_order(data.dtype.type)
             data = data.view(np.dtype(CARRIERS[name]).newbyteorder(data.dtype.byteorder))
         mask = getattr(array, "mask", np.ma.nomask)
         local = cls(name, data)

@@ -267,7 +267,15 @@ def _as_dask(role: str, given: Input) -> da.Array:
             local = as_local(role, array)
             array = (as_integers_if_blank(local) if role == "keys" else local).to_numpy()
         array = da.from_array(array, asarray=False)
-    type_name(array.dtype)
+    try:
+        type_name(array.dtype)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"bad {role}: {error}") from None
+    if _is_swapped_bfloat16(array.dtype):
+        raise InvalidArgumentError(
+            f"{role} is big-endian bfloat16, which does not survive pickling; make it native "
+            "before making a Dask array of it"
+        )
     if any(map(math.isnan, array.shape)):
         raise InvalidArgumentError("the chunks' sizes are unknown; call compute_chunk_sizes()")
     converted: da.Array = array
@@ -280,8 +288,12 @@ def _can_be_sliced(array: Any) -> bool:
     if is_instance(array, "netCDF4", "Variable") or is_instance(array, "pandas", "Series", "Index"):
         return False
     if isinstance(array, np.ndarray | np.generic):
-        return type(array) in (np.ndarray, np.memmap)
+        return type(array) in (np.ndarray, np.memmap) and not _is_swapped_bfloat16(array.dtype)
     return isinstance(getattr(array, "dtype", None), np.dtype) and hasattr(array, "shape")
+
+
+def _is_swapped_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.name == "bfloat16" and not dtype.isnative
 
 
 def _reduced_axes(header: pb.ReduceRequest, arrays: dict[str, da.Array]) -> set[int]:
