@@ -2,11 +2,16 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import signal
+import subprocess
+import sys
 import time
+import traceback
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,6 +56,12 @@ def cluster():
         started.close()
 
 
+def chunked(data, role, x):
+    if x.dtype.name == "bfloat16":
+        x = x.astype(x.dtype.type)
+    return da.from_array(x, data.draw(strategies.chunkings(x.shape), label=role), name=False)
+
+
 def computed(lazy, scheduler="synchronous"):
     [values] = dask.compute(lazy, scheduler=scheduler)
     for op, array in lazy.items():
@@ -65,16 +76,54 @@ def test_every_operation_declares_its_type_and_shape(client, addresses, dtype):
     computed(Reducer(addresses).reduce(x, ops, b=x, axis=1, q=[0.5], k=2))
 
 
-@pytest.mark.filterwarnings("ignore:m.. is undefined")
 @given(st.data(), strategies.requests(("whole", "axis", "keys")), st.integers(2, 4))
 def test_any_chunking(client, addresses, data, request_, split_every):
-    def chunked(role, x):
-        return da.from_array(x, data.draw(strategies.chunkings(x.shape), label=role), name=False)
-
     lazy = Reducer(addresses, split_every=split_every).reduce(
-        **strategies.map_inputs(request_, chunked)
+        **strategies.map_inputs(request_, functools.partial(chunked, data))
     )
     oracle.assert_same_bits(computed(lazy), client.reduce(**request_))
+
+
+@given(st.data(), strategies.masked(strategies.requests(("whole", "axis", "keys"))))
+def test_masked_chunks(addresses, data, request_):
+    def deliver(role, x):
+        return x if role != "a" and data.draw(st.booleans()) else chunked(data, role, x)
+
+    lazy = Reducer(addresses).reduce(**strategies.map_inputs(request_, deliver))
+    expected = oracle.reduce(**request_)
+    for op, values in computed(lazy).items():
+        defined = np.not_equal(expected[op], None)
+        assert (op, np.asarray(values)[defined].tolist()) == (op, expected[op][defined].tolist())
+
+
+def test_an_undefined_integer_is_masked(client, cluster):
+    x, reducer = da.from_array(np.array([[2**60 + 1, 5], [3, 7]]), 1), Reducer(client.address)
+    rows = reducer.max(x, axis=1, where=[True, False])
+    nothing = reducer.min(x, where=[False, False])
+    for scheduler in ("synchronous", cluster):
+        assert rows.compute(scheduler=scheduler).tolist() == [2**60 + 1, None]
+        joined = da.stack([nothing, reducer.max(x)]).compute(scheduler=scheduler)
+        assert joined.tolist() == [None, 2**60 + 1]
+    assert reducer.topk(x[1].rechunk(-1), 3).values.compute().tolist() == [7, 3, None]
+
+
+def test_the_key_of_a_removed_row_is_not_checked():
+    total = Reducer().sum(da.arange(1, 5, chunks=2), keys=[-1, -1, 1, 0], where=[0, 0, 1, 1])
+    assert total.compute().tolist() == [4, 3]
+
+
+def test_big_endian_bfloat16_is_never_pickled(client, cluster):
+    x = np.array([1.5, 2]).astype(np.dtype(ml_dtypes.bfloat16).newbyteorder(">"))
+    assert Reducer(client.address).sum(x).compute(scheduler=cluster) == 3.5
+    with pytest.raises(warpfold.InvalidArgumentError, match="a is big-endian bfloat16"):
+        Reducer().sum(da.from_array(x, name=False))
+    assert np.dtype(ml_dtypes.bfloat16).isnative
+
+
+def test_a_masked_dask_array_keeps_its_mask(client, cluster):
+    x = da.ma.masked_equal(da.from_array(np.array([2**60 + 1, -9, -9, 2**60 + 103]), 1), -9)
+    assert client.std(x) == 51
+    assert Reducer(client.address).std(x).compute(scheduler=cluster) == 51
 
 
 @pytest.mark.parametrize("chunks", [(1300, 3, 2), (2999, 4, 3)], ids=str)
@@ -123,6 +172,32 @@ def test_chunks_are_spread_over_the_servers_and_merge_in_a_tree(addresses, rpcs)
     assert len({connection for method, connection in rpcs if method == "Reduce"}) == 2
 
 
+PLANNED = """
+import dask, dask.array as da, numpy as np
+from warpfold.dask import Reducer
+assert da.array_expr_enabled()
+reducer, x = Reducer(split_every=2), da.from_array(np.arange(12).reshape(6, 2), (2, 1)) + 1
+lazy = reducer.reduce(x, ["sum", "min", "max"], b=x.rechunk(3), rows=slice(1, None))
+print(*dask.compute(*lazy.values()), (lazy["max"] - lazy["min"]).compute())
+print(reducer.max(x, keys=da.arange(6, chunks=4) % 2 * 2).compute().tolist())
+print(reducer.sum(x, axis=1, where=[1, None, 0, 1, 1, 1])[:4].persist().compute().tolist())
+print(*dask.compute(reducer.sum(x), reducer.sum(x * 2)))
+print(reducer.histogram(x, 2, (0, 12)).counts.compute(), reducer.quantile([1, 2], 0.5).compute())
+"""
+
+
+def test_query_planning():
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    printed = subprocess.check_output([sys.executable, "-c", PLANNED], env=environment, text=True)
+    assert printed.splitlines() == [
+        "75 3 12 9",
+        "[[9, 10], [None, None], [11, 12]]",
+        "[3, 0, 0, 15]",
+        "78 156",
+        "[5 7] 1.5",
+    ]
+
+
 def test_a_dead_server_is_passed_over(server):
     with serving() as doomed:
         reducer = Reducer([doomed.address, server.address], retry=warpfold.Retry(max_attempts=1))
@@ -131,6 +206,32 @@ def test_a_dead_server_is_passed_over(server):
         doomed.process.kill()
         doomed.process.wait()
         assert total.compute() == 4950
+
+
+def test_a_token_shows_nowhere(tmp_path):
+    (tmp_path / "tokens").write_text("s3cret")
+    with serving("--token-file", tmp_path / "tokens") as server:
+        reducer = Reducer(server.address, token="s3cret", split_every=2)
+        total = reducer.sum(da.arange(8, chunks=2))
+        assert total.compute() == 28
+        with pytest.raises(warpfold.AccessError) as failure:
+            Reducer(server.address, token="s3cret2").sum([1]).compute()
+    [optimized] = dask.optimize(total)
+    shown = [vars(reducer), total, total.dask, dict(total.dask), dict(optimized.dask)]
+    text = repr(shown) + "".join(traceback.format_exception(failure.value))
+    assert server.address in text
+    assert "s3cret" not in text.replace('token="s3cret2"', "")  # The traceback quotes this file.
+
+
+def test_workers_follow_a_rotated_token_file(tmp_path):
+    (tmp_path / "tokens").write_text("new")
+    (tmp_path / "token").write_text("old")
+    with serving("--token-file", tmp_path / "tokens") as server:
+        total = Reducer(server.address, token_file=tmp_path / "token").sum(da.arange(4, chunks=2))
+        with pytest.raises(warpfold.AccessError):
+            total.compute()
+        (tmp_path / "token").write_text("new")
+        assert total.compute() == 6
 
 
 def test_servers_on_the_workers_machine_come_first(monkeypatch):

@@ -121,6 +121,15 @@ def test_results_are_stored_and_used_again(client):
     assert client.dot(stored["sum"], stored["mean"], nan="skip") == 28.5
 
 
+def test_an_undefined_integer_is_not_stored(client):
+    request = {"keys": [2], "groups": 3}
+    with pytest.raises(warpfold.Error, match="max"):
+        client.store([5], {"sum": "s", "max": "m"}, **request)
+    with pytest.raises(warpfold.Error, match="max"):
+        client.merge_store([client.partial([5], "max", **request)], ["m"])
+    assert client.residents() == []
+
+
 def test_files(client, server, tmp_path):
     np.arange(12, dtype="<f4").tofile(server.root / "x.f32")
     assert client.sum(warpfold.File("x.f32", np.float32)) == 66
@@ -137,6 +146,18 @@ def test_files(client, server, tmp_path):
         client.sum(warpfold.File(tmp_path / "outside", "float32"))
     with pytest.raises(warpfold.InvalidArgumentError, match="little-endian"):
         client.sum(warpfold.File("x.f32", ">f4"))
+
+
+def test_a_header_is_not_read_as_elements(client, server):
+    np.save(server.root / "v.npy", [1.0, 2.0])
+    offset = np.load(server.root / "v.npy", mmap_mode="r").offset
+    assert client.sum(warpfold.File("v.npy", "float64", offset=offset)) == 3
+    for name in ("v.npy", "V.NPZ", "m.safetensors", "t.parquet", "t.csv", "x.f64.gz", "x.h5"):
+        file = warpfold.File(server.root / name, "float64", (2,))
+        with pytest.raises(warpfold.InvalidArgumentError, match=r"File as b: .* give the offset"):
+            client.dot([1, 1], file)
+        with pytest.raises(warpfold.InvalidArgumentError, match="File as array"):
+            client.put("x", file)
 
 
 def test_large_keys_that_do_not_match_a_resident_array(client):

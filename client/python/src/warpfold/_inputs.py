@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,11 +14,20 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from warpfold import _pb as pb
 from warpfold._arrays import Local, type_name
+from warpfold._conversion import as_local
 from warpfold._enums import TYPE_NAMES, TYPES
 from warpfold._errors import InvalidArgumentError, NotFoundError
 
 if TYPE_CHECKING:
     from warpfold._client import Client
+
+# The names of files that do not begin with packed elements.
+_CONTAINERS = re.compile(
+    r"\.(np[yz]|safetensors|gguf|onnx|pth?|ckpt|pkl|pickle|joblib|mat|fits|tiff?|wav"
+    r"|h5|hdf5?|nc4?|cdf|grib2?|parquet|pq|arrows?|feather|ipc|orc|avro"
+    r"|[ct]sv|txt|jsonl?|xlsx?|zip|tar|t?gz|bz2|xz|zst|lz4)$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,8 @@ class File:
     """Packed little-endian elements in C order, in a file under one of the server's data roots.
 
     `offset` and `length` are in bytes. With no `shape` the array has one axis, and the first
-    extent may be -1; either then takes `length` bytes, or the rest of the file.
+    extent may be -1; either then takes `length` bytes, or the rest of the file. A file that is
+    named like a format with a header, such as .npy, needs the `offset` of its elements.
     """
 
     path: str | os.PathLike[str]
@@ -88,19 +99,20 @@ class Resident:
 
 
 Input: TypeAlias = ArrayLike | Resident | File
-"""A NumPy array or memory map, a PyTorch tensor, a list, a `Resident` or a `File`."""
+"""A NumPy array or memory map, a PyTorch tensor, a column or a frame, a list, a `Resident` or a
+`File`."""
 
 Source: TypeAlias = Local | Resident | File
 
 
-def as_source(array: Input) -> Source:
+def as_source(argument: str, array: Input) -> Source:
     """Finds what is wrong with an input before any message, which others may share, is made."""
     if isinstance(array, File):
         try:
             describe(array, pb.Input(), inline=False)
         except (TypeError, ValueError) as error:
-            raise InvalidArgumentError(f"bad File: {error}") from None
-    return array if isinstance(array, Resident | File) else Local.of(array)
+            raise InvalidArgumentError(f"bad File as {argument}: {error}") from None
+    return array if isinstance(array, Resident | File) else as_local(argument, array)
 
 
 def as_resident(client: "Client", info: pb.ArrayInfo, instance: str, nulls: int = 0) -> Resident:
@@ -136,6 +148,11 @@ def describe(source: Source, out: pb.Input, *, inline: bool) -> None:
         out.dtype = TYPES[name]
         out.file.path = os.fspath(source.path)
         out.file.offset = source.offset
+        if source.offset == 0 and (container := _CONTAINERS.search(out.file.path)):
+            raise InvalidArgumentError(
+                f"a {container[0]} file does not begin with packed elements; load it and pass the "
+                "array, or give the offset of its elements. If it is raw, rename it"
+            )
         if source.length is not None:
             out.file.length = source.length
     else:

@@ -17,21 +17,32 @@ from typing_extensions import Unpack
 
 try:
     import dask.array as da
-    from dask.base import tokenize
+    from dask.base import is_dask_collection, tokenize
+    from dask.core import flatten
     from dask.highlevelgraph import HighLevelGraph
 except ImportError as error:
     raise ImportError("warpfold.dask needs Dask: pip install 'warpfold[dask]'") from error
 
 from warpfold import _pb as pb
-from warpfold._arrays import Local, type_name
+from warpfold._arrays import is_instance, type_name
 from warpfold._client import Client
 from warpfold._connection import ConnectionOptions
+from warpfold._conversion import as_local, unwrap
 from warpfold._enums import OPERATION_NAMES
 from warpfold._errors import InvalidArgumentError
 from warpfold._inputs import File, Input, Resident
+from warpfold._labels import check_labels
 from warpfold._operations import Operations
 from warpfold._options import Between, Operation, ReduceOptions
-from warpfold._plan import bins_of, check_keywords, check_shapes, encode_header, without_state
+from warpfold._plan import (
+    as_integers_if_blank,
+    bins_of,
+    check_keywords,
+    check_shapes,
+    count_groups,
+    encode_header,
+    without_state,
+)
 from warpfold._results import Results
 from warpfold._servers import Servers
 
@@ -207,7 +218,17 @@ class _Tree:
         graph[root] = (functools.partial(job.finish, next(turns)), *level)
 
     def _keys(self, block: Index) -> list[tuple[Any, ...]]:
-        return [(each.name, *block[: each.ndim]) for each in self.arrays.values()]
+        return [(name, *block[:rank]) for name, rank in self._inputs]
+
+    @functools.cached_property
+    def _inputs(self) -> list[tuple[str, int]]:
+        return [(_key_name(each), each.ndim) for each in self.arrays.values()]
+
+
+def _key_name(x: da.Array) -> str:
+    """The name in the keys of its chunks. Under query planning, that is not `x.name`."""
+    name: str = next(flatten(x.__dask_keys__()))[0]
+    return name
 
 
 def _take_arrays(a: Input, b: Input | None, options: ReduceOptions) -> dict[str, da.Array]:
@@ -217,8 +238,9 @@ def _take_arrays(a: Input, b: Input | None, options: ReduceOptions) -> dict[str,
         options["where"] = Between((), where.min, where.max)
         where = where.values
     given = {"a": a, "b": b, "keys": options.pop("keys", None), "where": where}
-    arrays = {role: _as_dask(each) for role, each in given.items() if each is not None}
+    arrays = {role: _as_dask(role, each) for role, each in given.items() if each is not None}
     check_shapes({role: each.shape for role, each in arrays.items()})
+    check_labels(given)
     if rows is not None:
         arrays = {role: each[rows] for role, each in arrays.items()}
     chunks = arrays["a"].chunks
@@ -231,16 +253,47 @@ def _rechunk(x: da.Array, chunks: tuple[Index, ...]) -> da.Array:
     return cut
 
 
-def _as_dask(array: Input) -> da.Array:
-    if isinstance(array, Resident | File):
+def _as_dask(role: str, given: Input) -> da.Array:
+    if isinstance(given, Resident | File):
         raise InvalidArgumentError("a Dask reduction cannot read a resident array or a File")
-    if isinstance(array, list | tuple):
-        array = Local.of(array).data
-    converted: da.Array = da.asarray(array)
-    type_name(converted.dtype)
-    if any(map(math.isnan, converted.shape)):
+    array = unwrap(given)
+    if not isinstance(array, da.Array):
+        if is_dask_collection(array):
+            raise InvalidArgumentError(
+                f"{role} is a Dask {type(array).__name__}, whose conversion could lose nulls and "
+                "round integers; make a Dask array of it, masked if it has nulls"
+            )
+        if not _can_be_sliced(array):
+            local = as_local(role, array)
+            array = (as_integers_if_blank(local) if role == "keys" else local).to_numpy()
+        array = da.from_array(array, asarray=False)
+    try:
+        type_name(array.dtype)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"bad {role}: {error}") from None
+    if _is_swapped_bfloat16(array.dtype):
+        raise InvalidArgumentError(
+            f"{role} is big-endian bfloat16, which does not survive pickling; make it native "
+            "before making a Dask array of it"
+        )
+    if any(map(math.isnan, array.shape)):
         raise InvalidArgumentError("the chunks' sizes are unknown; call compute_chunk_sizes()")
+    converted: da.Array = array
     return converted
+
+
+def _can_be_sliced(array: Any) -> bool:
+    """Whether tasks may read it a chunk at a time, as they can an array of Zarr or HDF5."""
+    # A netCDF variable is not safe for threads, and its dtype is that of its packed form.
+    if is_instance(array, "netCDF4", "Variable") or is_instance(array, "pandas", "Series", "Index"):
+        return False
+    if isinstance(array, np.ndarray | np.generic):
+        return type(array) in (np.ndarray, np.memmap) and not _is_swapped_bfloat16(array.dtype)
+    return isinstance(getattr(array, "dtype", None), np.dtype) and hasattr(array, "shape")
+
+
+def _is_swapped_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.name == "bfloat16" and not dtype.isnative
 
 
 def _reduced_axes(header: pb.ReduceRequest, arrays: dict[str, da.Array]) -> set[int]:
@@ -257,12 +310,17 @@ def _reduced_axes(header: pb.ReduceRequest, arrays: dict[str, da.Array]) -> set[
 def _count_groups(keys: da.Array) -> int:
     if keys.dtype.kind not in "iu":
         raise InvalidArgumentError(f"keys must be integers, not {keys.dtype}")
-    return max(int(keys.max().compute()) + 1, 0) if keys.size else 0
+    counts = keys.map_blocks(_groups_of_chunk, chunks=(1,) * keys.ndim, dtype=np.int64)
+    return int(counts.compute().max())
+
+
+def _groups_of_chunk(keys: Any) -> Any:
+    return np.full((1,) * keys.ndim, count_groups(as_local("keys", keys)))
 
 
 def _check_chunks(header: pb.ReduceRequest, x: da.Array, reduced: set[int]) -> None:
     for op in without_state(header):
-        if "histogram" in op and x.npartitions > 1:
+        if "histogram" in op and math.prod(x.numblocks) > 1:
             raise InvalidArgumentError("a histogram of several chunks needs a range")
         if cut := {axis: -1 for axis in sorted(reduced) if x.numblocks[axis] > 1}:
             raise InvalidArgumentError(
@@ -287,17 +345,32 @@ def _result(
     places = {(0,) * leading + column + (0,) * len(last): column for column in columns}
     if op == "histogram_edges":
         chunks, places = ((bins + 1,),), {(0,): columns[0]}
-    name, source = f"{op}-{token}", f"warpfold-{token}"
-    pick = functools.partial(_pick, op)
+    result_type = _result_type(op, options, dtype)
+    template = _template(f"{op}-{token}", chunks + last, result_type)
+    name, source = _key_name(template), f"warpfold-{token}"
+    pick = functools.partial(_pick, op, result_type)
     layer: Graph = {(name, *place): (pick, (source, *column)) for place, column in places.items()}
     graph = HighLevelGraph({**layers.layers, name: layer}, {**layers.dependencies, name: {source}})
-    chunks += last
-    meta = np.empty((0,) * len(chunks), _result_type(op, options, dtype))
-    return da.Array(graph, name, chunks, meta=meta)
+    rebuild, arguments = template.__dask_postpersist__()
+    result: da.Array = rebuild(graph, *arguments)
+    return result
 
 
-def _pick(op: str, results: Results) -> Any:
-    return results[op]
+def _template(name: str, chunks: tuple[Index, ...], dtype: str) -> da.Array:
+    """An array with keys of its own, to be rebuilt on another graph.
+
+    Under query planning `da.Array` takes no graph, but every collection can be rebuilt on one.
+    """
+    blank = da.empty(tuple(map(sum, chunks)), dtype=dtype, chunks=chunks)
+    meta = np.empty((0,) * len(chunks), dtype)
+    template: da.Array = blank.map_blocks(np.copy, name=name, dtype=dtype, meta=meta)
+    return template
+
+
+def _pick(op: str, dtype: str, results: Results) -> Any:
+    value = results[op]
+    # NumPy's masked constant is a float64, and would round the integers that it is joined with.
+    return np.ma.MaskedArray(np.zeros((), dtype), True) if value is np.ma.masked else value
 
 
 def _result_type(op: str, options: pb.Options, dtype: np.dtype[Any]) -> str:
