@@ -3,7 +3,8 @@
 Usage: python3 bench/csv_bench.py build/bin/warpfold [ROWS]
 
 It needs pandas. The files have ROWS rows (a million by default) and ten times as many. Each figure
-is from the best of three whole runs: user plus system CPU time, and peak resident memory.
+is from the best of three whole runs: user plus system CPU time, and peak resident memory. The
+ratio, `csv.sum`, leaves out the time that pandas takes to import.
 """
 
 import json
@@ -61,7 +62,8 @@ def main() -> None:
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
     blocks = math.ceil(int(sys.argv[2]) / BLOCK_ROWS) if len(sys.argv) == 3 else 10
-    print(f"import pandas: {best_run(sys.executable, '-c', 'import pandas').seconds:.2f} s")
+    importing = best_run(sys.executable, "-c", "import pandas").seconds
+    print(f"import pandas: {importing:.2f} s")
     print(f"{'rows':>10} {'MB':>5} {'warpfold s':>10} {'MiB':>5} {'pandas s':>9} {'MiB':>5} ratio")
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
@@ -74,10 +76,11 @@ def main() -> None:
             if not math.isclose(json.loads(ours.output)["results"]["sum"], float(theirs.output)):
                 sys.exit(f"the sums differ: {ours.output} and {theirs.output}")
             seconds.append(ours.seconds)
+            reading = theirs.seconds - importing
             print(
                 f"{count * BLOCK_ROWS:10} {path.stat().st_size / 1e6:5.0f} {ours.seconds:10.2f} "
-                f"{ours.mebibytes:5.0f} {theirs.seconds:9.2f} {theirs.mebibytes:5.0f} "
-                f"{ours.seconds / theirs.seconds:5.2f}"
+                f"{ours.mebibytes:5.0f} {reading:9.2f} {theirs.mebibytes:5.0f} "
+                f"{ours.seconds / reading:5.2f}"
             )
     print(f"ten times the rows take {seconds[1] / seconds[0]:.1f} times as long")
 

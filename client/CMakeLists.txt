@@ -38,42 +38,48 @@ endif()
 # The file readers and writers. They are not part of the public API.
 add_library(warpfold_formats STATIC
   formats/array_file.cc
-  formats/column.cc
   formats/file.cc
   formats/file_source.cc
-  formats/key_maker.cc
-  formats/layout.cc
   formats/npy.cc
   formats/npz.cc
   formats/output_file.cc
   formats/printing.cc
   formats/reader.cc
-  formats/records.cc
   formats/safetensors.cc
-  formats/sample.cc
   formats/shards.cc
   formats/spool.cc
-  formats/table.cc
-  formats/text.cc
-  formats/token.cc
+  formats/tables/arrow_io.cc
+  formats/tables/batches.cc
+  formats/tables/content.cc
+  formats/tables/keys.cc
+  formats/tables/table_writer.cc
+  formats/tables/typed_table.cc
+  formats/text/layout.cc
+  formats/text/number.cc
+  formats/text/rows.cc
+  formats/text/table.cc
   formats/transpose.cc
+  formats/unicode.cc
   formats/writers.cc
   formats/zip_archive.cc)
 warpfold_target(warpfold_formats)
 target_link_libraries(warpfold_formats
   PUBLIC warpfold_client
   PRIVATE absl::strings FastFloat::fast_float fmt::fmt nlohmann_json::nlohmann_json
-          PkgConfig::UTF8PROC PkgConfig::ZIP)
+          PkgConfig::UTF8PROC PkgConfig::ZIP warpfold_arrow)
 
 add_library(warpfold_commands STATIC
   cli/answer.cc
   cli/commands.cc
   cli/compare.cc
+  cli/comparison.cc
   cli/completion.cc
   cli/credentials.cc
   cli/describe.cc
   cli/flags.cc
   cli/info.cc
+  cli/json.cc
+  cli/nulls.cc
   cli/operand.cc
   cli/operations.cc
   cli/pairing.cc
@@ -89,7 +95,9 @@ add_library(warpfold_commands STATIC
   cli/terminal.cc
   cli/text.cc)
 warpfold_target(warpfold_commands)
-target_link_libraries(warpfold_commands PUBLIC warpfold_formats fmt::fmt PRIVATE absl::strings)
+target_link_libraries(warpfold_commands
+  PUBLIC warpfold_formats fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE absl::strings)
 # The server does the work, so this need only keep up with printing.
 target_compile_options(warpfold_commands PRIVATE $<$<CONFIG:Release>:-O1>)
 

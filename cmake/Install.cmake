@@ -15,6 +15,15 @@ endforeach()
 if(TARGET warpfold)
   install(FILES cmake/warpfold.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
           RENAME warpfold COMPONENT programs)
+  # Arrow from the wheel goes in a folder of the command's own.
+  if(WARPFOLD_ARROW_LIBRARIES)
+    set(private_dir ${CMAKE_INSTALL_LIBDIR}/warpfold)
+    install(FILES ${WARPFOLD_ARROW_LIBRARIES} DESTINATION ${private_dir} COMPONENT programs)
+    install(FILES ${WARPFOLD_ARROW_LICENSES} DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/warpfold/arrow
+            COMPONENT programs)
+    file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/warpfold)
+    set_property(TARGET warpfold APPEND PROPERTY INSTALL_RPATH $ORIGIN/${from_bin})
+  endif()
 endif()
 if("programs" IN_LIST components)
   install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/warpfold RENAME copyright

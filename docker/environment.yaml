@@ -9,6 +9,8 @@ dependencies:
   - cuda-nvtx-dev
   - gxx_linux-64 >=12,<15
   - ninja
+  # It fetches Arrow as a wheel, since conda-forge's build brings several cloud SDKs with it.
+  - pip
   - pkg-config
 
   - cli11

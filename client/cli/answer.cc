@@ -214,10 +214,16 @@ Table OneTable(const Answer& answer) {
   return answer.ops.front() == Op::kHistogram ? HistogramTable(answer) : ValueTable(answer);
 }
 
+Json JsonLabels(const Labels& labels) {
+  Json list = Json::array();
+  for (const Cell& label : labels.cells) list.push_back(ToJson(label));
+  return list;
+}
+
 void PrintJson(const Answer& answer, Printer& printer) {
-  printer.Append(R"({"backend": )" + JsonString(answer.reply.execution.backend));
+  printer.Append(R"({"backend": )" + Dump(answer.reply.execution.backend));
   if (answer.labels) {
-    printer.Append(R"(, "groups": )" + JsonValues(answer.labels->cells));
+    printer.Append(R"(, "groups": )" + Dump(JsonLabels(*answer.labels)));
   }
   printer.Append(R"(, "results": )");
   PrintJsonResults(answer.ops, answer.reply, printer);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/json.h"
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
 #include "warpfold/result.h"
@@ -34,6 +35,7 @@ bool FitsOneTable(std::span<const Op> ops);
 // `answer`.
 Table OneTable(const Answer& answer);
 
+Json JsonLabels(const Labels& labels);
 void PrintJson(const Answer& answer, Printer& printer);
 
 // On a terminal it draws a histogram's bars, and leaves out the middle of a long or wide table of

@@ -37,7 +37,8 @@ constexpr const char* kDescribeFooter = R"(Examples:
 
 constexpr const char* kCompareFooter =
     R"(Elements match if |a - b| <= atol + rtol * |b|. The exit status is 1 if any do not,
-if a name is on one side only, or if shapes differ.
+if a name is on one side only, or if shapes or text differ. It is 2 if any numbers
+could not be read.
 
 Examples:
   warpfold compare model-bf16.safetensors model.safetensors --rtol 0.004
@@ -94,7 +95,26 @@ Argument Match(Flags& flags) {
 }
 
 Argument TableFile(Flags& flags) {
-  return {"-o,--output", "OUT.csv", &flags.output, "Save the table, with every digit"};
+  return {"-o,--output", "OUT", &flags.output, "Save the table as .csv, .tsv, .parquet or .arrow"};
+}
+
+Argument TextRows(Flags& flags) {
+  return {"--rows", "START:STOP", &flags.rows, "Take these rows of text, as Python slices them"};
+}
+
+Section TextInput(Flags& flags) {
+  return {
+      "Text input, where a file can be read in two ways",
+      {{"--delimiter", "C", &flags.delimiter, "What separates cells: a character, tab or space"},
+       {"--header", "", &flags.header, "The table starts with a row of headings"},
+       {"--no-header", "", &flags.no_header, "It does not"},
+       {"--skip-rows", "N", &flags.skip_rows, "Leave out the first N lines"},
+       {"--na", "TEXT", &flags.na, "This stands for a missing number; may be repeated"},
+       {"--decimal", "C", &flags.decimal, "The decimal mark: . or ,"},
+       {"--thousands", "C", &flags.thousands, "The thousands separator"},
+       {"--quotes", "", &flags.quotes, "Quotes enclose cells, however odd that looks"},
+       {"--no-quotes", "", &flags.no_quotes, "Quotes are plain characters"},
+       {"--encoding", "NAME", &flags.encoding, "Such as windows-1252 (default: UTF-8)"}}};
 }
 
 Section Tolerances(Flags& flags) {
@@ -152,7 +172,8 @@ Section Credentials(CredentialFlags& flags) {
 Command WithServer(Flags& flags, Use use, Command command) {
   if (command.sections.empty()) command.sections.push_back({"Options"});
   command.sections.front().arguments.push_back(Json(flags));
-  if (use >= Use::kSendsFiles) command.sections.push_back(RawInput(flags));
+  if (use >= Use::kSendsFiles)
+    command.sections.insert(command.sections.end(), {TextInput(flags), RawInput(flags)});
   command.sections.push_back(Server(flags, use));
   command.sections.push_back(Credentials(flags.credentials));
   return command;
@@ -167,7 +188,8 @@ Command Reduce(Flags& flags) {
        Nan(flags, "default: propagate, but skip for text"),
        Ddof(flags),
        {"--as-float", "", &flags.as_float, "Give the sum of integers as a float"},
-       {"-o,--output", "OUT", &flags.output, "Save to .npy, .npz or .csv, or keep as @name"},
+       {"-o,--output", "OUT", &flags.output,
+        "Save to .npy, .npz, .csv or .parquet, or keep as @name"},
        Ttl(flags)}};
   const Section groups = {
       "Groups",
@@ -201,6 +223,7 @@ Command Describe(Flags& flags) {
   const Section options = {"Options",
                            {{"FILE", "", &flags.list, kInput, kRequired},
                             Match(flags),
+                            TextRows(flags),
                             {"--plot", "", &flags.plot, "Add quartiles and a sparkline"},
                             Nan(flags, "default: skip"),
                             Ddof(flags),
@@ -217,6 +240,7 @@ Command Compare(Flags& flags) {
                            {{"A", "", &flags.a, kInput, kRequired},
                             {"B", "", &flags.b, "The reference", kRequired},
                             Match(flags),
+                            TextRows(flags),
                             Nan(flags, "default: propagate"),
                             TableFile(flags)}};
   return {"compare",
@@ -231,6 +255,7 @@ Command Put(Flags& flags) {
       "Options",
       {{"NAME", "", &flags.name, "Letters, digits and characters of _-./:", kRequired},
        {"IN", "", &flags.a, kInput, kRequired},
+       TextRows(flags),
        Ttl(flags)}};
   return {"put", "Keep an array on a server, as @NAME", {options}, kPutFooter, RunPut};
 }
@@ -239,7 +264,7 @@ Command Get(Flags& flags) {
   const Section options = {"Options",
                            {{"NAME", "", &flags.name, "A resident array", kRequired},
                             {"-o,--output", "OUT", &flags.output,
-                             "A .npy, .npz, .safetensors, .csv or raw .bin file", kRequired}}};
+                             "A .npy, .npz, .safetensors, .csv, .parquet or raw .bin", kRequired}}};
   return {"get",
           "Save a resident array",
           {options},

@@ -11,6 +11,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/result_file.h"
 #include "client/formats/array_file.h"
+#include "client/formats/unicode.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {
@@ -24,7 +25,8 @@ Words NamesIn(const std::string& path) {
   constexpr off_t kMostTextBytes = 16 << 20;
   struct stat info = {};
   if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return {};
-  const bool has_header = HasExtension(path, ".safetensors") || HasExtension(path, ".npz");
+  const bool has_header = HasExtension(path, ".safetensors") || HasExtension(path, ".npz") ||
+                          HasExtension(path, ".parquet");
   if (!has_header && info.st_size > kMostTextBytes) return {};
   const absl::StatusOr<formats::ArrayFile> file = formats::ArrayFile::Open(path);
   if (!file.ok()) return {};
@@ -54,12 +56,6 @@ const Argument* FindPositional(const Command& command, size_t place) {
     if (!argument.name.starts_with('-') && place-- == 0) return &argument;
   }
   return nullptr;
-}
-
-// How many bytes the first `count` characters of UTF-8 text take.
-size_t BytesOfCharacters(std::string_view text, int64_t count) {
-  const auto is_past = [&count](char c) { return (c & 0xc0) != 0x80 && count-- == 0; };
-  return std::ranges::find_if(text, is_past) - text.begin();
 }
 
 Words After(const std::string& start, Words ends) {
@@ -118,7 +114,7 @@ absl::StatusOr<Outcome> CompleteForBash(std::string_view typed) {
   std::string line = FlagOrVariable(std::nullopt, "COMP_LINE").value_or("");
   const absl::StatusOr<int64_t> point =
       ParseInteger("COMP_POINT", FlagOrVariable(std::nullopt, "COMP_POINT").value_or(""));
-  if (point.ok()) line.resize(BytesOfCharacters(line, *point));
+  if (point.ok()) line.resize(formats::BytesOfCharacters(line, *point));
   // Bash breaks words at a colon, and keeps what is before it.
   const size_t word_size = line.size() - (line.find_last_of(" \t") + 1);
   const size_t kept = word_size - std::min(word_size, typed.size());

@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "client/cli/commands.h"
+#include "client/cli/nulls.h"
 #include "client/cli/operations.h"
 #include "client/cli/plot.h"
 #include "client/cli/result_file.h"
 #include "client/cli/session.h"
 #include "client/cli/survey.h"
+#include "client/src/names.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {
@@ -44,24 +46,23 @@ struct Job {
   const Selection* selection;
   const Entry* entry;
   Operand values;
-  // Leaves out the missing cells of a column of integers.
+  // Leaves out nulls, and the missing cells of a column of integers.
   std::optional<Operand> present;
 };
 
 absl::StatusOr<Job> OpenJob(const Selection& selection, const Entry& entry, NanPolicy nan) {
-  if (HasGappedIntegers(entry) && nan == NanPolicy::kSkip) {
-    WARPFOLD_TRY_ASSIGN(MaskedOperand masked, OpenMasked(entry));
-    return Job{&selection, &entry, std::move(masked.values), std::move(masked.present)};
-  }
-  WARPFOLD_TRY_ASSIGN(Operand operand, Operand::Open(entry));
-  return Job{&selection, &entry, std::move(operand)};
+  RowMask mask;
+  const bool masked = entry.has_nulls() || (entry.has_gapped_integers() && nan == NanPolicy::kSkip);
+  WARPFOLD_TRY_ASSIGN(Operand operand, masked ? mask.Open(entry) : Operand::Open(entry));
+  return Job{&selection, &entry, std::move(operand), mask.Take()};
 }
 
 struct Description {
   std::vector<Row> rows;
   // For each row: what tells it from the rows of other files.
   std::vector<std::string> labels;
-  bool complete = true;
+  // The arrays whose numbers were not read.
+  std::vector<std::string> skipped;
 };
 
 Row MakeRow(const Job& job, Reply reply, NanPolicy nan) {
@@ -70,7 +71,9 @@ Row MakeRow(const Job& job, Reply reply, NanPolicy nan) {
              .shape = job.values.shape(),
              .reply = std::move(reply),
              .file = job.selection->label};
-  if (job.present) {
+  if (job.entry->has_nulls()) {
+    row.nulls = job.entry->missing_cells();
+  } else if (job.present) {
     *std::ranges::find(row.reply.results, Op::kNanCount, &Result::op) =
         Result(Op::kNanCount, {}, std::vector<int64_t>{job.entry->missing_cells()});
   }
@@ -88,20 +91,33 @@ absl::StatusOr<Description> Compute(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const std::vector<Selection> selections, Select(flags.list, flags));
 
   std::vector<Job> jobs;
-  std::vector<Entry> unreadable;
+  std::vector<std::string_view> words;
+  Description description;
+  const auto skip = [&](const Entry& entry) {
+    description.skipped.push_back(flags.list.size() > 1 || entry.name.empty() ? entry.label()
+                                                                              : entry.name);
+  };
   for (const Selection& selection : selections) {
     for (const Entry& entry : selection.entries) {
       if (!Matches(flags, entry.name.empty() ? selection.label : entry.name)) continue;
       if (entry.is_readable()) {
         WARPFOLD_TRY_ASSIGN(Job job, OpenJob(selection, entry, options.nan));
         jobs.push_back(std::move(job));
+      } else if (entry.has_words()) {
+        words.push_back(entry.name);
       } else {
-        unreadable.push_back(entry);
+        ReportUnread(entry);
+        skip(entry);
       }
     }
   }
-  Description description = {.complete = ExplainUnreadable(unreadable)};
-  if (jobs.empty()) return NothingToDo(flags, selections);
+  if (!words.empty()) {
+    constexpr size_t kNamesListed = 8;
+    PrintMessage(fmt::format("left out {}: {}", Counted(std::ssize(words), "text column"),
+                             internal::ListNames(words, kNamesListed)));
+  }
+  if (jobs.empty() && description.skipped.empty()) return NothingToDo(flags, selections);
+  if (jobs.empty()) return description;
 
   const std::vector<Op> ops = WithParts(OpsOf(flags));
   WARPFOLD_TRY(Validate({.ops = ops, .a = jobs[0].values.input(), .options = options}));
@@ -123,7 +139,7 @@ absl::StatusOr<Description> Compute(const Flags& flags) {
       description.labels.push_back(jobs[i].entry->label());
     } else {
       ReportFailure(*jobs[i].entry, replies[i].status());
-      description.complete = false;
+      skip(*jobs[i].entry);
     }
   }
   return description;
@@ -178,9 +194,12 @@ std::vector<std::string> PrintText(const Flags& flags, const Description& descri
   printer.Append(fmt::format(
       "\n{}, {}: {}\n", Counted(std::ssize(rows), "array"), Counted(elements, "element"),
       with_nan + with_inf == 0
-          ? "no NaN or infinity"
+          ? description.skipped.empty() ? "no NaN or infinity" : "these are finite"
           : fmt::format("NaN in {}, infinity in {}", Counted(with_nan, "array"), with_inf)));
-  if (!description.complete) printer.Append("incomplete: some arrays could not be described\n");
+  if (!description.skipped.empty()) {
+    printer.Append(fmt::format("incomplete: {} could not be described\n",
+                               Counted(std::ssize(description.skipped), "array")));
+  }
   return left_out;
 }
 
@@ -188,17 +207,20 @@ std::vector<std::string> PrintText(const Flags& flags, const Description& descri
 
 absl::StatusOr<Outcome> RunDescribe(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const Description description, Compute(flags));
-  if (description.rows.empty()) return Outcome::kInputFault;
-  if (flags.output) WARPFOLD_TRY(WriteTableFile(*flags.output, TableOf(flags, description)));
+  const bool found = !description.rows.empty();
+  if (flags.output && found)
+    WARPFOLD_TRY(WriteTableFile(*flags.output, TableOf(flags, description)));
   Printer printer;
   std::vector<std::string> left_out;
   if (flags.json) {
-    PrintJson(description.rows, OpsOf(flags), {}, printer);
-  } else if (!flags.output) {
+    Json json = JsonOf(description.rows, OpsOf(flags));
+    json["skipped"] = description.skipped;
+    printer.Append(Dump(json) + "\n");
+  } else if (!flags.output && found) {
     left_out = PrintText(flags, description, printer);
   }
   WARPFOLD_TRY(Finish(printer, left_out));
-  return description.complete ? Outcome::kDone : Outcome::kInputFault;
+  return description.skipped.empty() ? Outcome::kDone : Outcome::kInputFault;
 }
 
 }  // namespace warpfold::cli

@@ -49,6 +49,57 @@ absl::StatusOr<Range> ParseRange(const std::string& text) {
   return Range{.low = ends[0], .high = ends[1]};
 }
 
+absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const Flags& flags) {
+  if (!flags.dtype) {
+    if (flags.shape) return Invalid("--shape describes raw binary, so it needs --dtype");
+    return std::nullopt;
+  }
+  WARPFOLD_TRY_ASSIGN(const DType dtype, ParseDType(*flags.dtype));
+  formats::RawLayout raw = {.dtype = dtype};
+  if (flags.shape) {
+    WARPFOLD_TRY_ASSIGN(raw.shape, ParseIntegers("--shape", *flags.shape));
+  }
+  return raw;
+}
+
+// 0 if the flag is not given. With no `allowed`, any punctuation is.
+absl::StatusOr<char> ParseCharacter(std::string_view flag, const Flags::Text& text,
+                                    std::string_view allowed = "") {
+  if (!text) return 0;
+  const std::string named = text == "tab" || text == "\\t" ? "\t" : text == "space" ? " " : *text;
+  const char c = named.size() == 1 ? named[0] : '\0';
+  const bool may_separate = c > 0 && c != '"' && c != '\n' && c != '\r' && !absl::ascii_isalnum(c);
+  if (allowed.empty() ? may_separate : allowed.find(c) != std::string_view::npos) return c;
+  return Invalid(
+      "{} takes {}, not '{}'", flag,
+      allowed.empty() ? "one ASCII character, tab or space" : fmt::format("one of \"{}\"", allowed),
+      *text);
+}
+
+absl::StatusOr<std::optional<bool>> ParseEither(std::string_view name, bool yes, bool no) {
+  if (yes && no) return Invalid("--{0} and --no-{0} exclude each other", name);
+  return yes || no ? std::optional(yes) : std::nullopt;
+}
+
+absl::StatusOr<formats::TextOptions> ParseTextOptions(const Flags& flags) {
+  formats::TextOptions options = {.na = flags.na};
+  WARPFOLD_TRY_ASSIGN(options.delimiter, ParseCharacter("--delimiter", flags.delimiter));
+  WARPFOLD_TRY_ASSIGN(options.decimal, ParseCharacter("--decimal", flags.decimal, ".,"));
+  WARPFOLD_TRY_ASSIGN(options.thousands, ParseCharacter("--thousands", flags.thousands, ".,' "));
+  if (options.decimal != 0 && options.decimal == options.thousands)
+    return Invalid("--decimal and --thousands must differ");
+  if (options.thousands == '.') options.decimal = ',';
+  if (options.thousands == ',') options.decimal = '.';
+  WARPFOLD_TRY_ASSIGN(options.header, ParseEither("header", flags.header, flags.no_header));
+  WARPFOLD_TRY_ASSIGN(options.quotes, ParseEither("quotes", flags.quotes, flags.no_quotes));
+  WARPFOLD_TRY_ASSIGN(options.skip_rows,
+                      ParseInteger("--skip-rows", flags.skip_rows.value_or("0")));
+  if (options.skip_rows < 0)
+    return Invalid("--skip-rows takes 0 or more, not {}", options.skip_rows);
+  if (flags.encoding) options.encoding = absl::AsciiStrToUpper(*flags.encoding);
+  return options;
+}
+
 }  // namespace
 
 absl::StatusOr<int64_t> ParseInteger(std::string_view flag, std::string_view text) {
@@ -103,17 +154,11 @@ absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan) {
   return options;
 }
 
-absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const Flags& flags) {
-  if (!flags.dtype) {
-    if (flags.shape) return Invalid("--shape describes raw binary, so it needs --dtype");
-    return std::nullopt;
-  }
-  WARPFOLD_TRY_ASSIGN(const DType dtype, ParseDType(*flags.dtype));
-  formats::RawLayout raw = {.dtype = dtype};
-  if (flags.shape) {
-    WARPFOLD_TRY_ASSIGN(raw.shape, ParseIntegers("--shape", *flags.shape));
-  }
-  return raw;
+absl::StatusOr<formats::ReadOptions> ParseReadOptions(const Flags& flags) {
+  formats::ReadOptions options;
+  WARPFOLD_TRY_ASSIGN(options.raw, ParseRawLayout(flags));
+  WARPFOLD_TRY_ASSIGN(options.text, ParseTextOptions(flags));
+  return options;
 }
 
 absl::StatusOr<std::optional<Rows>> ParseRows(const Flags& flags) {

@@ -31,6 +31,13 @@ struct Flags {
   Text dtype, shape;
   std::vector<std::string> match;
 
+  Text delimiter, skip_rows, decimal, thousands, encoding;
+  std::vector<std::string> na;
+  bool header = false;
+  bool no_header = false;
+  bool quotes = false;
+  bool no_quotes = false;
+
   Text axis, block, offsets, keys, groups, by;
   Text rows, where, where_min, where_max;
 
@@ -56,7 +63,7 @@ std::vector<std::string> SplitList(const std::string& text);
 
 // `nan` is the policy where no flag gives one.
 absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan);
-absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const Flags& flags);
+absl::StatusOr<formats::ReadOptions> ParseReadOptions(const Flags& flags);
 absl::StatusOr<std::optional<Rows>> ParseRows(const Flags& flags);
 absl::StatusOr<TimeToLive> ParseTimeToLive(const Flags& flags);
 

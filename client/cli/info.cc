@@ -29,42 +29,45 @@ absl::Status CheckHealth(const Flags& flags) {
   return session->Explain(session->client().CheckHealth(session->options()));
 }
 
-Fields FieldsOf(const ServerInfo::Limits& limits) {
-  return {{"max_message_bytes", std::to_string(limits.max_message_bytes)},
-          {"max_batch_requests", std::to_string(limits.max_batch_requests)},
-          {"max_rank", std::to_string(limits.max_rank)},
-          {"streams", std::to_string(limits.streams)},
-          {"pinned_bytes", std::to_string(limits.pinned_bytes)},
-          {"memory_bytes", std::to_string(limits.memory_bytes)},
-          {"store_bytes", std::to_string(limits.store_bytes)},
-          {"max_arrays", std::to_string(limits.max_arrays)},
-          {"max_queued_requests", std::to_string(limits.max_queued_requests)},
-          {"max_calls", std::to_string(limits.max_calls)},
-          {"max_bytes_in_flight", std::to_string(limits.max_bytes_in_flight)},
-          {"max_groups", std::to_string(limits.max_groups)},
-          {"idle_seconds", FormatValue(limits.idle_seconds)}};
+Json JsonOf(const ServerInfo::Limits& limits) {
+  return {{"max_message_bytes", limits.max_message_bytes},
+          {"max_batch_requests", limits.max_batch_requests},
+          {"max_rank", limits.max_rank},
+          {"streams", limits.streams},
+          {"pinned_bytes", limits.pinned_bytes},
+          {"memory_bytes", limits.memory_bytes},
+          {"store_bytes", limits.store_bytes},
+          {"max_arrays", limits.max_arrays},
+          {"max_queued_requests", limits.max_queued_requests},
+          {"max_calls", limits.max_calls},
+          {"max_bytes_in_flight", limits.max_bytes_in_flight},
+          {"max_groups", limits.max_groups},
+          {"idle_seconds", limits.idle_seconds}};
 }
 
-std::string FormatInfo(const ServerInfo& info, bool json) {
+std::string FormatInfo(const ServerInfo& info, bool as_json) {
   std::vector<std::string> ops;
   for (const Op op : NamedOps()) {
     if (std::ranges::count(info.ops, op) > 0) ops.emplace_back(Name(op));
   }
-  const auto format = json ? JsonValue : FormatValue;
-  Fields fields = {{"version", format(info.version)},
-                   {"instance", format(info.instance)},
-                   {"backend", format(info.backend)},
-                   {"device", format(info.device)},
-                   {"device_memory_bytes", format(info.device_memory_bytes)},
-                   {"reads_files", format(info.reads_files)}};
-  const Fields limits = FieldsOf(info.limits);
-  if (json) {
-    fields.emplace_back("limits", JsonObject(limits));
-    fields.emplace_back("operations", JsonStrings(ops));
-    return JsonObject(fields) + "\n";
+  Json json = {{"version", info.version},
+               {"instance", info.instance},
+               {"backend", info.backend},
+               {"device", info.device},
+               {"device_memory_bytes", info.device_memory_bytes},
+               {"reads_files", info.reads_files}};
+  if (as_json) {
+    json["limits"] = JsonOf(info.limits);
+    json["operations"] = ops;
+    return Dump(json) + "\n";
   }
-  fields.insert(fields.end(), limits.begin(), limits.end());
-  fields.emplace_back("operations", absl::StrJoin(ops, ", "));
+  json.update(JsonOf(info.limits));
+  json["operations"] = absl::StrJoin(ops, ", ");
+  Fields fields;
+  for (const auto& [name, value] : json.items()) {
+    fields.emplace_back(name,
+                        value.is_string() ? Printable(value.get<std::string>()) : Dump(value));
+  }
   return ListFields(fields);
 }
 
@@ -77,7 +80,7 @@ absl::StatusOr<Outcome> RunInfo(const Flags& flags) {
 
 absl::StatusOr<Outcome> RunHealth(const Flags& flags) {
   WARPFOLD_TRY(CheckHealth(flags));
-  return DoneIf(Print(flags.json ? "{\"status\": \"SERVING\"}\n" : "SERVING\n"));
+  return DoneIf(Print((flags.json ? Dump({{"status", "SERVING"}}) : "SERVING") + "\n"));
 }
 
 }  // namespace warpfold::cli

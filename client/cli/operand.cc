@@ -2,22 +2,25 @@
 
 #include <utility>
 
+#include "client/cli/terminal.h"
 #include "client/formats/file_source.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {
 
 absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inputs,
-                                               const std::optional<formats::RawLayout>& raw) {
+                                               const Flags& flags, std::optional<Rows> rows) {
+  WARPFOLD_TRY_ASSIGN(const formats::ReadOptions options, ParseReadOptions(flags));
   std::vector<std::string> files;
   for (const std::string& input : inputs) {
     if (!input.starts_with('@')) files.push_back(input);
   }
-  if (raw && files.empty()) {
+  if (options.raw && files.empty()) {
     return internal::Invalid("--dtype is for raw files; a resident array keeps its own type");
   }
+  if (rows && files.size() < inputs.size()) rows = Rows();
   WARPFOLD_TRY_ASSIGN(const std::vector<formats::FoundArray> found,
-                      formats::FindInputs(files, raw));
+                      formats::FindInputs(files, options, rows));
   std::vector<Entry> entries;
   auto next = found.begin();
   for (const std::string& input : inputs) {
@@ -25,10 +28,18 @@ absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inpu
       entries.push_back({.name = input.substr(1)});
     } else {
       entries.push_back({.name = next->array->name, .found = *next});
-      ++next;
+      Warn(next++->file);
     }
   }
   return entries;
+}
+
+absl::Status RowsNeedText() {
+  return internal::Invalid("--rows takes rows of a text file here, and no input is one");
+}
+
+void Warn(const formats::ArrayFile& file) {
+  if (const std::string warning = file.TakeWarning(); !warning.empty()) PrintMessage(warning);
 }
 
 absl::Status CheckIsNoInput(const std::optional<std::string>& output, const Entry& input) {
@@ -77,16 +88,6 @@ absl::Status Operand::MakeRewindable() {
   input_ = *source_;
   shape_ = source_->shape();
   return absl::OkStatus();
-}
-
-bool HasGappedIntegers(const Entry& entry) {
-  return entry.found && entry.found->array->gapped_integers;
-}
-
-absl::StatusOr<MaskedOperand> OpenMasked(const Entry& entry) {
-  WARPFOLD_TRY_ASSIGN(formats::Masked masked, entry.found->file.ReadMasked(*entry.found->array));
-  return MaskedOperand{.values = Operand(std::move(masked.values)),
-                       .present = Operand(std::move(masked.present))};
 }
 
 }  // namespace warpfold::cli

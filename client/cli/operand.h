@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cli/flags.h"
 #include "client/formats/array_file.h"
 #include "warpfold/request.h"
 
@@ -21,8 +22,17 @@ namespace warpfold::cli {
 // An array that has been found, and not yet read.
 struct Entry {
   bool is_text() const { return found && found->file.is_text(); }
+  bool is_table() const { return found && found->file.is_table(); }
+  // It holds text or dates, and no numbers.
+  bool has_words() const { return found && found->array->words; }
   bool is_readable() const { return !found || found->array->dtype.ok(); }
   int64_t missing_cells() const { return found ? found->array->missing : 0; }
+  // Unlike the missing cells of text, these are never NaN.
+  bool has_nulls() const { return missing_cells() > 0 && !is_text(); }
+  // Whether NaN for its missing cells would change its type.
+  bool has_gapped_integers() const {
+    return missing_cells() > 0 && found->array->dtype.value_or(DType::kF64) != DType::kF64;
+  }
   // "FILE", "FILE:NAME" or "@name".
   std::string label() const { return found ? found->file.LabelOf(*found->array) : "@" + name; }
 
@@ -32,9 +42,16 @@ struct Entry {
   std::optional<formats::FoundArray> found;
 };
 
-// Finds the one array that each of `inputs` names: FILE, FILE:NAME or @name.
+// Finds the one array that each of `inputs` names: FILE, FILE:NAME or @name. If all are text they
+// hold only `rows`.
 absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inputs,
-                                               const std::optional<formats::RawLayout>& raw);
+                                               const Flags& flags, std::optional<Rows> rows);
+
+// The error for --rows where it has no text to slice.
+absl::Status RowsNeedText();
+
+// Prints what the user should know of the rows that were loaded.
+void Warn(const formats::ArrayFile& file);
 
 // Fails if the file that -o names is that of `input`.
 absl::Status CheckIsNoInput(const std::optional<std::string>& output, const Entry& input);
@@ -72,16 +89,6 @@ class Operand {
   DType dtype_ = DType::kF64;
   Shape shape_;
 };
-
-// A column of integers with missing cells as two inputs, so that its results stay integers.
-struct MaskedOperand {
-  Operand values;
-  // The filter that leaves the missing cells out.
-  Operand present;
-};
-
-bool HasGappedIntegers(const Entry& entry);
-absl::StatusOr<MaskedOperand> OpenMasked(const Entry& entry);
 
 }  // namespace warpfold::cli
 

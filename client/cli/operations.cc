@@ -49,7 +49,11 @@ absl::StatusOr<Op> ParseNamedOp(const std::string& name) {
 // Prints the values from `index` on, as lists nested like `shape`.
 void PrintLists(const Result& result, std::span<const int64_t> shape, size_t& index,
                 Printer& printer) {
-  if (shape.empty()) return printer.Append(JsonValue(CellOf(result, index++)));
+  if (shape.empty()) {
+    const Cell value = CellOf(result, index++);
+    const Json json = ToJson(value);
+    return printer.Append(json.is_string() ? Dump(json) : FormatValue(value));
+  }
   printer.Append("[");
   for (int64_t i = 0; i < shape[0] && printer.ok(); ++i) {
     if (i > 0) printer.Append(", ");
@@ -89,13 +93,43 @@ std::vector<Op> WithParts(std::span<const Op> named) {
   return ops;
 }
 
+Json JsonResults(std::span<const Op> named, const Reply& reply) {
+  const auto values_of = [&reply](Op op) {
+    const Result& result = *reply.Find(op);
+    Json values = Json::array();
+    for (size_t i = 0; i < result.size(); ++i) values.push_back(ToJson(CellOf(result, i)));
+    return result.shape().empty() ? values[0] : values;
+  };
+  Json results;
+  for (const Op op : named) {
+    Json& result = results[std::string(Name(op))];
+    if (PartsOf(op).empty()) result = values_of(op);
+    for (const Part& part : PartsOf(op)) result[std::string(part.key)] = values_of(part.op);
+  }
+  return results;
+}
+
+absl::Status CheckPrintsAsJson(const Reply& reply) {
+  constexpr int64_t kMostEmptyLists = 1 << 24;
+  for (const Result& result : reply.results) {
+    const Shape& shape = result.shape();
+    const std::span<const int64_t> outer(shape.begin(), std::ranges::find(shape, 0));
+    if (result.size() == 0 && ByteSize(DType::kU8, outer).value_or(INT64_MAX) > kMostEmptyLists) {
+      return internal::Invalid(
+          "{} has shape {} and no values, and JSON takes at most {} empty lists; save it with -o",
+          Name(result.op()), ToString(shape), kMostEmptyLists);
+    }
+  }
+  return absl::OkStatus();
+}
+
 void PrintJsonResults(std::span<const Op> named, const Reply& reply, Printer& printer) {
   printer.Append("{");
   for (const Op& op : named) {
-    printer.Append((&op == named.data() ? "" : ", ") + JsonString(Name(op)) + ": ");
+    printer.Append((&op == named.data() ? "" : ", ") + Dump(Name(op)) + ": ");
     const std::span<const Part> parts = PartsOf(op);
     for (const Part& part : parts) {
-      printer.Append((&part == parts.data() ? "{" : ", ") + JsonString(part.key) + ": ");
+      printer.Append((&part == parts.data() ? "{" : ", ") + Dump(part.key) + ": ");
       PrintResult(*reply.Find(part.op), printer);
     }
     if (parts.empty()) {

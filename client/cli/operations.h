@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cli/json.h"
 #include "client/cli/terminal.h"
 #include "warpfold/result.h"
 
@@ -23,8 +24,15 @@ absl::StatusOr<std::vector<Op>> ParseOps(const std::string& text);
 // What to ask the server for.
 std::vector<Op> WithParts(std::span<const Op> named);
 
-// Prints the JSON object that holds the result of each named operation, with its parts joined.
+// The object that holds the result of each named operation, with its parts joined. No result has
+// more than one axis.
+Json JsonResults(std::span<const Op> named, const Reply& reply);
+
+// Prints the same for results of any shape, value by value, so that their size takes no memory.
 void PrintJsonResults(std::span<const Op> named, const Reply& reply, Printer& printer);
+
+// Fails if a result has no values, and yet too many empty lists to print.
+absl::Status CheckPrintsAsJson(const Reply& reply);
 
 }  // namespace warpfold::cli
 

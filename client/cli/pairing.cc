@@ -1,10 +1,10 @@
 #include "client/cli/pairing.h"
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string_view>
 
-#include "client/formats/unreadable.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {
@@ -16,13 +16,31 @@ bool HoldsOne(const Selection& selection) {
 
 // The array of `selection` that goes with `other`, which stands alone.
 absl::StatusOr<Entry> PartnerIn(const Selection& selection, const Entry& other) {
-  if (HoldsOne(selection)) return selection.entries[0];
+  if (selection.single || HoldsOne(selection)) return selection.entries[0];
   if (selection.entries.empty())
     return internal::Invalid("{}: it holds no arrays", selection.label);
   const formats::ArrayFile& file = selection.entries[0].found->file;
   WARPFOLD_TRY_ASSIGN(const formats::StoredArray* array,
                       file.Find(other.name.empty() ? std::nullopt : std::optional(other.name)));
+  WARPFOLD_TRY(file.Load(std::array{array}));
   return Entry{.name = array->name, .found = formats::FoundArray{file, array}};
+}
+
+// Returns whether it is neither numbers that can be read nor text.
+bool NoteIfUnread(const Entry& entry, Pairing& pairing) {
+  if (entry.is_readable() || entry.has_words()) return false;
+  pairing.unread.push_back(entry);
+  return true;
+}
+
+void Add(const Pair& pair, Pairing& pairing) {
+  const bool a_is_unread = NoteIfUnread(pair.a, pairing);
+  if (NoteIfUnread(pair.b, pairing) || a_is_unread) return;
+  if (pair.a.has_words() == pair.b.has_words()) {
+    (pair.a.has_words() ? pairing.texts : pairing.pairs).push_back(pair);
+  } else {
+    (pair.b.has_words() ? pairing.only_in_a : pairing.only_in_b).push_back(pair.name);
+  }
 }
 
 Pairing PairByName(const Selection& a, const Selection& b, const Flags& flags) {
@@ -34,7 +52,7 @@ Pairing PairByName(const Selection& a, const Selection& b, const Flags& flags) {
   Pairing pairing;
   const auto add_alone = [&pairing](const Entry& entry, std::vector<std::string>& names) {
     names.push_back(entry.name);
-    if (entry.found && formats::IsFaulty(*entry.found->array)) pairing.unreadable.push_back(entry);
+    NoteIfUnread(entry, pairing);
   };
   for (const Entry& left : a.entries) {
     if (!Matches(flags, left.name)) continue;
@@ -43,17 +61,8 @@ Pairing PairByName(const Selection& a, const Selection& b, const Flags& flags) {
       add_alone(left, pairing.only_in_a);
       continue;
     }
-    const Entry& right = *found->second;
+    Add({left.name, left, *found->second}, pairing);
     unpaired.erase(found);
-    if (!left.is_readable()) pairing.unreadable.push_back(left);
-    if (!right.is_readable()) pairing.unreadable.push_back(right);
-    if (left.is_readable() && right.is_readable()) {
-      pairing.pairs.push_back({left.name, left, right});
-    } else if (left.is_readable() || right.is_readable()) {
-      (left.is_readable() ? pairing.only_in_a : pairing.only_in_b).push_back(left.name);
-    } else {
-      pairing.skipped.push_back(left.name);
-    }
   }
   for (const auto& [name, entry] : unpaired) add_alone(*entry, pairing.only_in_b);
   return pairing;
@@ -68,8 +77,9 @@ absl::StatusOr<Pairing> PairUp(const Selection& a, const Selection& b, const Fla
   WARPFOLD_TRY_ASSIGN(pair.a, PartnerIn(a, alone));
   WARPFOLD_TRY_ASSIGN(pair.b, PartnerIn(b, alone));
   pair.name = !pair.a.name.empty() ? pair.a.name : !pair.b.name.empty() ? pair.b.name : a.label;
-  if (!Matches(flags, pair.name)) return Pairing();
-  return Pairing{.pairs = {pair}};
+  Pairing pairing;
+  if (Matches(flags, pair.name)) Add(pair, pairing);
+  return pairing;
 }
 
 }  // namespace warpfold::cli

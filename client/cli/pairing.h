@@ -20,15 +20,15 @@ struct Pair {
 };
 
 struct Pairing {
-  // In A's order. Both sides can be read.
+  // In A's order. Both sides are numbers that can be read.
   std::vector<Pair> pairs;
-  // An array of numbers is also alone if the other of its name holds none.
+  // Both sides are text.
+  std::vector<Pair> texts;
+  // An array of numbers is also alone if the other of its name is text.
   std::vector<std::string> only_in_a;
   std::vector<std::string> only_in_b;
-  // The names that hold numbers on neither side.
-  std::vector<std::string> skipped;
-  // Whatever cannot be read, if it is faulty or has a namesake on the other side.
-  std::vector<Entry> unreadable;
+  // What may hold numbers that cannot be read.
+  std::vector<Entry> unread;
 };
 
 // Pairs by name, under --match. Two single arrays pair whatever their names, and a single one finds

@@ -10,6 +10,7 @@
 
 #include "client/cli/answer.h"
 #include "client/cli/commands.h"
+#include "client/cli/nulls.h"
 #include "client/cli/operand.h"
 #include "client/cli/operations.h"
 #include "client/cli/result_file.h"
@@ -73,23 +74,35 @@ class Plan {
          {flags_.a, flags_.b, flags_.offsets, flags_.keys, flags_.where}) {
       if (name) names.push_back(*name);
     }
-    WARPFOLD_TRY_ASSIGN(const auto raw, ParseRawLayout(flags_));
-    WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, raw));
+    WARPFOLD_TRY_ASSIGN(rows_, ParseRows(flags_));
+    // Where it can, text is sliced as it is read, so that the other rows need not be numbers.
+    const bool may_slice = rows_ && !flags_.offsets;
+    WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, flags_, rows_ && !may_slice ? Rows() : rows_));
+    if (may_slice && std::ranges::all_of(entries_, &Entry::is_text)) rows_.reset();
     for (const Entry& entry : entries_) {
       if (!Stores(flags_)) WARPFOLD_TRY(CheckIsNoInput(flags_.output, entry));
     }
     const bool text = std::ranges::any_of(arrays(), &Entry::is_text);
     WARPFOLD_TRY_ASSIGN(options_,
                         ParseOptions(flags_, text ? NanPolicy::kSkip : NanPolicy::kPropagate));
-    WARPFOLD_TRY_ASSIGN(rows_, ParseRows(flags_));
-    for (const Entry& entry : arrays()) WARPFOLD_TRY(OpenArray(entry));
+    RowMask mask;
+    for (const Entry& entry : arrays()) {
+      std::optional<Operand>& operand = a_ ? b_ : a_;
+      WARPFOLD_TRY_ASSIGN(operand, IsMasked(entry) ? mask.Open(entry) : Operand::Open(entry));
+    }
     if (flags_.offsets || flags_.keys) {
-      WARPFOLD_TRY_ASSIGN(index_, Operand::Open(entries_[arrays().size()]));
+      const Entry& entry = entries_[arrays().size()];
+      WARPFOLD_TRY_ASSIGN(index_, flags_.keys && entry.missing_cells() > 0 ? mask.Open(entry)
+                                                                           : Operand::Open(entry));
     }
     if (flags_.keys && !flags_.groups) WARPFOLD_TRY(index_->MakeRewindable());
     if (flags_.by) WARPFOLD_TRY(OpenLabels());
+    WARPFOLD_TRY_ASSIGN(min_, ParseBound("--where-min", flags_.where_min));
+    WARPFOLD_TRY_ASSIGN(max_, ParseBound("--where-max", flags_.where_max));
     if (flags_.where) {
-      WARPFOLD_TRY_ASSIGN(filter_, Operand::Open(entries_.back()));
+      WARPFOLD_TRY_ASSIGN(filter_, mask.Apply(entries_.back(), min_, max_));
+    } else {
+      filter_ = mask.Take();
     }
     return absl::OkStatus();
   }
@@ -108,11 +121,7 @@ class Plan {
     if (b_) request.b = b_->input();
     WARPFOLD_TRY_ASSIGN(request.grouping, MakeGrouping());
     WARPFOLD_TRY_ASSIGN(request.output, ParseOutput(flags_, ops_));
-    if (filter_) {
-      request.where = Where{.values = filter_->input()};
-      WARPFOLD_TRY_ASSIGN(request.where->min, ParseBound("--where-min", flags_.where_min));
-      WARPFOLD_TRY_ASSIGN(request.where->max, ParseBound("--where-max", flags_.where_max));
-    }
+    if (filter_) request.where = Where{.values = filter_->input(), .min = min_, .max = max_};
     WARPFOLD_TRY(Validate(request));
     return request;
   }
@@ -123,8 +132,8 @@ class Plan {
   std::vector<std::string> Notes() const {
     std::vector<std::string> notes;
     const auto note = [&notes](const Entry& entry, std::string_view what) {
-      if (entry.missing_cells() == 0) return;
-      notes.push_back(fmt::format("{}: {}; the whole column has {}", entry.label(), what,
+      if (entry.missing_cells() == 0 || !entry.is_text()) return;
+      notes.push_back(fmt::format("{}: {}; the column has {}", entry.label(), what,
                                   Grouped(entry.missing_cells())));
     };
     if (flags_.b && std::ranges::none_of(ops_, NeedsTwoArrays)) {
@@ -135,33 +144,25 @@ class Plan {
     if (options_.nan == NanPolicy::kSkip) {
       for (const Entry& entry : arrays()) note(entry, "missing cells are skipped");
     }
-    if (flags_.where && !flags_.where_min && !flags_.where_max) {
-      note(entries_.back(), "NaN is not zero, so the filter keeps missing cells");
-    }
+    if (flags_.keys) note(entries_[arrays().size()], "rows whose key is missing are left out");
+    if (flags_.where) note(entries_.back(), "the filter keeps no row where it is missing");
     return notes;
   }
 
  private:
   std::span<const Entry> arrays() const { return std::span(entries_).first(flags_.b ? 2 : 1); }
 
-  // A request has one filter. If that is free it skips missing cells, so that integers stay so.
-  absl::Status OpenArray(const Entry& entry) {
-    std::optional<Operand>& operand = a_ ? b_ : a_;
-    if (HasGappedIntegers(entry) && options_.nan == NanPolicy::kSkip && !flags_.where && !filter_ &&
-        !Has(ops_, Op::kNanCount)) {
-      WARPFOLD_TRY_ASSIGN(MaskedOperand masked, OpenMasked(entry));
-      operand = std::move(masked.values);
-      filter_ = std::move(masked.present);
-    } else {
-      WARPFOLD_TRY_ASSIGN(operand, Operand::Open(entry));
-    }
-    return absl::OkStatus();
+  // In text a missing cell is a NaN. To skip those by a filter keeps integers so.
+  bool IsMasked(const Entry& entry) const {
+    const bool resident_filter = flags_.where && !entries_.back().found;
+    return entry.has_nulls() || (entry.has_gapped_integers() && options_.nan == NanPolicy::kSkip &&
+                                 !resident_filter && !Has(ops_, Op::kNanCount));
   }
 
   absl::Status OpenLabels() {
     const Entry& a = entries_.front();
-    if (!a.is_text()) {
-      return Invalid("--by names a column of a text file, and {} is none; use --keys", a.label());
+    if (!a.is_table()) {
+      return Invalid("--by names a column of a table, and {} is none; use --keys", a.label());
     }
     WARPFOLD_TRY_ASSIGN(const formats::StoredArray* column, a.found->file.Find(flags_.by));
     WARPFOLD_TRY_ASSIGN(formats::Keys keys, a.found->file.ReadKeys(*column));
@@ -227,6 +228,7 @@ class Plan {
   std::optional<Rows> rows_;
   // `index_` is the offsets or the keys.
   std::optional<Operand> a_, b_, index_, filter_;
+  Bound min_, max_;
   std::optional<Labels> labels_;
   // In place of `index_`, for --by with --rows.
   std::vector<int32_t> keys_;
@@ -254,27 +256,17 @@ absl::StatusOr<Answer> Compute(const Flags& flags) {
 }
 
 absl::Status ReportStored(const Flags& flags, const Answer& answer) {
-  const std::vector<Op> ops = WithParts(answer.ops);
   const std::vector<Stored>& stored = answer.reply.stored;
-  std::vector<std::string> arrays;
+  Json json = {{"backend", answer.reply.execution.backend}};
+  if (answer.labels) json["groups"] = JsonLabels(*answer.labels);
   std::string names;
-  for (size_t i = 0; i < stored.size(); ++i) {
-    const ArrayInfo& array = stored[i].array;
-    WarnOfNullsAsZeros(ops[i], array.dtype, stored[i].nulls,
-                       ByteSize(DType::kU8, array.shape).value_or(0));
-    Fields fields = JsonFields(array);
-    fields.emplace_back("nulls", std::to_string(stored[i].nulls));
-    arrays.push_back(JsonObject(fields));
-    names += (i > 0 ? ", @" : "@") + array.name;
+  for (const auto& [array, nulls] : stored) {
+    json["stored"].emplace_back(JsonOf(array))["nulls"] = nulls;
+    names += (names.empty() ? "@" : ", @") + array.name;
   }
-  if (!flags.json) {
-    if (stored.size() > 1) PrintMessage("kept as " + names);
-    return absl::OkStatus();
-  }
-  Fields fields = {{"backend", JsonString(answer.reply.execution.backend)}};
-  if (answer.labels) fields.emplace_back("groups", JsonValues(answer.labels->cells));
-  fields.emplace_back("stored", JsonList(arrays));
-  return Print(JsonObject(fields) + "\n");
+  if (flags.json) return Print(Dump(json) + "\n");
+  if (stored.size() > 1) PrintMessage("kept as " + names);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -287,6 +279,7 @@ absl::StatusOr<Outcome> RunReduce(const Flags& flags) {
         fmt::format("{} has no room for the groups' labels; --json prints them", *flags.output));
   }
   if (Stores(flags)) return DoneIf(ReportStored(flags, answer));
+  if (flags.json) WARPFOLD_TRY(CheckPrintsAsJson(answer.reply));
   if (flags.output) WARPFOLD_TRY(WriteResultFile(*flags.output, answer));
   Printer printer;
   if (flags.json) PrintJson(answer, printer);

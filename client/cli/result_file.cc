@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "client/cli/operations.h"
 #include "client/formats/output_file.h"
+#include "client/formats/tables/table_writer.h"
 #include "client/formats/writers.h"
 #include "client/src/status.h"
 
@@ -23,6 +24,20 @@ absl::Status WriteNpz(const std::string& path, const Answer& answer) {
   return formats::WriteNpz(path, members);
 }
 
+// NaN and -1 stand out as nulls, but any integer may be a minimum.
+absl::Status CheckFitsArray(const std::string& path, const Result& result) {
+  const Op op = result.op();
+  if ((op != Op::kMin && op != Op::kMax && op != Op::kTopk) || result.dtype() == DType::kF64)
+    return absl::OkStatus();
+  size_t nulls = 0;
+  for (size_t i = 0; i < result.size(); ++i) nulls += result.is_null(i) ? 1 : 0;
+  if (nulls == 0) return absl::OkStatus();
+  return Invalid(
+      "{}: {} is null for {} of {} values, which an array of integers cannot hold; save it as .csv "
+      "or .parquet",
+      path, Name(op), nulls, result.size());
+}
+
 }  // namespace
 
 bool HasExtension(const std::string& path, std::string_view extension) {
@@ -34,47 +49,36 @@ absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops) {
     if (const size_t arrays = WithParts(ops).size(); arrays > 1) {
       return Invalid("a .npy file holds one array, and this gives {}; use .npz", arrays);
     }
-  } else if (HasExtension(path, ".csv")) {
+  } else if (formats::IsTablePath(path)) {
     if (!FitsOneTable(ops)) {
-      return Invalid("topk and histogram each need a .csv file of their own; or use .npz");
+      return Invalid("topk and histogram each need a table of their own; or use .npz");
     }
   } else if (!HasExtension(path, ".npz")) {
-    return Invalid("-o takes @name, or a file that ends in .npy, .npz or .csv, not '{}'", path);
+    return Invalid(
+        "-o takes @name, or a file that ends in .npy, .npz, .csv, .tsv, .parquet or .arrow, not "
+        "'{}'",
+        path);
   }
   return formats::CheckWritable(path);
 }
 
 absl::Status WriteResultFile(const std::string& path, const Answer& answer) {
-  if (HasExtension(path, ".csv")) return WriteTableFile(path, OneTable(answer));
-  WARPFOLD_TRY(HasExtension(path, ".npz")
-                   ? WriteNpz(path, answer)
-                   : formats::WriteNpy(path, answer.reply.results.front().view()));
-  for (const Result& result : answer.reply.results) {
-    int64_t nulls = 0;
-    for (size_t i = 0; i < result.size(); ++i) nulls += result.is_null(i) ? 1 : 0;
-    WarnOfNullsAsZeros(result.op(), result.dtype(), nulls, static_cast<int64_t>(result.size()));
-  }
-  return absl::OkStatus();
-}
-
-void WarnOfNullsAsZeros(Op op, DType dtype, int64_t nulls, int64_t values) {
-  // NaN and -1 stand out as nulls, but 0 is a likely minimum.
-  const bool holds_elements = op == Op::kMin || op == Op::kMax || op == Op::kTopk;
-  if (nulls == 0 || !holds_elements || dtype == DType::kF64) return;
-  PrintMessage(fmt::format("warning: {} is null for {} of {} values, which are written as 0",
-                           Name(op), nulls, values));
+  if (formats::IsTablePath(path)) return WriteTableFile(path, OneTable(answer));
+  for (const Result& result : answer.reply.results) WARPFOLD_TRY(CheckFitsArray(path, result));
+  if (HasExtension(path, ".npz")) return WriteNpz(path, answer);
+  return formats::WriteNpy(path, answer.reply.results.front().view());
 }
 
 absl::Status CheckTableFile(const std::string& path) {
-  if (HasExtension(path, ".csv")) return formats::CheckWritable(path);
-  return Invalid("-o takes a file that ends in .csv, not '{}'", path);
+  if (formats::IsTablePath(path)) return formats::CheckWritable(path);
+  return Invalid("-o takes a file that ends in .csv, .tsv, .parquet or .arrow, not '{}'", path);
 }
 
 absl::Status WriteTableFile(const std::string& path, const Table& table) {
   std::vector<std::string> header;
   header.reserve(table.columns.size());
   for (const Column& column : table.columns) header.push_back(column.heading);
-  return formats::WriteCsv(path, header, table.rows, [&table](size_t row, size_t column) {
+  return formats::WriteTable(path, header, table.rows, [&table](size_t row, size_t column) {
     return table.columns[column].cell(row);
   });
 }

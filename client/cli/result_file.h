@@ -19,13 +19,11 @@ bool HasExtension(const std::string& path, std::string_view extension);
 // Whether the results of `ops` could be saved there. It changes no file.
 absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops);
 
-// Saves an answer whose operations have passed that check.
+// Saves an answer whose operations have passed that check. It refuses nulls that the file
+// could not tell from values.
 absl::Status WriteResultFile(const std::string& path, const Answer& answer);
 
-// Warns of nulls that an array cannot tell from values.
-void WarnOfNullsAsZeros(Op op, DType dtype, int64_t nulls, int64_t values);
-
-// The same pair for a table, which goes in a .csv file.
+// The same pair for a table.
 absl::Status CheckTableFile(const std::string& path);
 absl::Status WriteTableFile(const std::string& path, const Table& table);
 

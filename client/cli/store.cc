@@ -15,6 +15,7 @@
 #include "client/cli/table.h"
 #include "client/formats/catalog.h"
 #include "client/formats/output_file.h"
+#include "client/formats/tables/table_writer.h"
 #include "client/formats/writers.h"
 #include "client/src/status.h"
 
@@ -26,15 +27,21 @@ using internal::Invalid;
 // Where only a resident array can be meant, its @ is optional.
 std::string BareName(const std::string& text) { return text.substr(text.starts_with('@') ? 1 : 0); }
 
-absl::StatusOr<Outcome> Acknowledge(const Flags& flags, const Fields& fields) {
-  return DoneIf(flags.json ? Print(JsonObject(fields) + "\n") : absl::OkStatus());
+absl::StatusOr<Outcome> Acknowledge(const Flags& flags, const Json& json) {
+  return DoneIf(flags.json ? Print(Dump(json) + "\n") : absl::OkStatus());
 }
 
 absl::StatusOr<ArrayInfo> Put(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
   WARPFOLD_TRY_ASSIGN(const TimeToLive ttl, ParseTimeToLive(flags));
-  WARPFOLD_TRY_ASSIGN(const auto raw, ParseRawLayout(flags));
-  WARPFOLD_TRY_ASSIGN(const std::vector<Entry> entries, FindEntries(std::array{*flags.a}, raw));
+  WARPFOLD_TRY_ASSIGN(const std::optional<Rows> rows, ParseRows(flags));
+  WARPFOLD_TRY_ASSIGN(const std::vector<Entry> entries,
+                      FindEntries(std::array{*flags.a}, flags, rows));
+  if (rows && !entries[0].is_text()) return RowsNeedText();
+  if (entries[0].has_nulls()) {
+    return Invalid("{}: it has {}, and a resident array cannot hold one", entries[0].label(),
+                   Counted(entries[0].missing_cells(), "null"));
+  }
   WARPFOLD_TRY_ASSIGN(Operand operand, Operand::Open(entries[0]));
   WARPFOLD_TRY(session->Connect(Session::Server::kShared, std::array{&operand}));
   absl::StatusOr<ArrayInfo> array = session->client().PutArray(
@@ -76,10 +83,11 @@ absl::Status GetAsNpz(const Session& session, const std::string& name, const std
   return formats::WriteNpz(path, std::array{formats::NpzMember{name, array.view()}});
 }
 
-absl::Status GetAsCsv(const Session& session, const ArrayInfo& array, const std::string& path) {
-  if (array.shape.size() > 2) {
-    return Invalid("a .csv file holds up to two axes, but @{} has shape {}", array.name,
-                   ToString(array.shape));
+absl::Status GetAsTable(const Session& session, const ArrayInfo& array, const std::string& path) {
+  if (array.shape.size() > 2 ||
+      (array.shape.size() == 2 && std::cmp_greater(array.shape[1], formats::kMaxColumns))) {
+    return Invalid("a table holds up to two axes and {} columns, but @{} has shape {}",
+                   formats::kMaxColumns, array.name, ToString(array.shape));
   }
   // The greatest of one element is that element, in a type that can be printed.
   const Request widen = {.ops = {Op::kMax},
@@ -98,7 +106,7 @@ absl::Status GetAsCsv(const Session& session, const ArrayInfo& array, const std:
 }
 
 absl::Status Download(const Session& session, const ArrayInfo& array, const std::string& path) {
-  if (HasExtension(path, ".csv")) return GetAsCsv(session, array, path);
+  if (formats::IsTablePath(path)) return GetAsTable(session, array, path);
   const bool for_numpy = HasExtension(path, ".npy") || HasExtension(path, ".npz");
   if (for_numpy && !formats::MakeNpyHeader(array.dtype, {}).ok()) {
     return Invalid("NumPy has no {}; save @{} as .safetensors", Name(array.dtype), array.name);
@@ -112,10 +120,13 @@ absl::Status Download(const Session& session, const ArrayInfo& array, const std:
 absl::StatusOr<ArrayInfo> Get(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
   const std::string& path = *flags.output;
-  if (std::ranges::none_of(std::array{".npy", ".npz", ".safetensors", ".csv", ".bin"},
+  if (!formats::IsTablePath(path) &&
+      std::ranges::none_of(std::array{".npy", ".npz", ".safetensors", ".bin"},
                            [&path](const char* end) { return HasExtension(path, end); })) {
-    return Invalid("-o takes a file that ends in .npy, .npz, .safetensors, .csv or .bin, not '{}'",
-                   path);
+    return Invalid(
+        "-o takes a file that ends in .npy, .npz, .safetensors, .bin, .csv, .tsv, .parquet or "
+        ".arrow, not '{}'",
+        path);
   }
   WARPFOLD_TRY(formats::CheckWritable(path));
   WARPFOLD_TRY(session->Connect(Session::Server::kShared));
@@ -176,34 +187,32 @@ Table TableOf(const std::vector<ArrayInfo>& arrays) {
 
 }  // namespace
 
-Fields JsonFields(const ArrayInfo& array) {
-  return {{"name", JsonString(array.name)},
-          {"dtype", JsonString(Name(array.dtype))},
-          {"shape", ToString(array.shape)},
-          {"bytes", std::to_string(array.bytes)},
-          {"sorted_bytes", std::to_string(array.sorted_bytes)},
-          {"ttl_seconds", JsonValue(array.ttl.count() > 0 ? Cell(array.ttl.count()) : Cell())}};
+Json JsonOf(const ArrayInfo& array) {
+  return {{"name", array.name},
+          {"dtype", Name(array.dtype)},
+          {"shape", array.shape},
+          {"bytes", array.bytes},
+          {"sorted_bytes", array.sorted_bytes},
+          {"ttl_seconds", array.ttl.count() > 0 ? Json(array.ttl.count()) : Json()}};
 }
 
 absl::StatusOr<Outcome> RunPut(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const ArrayInfo array, Put(flags));
-  return Acknowledge(flags, JsonFields(array));
+  return Acknowledge(flags, JsonOf(array));
 }
 
 absl::StatusOr<Outcome> RunGet(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const ArrayInfo array, Get(flags));
-  return Acknowledge(flags, JsonFields(array));
+  return Acknowledge(flags, JsonOf(array));
 }
 
 absl::StatusOr<Outcome> RunList(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const ArrayList list, List(flags));
   if (flags.json) {
-    std::vector<std::string> arrays;
-    arrays.reserve(list.arrays.size());
-    for (const ArrayInfo& array : list.arrays) arrays.push_back(JsonObject(JsonFields(array)));
-    return Acknowledge(flags, {{"arrays", JsonList(arrays)},
-                               {"used_bytes", std::to_string(list.used_bytes)},
-                               {"instance", JsonString(list.instance)}});
+    Json arrays = Json::array();
+    for (const ArrayInfo& array : list.arrays) arrays.push_back(JsonOf(array));
+    return Acknowledge(
+        flags, {{"arrays", arrays}, {"used_bytes", list.used_bytes}, {"instance", list.instance}});
   }
   Printer printer;
   PrintTable(TableOf(list.arrays), printer);
@@ -212,7 +221,7 @@ absl::StatusOr<Outcome> RunList(const Flags& flags) {
 
 absl::StatusOr<Outcome> RunRemove(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const std::vector<std::string> removed, Remove(flags));
-  WARPFOLD_TRY(Acknowledge(flags, {{"removed", JsonStrings(removed)}}).status());
+  WARPFOLD_TRY(Acknowledge(flags, {{"removed", removed}}).status());
   return removed.size() == flags.list.size() ? Outcome::kDone : Outcome::kInputFault;
 }
 

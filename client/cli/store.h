@@ -3,12 +3,12 @@
 #ifndef WARPFOLD_CLIENT_CLI_STORE_H_
 #define WARPFOLD_CLIENT_CLI_STORE_H_
 
-#include "client/cli/text.h"
+#include "client/cli/json.h"
 #include "warpfold/resident.h"
 
 namespace warpfold::cli {
 
-Fields JsonFields(const ArrayInfo& array);
+Json JsonOf(const ArrayInfo& array);
 
 }  // namespace warpfold::cli
 

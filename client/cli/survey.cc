@@ -9,7 +9,6 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/operations.h"
 #include "client/formats/file.h"
-#include "client/formats/unreadable.h"
 #include "client/src/names.h"
 #include "client/src/status.h"
 
@@ -22,32 +21,63 @@ using internal::Invalid;
 
 constexpr size_t kNamesListed = 8;
 
-absl::StatusOr<Selection> SelectIn(const ArrayFile& file,
-                                   const std::optional<std::string>& member) {
+bool Matches(const std::string& glob, const std::string& name) {
+  return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
+
+absl::StatusOr<Selection> SelectIn(const ArrayFile& file, const std::optional<std::string>& member,
+                                   const Flags& flags) {
   std::span<const StoredArray> arrays = file.arrays();
   if (member) {
     WARPFOLD_TRY_ASSIGN(const StoredArray* array, file.Find(member));
     arrays = {array, 1};
   }
   if (arrays.size() > 1) WARPFOLD_TRY(file.KeepPipe());
+  std::vector<const StoredArray*> wanted;
+  for (const StoredArray& array : arrays) {
+    if (arrays.size() == 1 || cli::Matches(flags, array.name)) wanted.push_back(&array);
+  }
+  WARPFOLD_TRY(file.Load(wanted));
+  Warn(file);
   Selection selection = {.label = file.label(),
                          .single = member || (arrays.size() == 1 && arrays[0].name.empty())};
   for (const StoredArray& array : arrays) {
+    if (array.is_padding && !member) continue;
     selection.entries.push_back({.name = array.name, .found = formats::FoundArray{file, &array}});
   }
-  if (selection.single && !arrays[0].dtype.ok()) WARPFOLD_TRY(file.Read(arrays[0]).status());
+  if (selection.single && !arrays[0].dtype.ok() && !arrays[0].words)
+    WARPFOLD_TRY(file.Read(arrays[0]).status());
   return selection;
 }
 
-std::string WhyUnreadable(const Entry& entry) {
-  return entry.label() + ": " + std::string(entry.found->array->dtype.status().message());
+absl::Status CheckGlobs(const Flags& flags, std::span<const Selection> selections) {
+  std::vector<std::string> names;
+  for (const Selection& selection : selections) {
+    for (const Entry& entry : selection.entries)
+      names.push_back(entry.name.empty() ? selection.label : entry.name);
+  }
+  for (const std::string& glob : flags.match) {
+    if (std::ranges::any_of(names, [&](const std::string& name) { return Matches(glob, name); }))
+      continue;
+    const auto holds_it = [&glob](std::string_view name) {
+      return name.find(glob) != std::string::npos;
+    };
+    return Invalid(
+        "no array matches --match '{}'; {}", glob,
+        std::ranges::any_of(names, holds_it)
+            ? fmt::format("did you mean '*{}*'?", glob)
+            : internal::SuggestName(glob, std::vector<std::string_view>(names.begin(), names.end()),
+                                    kNamesListed));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<Selection>> Select(std::span<const std::string> inputs,
                                               const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const auto raw, ParseRawLayout(flags));
+  WARPFOLD_TRY_ASSIGN(const formats::ReadOptions options, ParseReadOptions(flags));
+  WARPFOLD_TRY_ASSIGN(const std::optional<Rows> rows, ParseRows(flags));
   std::map<std::string, ArrayFile> files;
   std::vector<Selection> selections;
   for (const std::string& input : inputs) {
@@ -60,60 +90,38 @@ absl::StatusOr<std::vector<Selection>> Select(std::span<const std::string> input
     if (files.contains(path)) {
       WARPFOLD_TRY(files.at(path).KeepPipe());
     } else {
-      WARPFOLD_TRY_ASSIGN(ArrayFile file, ArrayFile::Open(path, raw));
+      WARPFOLD_TRY_ASSIGN(ArrayFile file, ArrayFile::Open(path, options));
+      if (rows) WARPFOLD_TRY(file.KeepRows(*rows));
       files.emplace(path, std::move(file));
     }
-    WARPFOLD_TRY_ASSIGN(selections.emplace_back(), SelectIn(files.at(path), member));
+    WARPFOLD_TRY_ASSIGN(selections.emplace_back(), SelectIn(files.at(path), member, flags));
     WARPFOLD_TRY(CheckIsNoInput(flags.output, {.found = formats::FoundArray{files.at(path)}}));
   }
-  if (raw && std::ranges::none_of(files, [](const auto& file) { return file.second.is_raw(); })) {
+  if (options.raw &&
+      std::ranges::none_of(files, [](const auto& file) { return file.second.is_raw(); })) {
     return Invalid("--dtype is for raw binary, and every input gives its own type");
   }
+  if (rows && std::ranges::none_of(files, [](const auto& file) { return file.second.is_text(); }))
+    return RowsNeedText();
+  WARPFOLD_TRY(CheckGlobs(flags, selections));
   return selections;
 }
 
 bool Matches(const Flags& flags, const std::string& name) {
-  return flags.match.empty() || std::ranges::any_of(flags.match, [&name](const std::string& glob) {
-           return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  return flags.match.empty() || std::ranges::any_of(flags.match, [&](const std::string& glob) {
+           return Matches(glob, name);
          });
 }
 
 absl::Status NothingToDo(const Flags& flags, std::span<const Selection> selections) {
-  std::vector<std::string_view> names;
-  for (const Selection& selection : selections) {
-    for (const Entry& entry : selection.entries) {
-      if (entry.is_readable()) names.push_back(entry.name.empty() ? selection.label : entry.name);
-    }
-  }
-  if (names.empty() || flags.match.empty()) {
+  if (flags.match.empty())
     return Invalid("{}: it holds no array of numbers", selections.front().label);
-  }
-  const std::string& glob = flags.match.front();
-  const auto holds_it = [&glob](std::string_view name) {
-    return name.find(glob) != std::string::npos;
-  };
-  return Invalid("no array of numbers matches '{}'; {}", absl::StrJoin(flags.match, "' or '"),
-                 std::ranges::any_of(names, holds_it)
-                     ? fmt::format("did you mean '*{}*'?", glob)
-                     : internal::SuggestName(glob, names, kNamesListed));
+  return Invalid("no array of numbers matches '{}'", absl::StrJoin(flags.match, "' or '"));
 }
 
-bool ExplainUnreadable(std::span<const Entry> entries) {
-  bool faultless = true;
-  std::vector<std::string_view> words;
-  for (const Entry& entry : entries) {
-    if (entry.found->array->words) {
-      if (std::ranges::count(words, entry.name) == 0) words.push_back(entry.name);
-    } else {
-      PrintMessage("left out " + WhyUnreadable(entry));
-      faultless &= !formats::IsFaulty(*entry.found->array);
-    }
-  }
-  if (!words.empty()) {
-    PrintMessage(fmt::format("left out {}: {}", Counted(std::ssize(words), "text column"),
-                             internal::ListNames(words, kNamesListed)));
-  }
-  return faultless;
+void ReportUnread(const Entry& entry) {
+  PrintMessage(fmt::format("left out {}: {}", entry.label(),
+                           std::string(entry.found->array->dtype.status().message())));
 }
 
 void ReportFailure(const Entry& entry, const absl::Status& error) {
@@ -143,25 +151,17 @@ Column ResultColumn(const std::vector<Row>& rows, Op op, std::string heading) {
   return {std::move(heading), [&rows, op](size_t i) { return rows[i].Get(op); }, FormatBriefly};
 }
 
-void PrintJson(const std::vector<Row>& rows, std::span<const Op> named, const Fields& rest,
-               Printer& printer) {
-  const auto print_fields = [&printer](const Fields& fields) {
-    for (const auto& [name, value] : fields) printer.Append(", " + JsonString(name) + ": " + value);
-  };
-  printer.Append(R"({"arrays": [)");
+Json JsonOf(const std::vector<Row>& rows, std::span<const Op> named) {
+  Json arrays = Json::array();
   for (const Row& row : rows) {
-    printer.Append((&row == rows.data() ? R"({"name": )" : R"(, {"name": )") +
-                   JsonString(row.name));
-    print_fields({{"dtype", JsonString(Name(row.dtype))}, {"shape", ToString(row.shape)}});
-    if (row.dtype_b) print_fields({{"dtype_b", JsonString(Name(*row.dtype_b))}});
-    if (row.file) print_fields({{"file", JsonString(*row.file)}});
-    printer.Append(R"(, "results": )");
-    PrintJsonResults(named, row.reply, printer);
-    printer.Append("}");
+    Json& array = arrays.emplace_back(
+        Json{{"name", row.name}, {"dtype", Name(row.dtype)}, {"shape", row.shape}});
+    if (row.dtype_b) array["dtype_b"] = Name(*row.dtype_b);
+    if (row.file) array["file"] = *row.file;
+    if (row.nulls > 0) array["nulls"] = row.nulls;
+    array["results"] = JsonResults(named, row.reply);
   }
-  printer.Append("]");
-  print_fields(rest);
-  printer.Append("}\n");
+  return {{"arrays", std::move(arrays)}};
 }
 
 absl::Status Finish(Printer& printer, std::span<const std::string> left_out) {

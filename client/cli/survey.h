@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/flags.h"
+#include "client/cli/json.h"
 #include "client/cli/operand.h"
 #include "client/cli/table.h"
 #include "warpfold/result.h"
@@ -22,11 +23,13 @@ struct Selection {
   std::string label;
   // Whether the argument itself means one array: FILE:NAME, @name, or a format without names.
   bool single = false;
-  // In the file's order, with those that cannot be read. Any number of them can be opened.
+  // In the file's order, with those that cannot be read. Those that --match takes are loaded, and
+  // any number of them can be opened.
   std::vector<Entry> entries;
 };
 
-// Opens each FILE, FILE:NAME or @name, with the flags for raw input.
+// Opens each FILE, FILE:NAME or @name, with the flags for raw and text input. Fails if a glob
+// of --match matches no name.
 absl::StatusOr<std::vector<Selection>> Select(std::span<const std::string> inputs,
                                               const Flags& flags);
 
@@ -36,9 +39,8 @@ bool Matches(const Flags& flags, const std::string& name);
 // The error for a command that is left with no array.
 absl::Status NothingToDo(const Flags& flags, std::span<const Selection> selections);
 
-// Says why arrays that cannot be read are left out. It returns false if any is at fault: not of
-// another kind, but a column of numbers with a stray word.
-bool ExplainUnreadable(std::span<const Entry> entries);
+// Says why an array that may hold numbers is left out.
+void ReportUnread(const Entry& entry);
 
 // Says why the request for an array failed.
 void ReportFailure(const Entry& entry, const absl::Status& error);
@@ -53,6 +55,7 @@ struct Row {
   Reply reply;
   // Where the array is, if that needs saying.
   std::optional<std::string> file;
+  int64_t nulls = 0;
 
   Cell Get(Op op, size_t index = 0) const { return CellOf(*reply.Find(op), index); }
   // For an operation that counts.
@@ -66,9 +69,8 @@ void CompleteShape(Shape& shape, int64_t elements);
 Table NamedTable(const std::vector<Row>& rows);
 Column ResultColumn(const std::vector<Row>& rows, Op op, std::string heading);
 
-// Prints one JSON object: "arrays", with the results of the `named` operations, and then `rest`.
-void PrintJson(const std::vector<Row>& rows, std::span<const Op> named, const Fields& rest,
-               Printer& printer);
+// An object with "arrays", which holds the results of the `named` operations.
+Json JsonOf(const std::vector<Row>& rows, std::span<const Op> named);
 
 // Flushes, and then says which columns a narrow terminal did not get.
 absl::Status Finish(Printer& printer, std::span<const std::string> left_out);

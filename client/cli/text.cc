@@ -6,8 +6,7 @@
 #include <type_traits>
 #include <variant>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
+#include "client/formats/printing.h"
 #include "fmt/compile.h"
 #include "fmt/core.h"
 
@@ -20,19 +19,10 @@ std::string FormatNumber(T number) {
   return {digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), number)};
 }
 
-bool IsAsciiControl(char c) { return absl::ascii_iscntrl(static_cast<unsigned char>(c)); }
-
 }  // namespace
 
 Cell CellOf(const Result& result, size_t index) {
   return std::visit([](auto held) { return Cell(held); }, result.value(index));
-}
-
-size_t DisplayWidth(std::string_view text) {
-  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return text.size();
-  // fmt knows the wide characters, and shows that in how much it pads.
-  const size_t room = 2 * text.size();
-  return room - (fmt::formatted_size("{:{}}", text, room) - text.size());
 }
 
 std::string FormatValue(const Cell& value) {
@@ -89,51 +79,6 @@ std::string Grouped(int64_t count) {
 
 std::string Counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", Grouped(count), noun, count == 1 ? "" : "s");
-}
-
-std::string JsonString(std::string_view text) {
-  std::string quoted = "\"";
-  while (!text.empty()) {
-    const size_t run = std::ranges::find_if(text, IsAsciiControl) - text.begin();
-    for (const char c : Printable(text.substr(0, run))) {
-      if (c == '"' || c == '\\') quoted += '\\';
-      quoted += c;
-    }
-    if (run == text.size()) break;
-    quoted += fmt::format("\\u{:04x}", static_cast<int>(text[run]));
-    text.remove_prefix(run + 1);
-  }
-  return quoted + '"';
-}
-
-std::string JsonValue(const Cell& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) return JsonString(*text);
-  const double* number = std::get_if<double>(&value);
-  if (number == nullptr || std::isfinite(*number)) return FormatValue(value);
-  return JsonString(FormatValue(value));
-}
-
-std::string JsonObject(const Fields& fields) {
-  const auto append = [](std::string* out, const Fields::value_type& field) {
-    out->append(JsonString(field.first)).append(": ").append(field.second);
-  };
-  return fmt::format("{{{}}}", absl::StrJoin(fields, ", ", append));
-}
-
-std::string JsonList(std::span<const std::string> formatted) {
-  return fmt::format("[{}]", absl::StrJoin(formatted, ", "));
-}
-
-std::string JsonValues(std::span<const Cell> values) {
-  std::vector<std::string> formatted(values.size());
-  std::ranges::transform(values, formatted.begin(), JsonValue);
-  return JsonList(formatted);
-}
-
-std::string JsonStrings(std::span<const std::string> texts) {
-  std::vector<std::string> quoted(texts.size());
-  std::ranges::transform(texts, quoted.begin(), JsonString);
-  return JsonList(quoted);
 }
 
 std::string ListFields(const Fields& fields) {

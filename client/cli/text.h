@@ -1,30 +1,27 @@
-// Names and numbers as text, for people and in JSON.
+// Names and numbers as text, for people.
 
 #ifndef WARPFOLD_CLIENT_CLI_TEXT_H_
 #define WARPFOLD_CLIENT_CLI_TEXT_H_
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "client/formats/cell.h"
-#include "client/formats/printing.h"
+#include "client/formats/unicode.h"
 #include "warpfold/result.h"
 
 namespace warpfold::cli {
 
 using formats::Cell;
+using formats::DisplayWidth;
 // All text from a file or a server passes through it.
 using formats::Printable;
 
 Cell CellOf(const Result& result, size_t index = 0);
-
-// How many columns of a terminal printable text takes.
-size_t DisplayWidth(std::string_view text);
 
 // A float has the shortest form that reads back exactly, with a point or an exponent; or it is NaN,
 // Infinity or -Infinity. Text is made printable.
@@ -41,17 +38,8 @@ std::string Grouped(int64_t count);
 // "1 array" or "1,024 arrays".
 std::string Counted(int64_t count, std::string_view noun);
 
-// ASCII controls get JSON's escapes. Whatever else is not printable gets those of Printable.
-std::string JsonString(std::string_view text);
-std::string JsonValue(const Cell& value);
-
 // Names, and values that are already formatted.
 using Fields = std::vector<std::pair<std::string, std::string>>;
-
-std::string JsonObject(const Fields& fields);
-std::string JsonList(std::span<const std::string> formatted);
-std::string JsonValues(std::span<const Cell> values);
-std::string JsonStrings(std::span<const std::string> texts);
 
 // A line for each field, with the values one below the other.
 std::string ListFields(const Fields& fields);

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <numeric>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "client/formats/file_source.h"
+#include "client/formats/tables/keys.h"
+#include "client/formats/unicode.h"
 #include "client/src/names.h"
 #include "client/src/status.h"
 
@@ -27,6 +30,14 @@ bool IsZip(std::string_view probe) {
   return probe.starts_with("PK\x03\x04") || probe.starts_with("PK\x05\x06");
 }
 
+bool IsArrowStream(std::string_view probe) { return probe.starts_with("\xff\xff\xff\xff"); }
+
+bool IsTypedTable(std::string_view probe) {
+  // Parquet's first page or its footer starts with a 32-bit field.
+  return probe.starts_with("PAR1\x15") || probe.starts_with({"ARROW1\0\0", 8}) ||
+         IsArrowStream(probe);
+}
+
 bool IsJsonObject(std::string_view probe) {
   std::string start(probe);
   std::erase_if(start, absl::ascii_isspace);
@@ -41,10 +52,9 @@ absl::Status CheckMayBeText(const std::string& path, std::string_view probe) {
       {"\x80\x03", kPickle},
       {"\x80\x04", kPickle},
       {"\x80\x05", kPickle},
-      {"\x1f\x8b", "compressed with gzip; unpack it, or pipe it through zcat"},
-      {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or pipe it through zstdcat"},
+      {"\xfd\x37zXZ", "compressed with xz; unpack it, or pipe it through xzcat"},
       {"\x89HDF", "an HDF5 file, which is not supported"},
-      {"PAR1\x15", "a Parquet file, which is not supported"},
+      {{"FEA1\0", 5}, "a Feather file of version 1; save it as version 2"},
       {"\xd0\xcf\x11\xe0", "an Office document; save the sheet as CSV"},
       {"version https://", "a Git LFS pointer; fetch the data with 'git lfs pull'"},
   });
@@ -52,7 +62,8 @@ absl::Status CheckMayBeText(const std::string& path, std::string_view probe) {
   for (const auto& [signature, what] : kSignatures) {
     if (probe.starts_with(signature)) return Invalid("it is {}", what);
   }
-  for (const std::string_view extension : {kNpy.extension, kSafetensors.extension, {".npz"}}) {
+  for (const std::string_view extension :
+       {kNpy.extension, kSafetensors.extension, {".npz"}, {".parquet"}, {".arrow"}, {".feather"}}) {
     if (!HasExtension(path, extension)) continue;
     if (probe.size() < kProbeBytes) {
       return Invalid("it is truncated: it has {} bytes", probe.size());
@@ -60,6 +71,21 @@ absl::Status CheckMayBeText(const std::string& path, std::string_view probe) {
     return Invalid("it does not start like a {} file", extension);
   }
   return absl::OkStatus();
+}
+
+// Fails if it is binary. A tenth of random bytes are control characters, and exports leave the odd
+// one in text.
+absl::StatusOr<std::string> StartOfText(const Content& content, const std::string& encoding) {
+  WARPFOLD_TRY_ASSIGN(const Decoder decode, Decode(content, encoding));
+  std::string start;
+  WARPFOLD_TRY(decode(start).status());
+  const auto is_control = [](char c) {
+    return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c) && c != '\x1b';
+  };
+  if (std::ranges::count_if(start, is_control) * 50 <= std::ssize(start)) return start;
+  return Invalid(
+      "its format is unknown; if it is raw binary, give its --dtype, and if it is text, its "
+      "--encoding, such as UTF-16LE");
 }
 
 std::string LabelOfPath(const std::string& path) {
@@ -87,43 +113,63 @@ bool IsSamePipe(const InputName& a, const InputName& b) {
 
 }  // namespace
 
-absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& path,
-                                          const std::optional<RawLayout>& raw) {
+absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& path, const ReadOptions& options) {
   ArrayFile opened;
   opened.label_ = LabelOfPath(path);
-  WARPFOLD_TRY(Labelled(opened.label_, opened.OpenReader(path, raw)));
+  WARPFOLD_TRY_ASSIGN(opened.file_, Labelled(opened.label_, File::Open(path)));
+  WARPFOLD_TRY(Labelled(opened.label_, opened.OpenReader(opened.file_, path, options)));
   return opened;
 }
 
-absl::Status ArrayFile::OpenReader(const std::string& path, const std::optional<RawLayout>& raw) {
-  const auto keep = [this](Kind kind, const absl::StatusOr<std::shared_ptr<const Reader>>& reader) {
+absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std::string& path,
+                                   const ReadOptions& options) {
+  const auto keep = [this](Kind kind, const absl::StatusOr<std::shared_ptr<Reader>>& reader) {
     kind_ = kind;
     reader_ = reader.value_or(nullptr);
     return reader.status();
   };
-  WARPFOLD_TRY_ASSIGN(const std::shared_ptr<File> file, File::Open(path));
-  file_ = file;
+  const auto named = [&](std::initializer_list<std::string_view> ends) {
+    return std::ranges::any_of(ends, [&](std::string_view end) { return HasExtension(path, end); });
+  };
   WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> start, file->Peek(kProbeBytes));
-  const std::string probe(AsText(start));
+  std::string probe(AsText(start));
   if (kNpy.matches(start)) return keep(Kind::kBinary, OpenWithHeader(file, kNpy));
 
   // Raw numbers can start like the other formats by chance, so then a name or a valid header tells.
-  const bool may_be_raw =
-      raw && std::ranges::none_of(std::array{".csv", ".tsv", ".json", ".npz", ".safetensors"},
-                                  [&](const char* end) { return HasExtension(path, end); });
+  const bool may_be_raw = options.raw && !named({".csv", ".tsv", ".json", ".npz", ".safetensors",
+                                                 ".parquet", ".arrow", ".arrows", ".feather"});
   if (IsZip(probe) || kSafetensors.matches(start)) {
     absl::Status status =
         keep(Kind::kBinary, IsZip(probe) ? OpenNpz(file) : OpenWithHeader(file, kSafetensors));
     if (status.ok() || !may_be_raw) return status;
+  } else if (IsTypedTable(probe) && !(may_be_raw && IsArrowStream(probe))) {
+    absl::Status status = keep(Kind::kTypedTable, OpenTypedTable(file));
+    if (status.ok() || !may_be_raw) return status;
   }
-  if (may_be_raw) return keep(Kind::kRaw, OpenRaw(file, *raw));
+  const bool inflates = file == file_ && IsCompressed(probe) &&
+                        (!may_be_raw || named({".gz", ".zst", ".bz2", ".lz4"}));
+  if (may_be_raw && !inflates) return keep(Kind::kRaw, OpenRaw(file, *options.raw));
   if (IsJsonObject(probe)) return keep(Kind::kBinary, OpenShards(*file, path));
 
+  WARPFOLD_TRY_ASSIGN(Content content, ContentOf(file));
+  if (inflates) {
+    // Text is inflated each time it is read, and other formats once, to a temporary file.
+    const std::string inner = path.substr(0, path.rfind('.'));
+    WARPFOLD_TRY_ASSIGN(std::unique_ptr<Source> source, content());
+    probe.resize(kProbeBytes);
+    WARPFOLD_TRY_ASSIGN(const size_t size, source->Read(std::as_writable_bytes(std::span(probe))));
+    probe.resize(size);
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(probe));
+    if (kNpy.matches(bytes) || kSafetensors.matches(bytes) || IsZip(probe) || IsTypedTable(probe) ||
+        (may_be_raw && !HasExtension(inner, ".csv") && !HasExtension(inner, ".tsv"))) {
+      WARPFOLD_TRY_ASSIGN(source, content());
+      WARPFOLD_TRY_ASSIGN(const std::shared_ptr<File> copy, File::CopyOf(*source));
+      return OpenReader(copy, inner, options);
+    }
+  }
   WARPFOLD_TRY(CheckMayBeText(path, probe));
-  WARPFOLD_TRY_ASSIGN(std::unique_ptr<Text> text, Text::Open(file));
-  if (text) return keep(Kind::kText, OpenTable(std::move(text)));
-  return Invalid(
-      "it is not .npy, .npz, .safetensors or text; if it is raw binary, give its --dtype");
+  WARPFOLD_TRY_ASSIGN(const std::string text, StartOfText(content, options.text.encoding));
+  return keep(Kind::kText, OpenText(std::move(content), text, options.text));
 }
 
 std::string ArrayFile::LabelOf(const StoredArray& array) const {
@@ -134,7 +180,7 @@ std::string ArrayFile::LabelOf(const StoredArray& array) const {
 absl::StatusOr<const StoredArray*> ArrayFile::Find(const std::optional<std::string>& name) const {
   if (arrays().empty()) return Invalid("{}: it holds no tensors", label_);
   if (!name) return Labelled(label_, FindOnly());
-  if (is_text()) return Labelled(label_, FindColumn(*name));
+  if (is_table()) return Labelled(label_, FindColumn(*name));
   if (const auto found = std::ranges::find(arrays(), *name, &StoredArray::name);
       found != arrays().end()) {
     return &*found;
@@ -147,15 +193,27 @@ absl::StatusOr<const StoredArray*> ArrayFile::Find(const std::optional<std::stri
 }
 
 absl::StatusOr<const StoredArray*> ArrayFile::FindOnly() const {
+  std::vector<size_t> all(arrays().size());
+  std::iota(all.begin(), all.end(), 0);
+  WARPFOLD_TRY(reader_->doubt);
+  WARPFOLD_TRY(reader_->Load(all));
   // A line of words is a header, and the columns below it have no rows.
   if (is_text() && arrays()[0].shape[0] == 0) {
     return Invalid("it has no numbers; if it is raw binary, give its --dtype");
   }
   if (arrays().size() == 1) return arrays().data();
+  const auto is_bool = [this](const StoredArray& array) {
+    return is_table() && array.dtype.value_or(DType::kF64) == DType::kBool;
+  };
+  const auto is_idle = [this](const StoredArray& array) {
+    return array.is_padding || (is_table() && array.words);
+  };
+  const bool only_bools = std::ranges::all_of(
+      arrays(), [&](const StoredArray& array) { return is_bool(array) || is_idle(array); });
   const StoredArray* last = nullptr;
   std::vector<std::string_view> names;
   for (const StoredArray& array : arrays()) {
-    if (array.words) continue;
+    if (is_idle(array) || (is_bool(array) && !only_bools)) continue;
     last = &array;
     names.push_back(array.name);
   }
@@ -164,22 +222,29 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindOnly() const {
     const bool has_header = std::ranges::any_of(arrays(), [this](const StoredArray& column) {
       return column.name != std::to_string(IndexOf(column) + 1);
     });
-    if (has_header) return last;
+    if (has_header || std::ranges::none_of(arrays(), &StoredArray::words)) return last;
     return Invalid(
         "it splits into {} columns with no header, and only column {} is numbers; add :{} if that "
-        "is the one, or else remove any brackets, units and thousands separators",
+        "is the one",
         arrays().size(), last->name, last->name);
   }
   if (names.empty()) {
-    return Invalid("it has no column of numbers: {}",
-                   std::string(arrays().back().dtype.status().message()));
+    const auto words = std::ranges::find_if(arrays(), &StoredArray::words);
+    return Invalid(
+        "it has no column of numbers{}",
+        words == arrays().end() ? "" : ": " + std::string(words->dtype.status().message()));
   }
   return Invalid("it holds {} {}, so add :NAME, one of {}", names.size(),
-                 is_text() ? "columns of numbers" : "tensors",
+                 is_table() ? "columns of numbers" : "tensors",
                  internal::ListNames(names, kNamesListed));
 }
 
 absl::StatusOr<const StoredArray*> ArrayFile::FindColumn(const std::string& name) const {
+  size_t number = 0;
+  const char* const end = name.data() + name.size();
+  const auto parsed = std::from_chars(name.data() + (name.starts_with('#') ? 1 : 0), end, number);
+  const bool is_number = parsed.ec == std::errc() && parsed.ptr == end;
+  const bool is_place = is_number && number >= 1 && number <= arrays().size();
   for (const bool exact : {true, false}) {
     const std::string wanted = exact ? name : FoldCase(name);
     const StoredArray* found = nullptr;
@@ -192,34 +257,67 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindColumn(const std::string& name
       }
       found = &column;
     }
-    if (found != nullptr) return found;
+    if (found == nullptr) continue;
+    // Whoever names a heading says that there is a header.
+    if (!is_place) reader_->doubt = absl::OkStatus();
+    return found;
   }
-  size_t number = 0;
-  const char* const end = name.data() + name.size();
-  const auto parsed = std::from_chars(name.data() + (name.starts_with('#') ? 1 : 0), end, number);
-  if (parsed.ec != std::errc() || parsed.ptr != end) {
+  if (is_place) return &arrays()[number - 1];
+  if (!is_number) {
+    WARPFOLD_TRY(Labelled(fmt::format("it has no column '{}'", name), reader_->doubt));
+    const std::vector<std::string_view> names = NamesOf(arrays());
+    const auto invalid = std::ranges::find_if_not(names, IsUtf8);
     return Invalid("it has no column '{}'; {}", name,
-                   internal::SuggestName(name, NamesOf(arrays()), kNamesListed));
+                   invalid != names.end()
+                       ? fmt::format("the heading '{}' {}", Abridge(*invalid), kNotUtf8)
+                       : internal::SuggestName(name, names, kNamesListed));
   }
-  if (number >= 1 && number <= arrays().size()) return &arrays()[number - 1];
   return Invalid("it has no column {}; they are numbered from 1 to {}", number, arrays().size());
+}
+
+std::vector<size_t> ArrayFile::IndicesOf(std::span<const StoredArray* const> arrays) const {
+  std::vector<size_t> indices;
+  for (const StoredArray* array : arrays) indices.push_back(IndexOf(*array));
+  return indices;
+}
+
+absl::Status ArrayFile::KeepRows(const Rows& rows) const {
+  return Labelled(label_, reader_->KeepRows(rows));
+}
+
+absl::Status ArrayFile::Load(std::span<const StoredArray* const> columns) const {
+  WARPFOLD_TRY(Labelled(label_, reader_->doubt));
+  return Labelled(label_, reader_->Load(IndicesOf(columns)));
+}
+
+std::string ArrayFile::TakeWarning() const {
+  return reader_->warning.empty() ? "" : label_ + ": " + std::exchange(reader_->warning, "");
 }
 
 absl::StatusOr<std::unique_ptr<Source>> ArrayFile::Read(const StoredArray& array) const {
   const std::string label = LabelOf(array);
+  WARPFOLD_TRY(Load(std::array{&array}));
   WARPFOLD_TRY(Labelled(label, array.dtype.status()));
   return Labelled(label, reader_->Read(IndexOf(array), label));
 }
 
 absl::StatusOr<Masked> ArrayFile::ReadMasked(const StoredArray& column) const {
   const std::string label = LabelOf(column);
-  if (!column.gapped_integers) return Invalid("{}: it is not integers with missing cells", label);
+  WARPFOLD_TRY(Labelled(label, column.dtype.status()));
   return Labelled(label, reader_->ReadMasked(IndexOf(column), label));
+}
+
+absl::StatusOr<Cursor> ArrayFile::ReadText(std::span<const StoredArray* const> columns) const {
+  WARPFOLD_TRY_ASSIGN(Cursor cursor, Labelled(label_, reader_->ReadText(IndicesOf(columns))));
+  return [cursor = std::move(cursor), label = label_](TextRow& row) {
+    return Labelled(label, cursor(row));
+  };
 }
 
 absl::StatusOr<Keys> ArrayFile::ReadKeys(const StoredArray& column) const {
   const std::string label = LabelOf(column);
-  return Labelled(label, reader_->ReadKeys(IndexOf(column), label));
+  WARPFOLD_TRY_ASSIGN(const Cursor cursor, Labelled(label, reader_->ReadText({IndexOf(column)})));
+  return Labelled(label, MakeKeys(cursor, is_text() || !column.words, label));
 }
 
 std::optional<FileRange> ArrayFile::Locate(const StoredArray& array) const {
@@ -244,7 +342,8 @@ InputName SplitInputName(const std::string& text) {
 }
 
 absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> inputs,
-                                                   const std::optional<RawLayout>& raw) {
+                                                   const ReadOptions& options,
+                                                   const std::optional<Rows>& rows) {
   std::vector<InputName> names;
   std::vector<size_t> openers;  // For each input, the first that names its file.
   for (const std::string& input : inputs) {
@@ -261,15 +360,22 @@ absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> 
   std::vector<FoundArray> found;
   for (size_t i = 0; i < names.size(); ++i) {
     // Raw data has no members.
-    WARPFOLD_TRY_ASSIGN(ArrayFile file,
-                        openers[i] < i
-                            ? found[openers[i]].file
-                            : ArrayFile::Open(names[i].path, names[i].member ? std::nullopt : raw));
+    const ReadOptions own = {names[i].member ? std::nullopt : options.raw, options.text};
+    WARPFOLD_TRY_ASSIGN(ArrayFile file, openers[i] < i ? found[openers[i]].file
+                                                       : ArrayFile::Open(names[i].path, own));
     if (openers[i] < i) WARPFOLD_TRY(file.KeepPipe());
-    WARPFOLD_TRY_ASSIGN(const StoredArray* array, file.Find(names[i].member));
-    found.push_back({std::move(file), array});
+    found.push_back({std::move(file)});
   }
-  if (raw && !found.empty() &&
+  const bool all_text =
+      std::ranges::all_of(found, [](const FoundArray& input) { return input.file.is_text(); });
+  std::vector<std::vector<const StoredArray*>> wanted(found.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (rows && openers[i] == i) WARPFOLD_TRY(found[i].file.KeepRows(all_text ? *rows : Rows()));
+    WARPFOLD_TRY_ASSIGN(found[i].array, found[i].file.Find(names[i].member));
+    wanted[openers[i]].push_back(found[i].array);
+  }
+  for (size_t i = 0; i < found.size(); ++i) WARPFOLD_TRY(found[i].file.Load(wanted[i]));
+  if (options.raw && !found.empty() &&
       std::ranges::none_of(found, [](const FoundArray& input) { return input.file.is_raw(); })) {
     return Invalid("{}: {}, and --dtype is for raw binary", found[0].file.label(),
                    found[0].file.is_text() ? "it is text" : "its header gives its type and shape");

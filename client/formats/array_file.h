@@ -19,14 +19,19 @@
 
 namespace warpfold::formats {
 
+struct ReadOptions {
+  // For a file without a valid binary header, which is otherwise read as text.
+  std::optional<RawLayout> raw;
+  TextOptions text;
+};
+
 // Copies share the open file. Sources may outlive it, and different ones may be read from different
 // threads. Every source can Rewind, unless it reads straight from a pipe.
 class ArrayFile {
  public:
-  // Reads the header, or all of a text file. "-" is standard input. The format is told from the
-  // content: a file without a valid binary header is read as `raw` says, or else as text.
-  static absl::StatusOr<ArrayFile> Open(const std::string& path,
-                                        const std::optional<RawLayout>& raw = std::nullopt);
+  // Reads the header, or the first rows of text. "-" is standard input. The format is told from the
+  // content.
+  static absl::StatusOr<ArrayFile> Open(const std::string& path, const ReadOptions& options = {});
 
   // The path, or "standard input".
   const std::string& label() const { return label_; }
@@ -34,8 +39,10 @@ class ArrayFile {
   std::string LabelOf(const StoredArray& array) const;
 
   bool is_raw() const { return kind_ == Kind::kRaw; }
-  // CSV, TSV or a plain list. Its arrays are its columns.
+  // CSV, TSV or a plain list.
   bool is_text() const { return kind_ == Kind::kText; }
+  // Text, Parquet or Arrow IPC. Its arrays are its columns.
+  bool is_table() const { return is_text() || kind_ == Kind::kTypedTable; }
 
   // In the file's order, with those that cannot be read. The methods below take one of these.
   std::span<const StoredArray> arrays() const { return reader_->arrays(); }
@@ -44,13 +51,27 @@ class ArrayFile {
   // also goes by its name in another case, or by its number from 1.
   absl::StatusOr<const StoredArray*> Find(const std::optional<std::string>& name) const;
 
-  // Fails for gapped integers that f64 would round.
+  // Makes a text file hold just these rows, and stop asking whether one is a total. Call it before
+  // Find or Load. It does nothing to other files.
+  absl::Status KeepRows(const Rows& rows) const;
+
+  // Finds the type, length and missing cells of these columns, in at most one pass. Read does so
+  // for its own. Fails if the header of a text file may be data, unless Find was given a heading.
+  absl::Status Load(std::span<const StoredArray* const> columns) const;
+  // What the user should know of the rows that were loaded, if anything. It is given once.
+  std::string TakeWarning() const;
+
+  // Text with missing cells is f64 with NaN for each, and fails if that would round an integer.
+  // Another table's column fails if it has nulls.
   absl::StatusOr<std::unique_ptr<Source>> Read(const StoredArray& array) const;
 
-  // For a column whose `gapped_integers` is set.
+  // For a loaded column with a good dtype.
   absl::StatusOr<Masked> ReadMasked(const StoredArray& column) const;
 
-  // For a column of words or numbers. Fails unless is_text().
+  // Columns of a table, as text; or the bytes of one member of a .npz, in pieces.
+  absl::StatusOr<Cursor> ReadText(std::span<const StoredArray* const> columns) const;
+
+  // For a column of words or numbers.
   absl::StatusOr<Keys> ReadKeys(const StoredArray& column) const;
 
   // Where a regular file holds exactly the bytes that Read would give, if one does.
@@ -64,10 +85,12 @@ class ArrayFile {
   absl::Status KeepPipe() const;
 
  private:
-  enum class Kind : uint8_t { kBinary, kRaw, kText };
+  enum class Kind : uint8_t { kBinary, kRaw, kText, kTypedTable };
 
   ArrayFile() = default;
-  absl::Status OpenReader(const std::string& path, const std::optional<RawLayout>& raw);
+  absl::Status OpenReader(const std::shared_ptr<File>& file, const std::string& path,
+                          const ReadOptions& options);
+  std::vector<size_t> IndicesOf(std::span<const StoredArray* const> arrays) const;
   absl::StatusOr<const StoredArray*> FindOnly() const;
   absl::StatusOr<const StoredArray*> FindColumn(const std::string& name) const;
   size_t IndexOf(const StoredArray& array) const { return &array - arrays().data(); }
@@ -75,7 +98,7 @@ class ArrayFile {
   std::string label_;
   Kind kind_ = Kind::kBinary;
   std::shared_ptr<File> file_;
-  std::shared_ptr<const Reader> reader_;
+  std::shared_ptr<Reader> reader_;
 };
 
 // A command-line input: FILE or FILE:NAME.
@@ -92,10 +115,12 @@ struct FoundArray {
   const StoredArray* array;
 };
 
-// Finds each FILE or FILE:NAME. A file or pipe that is named twice is opened once. If `raw` is
-// given, at least one must be raw.
-absl::StatusOr<std::vector<FoundArray>> FindInputs(
-    std::span<const std::string> inputs, const std::optional<RawLayout>& raw = std::nullopt);
+// Finds and loads each FILE or FILE:NAME. A file or pipe that is named twice is opened once. If
+// `options` has a raw layout, at least one must be raw. If all are text they keep only `rows`, and
+// otherwise the caller is to take those.
+absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> inputs,
+                                                   const ReadOptions& options = {},
+                                                   const std::optional<Rows>& rows = std::nullopt);
 
 }  // namespace warpfold::formats
 

@@ -19,23 +19,27 @@ namespace warpfold::formats {
 // The most axes of an array in a file, as in NumPy.
 inline constexpr size_t kMaxRank = 64;
 
-// One array of a file, or one column of a text file.
+// The most columns of a table in text.
+inline constexpr size_t kMaxColumns = 65536;
+
+// One array of a file, or one column of a table. Of a column, only the name is known until it has
+// been loaded.
 struct StoredArray {
   // Empty in a format that holds one array and does not name it. A column with no heading is named
   // by its number, from 1.
   std::string name;
-  // The type that Read gives, or why it cannot be read. That does not keep the file's other arrays
+  // Its type, or why it cannot be read. That does not keep the file's other arrays
   // from being read.
   absl::StatusOr<DType> dtype;
   // The first extent is kUnknownLength for raw data in a pipe.
   Shape shape;
 
-  // Of a column: how many cells are missing. Read gives NaN for each.
+  // Of a column: how many cells are missing or null.
   int64_t missing = 0;
-  // It holds integers and missing cells. Its dtype is f64, but ReadMasked gives it as integers.
-  bool gapped_integers = false;
-  // It holds words, so its dtype is an error but no fault, as a stray word among numbers is.
+  // It holds text or dates, so its dtype is an error but no numbers go unread.
   bool words = false;
+  // It has neither a heading nor a value, as the one that separators at the end of rows make.
+  bool is_padding = false;
 
   // Where and how it lies in its file, shard or archive member.
   int64_t offset = 0;

@@ -123,10 +123,11 @@ absl::StatusOr<DType> ParseTypeCode(std::string_view code) {
   code = code.substr(0, 20);
   for (const auto& [prefix, what] : kRefused) {
     if (code.starts_with(prefix)) {
-      return OfOtherKind(Invalid("unsupported type '{}': it holds {}", code, what));
+      const absl::Status error = Invalid("unsupported type '{}': it holds {}", code, what);
+      return what == "strings" || what == "datetimes" ? OfOtherKind(error) : error;
     }
   }
-  return OfOtherKind(Invalid("unsupported type '{}'", code));
+  return Invalid("unsupported type '{}'", code);
 }
 
 absl::Status ParseEntry(std::string_view key, LiteralReader& reader, StoredArray& array) {
@@ -136,8 +137,7 @@ absl::Status ParseEntry(std::string_view key, LiteralReader& reader, StoredArray
     WARPFOLD_TRY_ASSIGN(array.fortran_order, reader.Bool());
   } else if (key == "descr") {
     if (reader.Accept("[") || reader.Accept("(")) {
-      return OfOtherKind(
-          Invalid("unsupported type: it holds structured records; save one field as an array"));
+      return Invalid("unsupported type: it holds structured records; save one field as an array");
     }
     WARPFOLD_TRY_ASSIGN(std::string_view code, reader.String());
     array.big_endian = code.starts_with('>');

@@ -74,6 +74,7 @@ class Npz final : public Reader {
       absl::StatusOr<StoredArray> array = ReadHeader(*archive_, index);
       arrays_.push_back(array.ok() ? *std::move(array) : StoredArray{.dtype = array.status()});
       arrays_.back().name = std::move(name);
+      arrays_.back().words = IsOfOtherKind(arrays_.back().dtype.status());
       members_.push_back(index);
     }
     return absl::OkStatus();
@@ -88,6 +89,17 @@ class Npz final : public Reader {
                           [archive = archive_, member = members_[index], array] {
                             return OpenData(*archive, member, array);
                           });
+  }
+
+  absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const override {
+    WARPFOLD_TRY_ASSIGN(const std::shared_ptr<Source> source, archive_->Read(members_[indices[0]]));
+    return
+        [source, bytes = std::vector<std::byte>()](TextRow& row) mutable -> absl::StatusOr<bool> {
+          bytes.clear();
+          WARPFOLD_TRY(ReadUpTo(*source, 64 << 10, bytes));
+          row.cells = {AsText(bytes)};
+          return !bytes.empty();
+        };
   }
 
  private:
@@ -109,7 +121,7 @@ absl::Status CheckIsNpz(std::span<const ZipMember> members) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Reader>> OpenNpz(std::shared_ptr<File> file) {
+absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<File> file) {
   WARPFOLD_TRY(file->KeepPipe(std::nullopt));  // The directory is at the end.
   WARPFOLD_TRY_ASSIGN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(std::move(file)));
   WARPFOLD_TRY(CheckIsNpz(archive->members()));

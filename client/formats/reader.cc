@@ -3,9 +3,11 @@
 
 #include "client/formats/reader.h"
 
+#include <unordered_set>
 #include <utility>
 
 #include "client/formats/file_source.h"
+#include "client/formats/unicode.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {
@@ -15,8 +17,7 @@ using internal::Invalid;
 
 class CatalogReader final : public Reader {
  public:
-  static absl::StatusOr<std::shared_ptr<const Reader>> Make(std::shared_ptr<File> file,
-                                                            Catalog catalog) {
+  static absl::StatusOr<std::shared_ptr<Reader>> Make(std::shared_ptr<File> file, Catalog catalog) {
     // A pipe's size is checked when it has been read.
     if (file->size() && catalog.file_size) WARPFOLD_TRY(file->CheckSize(*catalog.file_size));
     return std::make_shared<CatalogReader>(std::move(file), std::move(catalog));
@@ -63,7 +64,7 @@ absl::StatusOr<Catalog> RawCatalog(const RawLayout& raw, std::optional<int64_t> 
                  .file_size = file_size};
 }
 
-absl::Status NotAColumn() { return Invalid("it is not a column of a text file"); }
+absl::Status NotAColumn() { return Invalid("it is not a column of a table"); }
 
 }  // namespace
 
@@ -71,12 +72,23 @@ absl::StatusOr<Masked> Reader::ReadMasked(size_t /*index*/, const std::string& /
   return NotAColumn();
 }
 
-absl::StatusOr<Keys> Reader::ReadKeys(size_t /*index*/, const std::string& /*label*/) const {
+absl::StatusOr<Cursor> Reader::ReadText(const std::vector<size_t>& /*indices*/) const {
   return NotAColumn();
 }
 
-absl::StatusOr<std::shared_ptr<const Reader>> OpenWithHeader(std::shared_ptr<File> file,
-                                                             const Format& format) {
+std::vector<StoredArray> NameColumns(const std::vector<std::string>& headings) {
+  const std::unordered_set<std::string_view> taken(headings.begin(), headings.end());
+  std::vector<StoredArray> arrays;
+  for (const std::string& heading : headings) {
+    const std::string number = std::to_string(arrays.size() + 1);
+    arrays.emplace_back().name =
+        !heading.empty() ? Compose(heading) : (taken.contains(number) ? "#" : "") + number;
+  }
+  return arrays;
+}
+
+absl::StatusOr<std::shared_ptr<Reader>> OpenWithHeader(std::shared_ptr<File> file,
+                                                       const Format& format) {
   WARPFOLD_TRY_ASSIGN(std::span<const std::byte> bytes, file->Peek(kProbeBytes));
   WARPFOLD_TRY_ASSIGN(const size_t size, format.header_size(bytes));
   WARPFOLD_TRY_ASSIGN(bytes, file->Peek(size));
@@ -84,8 +96,7 @@ absl::StatusOr<std::shared_ptr<const Reader>> OpenWithHeader(std::shared_ptr<Fil
   return CatalogReader::Make(std::move(file), std::move(catalog));
 }
 
-absl::StatusOr<std::shared_ptr<const Reader>> OpenRaw(std::shared_ptr<File> file,
-                                                      const RawLayout& raw) {
+absl::StatusOr<std::shared_ptr<Reader>> OpenRaw(std::shared_ptr<File> file, const RawLayout& raw) {
   WARPFOLD_TRY_ASSIGN(Catalog catalog, RawCatalog(raw, file->size()));
   return CatalogReader::Make(std::move(file), std::move(catalog));
 }

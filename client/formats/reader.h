@@ -5,18 +5,21 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/formats/catalog.h"
 #include "client/formats/cell.h"
 #include "client/formats/file.h"
-#include "client/formats/text.h"
-#include "warpfold/array.h"
+#include "client/formats/tables/content.h"
+#include "client/formats/text/options.h"
+#include "warpfold/request.h"
 
 namespace warpfold::formats {
 
@@ -27,9 +30,9 @@ struct RawLayout {
   Shape shape = {kUnknownLength};
 };
 
-// A column of integers with missing cells, exactly.
+// A column with missing cells, in its own type.
 struct Masked {
-  // i64, or u64 if it must be; 0 where the cell is missing.
+  // What stands for a missing cell means nothing.
   std::unique_ptr<Source> values;
   // bool, for use as a filter.
   std::unique_ptr<Source> present;
@@ -45,6 +48,15 @@ struct Keys {
   std::string warning;
 };
 
+// The text of some columns in one row. It is valid until the next row is read.
+struct TextRow {
+  int64_t line = 0;  // 0 outside a text file.
+  std::vector<std::optional<std::string_view>> cells;
+};
+
+// Reads the next row, and returns whether there was one.
+using Cursor = std::function<absl::StatusOr<bool>(TextRow&)>;
+
 // Bytes of a regular file.
 struct FileRange {
   std::shared_ptr<File> file;  // It has a real_path().
@@ -52,8 +64,8 @@ struct FileRange {
   int64_t length = 0;
 };
 
-// Its methods are those of ArrayFile. An `index` is that of one of arrays(), whose dtype is good
-// unless it is for ReadKeys. Errors from a source's Read start with `label`.
+// Its methods are those of ArrayFile. An `index` is that of one of arrays(), which to be
+// read as numbers is loaded and has a good dtype. Errors from a source's Read start with `label`.
 class Reader {
  public:
   virtual ~Reader() = default;
@@ -62,22 +74,35 @@ class Reader {
   virtual absl::StatusOr<std::unique_ptr<Source>> Read(size_t index,
                                                        const std::string& label) const = 0;
   virtual absl::StatusOr<Masked> ReadMasked(size_t index, const std::string& label) const;
-  virtual absl::StatusOr<Keys> ReadKeys(size_t index, const std::string& label) const;
+  virtual absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const;
+  virtual absl::Status Load(const std::vector<size_t>& /*indices*/) { return absl::OkStatus(); }
+  virtual absl::Status KeepRows(const Rows& /*rows*/) { return absl::OkStatus(); }
   virtual std::optional<FileRange> Locate(size_t /*index*/) const { return std::nullopt; }
   virtual absl::Status KeepPipe() const { return absl::OkStatus(); }
   // Whether that file holds some of the arrays, besides the one that was opened.
   virtual bool AlsoReads(const struct stat& /*file*/) const { return false; }
+
+  // Why the headings of a text file may be data, if they may.
+  absl::Status doubt;
+  // For the user, once columns are loaded.
+  std::string warning;
 };
 
+// Arrays with just those names. A column with no heading is named by its number.
+std::vector<StoredArray> NameColumns(const std::vector<std::string>& headings);
+
 // A file of that format.
-absl::StatusOr<std::shared_ptr<const Reader>> OpenWithHeader(std::shared_ptr<File> file,
-                                                             const Format& format);
-absl::StatusOr<std::shared_ptr<const Reader>> OpenRaw(std::shared_ptr<File> file,
-                                                      const RawLayout& raw);
-absl::StatusOr<std::shared_ptr<const Reader>> OpenNpz(std::shared_ptr<File> file);
+absl::StatusOr<std::shared_ptr<Reader>> OpenWithHeader(std::shared_ptr<File> file,
+                                                       const Format& format);
+absl::StatusOr<std::shared_ptr<Reader>> OpenRaw(std::shared_ptr<File> file, const RawLayout& raw);
+absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<File> file);
 // `file` is the index, which was opened as `path`.
-absl::StatusOr<std::shared_ptr<const Reader>> OpenShards(File& file, const std::string& path);
-absl::StatusOr<std::shared_ptr<const Reader>> OpenTable(std::unique_ptr<Text> text);
+absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string& path);
+// `start` is the first of its text.
+absl::StatusOr<std::shared_ptr<Reader>> OpenText(Content content, std::string_view start,
+                                                 const TextOptions& options);
+// Parquet or Arrow IPC.
+absl::StatusOr<std::shared_ptr<Reader>> OpenTypedTable(const std::shared_ptr<File>& file);
 
 }  // namespace warpfold::formats
 

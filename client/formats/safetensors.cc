@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "client/formats/catalog.h"
-#include "client/formats/unreadable.h"
 #include "client/src/status.h"
 #include "nlohmann/json.hpp"
 
@@ -47,8 +46,8 @@ absl::StatusOr<DType> ParseTypeName(const std::string& name) {
   for (const auto& [known, dtype] : kSupported) {
     if (name == known) return dtype;
   }
-  return OfOtherKind(Invalid("unsupported type '{}'{}", name.substr(0, 20),
-                             name.starts_with('C') ? ": it holds complex numbers" : ""));
+  return Invalid("unsupported type '{}'{}", name.substr(0, 20),
+                 name.starts_with('C') ? ": it holds complex numbers" : "");
 }
 
 // A list of whole numbers from 0 to 2^62, so that sums of two cannot overflow.

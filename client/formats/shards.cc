@@ -90,7 +90,7 @@ Home HomeOf(const fs::path& named, const fs::path& real_index) {
 
 struct Shard {
   std::shared_ptr<File> file;
-  std::shared_ptr<const Reader> reader;
+  std::shared_ptr<Reader> reader;
   std::unordered_map<std::string_view, size_t> indices;
 };
 
@@ -155,12 +155,12 @@ class Shards final : public Reader {
   std::unordered_set<std::shared_ptr<File>> files_;
   std::vector<StoredArray> arrays_;
   // For each array, its shard and its index there.
-  std::vector<std::pair<std::shared_ptr<const Reader>, size_t>> places_;
+  std::vector<std::pair<std::shared_ptr<Reader>, size_t>> places_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Reader>> OpenShards(File& file, const std::string& path) {
+absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string& path) {
   if (!file.real_path()) {
     return Invalid(
         "it is JSON; an index of shards must be given by its path, as they lie beside it");

@@ -33,4 +33,24 @@ absl::StatusOr<size_t> Spool::ReadAt(int64_t offset, std::span<std::byte> buffer
   return count + rest;
 }
 
+absl::Status Track::Store() {
+  blocks_.emplace_back(spool_->size(), tail_.size());
+  WARPFOLD_TRY(spool_->Append(tail_));
+  tail_.clear();
+  return absl::OkStatus();
+}
+
+Producer Track::Replay() const {
+  return [track = std::make_shared<const Track>(*this),
+          next = size_t{0}](std::vector<std::byte>& piece) mutable {
+    if (next >= track->blocks_.size()) {
+      if (next++ == track->blocks_.size()) piece = track->tail_;
+      return absl::OkStatus();
+    }
+    const auto [offset, size] = track->blocks_[next++];
+    piece.resize(size);
+    return track->spool_->ReadAt(offset, piece).status();
+  };
+}
+
 }  // namespace warpfold::formats

@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/formats/file.h"
+#include "client/formats/file_source.h"
 
 namespace warpfold::formats {
 
@@ -28,6 +30,32 @@ class Spool {
  private:
   std::shared_ptr<File> file_;
   int64_t written_ = 0;
+  std::vector<std::byte> tail_;
+};
+
+// One of any number of runs of records that grow side by side in a spool.
+class Track {
+ public:
+  // It holds less than `block_bytes`, and a record, in memory of its own.
+  Track(std::shared_ptr<Spool> spool, size_t block_bytes)
+      : spool_(std::move(spool)), block_bytes_(block_bytes) {}
+
+  template <typename Record>
+  absl::Status Append(const Record& record) {
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(&record, 1));
+    tail_.insert(tail_.end(), bytes.begin(), bytes.end());
+    return tail_.size() < block_bytes_ ? absl::OkStatus() : Store();
+  }
+
+  // Gives the records so far, in pieces that split none.
+  Producer Replay() const;
+
+ private:
+  absl::Status Store();
+
+  std::shared_ptr<Spool> spool_;
+  size_t block_bytes_;
+  std::vector<std::pair<int64_t, size_t>> blocks_;  // Their offsets and sizes.
   std::vector<std::byte> tail_;
 };
 

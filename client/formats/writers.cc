@@ -9,12 +9,11 @@
 #include <type_traits>
 #include <vector>
 
-#include "absl/strings/str_replace.h"
 #include "client/formats/catalog.h"
 #include "client/formats/file_source.h"
 #include "client/formats/output_file.h"
 #include "client/formats/printing.h"
-#include "client/formats/text.h"
+#include "client/formats/unicode.h"
 #include "client/formats/zip_archive.h"
 #include "client/src/status.h"
 
@@ -22,21 +21,6 @@ namespace warpfold::formats {
 namespace {
 
 std::span<const std::byte> BytesOf(std::string_view text) { return std::as_bytes(std::span(text)); }
-
-// A string as it is, and a missing value as nothing.
-void AppendCell(std::string& text, const Cell& cell) {
-  std::visit(
-      [&]<typename T>(const T& value) {
-        if constexpr (std::is_same_v<T, std::string>) {
-          text += value;
-        } else if constexpr (std::is_same_v<T, double>) {
-          AppendFloat(text, value);
-        } else if constexpr (std::is_integral_v<T>) {
-          text += std::to_string(+value);
-        }
-      },
-      cell);
-}
 
 // The .npy file of the cells, if all are a T. A missing double is NaN.
 template <typename T>
@@ -79,21 +63,6 @@ absl::StatusOr<std::string> NpyOfCells(std::span<const Cell> cells) {
   return file;
 }
 
-void AppendCsvText(std::string& line, std::string_view raw) {
-  std::string text = Printable(raw);
-  const size_t first = text.find_first_not_of(' ');
-  if (first != std::string::npos &&
-      std::string_view("=+-@").find(text[first]) != std::string::npos) {
-    text.insert(0, 1, '\'');
-  }
-  // Quotes also keep it whole where semicolons separate, and keep it from being read as a comment.
-  if (text.find_first_of(",;\"#") == std::string::npos && first == 0 && !text.ends_with(' ')) {
-    line += text;
-  } else {
-    line.append("\"").append(absl::StrReplaceAll(text, {{"\"", "\"\""}})).append("\"");
-  }
-}
-
 }  // namespace
 
 absl::Status WriteNpy(const std::string& path, const ArrayView& array) {
@@ -119,31 +88,6 @@ absl::Status WriteNpz(const std::string& path, std::span<const NpzMember> member
   OutputFile file;
   WARPFOLD_TRY(file.Open(path));
   WARPFOLD_TRY(Labelled(path, WriteZip(file.descriptor(), files)));
-  return file.Commit();
-}
-
-absl::Status WriteCsv(const std::string& path, std::span<const std::string> header, size_t rows,
-                      const std::function<Cell(size_t row, size_t column)>& cell) {
-  constexpr size_t kPieceBytes = 256 << 10;
-  OutputFile file;
-  WARPFOLD_TRY(file.Open(path));
-  std::string text;
-  for (size_t line = 0; line <= rows; ++line) {
-    const size_t start = text.size();
-    for (size_t column = 0; column < header.size(); ++column) {
-      if (column > 0) text += ',';
-      const Cell value = line == 0 ? header[column] : cell(line - 1, column);
-      if (const auto* string = std::get_if<std::string>(&value)) {
-        AppendCsvText(text, *string);
-      } else {
-        AppendCell(text, value);
-      }
-    }
-    text += text.size() == start ? "\"\"\n" : "\n";  // Readers skip an empty line.
-    if (text.size() < kPieceBytes && line < rows) continue;
-    WARPFOLD_TRY(file.Append(BytesOf(text)));
-    text.clear();
-  }
   return file.Commit();
 }
 

@@ -14,7 +14,7 @@ product_packages=(
   ccache cmake g++ ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
   libabsl-dev libcli11-dev libcpp-httplib-dev libfmt-dev libgrpc++-dev libhwy-dev libprotobuf-dev
   libspdlog-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
-  libfast-float-dev libgoogle-perftools-dev libutf8proc-dev libzip-dev
+  libfast-float-dev libgoogle-perftools-dev libutf8proc-dev libzip-dev python3-pip
 )
 test_packages=(dpkg-dev file git libgmock-dev libgmp-dev libgtest-dev libmpfr-dev python3)
 

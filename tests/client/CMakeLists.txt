@@ -1,7 +1,9 @@
 # The cases are compiled in, so that the tests also run from a bundle.
-file(READ cases.json WARPFOLD_CASES)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cases.json)
-file(CONFIGURE OUTPUT cases.inc CONTENT "R\"json(@WARPFOLD_CASES@)json\"\n" @ONLY)
+foreach(name cases text)
+  file(READ ${name}.json cases)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.json)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"json(@cases@)json\"\n" @ONLY)
+endforeach()
 
 add_library(warpfold_test_files STATIC files.cc zip_file.cc)
 warpfold_target(warpfold_test_files)
@@ -41,12 +43,13 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/docs/cpp.md)
 endif()
 
 warpfold_test(formats_test
-  SOURCES archives_test.cc formats_test.cc text_test.cc writers_test.cc
-  LIBRARIES warpfold_formats warpfold_test_files)
+  SOURCES archives_test.cc formats_test.cc text_test.cc typed_tables_test.cc writers_test.cc
+  LIBRARIES warpfold_arrow warpfold_formats warpfold_test_files)
 
 warpfold_test(cli_test
-  SOURCES cases_test.cc cli_files_test.cc cli_manners_test.cc cli_store_test.cc cli_survey_test.cc
-          cli_tables_test.cc cli_test.cc output_test.cc security_test.cc shell.cc
+  SOURCES cases_test.cc cli_files_test.cc cli_manners_test.cc cli_nulls_test.cc cli_store_test.cc
+          cli_survey_test.cc cli_tables_test.cc cli_test.cc output_test.cc security_test.cc shell.cc
+          text_cases_test.cc
   LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_test_certificates nlohmann_json::nlohmann_json)
 target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

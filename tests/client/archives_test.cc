@@ -23,7 +23,7 @@ std::string NpyOf(const std::string& bytes) {
 
 class NpzTest : public InputTest {
  protected:
-  static absl::Status ReadOnly(const ZipEntry& entry) {
+  absl::Status ReadOnly(const ZipEntry& entry) {
     return ReadNamed(OpenWhole(Zip({entry}, /*zip64=*/true)).value(), {}).status();
   }
 };

@@ -80,10 +80,11 @@ TEST_F(CliStoreTest, KeepsResults) {
   EXPECT_EQ(Output("warpfold reduce min,max a.npy -o @m; warpfold reduce sse @m.min @m.max", 0,
                    "warpfold: kept as @m.min, @m.max\n"),
             "sse  4.0\n");
-  const std::string json =
-      Output("seq 3 | warpfold reduce max - --keys b.bin --dtype i16 -o @k --ttl 100 --json", 0,
-             "warpfold: warning: max is null for 3 of 6 values, which are written as 0\n");
-  EXPECT_TRUE(Holds(json, R"("stored": [{"name": "k", "dtype": "i64", "shape": [6], )"));
+  const std::string command = " - --keys b.bin --dtype i16 -o @k --ttl 100 --json";
+  EXPECT_TRUE(Exits(2, "seq 3 | warpfold reduce max" + command, "max"));
+  const std::string json = Output("seq 3 | warpfold reduce mean" + command);
+  EXPECT_TRUE(Holds(json, R"("stored": [{"name": "k", "dtype": "f64", "shape": [6], )"));
+  EXPECT_TRUE(Holds(json, R"("nulls": 3})"));
   EXPECT_FALSE(Holds(json, R"("ttl_seconds": null)"));
 }
 

@@ -51,7 +51,7 @@ TEST_F(SurveyTest, DescribesEachTensor) {
   EXPECT_EQ(Output("warpfold describe m:fc.b --nan propagate --json"),
             R"({"arrays": [{"name": "fc.b", "dtype": "f32", "shape": [2], "file": "m", "results": )"
             R"({"count": 2, "nan_count": 1, "inf_count": 0, "count_nonzero": 2, "min": "NaN", )"
-            R"("max": "NaN", "mean": "NaN", "std": "NaN", "l2": "NaN"}}]})"
+            R"("max": "NaN", "mean": "NaN", "std": "NaN", "l2": "NaN"}}], "skipped": []})"
             "\n");
   EXPECT_TRUE(Holds(Output("cat b.bin | warpfold describe - --dtype u8 --shape -1,2"), "[3, 2]"));
 }
@@ -79,13 +79,7 @@ TEST_F(SurveyTest, DescribesColumnsAndKeepsIntegersExact) {
 }
 
 TEST_F(SurveyTest, AnArrayThatFailsLeavesTheOthers) {
-  shell_.Write("odd", Checkpoint({{"z", {1, 2}, "1", "C64"}, {"w", {1}}}));
-  Shell::Outcome outcome = shell_.Run("warpfold describe odd");
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_TRUE(Holds(outcome.out, "1 array, 1 element"));
-  EXPECT_TRUE(Holds(outcome.err, "left out odd:z: "));
-
-  outcome = shell_.Run("warpfold describe m --nan error");
+  Shell::Outcome outcome = shell_.Run("warpfold describe m --nan error");
   EXPECT_EQ(outcome.status, 2);
   EXPECT_TRUE(Holds(outcome.out, "2 arrays, 4 elements"));
   EXPECT_TRUE(Holds(outcome.err, "m:fc.b: "));
@@ -119,7 +113,52 @@ TEST_F(SurveyTest, OnlyAnArrayOfAnotherKindIsExcused) {
   shell_.Write(
       "odd.npz",
       Zip({{"x.npy", npy}, {"s.npy", Npy(NpyHeader("<U1", {0}), "")}, {"notes.txt", "hello"}}));
-  EXPECT_TRUE(Exits(0, "warpfold describe odd.npz -o t.csv", "left out odd.npz:s: "));
+  EXPECT_TRUE(Exits(0, "warpfold describe odd.npz -o t.csv", "2 text columns: s, notes.txt"));
+}
+
+TEST_F(SurveyTest, NumbersThatWereNotReadMakeTheResultIncomplete) {
+  std::vector<std::string> files;
+  for (const char* type : {"F8_E8M0", "F4", "F6_E2M3", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "C64"}) {
+    files.push_back(Checkpoint({{"z", {NAN, NAN}, "1", type}, {"w", {1}}}));
+  }
+  for (const char* type : {"|V2", "<c8", "<f16", "<m8[s]", "|O"}) {
+    files.push_back(
+        Zip({{"z.npy", Npy(NpyHeader(type, {0}), "")}, {"w.npy", shell_.Read("a.npy")}}));
+  }
+  for (const std::string& file : files) {
+    shell_.Write("odd", file);
+    for (const std::string command : {"warpfold describe odd", "warpfold compare odd odd"}) {
+      const Shell::Outcome outcome = shell_.Run(command);
+      EXPECT_EQ(outcome.status, 2);
+      EXPECT_TRUE(Holds(outcome.out, "\nincomplete: 1 array"));
+      EXPECT_FALSE(Holds(outcome.out, ": no "));
+      EXPECT_TRUE(Holds(outcome.err, "left out odd:z: "));
+      EXPECT_TRUE(
+          Holds(Output(command + " --match z --json 2>/dev/null", 2), R"("skipped": ["z"])"));
+    }
+  }
+  Output("warpfold compare odd odd --match w");
+}
+
+TEST_F(SurveyTest, TextAndBoolsThatDifferAreADifference) {
+  shell_.Write("t.csv", "k,ok,x\na,True,1\nb,False,2\n");
+  EXPECT_TRUE(
+      Holds(Output("tr , ';' <t.csv | warpfold compare t.csv -"), "the same text in 1 column"));
+  EXPECT_TRUE(
+      Holds(Output("sed s/False/TRUE/ t.csv | warpfold compare t.csv -", 1), "1 mismatched"));
+  EXPECT_TRUE(Holds(Output("sed s/b/c/ t.csv | warpfold compare t.csv -", 1),
+                    "these match at --rtol 0 --atol 0\ntext differs: k, first in row 1\n"));
+  EXPECT_TRUE(Holds(Output("head -2 t.csv | warpfold compare t.csv:k - --json", 1),
+                    R"("different_text": [{"name": "k", "row": 1}])"));
+  Output(
+      "warpfold reduce sum t.csv:x --by k -o 1.npz; sed s/b/c/ t.csv | warpfold reduce sum -:x "
+      "--by k -o 2.npz; warpfold compare 1.npz 1.npz");
+  EXPECT_TRUE(Holds(Output("warpfold compare 1.npz 2.npz", 1), "text differs: groups\n"));
+}
+
+TEST_F(SurveyTest, EveryGlobMustMatch) {
+  EXPECT_TRUE(Exits(2, "warpfold describe m --match e --match fc.x", "--match 'fc.x'"));
+  EXPECT_TRUE(Exits(2, "warpfold compare m m --match 'no*' --match e", "--match 'no*'"));
 }
 
 TEST_F(SurveyTest, ReadsTheTableThatItSaves) {
@@ -183,7 +222,7 @@ TEST_F(SurveyTest, ComparesByNameWorstFirst) {
   }
   Output("warpfold compare a b --match same --match near --rtol 0.125");
   Output("warpfold compare a:same b && warpfold compare a b:same");
-  EXPECT_TRUE(Exits(2, "warpfold compare a b --match nothing", "no array of numbers matches"));
+  EXPECT_TRUE(Exits(2, "warpfold compare a b --match nothing", "no array matches"));
   EXPECT_TRUE(Exits(2, "warpfold compare a.npy b", "add :NAME"));
 }
 
@@ -201,9 +240,8 @@ TEST_F(SurveyTest, ANanMatchesOnlyOnRequest) {
 }
 
 TEST_F(SurveyTest, ACellThatIsMissingOnOneSideIsAMismatch) {
-  const std::string note = "warpfold: left out 1 text column: kind\n";
-  Output("warpfold compare pets.csv pets.csv", 0, note);
-  EXPECT_TRUE(Holds(Output("sed s/,,/,4,/ pets.csv | warpfold compare pets.csv - --json", 1, note),
+  Output("warpfold compare pets.csv pets.csv");
+  EXPECT_TRUE(Holds(Output("sed s/,,/,4,/ pets.csv | warpfold compare pets.csv - --json", 1),
                     R"("max_abs_diff": 0.0, "argmax_abs_diff": 0, "rmse": 0.0, "cosine": 1.0, )"
                     R"("mismatches": 1})"));
 }

@@ -6,14 +6,14 @@ namespace warpfold::test {
 namespace {
 
 constexpr const char* kSkipped =
-    "warpfold: pets.csv:legs: missing cells are skipped; the whole column has 1\n";
+    "warpfold: pets.csv:legs: missing cells are skipped; the column has 1\n";
 
 TEST_F(CliTest, SkipsMissingCellsAndSaysSo) {
   EXPECT_EQ(Output("seq 100 | warpfold reduce sum -"), "sum  5050\n");
   EXPECT_EQ(Output("warpfold reduce sum,count pets.csv:LEGS", 0, kSkipped), "sum    6\ncount  3\n");
   EXPECT_EQ(Output("warpfold reduce nan_count pets.csv:2", 0, kSkipped), "nan_count  1\n");
   EXPECT_EQ(Output("warpfold reduce dot pets.csv:kg pets.csv:legs", 0, kSkipped), "dot  126.0\n");
-  EXPECT_EQ(Output("warpfold reduce sum pets.csv:legs --rows :1", 0, kSkipped), "sum  4\n");
+  EXPECT_EQ(Output("warpfold reduce sum pets.csv:legs --rows :1"), "sum  4\n");
   EXPECT_EQ(Output("warpfold reduce sum pets.csv:legs --nan propagate"), "sum  NaN\n");
   EXPECT_TRUE(Exits(2, "warpfold reduce sum pets.csv:lges", "did you mean 'legs'?"));
   shell_.Write("ids.csv", "id,x\n9007199254740993,1\nNA,2\n");
@@ -45,16 +45,39 @@ TEST_F(CliTest, TakesRowsAndFilters) {
   EXPECT_EQ(Output("warpfold reduce sum a.npy --rows -3:-1"), "sum  3.0\n");
   EXPECT_EQ(Output("cat a.npy | warpfold reduce sum - --rows :1"), "sum  1.0\n");
   EXPECT_EQ(Output("printf '1\\n0\\n7\\n' | warpfold reduce sum a.npy --where -"), "sum  4.0\n");
-  EXPECT_EQ(Output("cat pets.csv | warpfold reduce sum -:kg --where -:legs --where-max 2.5"),
-            "sum  2.25\n");
+  EXPECT_EQ(
+      Output("cat pets.csv | warpfold reduce sum -:kg --where -:legs --where-max 2.5 2>/dev/null"),
+      "sum  2.25\n");
   EXPECT_EQ(Output("warpfold reduce sum pets.csv:kg --where pets.csv:legs", 0,
-                   "warpfold: pets.csv:legs: NaN is not zero, so the filter keeps missing cells; "
-                   "the whole column has 1\n"),
-            "sum  42.0\n");
+                   "warpfold: pets.csv:legs: the filter keeps no row where it is missing; the "
+                   "column has 1\n"),
+            "sum  32.5\n");
   // As a float64 this bound would be the first value.
   shell_.Write("ids", "9007199254740992\n9007199254740993\n");
   EXPECT_EQ(Output("warpfold reduce count ids --where ids --where-min 9007199254740993"),
             "count  1\n");
+}
+
+TEST_F(CliTest, TakesTheRowsOfTextInEveryCommand) {
+  shell_.Write("t.csv", "k,x\na,1\nb,2\nTotal,3\n\nSource: nowhere\n");
+  EXPECT_TRUE(Exits(2, "warpfold describe t.csv", "line 6 has 1 cell(s)"));
+  EXPECT_TRUE(Holds(Output("warpfold describe t.csv:x --rows :-2"), "1 array, 2 elements"));
+  Output("seq 2 | warpfold compare t.csv:x - --rows :2");
+  EXPECT_TRUE(Holds(Output("warpfold reduce sum t.csv:x --by k --rows 1:2"), "\nb    2\n"));
+  EXPECT_TRUE(Exits(2, "warpfold describe a.npy --rows :1", "no input is one"));
+  EXPECT_TRUE(Exits(2, "warpfold describe t.csv --header --no-header", "exclude each other"));
+  EXPECT_TRUE(Exits(2, "warpfold describe t.csv --delimiter ab", "--delimiter takes"));
+  EXPECT_TRUE(Exits(2, "warpfold describe t.csv --encoding none", "--encoding 'NONE' is unknown"));
+}
+
+TEST_F(CliTest, ReadsCompressedFilesWithinALimit) {
+  EXPECT_EQ(Output("gzip <a.npy | warpfold reduce sum -"), "sum  6.0\n");
+  EXPECT_EQ(Output("gzip -k b.bin; warpfold reduce sum b.bin.gz --dtype i16"), "sum  8\n");
+  EXPECT_EQ(Output("(seq 2 | gzip; seq 3 4 | gzip) | warpfold reduce sum -"), "sum  10\n");
+  EXPECT_TRUE(
+      Exits(2, "seq 100000 | gzip >n.gz; head -c -99 n.gz | warpfold reduce sum -", "Truncated"));
+  EXPECT_TRUE(Exits(2, "head -c 200M /dev/zero | gzip >z.gz; warpfold reduce sum z.gz --dtype u8",
+                    "inflates past the limit"));
 }
 
 TEST_F(CliTest, SavesCsvAndNpzFiles) {

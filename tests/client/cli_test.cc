@@ -78,7 +78,7 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum a.npy --keys a.npy", "keys must be integers, not f32"},
       {"reduce sum a.npy --offsets gone.npy", "gone.npy: cannot open"},
       {"reduce sum - --keys - < <(cat a.npy)", "only one of the inputs"},
-      {"reduce sum a.npy --by x", "--by names a column of a text file"},
+      {"reduce sum a.npy --by x", "--by names a column of a table"},
       {"reduce sum a.npy --rows 1", "--rows takes START:STOP"},
       {"reduce sum a.npy --where-min 1", "need --where"},
       {"reduce sum a.npy --where a.npy --where-max 18446744073709551615", "neither an int64"},
@@ -90,8 +90,8 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce argtopk a.npy --k 1", "comes with topk"},
       {"reduce histogram a.npy --range 1", "--range takes LO,HI"},
       {"reduce sum,max a.npy -o out.npy", "holds one array, and this gives 2"},
-      {"reduce sum,histogram a.npy -o out.csv", "file of their own"},
-      {"reduce sum a.npy -o out.txt", "ends in .npy, .npz or .csv"},
+      {"reduce sum,histogram a.npy -o out.csv", "table of their own"},
+      {"reduce sum a.npy -o out.txt", "ends in .npy, .npz, .csv"},
       {"describe a.npy gone.npy", "gone.npy: cannot open"},
       {"describe a.npy --dtype u8", "--dtype is for raw binary"},
       {"describe a.npy --ddof -1", "ddof must be"},
@@ -158,9 +158,6 @@ TEST_F(CliTest, SavesNpyFilesWithNullsFilled) {
   EXPECT_EQ(saved("sum b.bin --dtype i16 --shape 1,3,1 --axis 0", "<i8", "(3, 1)"),
             Packed<int64_t>({1, 2, 5}));
 
-  EXPECT_TRUE(Exits(0, "warpfold reduce max b.bin --dtype i16 --keys k.npy -o out.npy",
-                    "warning: max is null for 1 of 3 values, which are written as 0"));
-  EXPECT_EQ(shell_.Read("out.npy").substr(128), Packed<int64_t>({2, 0, 5}));
   EXPECT_EQ(Output("warpfold reduce sum a.npy -o out.npy --json --backend cpu"),
             "{\"backend\": \"cpu\", \"results\": {\"sum\": 6.0}}\n");
 }

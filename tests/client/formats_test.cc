@@ -238,7 +238,7 @@ TEST_P(ReaderTest, LocatesOnlyPlainBytesOfARegularFile) {
   const auto located = [](const std::string& content, const std::optional<std::string>& name = {},
                           const std::optional<RawLayout>& raw = {}) {
     const Input input(content, GetParam());
-    return Located(formats::ArrayFile::Open(input.path(), raw).value(), name);
+    return Located(formats::ArrayFile::Open(input.path(), {raw}).value(), name);
   };
   const auto unless_piped = [](const char* bytes) { return GetParam() ? "nowhere" : bytes; };
   EXPECT_EQ(located(TwoTensors(), "layer.bias"), unless_piped("WXYZ"));

@@ -71,7 +71,9 @@ TEST(OutputTest, TextCannotControlTheTerminal) {
   EXPECT_EQ(cli::Printable("\xc2\x9b \x9b \xc0\x9b \xe2\x80"),
             R"(\xc2\x9b \x9b \xc0\x9b \xe2\x80)");
   EXPECT_EQ(cli::Printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
-  EXPECT_EQ(cli::JsonString("\x1b\"\\\x9b ö\n"), R"("\u001b\"\\\\x9b ö\u000a")");
+  EXPECT_EQ(cli::Dump("\x1b\"\\ ö,\n"), R"("\u001b\"\\ ö,\n")");
+  EXPECT_EQ(cli::Dump("\xc2\x9b \xe2\x80\xa8 \xff"), R"("\u009b \u2028 \ufffd")");
+  EXPECT_EQ(cli::DisplayWidth("重e\u0301"), 3);
 }
 
 TEST(OutputTest, ArraysAreNestedLists) {

@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <list>
 #include <optional>
 #include <string>
 #include <thread>
@@ -47,10 +48,15 @@ class InputTest : public testing::TestWithParam<bool> {
   }
 
  protected:
-  // For the formats that are read to their end when they are opened.
-  static absl::StatusOr<formats::ArrayFile> OpenWhole(const std::string& content) {
-    return formats::ArrayFile::Open(Input(content, GetParam()).path());
+  // The input lasts until the test ends.
+  absl::StatusOr<formats::ArrayFile> OpenWhole(const std::string& content,
+                                               const formats::TextOptions& text = {}) {
+    return formats::ArrayFile::Open(inputs_.emplace_back(content, GetParam()).path(),
+                                    {.text = text});
   }
+
+ private:
+  std::list<Input> inputs_;
 };
 
 inline absl::StatusOr<std::string> ReadAll(Source& source) {
@@ -75,7 +81,7 @@ inline absl::StatusOr<std::string> ReadNamed(const formats::ArrayFile& file,
 // A source for each FILE or FILE:NAME.
 inline absl::StatusOr<std::vector<std::unique_ptr<Source>>> OpenInputs(
     const std::vector<std::string>& inputs, const std::optional<formats::RawLayout>& raw = {}) {
-  const auto found = formats::FindInputs(inputs, raw);
+  const auto found = formats::FindInputs(inputs, {raw});
   if (!found.ok()) return found.status();
   std::vector<std::unique_ptr<Source>> sources;
   for (const auto& [file, array] : *found) {

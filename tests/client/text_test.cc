@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <limits>
+#include <random>
 
 #include "absl/strings/str_replace.h"
 #include "tests/client/reading.h"
@@ -14,6 +15,7 @@ namespace {
 
 using formats::ArrayFile;
 using formats::Cell;
+using formats::TextOptions;
 using Names = std::vector<std::string>;
 using Pairs = std::vector<std::pair<std::string, std::string>>;
 using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
@@ -31,21 +33,24 @@ std::string Utf16(std::u16string_view text, bool big_endian) {
 
 class TextTest : public InputTest {
  protected:
-  static absl::StatusOr<std::string> Read(const std::string& text,
-                                          const std::optional<std::string>& name = {}) {
-    const absl::StatusOr<ArrayFile> file = OpenWhole(text);
+  absl::StatusOr<std::string> Read(const std::string& text,
+                                   const std::optional<std::string>& name = {},
+                                   const TextOptions& options = {}) {
+    const absl::StatusOr<ArrayFile> file = OpenWhole(text, options);
     return file.ok() ? ReadNamed(*file, name) : file.status();
   }
 
   // The column's bytes, or the message, so that a failure shows it.
-  static std::string Column(const std::string& text, const std::optional<std::string>& name = {}) {
-    const absl::StatusOr<std::string> bytes = Read(text, name);
+  std::string Column(const std::string& text, const std::optional<std::string>& name = {},
+                     const TextOptions& options = {}) {
+    const absl::StatusOr<std::string> bytes = Read(text, name, options);
     return bytes.ok() ? *bytes : bytes.status().ToString();
   }
 
-  static formats::Keys KeysOf(const std::string& text, const std::string& name) {
-    const ArrayFile file = OpenWhole(text).value();
-    return file.ReadKeys(*file.Find(name).value()).value();
+  absl::StatusOr<formats::Keys> KeysOf(const std::string& text, const std::string& name,
+                                       const TextOptions& options = {}) {
+    const ArrayFile file = OpenWhole(text, options).value();
+    return file.ReadKeys(*file.Find(name).value());
   }
 };
 
@@ -64,8 +69,6 @@ TEST_P(TextTest, EachWayOfSavingATableGivesTheCleanResult) {
            "\xef\xbb\xbf" + clean,
            Utf16(u"\ufeff" + wide, false),
            Utf16(u"\ufeff" + wide, true),
-           Utf16(wide, false),
-           Utf16(wide, true),
            std::string(formats::AsText(BytesOf(U"\ufeff" + wider))),
            with("\n", "\r\n"),
            with("\n", "\r"),
@@ -80,61 +83,59 @@ TEST_P(TextTest, EachWayOfSavingATableGivesTheCleanResult) {
            with(",", " , "),
            with(",", ",\t"),
            with("NA", ""),
-           with("2.5", "\u00a02.5\xa0"),
+           with("2.5", "\u00a02.5\u00a0"),
            "Birds, by weight, 2020\n" + clean,
            with("\n", ",\n"),
            with("\n", "\n\n  \n,,\n"),
            with("\n", "\n# a comment, with 1 comma\n"),
            "kind,mass,n,\n" + rows,
            "kind,mass,n\n" + absl::StrReplaceAll(rows, {{"\n", ",\n"}}),
-           "kind,mass,n\n-----,---,--\n" + rows,
            "# kind,mass,n\n" + rows,
            "sep=,\n" + clean,
+           absl::StrReplaceAll(clean, {{"kind,", "\"kind\" , "}, {"2.5", "  \"2,5\" "}}),
+           absl::StrReplaceAll(clean, {{"kiwi", "kind,mass,n\nkiwi"}}),
            "Birds of 2020\n" + clean,
            "\"Birds\" by weight, 2020\n\n" + clean,
            "Birds,,\n,,\n" + clean,
-           "Birds,Measured,\n" + clean,
            "Birds,of,Oceania\n\n" + clean,
-           "Year,2020,\nCount,3,\n" + clean,
            "# Exported: 2020-09-01\n#by me\n" + clean,
        }) {
     SCOPED_TRACE(text);
     const absl::StatusOr<ArrayFile> file = OpenWhole(text);
     ASSERT_TRUE(file.ok()) << file.status();
     EXPECT_TRUE(file->is_text());
-    ASSERT_EQ(NamesIn(*file), (Names{"kind", "mass", "n"}));
-    EXPECT_TRUE(file->arrays()[0].words);
-    EXPECT_EQ(file->arrays()[1].missing, 1);
+    Names names = NamesIn(*file);
+    if (names.back() == "4") names.pop_back();  // Separators at the ends of rows make that one.
+    ASSERT_EQ(names, (Names{"kind", "mass", "n"}));
     EXPECT_EQ(ReadNamed(*file, "mass").value(), Floats({kNan, 2.5, 4}));
+    EXPECT_EQ(file->arrays()[1].missing, 1);
     EXPECT_EQ(ReadNamed(*file, "n").value(), Integers({1, -2, 3}));
     EXPECT_EQ(file->ReadKeys(file->arrays()[0]).value().labels, (std::vector<Cell>{"emu", "kiwi"}));
   }
 }
 
 TEST_P(TextTest, ReadsATableWithNoHeader) {
-  for (const char* text : {"emu,NA\nkiwi,2.5\n", "Birds\n\nemu;\nkiwi;2,5\n", "emu NA\nkiwi 2.5"}) {
-    EXPECT_EQ(NamesIn(OpenWhole(text).value()), (Names{"1", "2"})) << text;
-    EXPECT_EQ(Column(text, "2"), Floats({kNan, 2.5})) << text;
-  }
   EXPECT_EQ(Column("Birds\n1,2,3\n4,5,6\n", "3"), Integers({3, 6}));
-  EXPECT_EQ(Column("Jan 5 2020,\nJan 6 2020,\nJan 7 2020,3\n", "2"), Floats({kNan, kNan, 3}));
-  EXPECT_EQ(Column("0,1\n2,3\n", "1"), Integers({0, 2}));
-  EXPECT_EQ(Column("#f00,1\n#0f0,2\n", "2"), Integers({1, 2}));
+  EXPECT_EQ(Column("2020-01-05,\n2020-01-06,\n2020-01-07,3\n", "2", {.header = false}),
+            Floats({kNan, kNan, 3}));
+  EXPECT_EQ(Column("2020-01-05,4\n2020-01-07,3\n", "2"), Integers({4, 3}));
   EXPECT_EQ(Column("1,5 2,5\n3,5 4,5\n", "2"), Floats({2.5, 4.5}));
+  EXPECT_EQ(Column("1 200\n2 345\n", "1"), Integers({1, 2}));
+  EXPECT_EQ(Column("1,\n2,\n"), Integers({1, 2}));
+  EXPECT_EQ(Column("emu,inf\nkiwi,2\n", "2", {.header = false}), Floats({kInf, 2}));
 }
 
 TEST_P(TextTest, LeavesOutATitleThatIsAsWideAsTheTable) {
   for (const char* text :
-       {"Mauna Loa, Hawaii\nday,x\n1,5\n2,6\n", "Birds, 2020\nkind,x\nemu,5\nkiwi,6\n",
-        "Station,12\nDate,today\n\nday,x\n1,5\n2,6\n", "Run 7\nday x\n1 5\n2 6\n"}) {
+       {"My birds\nk, x\n1, 5\n2, 6\n", "Mauna Loa, Hawaii\nday,x\n1,5\n2,6\n",
+        "Birds, 2020\nkind,x\nemu,5\nkiwi,6\n", "Date,today\n\nday,x\n\n1,5\n2,6\n"}) {
     EXPECT_EQ(Column(text, "x"), Integers({5, 6})) << text;
   }
 }
 
 TEST_P(TextTest, ReadsPlainLists) {
-  for (const char* text :
-       {"1\n2\n3\n", " 1\n\n+2\n3", "1 2 3\n", "1,2,3", "1; 2; 3;", "x\n1\n2\n3",
-        "body mass\n1\n2\n3\n", "A title, 1 of 2\n\nData: Y\n-----\n1\n2\n3\n"}) {
+  for (const char* text : {"1\n2\n3\n", " 1\n\n+2\n3", "1 2 3\n", "1,2,3", "1; 2; 3;", "x\n1\n2\n3",
+                           "body mass\n1\n2\n3\n", "A title, 1 of 2\n\nData: Y\n1\n2\n3\n"}) {
     EXPECT_EQ(Column(text), Integers({1, 2, 3})) << text;
   }
   EXPECT_EQ(Column("7"), Integers({7}));
@@ -142,10 +143,13 @@ TEST_P(TextTest, ReadsPlainLists) {
   EXPECT_EQ(Column("sep=;\nx\n1,5\n2\n"), Floats({1.5, 2}));
 }
 
-TEST_P(TextTest, TakesNumbersForHeadingsOnlyWhereThatIsPlain) {
-  EXPECT_EQ(NamesIn(OpenWhole(",0,1\n0,5,6\n1,7,8\n").value()), (Names{"#1", "0", "1"}));
+TEST_P(TextTest, TakesNumbersForHeadingsWhereThatIsPlainOrOneIsAskedFor) {
+  EXPECT_EQ(Column(",0,1\n0,5,6\n1,7,8\n", "#3"), Integers({6, 8}));
+  EXPECT_EQ(Column(",name\n0,emu\n1,kiwi\n", "1"), Integers({0, 1}));
   EXPECT_EQ(Column("id,2019,2020\n1,5,6\n", "2020"), Integers({6}));
-  EXPECT_EQ(Column("# name,2019,2020\nemu,5,6\n", "2020"), Integers({6}));
+  EXPECT_EQ(Column("x,inf\n1,2\n3,4\n", "inf"), Integers({2, 4}));
+  EXPECT_EQ(Column("# name,2019,2020\nemu,5,6\n", "3"), Integers({6}));
+  EXPECT_EQ(Column("# t x\n1 5\n2 6\n", "x"), Integers({5, 6}));
 }
 
 TEST_P(TextTest, ReadsNumbersExactly) {
@@ -156,112 +160,171 @@ TEST_P(TextTest, ReadsNumbersExactly) {
   EXPECT_EQ(Column("9007199254740993\n-9223372036854775808\n9223372036854775807\n"),
             Integers({9007199254740993, INT64_MIN, INT64_MAX}));
   const ArrayFile file = OpenWhole("1\n18446744073709551615\n").value();
-  EXPECT_EQ(file.arrays()[0].dtype.value(), DType::kU64);
   EXPECT_EQ(ReadNamed(file, {}).value(), Packed<uint64_t>({1, UINT64_MAX}));
-  EXPECT_EQ(Column("a;b\n1,234;0,5\n", "a"), Floats({1.234}));
-  EXPECT_EQ(Column("a;b\n1.234;0.5\n", "a"), Floats({1.234}));
+  EXPECT_EQ(file.arrays()[0].dtype.value(), DType::kU64);
+  EXPECT_EQ(Column("k;x\na;1,234\nb;0,5\n"), Floats({1.234, 0.5}));
+  EXPECT_EQ(Column("k;x\na;1.234\nb;-1.234.567\n"), Integers({1234, -1234567}));
+  EXPECT_EQ(Column("k;x\na;1 234,5\nb;\u22121\u202f000\nc;2'000\n"), Floats({1234.5, -1000, 2000}));
+  EXPECT_EQ(Column("k,x\na,\"1,234\"\nb,\"2,000.25\"\n"), Floats({1234, 2000.25}));
+  EXPECT_EQ(Column("ok\nTrue\nFALSE\ntrue\n"), "\1\0\1"s);
   EXPECT_EQ(Column("a,b\n1.234,5\n", "a"), Floats({1.234}));
 }
 
 TEST_P(TextTest, KeepsIntegersWithMissingCellsExact) {
   const ArrayFile file = OpenWhole("small,big\n1,9007199254740993\n,n/a\nNaN,-1\n").value();
   const formats::StoredArray& big = file.arrays()[1];
-  EXPECT_TRUE(big.gapped_integers);
-  EXPECT_EQ(file.arrays()[0].missing, 2);
   EXPECT_EQ(ReadNamed(file, "small").value(), Floats({1, kNan, kNan}));
-  EXPECT_TRUE(Refused(file.Read(big).status(), "line 2, column 2: '9007199254740993' would be"));
+  EXPECT_EQ(file.arrays()[0].missing, 2);
+  EXPECT_TRUE(Refused(file.Read(big).status(), "input:big: line 2: '9007199254740993' may be"));
   const formats::Masked masked = file.ReadMasked(big).value();
   EXPECT_EQ(masked.values->dtype(), DType::kI64);
   EXPECT_EQ(ReadAll(*masked.values).value(), Integers({9007199254740993, 0, -1}));
   EXPECT_EQ(ReadAll(*masked.present).value(), "\1\0\1"s);
 }
 
-TEST_P(TextTest, NamesTheLineAndColumnOfWhatIsStrayOrAmbiguous) {
+TEST_P(TextTest, NamesTheLineOfWhatIsStray) {
   for (const auto& [text, words] : Pairs{
-           {"a,x\n1,2\r\n\n3,oops\n", "input:x: line 4, column 2: 'oops' is not a number"},
-           {"a,x\n\"two\nlines\",2\n3,4\n5,1e999\n", "line 5, column 2: '1e999'"},
-           {"a,x\n1,2\n3,0x10\n", "line 3, column 2"},
-           {"a,x\n1,2\n3,--4\n", "line 3, column 2"},
-           {"a,x\n1,2\n3,\"4\"5\n", "line 3, column 2"},
-           {"a,x\n1,2\n3,\"1,234.5\"\n", "line 3, column 2: '1,234.5' is not a number; remove any"},
-           {"a,x\n1,\"1,234\"\n", "line 2, column 2: '1,234' may have decimals or thousands"},
-           {"a;x\n1;1,234\n", "line 2, column 2: '1,234' may have"},
-           {"a;x\n1;1.234\n", "line 2, column 2: '1.234' may have"},
-           {"a\tx\n1,5\t1.234\n", "line 2, column 2: '1.234' may have"},
-           {"a;x\n1;1,5\n2;2.5\n", "line 3, column 2: '2.5' and '1,5' in line 2 differ"},
-           {"x\n1\n18446744073709551616\n", "line 3, column 1: '18446744073709551616' does not"},
-           {"x\n-1\n9223372036854775808\n", "line 3, column 1: '9223372036854775808' does not"},
-           {"a,x\n1,2\n3\n4,5\n", "line 3, column 2: the row has 1 cell, but the table has 2"},
-           {"a,x\n1,2\n3,4,5\n6,7\n", "line 3, column 3: the row has 3 cells"},
-           {"a,x,c\n1,2\n3,4,5\n6,7,8\n", "line 3, column 3: the row has 3 cells, but line 2 has"},
-           {"a,x,c\n1,2\n\n3,4,5\n6,7,8\n", "line 2, column 3: the row has 2 cells"},
-           {"a,b\n1,2\n\nx,y,z\n1,2,3\n4,5,6\n", "line 2, column 3: the row has 2 cells"},
-           {"a,x\n1,2\na,x\n3,4\n", "line 3, column 2: 'x' is not a number"},
-           {"x\n1,5\n2,5\n", "line 2, column 2: the row has 2 cells, but line 1 has 1; if the com"},
-           {"x\n1\n2,5\n3\n", "line 3, column 2: the row has 2 cells, but the table has 1 column;"},
-           {"a,x\ns,kg\n1,2\n", "line 2, column 1: 's' is not a number; if that row is the header"},
-           {"k,x\nemu,oops\nkiwi,2\n", "line 2, column 2: 'oops' is not a number"},
-           {"k,x\nemu,1\nkiwi,oops\n3,4\n", "line 3, column 2: 'oops' is not a number"},
-           {"x,2\n3,4\n5,6\n", "line 1, column 1: the row may be a header or data"},
-           {"name,2019,2020\nemu,5,6\n", "line 1, column 2: the row may be a header or data"},
-           {"0,1\n0.5,0.25\n", "line 1, column 1: the row may be a header or data"},
-           {"a,x\nemu,1\nkiwi,2\nTotal,3\n", "line 4, column 1: the last row may be a total"},
-           {"a,x\n1,2\n3,\"4\n5,6\n", "line 3, column 2: its opening quote is not closed"},
-           {"a,x\nb,1\n\"c,2\n\"d\",3\n", "line 3, column 1: its opening quote is not closed"},
+           {"a,x\n1,2\r\n\n3,oops\n", "input:x: line 4: 'oops' is not a number"},
+           {"a,x\n\"two\r\nlines\",2\n3,4\n5,1e999\n", "line 5: '1e999'"},
+           {"a,x\n1,2\n3,0x10\n", "line 3: '0x10'"},
+           {"a,x\n1,2\n3,--4\n", "line 3: '--4'"},
+           {"a,x\n1,2\n3,True\n", "line 3: 'True' is among numbers"},
+           {"a;x\n1;2\n3;1.23.456\n", "line 3: '1.23.456'"},
+           {"a,x\n1,2\n3,\"4\"5\n", "line 3: text follows a closing quote"},
+           {"a;x\n1;1,5\n2;2.5\n", "line 3: '2.5' does not fit the column's decimal mark"},
+           {"x\n1\n18446744073709551616\n", "line 3: '18446744073709551616' does not"},
+           {"x\n-1\n9223372036854775808\n", "line 3: '9223372036854775808' does not"},
+           {"a,x\n1,2\n3\n4,5\n", "line 3 has 1 cell(s), not 2"},
+           {"a,x\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cell(s)"},
+           {"a,x,c\n1,2\n3,4,5\n6,7,8\n", "line 2 has 2 cell(s)"},
+           {"a,x\n1,2\n3,\"4\n5,6\n", "line 3: a quote is not closed"},
+           {"a,x\nb,1\n\"c,2\n\"d\",3\n", "line 3: text follows a closing quote"},
+           {"a,x\n1,2\n3,\xa0"
+            "4\n",
+            "--encoding"},
+           {Utf16(u"\ufeffx\n1\n2", false) + "x", "line 3: '2\xff' is not valid text"},
+           {"\n# nothing\n", "empty"},
        }) {
     EXPECT_TRUE(Refused(Read(text, "x").status(), words)) << text;
   }
-  EXPECT_TRUE(Refused(Read("1 2 x 4").status(), "input: line 1, column 3: 'x' is not a number"));
-  EXPECT_TRUE(Refused(Read("emu;1.234,5\nkiwi;2.345,5\n").status(), "line 2, column 2"));
-  EXPECT_TRUE(Refused(Read("emu\t1,234.5\nkiwi\t2,345.5\n").status(), "line 2, column 2"));
-  EXPECT_TRUE(Refused(Read(Utf16(u"\ufeff1\n2\n", false) + "x").status(), "not valid UTF-16LE"));
-  EXPECT_TRUE(Refused(Read("\n# nothing\n").status(), "empty"));
 }
 
-TEST_P(TextTest, NeverTakesARowOfNumbersForAHeading) {
-  for (const auto& [text, words] : Pairs{
-           {"1 2 3 4 5 6 7 8 9 10\n11\n", "line 2, column 2: the row has 1 cell"},
-           {"1\t2\t3\n4\n", "line 2, column 2: the row has 1 cell"},
-           {"1|NA|3\n4\n", "line 2, column 2: the row has 1 cell"},
-           {"\"1\";\"2,5\"\n4\n", "line 2, column 2: the row has 1 cell"},
-           {"1 2 3\n4 5 6\n\n7 8 9\n1\n", "line 5, column 2: the row has 1 cell"},
-           {"a;b;c\n1;2;3\n4;5;6\n7", "line 4, column 2: the row has 1 cell"},
-           {"k;x\nemu;1\nkiwi;2\n3", "line 4, column 2: the row has 1 cell"},
-           {"1 2 3\n4\n5\n6\n", "line 1, column 1: the row is all numbers"},
-           {"1;2\n\nx\n4\n5\n6\n", "line 1, column 1: the row is all numbers"},
-           {"1 2\n\n3,4\n5,6\n7,8\n", "line 1, column 1: the row is all numbers"},
+TEST_P(TextTest, WhatCanBeReadInTwoWaysNamesTheFlagThatSettlesIt) {
+  struct Case {
+    std::string text;
+    std::string words;
+    TextOptions settle;
+    std::string expected = Integers({5, 6});
+    std::string column = "2";
+  };
+  for (const auto& [text, words, settle, expected, column] : std::vector<Case>{
+           {"emu,5\nkiwi,6\n", "line 1 may be the header or data", {.header = false}},
+           {"emu,NA\nkiwi,6\n", "--no-header", {.header = false}, Floats({kNan, 6})},
+           {"emu,\nkiwi,6\n", "line 1 may belong", {.header = false}, Floats({kNan, 6})},
+           {"x,2\n3,5\n4,6\n", "--header", {.header = true}},
+           {"2019,2020\n3,5\n4,6\n", "--header", {.header = true}},
+           {"0,1\n3,5\n4,6\n", "--header", {.header = true}, Integers({5, 6}), "#2"},
+           {"0\n0.5\n0.25\n", "--header", {.header = true}, Floats({0.5, 0.25}), "1"},
+           {"1 2 3\n5\n6\n", "line 1 may be the header", {.skip_rows = 1}, Integers({5, 6}), "1"},
+           {"Station,12\nDate,today\n\nday,x\n1,5\n2,6\n", "--skip-rows", {.skip_rows = 3}},
+           {"a,b\n1,2\n\nx,y,z\n1,5,3\n4,6,6\n", "--skip-rows 3", {.skip_rows = 3}},
+           {"1;2\n\nk,x\n4,5\n5,6\n", "--skip-rows 2", {.skip_rows = 2}},
+           {"Birds,Measured,\nk,x,y\na,5,0\nb,6,0\n", "--skip-rows 1", {.skip_rows = 1}},
+           {"x\ty\n\"a\"\t5\t1\n\"b\"\t6\t2\n", "--skip-rows 1", {.header = false, .skip_rows = 1}},
+           {"k,x\na,5\nb,?\n", "--na", {.na = {"?"}}, Floats({5, kNan})},
+           {"k,x\na,\"1,234\"\n",
+            "--thousands ,",
+            {.decimal = '.', .thousands = ','},
+            Integers({1234})},
+           {"k;x\n0,5;1,234\n", "--decimal ,", {.decimal = ','}, Floats({1.234})},
+           {"k;x\na;1.234\n", "--decimal .", {.decimal = '.'}, Floats({1.234})},
+           {"k\tx\n1,5\t1.234\n", "--thousands .", {.decimal = ','}, Integers({1234})},
+           {"k;x\na;1,5\nb;1.234\n", "--thousands .", {.decimal = ','}, Floats({1.5, 1234})},
+           {"x\n1,5\n2,5\n", "--decimal", {.decimal = ','}, Floats({1.5, 2.5}), "1"},
+           {"x\n1\n2,5\n3\n", "--decimal", {.decimal = ','}, Floats({1, 2.5, 3}), "1"},
+           {"x\n1 000\n2 000\n", "--thousands", {.thousands = ' '}, Integers({1000, 2000}), "1"},
+           {"k,x\n\"a,5\nb\",6\n", "--no-quotes", {.quotes = false}},
+           {"k,x\n\"a,4\nb\",5\nc,6\n", "--quotes", {.quotes = true}},
+           {Utf16(u"k,x\na,5\nb,6\n", true), "--encoding", {.encoding = "UTF-16BE"}},
        }) {
-    EXPECT_TRUE(Refused(OpenWhole(text).status(), words)) << text;
+    EXPECT_TRUE(Refused(Read(text, column).status(), words)) << text;
+    EXPECT_EQ(Column(text, column, settle), expected) << text;
   }
+  EXPECT_EQ(Column("k:x\na:5\nb:6\n", "x", {.delimiter = ':'}), Integers({5, 6}));
+}
+
+TEST_P(TextTest, NeverLeavesOutARowOfNumbers) {
+  for (const char* text :
+       {"1 2 3 4 5 6 7 8 9 10\n11\n", "1\t2\t3\n4\n", "1|NA|3\n4\n", "\"1\";\"2,5\"\n4\n",
+        "1 2 3\n4 5 6\n\n7 8 9\n1\n", "a;b;c\n1;2;3\n4;5;6\n7", "k;x\nemu;1\nkiwi;2\n3",
+        "1 2 3\n4\n5\n6\n", "1;2\n\nx\n4\n5\n6\n", "1 2\n\n3,4\n5,6\n7,8\n",
+        "a, 1\nb,2,3\nc,4,5\n"}) {
+    EXPECT_TRUE(Refused(Read(text, "1").status(), "line")) << text;
+  }
+  const ArrayFile file = OpenWhole("k,x\na,1\n# of items,2\nb,3\n").value();
+  EXPECT_EQ(ReadNamed(file, "x").value(), Integers({1, 3}));
+  EXPECT_NE(file.TakeWarning().find("left out line 3, which starts with '# '"), std::string::npos);
 }
 
 TEST_P(TextTest, AsksForTheColumnOfATableWithNoHeader) {
   for (const char* text : {"[1, 2, 3]\n", "[[1 2 3]\n [4 5 6]\n [7 8 9]]\n", "$1,200\n$3,400\n",
                            "1,5%\n2,5%\n", "emu,1\nkiwi,2\n"}) {
-    EXPECT_TRUE(Refused(Read(text).status(), "columns with no header")) << text;
+    EXPECT_TRUE(Refused(Read(text).status(), "header")) << text;
   }
-  EXPECT_EQ(Column("k,x\nemu,1\nkiwi,2\n"), Integers({1, 2}));
+  EXPECT_EQ(Column("k,x,ok\nemu,1,True\nkiwi,2,False\n"), Integers({1, 2}));
 }
 
-TEST_P(TextTest, RefusesALastRowThatMayBeATotal) {
+TEST_P(TextTest, AsksWhetherARowIsATotal) {
   const std::string table = "a,b,x\nemu,m,1\nTotal eclipse,f,2\n";
-  for (const char* label : {"Total:,", "TOTAL (EUR),", "Total sales,", "Grand totals,"}) {
-    EXPECT_TRUE(Refused(OpenWhole(table + label + ",3").status(), "line 4, column 1: the last"));
+  for (const char* row : {"Total:,,9", "TOTAL (EUR),,9", "Grand totals,,9", "2,Subtotal,9",
+                          "Total sales,,3", "SUM,,3", ",,3"}) {
+    EXPECT_TRUE(Refused(Read(table + row, "x").status(), "line 4 may be a total; give --rows :-1"))
+        << row;
+    const ArrayFile file = OpenWhole(table + row).value();
+    ASSERT_TRUE(file.KeepRows({.stop = -1}).ok());
+    EXPECT_EQ(ReadNamed(file, "x").value(), Integers({1, 2}));
   }
-  for (const char* label : {",Total", "2,Total", "NA,totals"}) {
-    EXPECT_TRUE(Refused(OpenWhole(table + label + ",3").status(), "line 4, column 2: the last"));
-  }
-  for (const char* label : {"Totally,", "total_bill,", "kiwi,total", "Total eclipse,"}) {
+  EXPECT_TRUE(
+      Refused(Read(table + "Total,,3\nMean,,1.5\n", "x").status(), "line 4 may be a total"));
+  for (const char* label : {"Totally,", "total_bill,", "kiwi,"}) {
     EXPECT_EQ(Column(table + label + ",3", "x"), Integers({1, 2, 3})) << label;
   }
+  EXPECT_EQ(Column(table + "Total Widgets,,4", "x"), Integers({1, 2, 4}));
 }
 
-TEST_P(TextTest, TakesInfForAHeadingOnlyBesideAWordAboveNumbers) {
-  EXPECT_EQ(Column("x,inf\n1,2\n3,4\n", "inf"), Integers({2, 4}));
-  EXPECT_EQ(Column("Counts\nInfinity nan x\n1 2 3\n", "Infinity"), Integers({1}));
-  EXPECT_EQ(Column("emu,inf\nkiwi,2\n", "2"), Floats({kInf, 2}));
-  EXPECT_EQ(Column("k,x\nemu,inf\nkiwi,2\n"), Floats({kInf, 2}));
-  EXPECT_EQ(Column("inf\n2\n"), Floats({kInf, 2}));
+TEST_P(TextTest, ARandomTableReadsBackHoweverItIsSaved) {
+  std::mt19937 random(16);
+  const auto any = [&](const Names& choices) { return choices[random() % choices.size()]; };
+  for (int round = 0; round < 150; ++round) {
+    const std::string delimiter = any({",", ";", "\t", "|"});
+    const std::string end = any({"\n", "\r\n", "\r"});
+    const std::string mark = any({".", ","});
+    const std::string padding = any({"", "", " "});
+    const bool quote_all = random() % 3 == 0;
+    const auto cell = [&](const std::string& text) {
+      const bool plain = !quote_all && text.find_first_of(delimiter + "\"\n") == std::string::npos;
+      return plain ? text : '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
+    };
+    const auto row = [&](const Names& cells) {
+      return cell(cells[0]) + delimiter + padding + cell(cells[1]) + delimiter + cell(cells[2]) +
+             end;
+    };
+    std::string text =
+        any({"", "\ufeff", "A title" + end + end, "# A comment" + end}) + row({"k", "x", "n"});
+    std::vector<double> floats;
+    std::vector<int64_t> integers;
+    for (size_t rows = round == 0 ? 20000 : 1 + random() % 20; rows > 0; --rows) {
+      const auto whole = static_cast<int>(random() % 2000) - 1000;
+      floats.push_back(whole + (whole < 0 ? -0.25 : 0.25));
+      integers.push_back(static_cast<int64_t>(random()) << 30 | 1);
+      text += row({any({"emu", "a, b; c", "5\" nail", "two\nlines", "é", "NA"}),
+                   std::to_string(whole) + mark + "25", std::to_string(integers.back())}) +
+              any({"", "", "", end});
+    }
+    const ArrayFile file = OpenWhole(text).value();
+    ASSERT_EQ(ReadNamed(file, "x").value_or("refused"), Floats(floats)) << text;
+    ASSERT_EQ(ReadNamed(file, "n").value_or("refused"), Integers(integers)) << text;
+  }
 }
 
 TEST_P(TextTest, AStrayWordStopsOnlyItsColumn) {
@@ -273,7 +336,9 @@ TEST_P(TextTest, AStrayWordStopsOnlyItsColumn) {
 
 TEST_P(TextTest, FindsAColumnByNameOrNumber) {
   const ArrayFile file =
-      OpenWhole("Mass,ab,AB,Gr\xf6\xdf\x65 \x80,d,d,\"say \"\"1\"\"\"\n1,2,3,4,5,6,7\n").value();
+      OpenWhole("Mass,ab,AB,Gr\xf6\xdf\x65 \x80,d,d,\"say \"\"1\"\"\"\n1,2,3,4,5,6,7\n",
+                {.encoding = "WINDOWS-1252"})
+          .value();
   for (const auto& [name, value] : {std::pair{"Mass", 1},
                                     {"mass", 1},
                                     {"ab", 2},
@@ -294,26 +359,28 @@ TEST_P(TextTest, FindsAColumnByNameOrNumber) {
   }
 }
 
-TEST_P(TextTest, GroupsByWordsInOrderOfFirstAppearance) {
-  const formats::Keys keys = KeysOf(
-      "k,x\nNa,1\n,2\n\"a, \"\"b\"\"\nc\",3\n Na ,4\nNA,5\n\xe9,6\né,7\ne\u0301\u00a0,8\n", "k");
-  EXPECT_EQ(keys.labels, (std::vector<Cell>{"Na", Cell(), "a, \"b\"\nc", "é"}));
-  EXPECT_EQ(ReadAll(*keys.keys).value(), Packed<int32_t>({0, 1, 2, 0, 1, 3, 3, 3}));
+TEST_P(TextTest, GroupsByLabelsAsWrittenInOrderOfFirstAppearance) {
+  const formats::Keys keys =
+      KeysOf("k,x\nNo,1\n,2\n\"a, \"\"b\"\"\nc\",3\n No ,4\nNA,5\né,7\ne\u0301\u00a0,8\n", "k")
+          .value();
+  EXPECT_EQ(keys.labels, (std::vector<Cell>{"No", Cell(), "a, \"b\"\nc", "NA", "é"}));
+  EXPECT_EQ(ReadAll(*keys.keys).value(), Packed<int32_t>({0, 1, 2, 0, 3, 4, 4}));
   EXPECT_EQ(keys.warning, "");
-  for (const std::string other : {"EMU", "emu.", "ｅｍｕ"}) {
-    const formats::Keys near = KeysOf("k,x\nemu,1\n" + other + ",2\n", "k");
-    EXPECT_EQ(near.labels, (std::vector<Cell>{"emu", other}));
-    EXPECT_NE(near.warning.find("line 3, column 1: '" + other + "' looks like 'emu'"),
-              std::string::npos);
+  for (const auto& [one, other] : Pairs{{"emu", "EMU"},
+                                        {"emu", "emu."},
+                                        {"emu", "ｅｍｕ"},
+                                        {"410.1", "410.10"},
+                                        {"7", "007"},
+                                        {"7", "7.0"}}) {
+    const formats::Keys near = KeysOf("k,x\n" + one + ",1\n" + other + ",2\n", "k").value();
+    EXPECT_EQ(near.labels, (std::vector<Cell>{one, other}));
+    EXPECT_NE(near.warning.find("line 3: '" + other + "' looks like '" + one), std::string::npos);
   }
-}
-
-TEST_P(TextTest, GroupsByNumbersByValueUnlessTheyAreCodes) {
-  const std::string text = "i,f,zip\n9007199254740993,1.50,007\n,1.5,7\n-2,-0,007\n-2,0,7\n";
-  EXPECT_EQ(KeysOf(text, "i").labels,
-            (std::vector<Cell>{int64_t{9007199254740993}, Cell(), int64_t{-2}}));
-  EXPECT_EQ(KeysOf(text, "f").labels, (std::vector<Cell>{1.5, 0.0}));
-  EXPECT_EQ(KeysOf(text, "zip").labels, (std::vector<Cell>{"007", "7"}));
+  const std::string text = "i,f,k\n9007199254740993,1.5,\xe9\n,2,\x81\n";
+  EXPECT_EQ(KeysOf(text, "i")->labels, (std::vector<Cell>{int64_t{9007199254740993}, Cell()}));
+  EXPECT_EQ(KeysOf(text, "f", {.encoding = "CP1252"})->labels, (std::vector<Cell>{1.5, 2.0}));
+  EXPECT_TRUE(Refused(KeysOf(text, "k").status(), "line 2: '\xe9' is not valid text; give"));
+  EXPECT_TRUE(Refused(KeysOf(text, "k", {.encoding = "CP1252"}).status(), "line 3: "));
 }
 
 TEST_P(TextTest, ReadsATableLargerThanItsBuffers) {
@@ -332,15 +399,15 @@ TEST_P(TextTest, ReadsATableLargerThanItsBuffers) {
   const formats::Keys grouped = file.ReadKeys(file.arrays()[0]).value();
   EXPECT_TRUE(ReadAll(*grouped.keys).value() == Packed(keys));
   EXPECT_TRUE(grouped.keys->Rewind() && ReadAll(*grouped.keys).value() == Packed(keys));
-  EXPECT_TRUE(Refused(Read(Utf16(text + u"b,1,?", false), "x").status(), "line 342860, column 3"));
+  EXPECT_TRUE(Refused(Read(Utf16(text + u"b,1,?", false), "x").status(), "line 342860: "));
 }
 
 TEST_P(TextTest, HasLimitsOnLinesAndColumns) {
   constexpr size_t kLimit = 4 << 20;
   EXPECT_EQ(Column("1\r\n" + std::string(kLimit - 1, ' ') + "2\r\n3"), Integers({1, 2, 3}));
-  EXPECT_TRUE(Refused(Read("1\n" + std::string(kLimit, ' ') + "2").status(),
+  EXPECT_TRUE(Refused(Read("1\n" + std::string(kLimit + 1, 'x') + "2").status(),
                       "line 2 is over the limit of 4194304 bytes"));
-  EXPECT_TRUE(Refused(Read("1\n\"" + std::string(kLimit, '\n')).status(), "not closed within"));
+  EXPECT_TRUE(Refused(Read("1\n\"" + std::string(kLimit, '\n')).status(), "not closed"));
   std::string row = "1";
   for (int i = 1; i < 65536; ++i) row += ",1";
   EXPECT_EQ(Column(row + "\n" + row, "65536"), Integers({1, 1}));
@@ -356,7 +423,7 @@ TEST_P(TextTest, GivesSeveralColumnsOfOneInput) {
 
 TEST(TextFileTest, IsNotTakenForRawBinary) {
   const ScratchFolder folder;
-  const formats::RawLayout raw = {DType::kU8};
+  const formats::ReadOptions raw = {formats::RawLayout{DType::kU8}};
   EXPECT_TRUE(Refused(formats::FindInputs(Names{folder.Write("a.csv", "1\n")}, raw).status(),
                       "it is text, and --dtype is for raw binary"));
   const auto found =

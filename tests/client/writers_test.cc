@@ -2,6 +2,8 @@
 
 #include "client/formats/writers.h"
 
+#include "client/formats/tables/table_writer.h"
+
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
@@ -25,8 +27,8 @@ using Names = std::vector<std::string>;
 class WritersTest : public testing::Test {
  protected:
   absl::Status WriteColumn(const std::string& heading, const Cells& cells) const {
-    return formats::WriteCsv(path_, Names{heading}, cells.size(),
-                             [&](size_t row, size_t) { return cells[row]; });
+    return formats::WriteTable(path_, Names{heading}, cells.size(),
+                               [&](size_t row, size_t) { return cells[row]; });
   }
 
   int64_t CountFiles() const {
@@ -34,35 +36,35 @@ class WritersTest : public testing::Test {
   }
 
   ScratchFolder folder_;
-  std::string path_ = folder_.path() / "out";
+  std::string path_ = folder_.path() / "out.csv";
 };
 
 TEST_F(WritersTest, CsvHoldsEachKindOfCell) {
   const std::vector<Cells> rows = {{"a b", -1.0, int64_t{-2}}, {Cell(), true, UINT64_MAX}};
-  ASSERT_TRUE(formats::WriteCsv(path_, Names{"k", "x,y", "n"}, 2, [&](size_t row, size_t column) {
+  ASSERT_TRUE(formats::WriteTable(path_, Names{"k", "x,y", "n"}, 2, [&](size_t row, size_t column) {
                 return rows[row][column];
               }).ok());
-  EXPECT_EQ(folder_.Read("out"), "k,\"x,y\",n\na b,-1.0,-2\n,1,18446744073709551615\n");
+  EXPECT_EQ(folder_.Read("out.csv"), "\"k\",\"x,y\",\"n\"\na b,-1.0,-2\n,1,18446744073709551615\n");
 }
 
 TEST_F(WritersTest, CsvKeepsNamesAsText) {
   ASSERT_TRUE(WriteColumn("=A1", {"+1", "-1", "@SUM(A1)", " =1", "\t=1", "a;=1", "a\n=1", "\x1b[1m",
                                   "say \"x\"", "# x", "é", ""})
                   .ok());
-  EXPECT_EQ(folder_.Read("out"), R"('=A1
-'+1
-'-1
-'@SUM(A1)
+  EXPECT_EQ(folder_.Read("out.csv"), R"csv('=A1
+"'+1"
+"'-1"
+"'@SUM(A1)"
 "' =1"
-\x09=1
+"\x09=1"
 "a;=1"
-a\x0a=1
-\x1b[1m
+"a\x0a=1"
+"\x1b[1m"
 "say ""x"""
 "# x"
-é
+"é"
 ""
-)");
+)csv");
 }
 
 TEST_F(WritersTest, CsvReadsBackExactly) {
@@ -73,6 +75,26 @@ TEST_F(WritersTest, CsvReadsBackExactly) {
   values.push_back(std::numeric_limits<double>::quiet_NaN());
   ASSERT_TRUE(WriteColumn("x", cells).ok());
   EXPECT_TRUE(ReadNamed(ArrayFile::Open(path_).value(), "x").value() == Packed(values));
+}
+
+TEST_F(WritersTest, EachFormatOfTableReadsBack) {
+  const std::vector<Cells> rows = {{"a, b", int64_t{9007199254740993}, 0.1, int64_t{2}, Cell()},
+                                   {Cell(), int64_t{-1}, 1e300, 0.5, Cell()}};
+  for (const char* end :
+       {".csv", ".TSV", ".csv.gz", ".tsv.zst", ".csv.bz2", ".csv.lz4", ".parquet", ".arrow"}) {
+    SCOPED_TRACE(end);
+    const Names header = {"k", "n", "x", "mixed", "none"};
+    ASSERT_TRUE(formats::WriteTable(path_ + end, header, 2, [&](size_t row, size_t column) {
+                  return rows[row][column];
+                }).ok());
+    const ArrayFile file = ArrayFile::Open(path_ + end).value();
+    EXPECT_EQ(NamesIn(file), header);
+    EXPECT_EQ(file.ReadKeys(file.arrays()[0]).value().labels, (Cells{"a, b", Cell()}));
+    EXPECT_EQ(ReadNamed(file, "n").value(), Packed<int64_t>({9007199254740993, -1}));
+    EXPECT_EQ(ReadNamed(file, "x").value(), Packed<double>({0.1, 1e300}));
+    EXPECT_EQ(ReadNamed(file, "mixed").value(), Packed<double>({2, 0.5}));
+    EXPECT_EQ(file.ReadKeys(file.arrays()[4]).value().labels, Cells{Cell()});
+  }
 }
 
 TEST_F(WritersTest, NpzHoldsArraysAndLabels) {
@@ -89,7 +111,7 @@ TEST_F(WritersTest, NpzHoldsArraysAndLabels) {
   EXPECT_EQ(ReadNamed(file, "sum").value(), Packed(sums));
   EXPECT_EQ(ReadNamed(file, "none").value(), "");
   EXPECT_EQ(ReadNamed(file, "years").value(), Packed<int64_t>({2007, 2008}));
-  const std::string saved = folder_.Read("out");
+  const std::string saved = folder_.Read("out.csv");
   EXPECT_NE(saved.find("'<U2', 'fortran_order': False, 'shape': (3,)"), std::string::npos);
   EXPECT_NE(saved.find(Packed<char32_t>({U'é', U'😀', 0, 0, U'7', 0})), std::string::npos);
 }
@@ -98,7 +120,7 @@ TEST_F(WritersTest, NpzRefusesWhatItCannotHold) {
   using Members = std::vector<formats::NpzMember>;
   EXPECT_TRUE(Refused(formats::WriteNpz(path_, {}), "no array"));
   EXPECT_TRUE(Refused(formats::WriteNpz(path_, Members{{"a", ArrayView(DType::kBF16, {0}, {})}}),
-                      "out: a .npy file cannot hold"));
+                      "out.csv: a .npy file cannot hold"));
   Cells labels(1000);
   labels[0] = std::string(300000, 'x');
   EXPECT_TRUE(Refused(formats::WriteNpz(path_, Members{{"a", labels}}), "over the limit"));
@@ -106,7 +128,7 @@ TEST_F(WritersTest, NpzRefusesWhatItCannotHold) {
 }
 
 TEST_F(WritersTest, AFailedWriteLeavesTheOldFileAndNothingElse) {
-  folder_.Write("out", "old");
+  folder_.Write("out.csv", "old");
   const Cells cells(1000, 1.5);
   const std::vector<double> values(1000);
   rlimit limit = {};
@@ -119,9 +141,9 @@ TEST_F(WritersTest, AFailedWriteLeavesTheOldFileAndNothingElse) {
       formats::WriteNpz(path_, std::vector<formats::NpzMember>{{"x", cells}})};
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
   for (const absl::Status& status : statuses) {
-    EXPECT_TRUE(Refused(status, "out: cannot write it: File too large"));
+    EXPECT_TRUE(Refused(status, "out.csv: cannot write it: File too large"));
   }
-  EXPECT_EQ(folder_.Read("out"), "old");
+  EXPECT_EQ(folder_.Read("out.csv"), "old");
   EXPECT_EQ(CountFiles(), 1);
 }
 
@@ -133,7 +155,7 @@ TEST_F(WritersTest, AnOutputFileHasNoNameUntilItIsWhole) {
   ASSERT_TRUE(file.Open(path_).ok() && file.Append(BytesOf(std::string("ab"))).ok());
   EXPECT_EQ(CountFiles(), 0);
   ASSERT_TRUE(file.Commit().ok());
-  EXPECT_EQ(folder_.Read("out"), "ab");
+  EXPECT_EQ(folder_.Read("out.csv"), "ab");
   EXPECT_EQ(CountFiles(), 1);
 }
 

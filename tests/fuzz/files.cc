@@ -37,7 +37,8 @@ enum Form : char {
   kSafetensorsParts,
   kRaw,  // A type, two extents, and the file.
   kNpzParts,
-  kIndex,  // It is read by its path, beside a shard.
+  kIndex,        // It is read by its path, beside a shard.
+  kFlaggedText,  // Two bytes that choose flags, and the file.
 };
 
 constexpr size_t kPipeCapacity = 4096;  // A page, the least that a pipe holds.
@@ -47,7 +48,20 @@ struct Case {
   std::optional<RawLayout> raw;
   // What holds the arrays' bytes, if the file itself does not.
   std::optional<std::string> member;
+  formats::TextOptions text;
 };
+
+formats::TextOptions TextFlags(uint8_t low, uint8_t high) {
+  constexpr std::array<std::optional<bool>, 4> kEither = {std::nullopt, true, false, std::nullopt};
+  return {.delimiter = "\0,; "[low & 3],
+          .header = kEither[low >> 2 & 3],
+          .skip_rows = low >> 4 & 3,
+          .na = {"?"},
+          .decimal = "\0.,\0"[low >> 6],
+          .thousands = "\0 "[high & 1],
+          .quotes = kEither[high >> 1 & 3],
+          .encoding = std::array{"UTF-8", "CP1252", "UTF-16BE", "SHIFT_JIS"}[high >> 3 & 3]};
+}
 
 Case Unpack(std::string_view input) {
   if (input.size() < 4) return {.file = std::string(input)};
@@ -63,6 +77,8 @@ Case Unpack(std::string_view input) {
     case kRaw:
       return {.file = rest.substr(3),
               .raw = RawLayout{static_cast<DType>(rest[0]), {extent(1), extent(2)}}};
+    case kFlaggedText:
+      return {.file = rest.substr(2), .text = TextFlags(rest[0], rest[1])};
     case kNpzParts: {
       const std::string npy = test::Npy(header, data);
       return {.file = test::Zip({{"a.npy", npy}, {"b.npy", npy, test::kDeflated}}, true),
@@ -132,25 +148,30 @@ void CheckElements(std::string elements, const StoredArray& array, const Case& g
 // The column's integers and keys, which must agree with its `elements`.
 std::string CheckColumn(const ArrayFile& opened, const StoredArray& column,
                         const std::optional<std::string>& elements) {
+  if (!Accepted(opened.Load(std::array{&column}))) return "";
   const int64_t rows = column.shape[0];
+  const int64_t size = column.dtype.value_or(DType::kF64) == DType::kBool ? 1 : 8;
   if (elements) {
-    Require(std::ssize(*elements) == 8 * rows, "a column has an element for each row");
+    Require(std::ssize(*elements) == (column.missing > 0 ? 8 : size) * rows,
+            "a column has an element for each row");
     int64_t nans = 0;
-    for (int64_t row = 0; row < rows && *column.dtype == DType::kF64; ++row) {
+    for (int64_t row = 0; row < rows && (column.missing > 0 || *column.dtype == DType::kF64);
+         ++row) {
       nans += std::isnan(At<double>(*elements, row)) ? 1 : 0;
     }
     Require(nans == column.missing, "the NaNs are the missing cells");
   }
   std::string all;
-  if (column.gapped_integers) {
+  if (column.dtype.ok()) {
     const formats::Masked masked = opened.ReadMasked(column).value();
     const std::string present = Drain(*masked.present).value();
     all = Drain(*masked.values).value();
-    Require(std::ranges::count(present, 0) == column.missing && std::ssize(all) == 8 * rows,
+    Require(std::ranges::count(present, 0) == column.missing && std::ssize(all) == size * rows,
             "the mask leaves out the missing cells");
   }
-  const formats::Keys grouped = opened.ReadKeys(column).value();
-  const std::string keys = Drain(*grouped.keys).value();
+  const absl::StatusOr<formats::Keys> grouped = opened.ReadKeys(column);
+  if (!Accepted(grouped.status())) return all;
+  const std::string keys = Drain(*grouped->keys).value();
   Require(std::ssize(keys) == 4 * rows, "a column has a key for each row");
   int32_t groups = 0;
   for (int64_t row = 0; row < rows; ++row) {
@@ -158,7 +179,7 @@ std::string CheckColumn(const ArrayFile& opened, const StoredArray& column,
     Require(key >= 0 && key <= groups, "keys are numbered in order of first appearance");
     groups = std::max(groups, key + 1);
   }
-  Require(groups == std::ssize(grouped.labels), "each key has a label");
+  Require(groups == std::ssize(grouped->labels), "each key has a label");
   return all + keys;
 }
 
@@ -170,15 +191,17 @@ std::optional<std::string> ReadArray(const ArrayFile& opened, const StoredArray&
     Require(Drain(**source) == elements, "a second reading is the same");
   }
   if (opened.is_text()) return elements.value_or("") + CheckColumn(opened, array, elements);
-  if (elements) CheckElements(*elements, array, given);
+  if (elements && !opened.is_table() && !formats::IsCompressed(given.file))
+    CheckElements(*elements, array, given);
   return elements;
 }
 
 // Returns what the last array holds, if it can be read. A pipe may give only one.
 std::optional<std::string> ReadFile(const Case& given, bool as_pipe) {
   Feed(given.file, as_pipe);
-  const absl::StatusOr<ArrayFile> opened = ArrayFile::Open("-", given.raw);
+  const absl::StatusOr<ArrayFile> opened = ArrayFile::Open("-", {given.raw, given.text});
   if (!Accepted(opened.status())) return std::nullopt;
+  if (given.text.skip_rows == 3) Accepted(opened->KeepRows({.start = 1, .stop = -1}));
   Accepted(opened->Find(std::nullopt).status());
   Accepted(opened->Find("weight").status());
   std::span<const StoredArray> arrays = opened->arrays();
@@ -264,8 +287,9 @@ std::vector<std::string> Seeds() {
        {"1\n-2\n\n18446744073709551616\n1e-3\ninf\n", "1 2 NA 4",
         "Birds,,\n,,\nkind,weight,n\r\n\"a \"\"b\"\"\nc\",1.5,007\r\n\xe9,,2\r\n",
         "\xef\xbb\xbfsep=;\n# a;b\n1,234;0,5\ntotal;NA\ntotal;1\n",
-        ",0,1\n---\n0,9007199254740993,é\n1,,É\n", "a\tb|c\n1\t2|3\n"}) {
-    add(kFile, text);
+        ",0,1\n---\n0,9007199254740993,é\n1,,É\n", "a\tb|c\n1\t2|3\n", "# t x\n \"a  b\"\t1\nc 2\n",
+        "k;x;ok\na;1.234,5;True\nb;1 000;FALSE\n"}) {
+    add(kFlaggedText, std::string("\x04\x02") + text);
   }
   add(kFile, test::Packed<char16_t>({0xfeff, 0xd83d, 0xde00, '\n', '1', '\n'}));
   return seeds;

@@ -1,0 +1,175 @@
+#include "client/formats/text/rows.h"
+
+#include <algorithm>
+
+#include "arrow/csv/parser.h"
+#include "client/formats/tables/arrow_io.h"
+#include "client/src/status.h"
+
+namespace warpfold::formats {
+namespace {
+
+using internal::Invalid;
+
+constexpr size_t kMaxLineBytes = 4 << 20;
+constexpr size_t kNone = std::string::npos;
+
+class Splitter {
+ public:
+  Splitter(Decoder decode, TextOptions options)
+      : decode_(std::move(decode)), options_(std::move(options)) {}
+
+  absl::StatusOr<const Row*> Next() {
+    for (row_.follows_gap = false;; row_.follows_gap = true) {
+      if (unread_.empty()) WARPFOLD_TRY(NextBlock());
+      if (unread_.empty()) return nullptr;
+      row_.fields = std::exchange(unread_, unread_.subspan(width_)).first(width_);
+      row_.line = line_++;
+      for (const auto& [text, quoted] : row_.fields) {
+        for (size_t i = 0; quoted && i < text.size(); ++i) {
+          if (text[i] == '\r' ? text.substr(i, 2) != "\r\n" : text[i] == '\n') ++line_;
+        }
+      }
+      row_.spans_lines = line_ > row_.line + 1;
+      for (row_.filled = width_; row_.filled > 0 && row_[row_.filled - 1].empty();) --row_.filled;
+      const auto [first, quoted] = row_.fields[0];
+      const bool alone = row_.filled == 1 || options_.delimiter == ' ';
+      row_.is_comment = !quoted && (first.starts_with("# ") || (first == "#" && alone));
+      if (row_.filled > 0 || (quoted && width_ == 1)) return &row_;  // "" is a missing cell.
+    }
+  }
+
+ private:
+  bool EndsCell(char c) const { return c == options_.delimiter || c == '\n' || c == '\r'; }
+  bool Pads(char c) const { return !EndsCell(c) && (c == ' ' || c == '\t'); }
+
+  absl::Status NextBlock() {
+    while (unread_.empty() && (more_ || parsed_ < text_.size())) {
+      std::string_view rest = std::string_view(text_).substr(parsed_, kMaxLineBytes + 2);
+      if (more_ && rest.ends_with('\r')) rest.remove_suffix(1);  // An LF may follow.
+      const size_t end = rest.find_first_of("\r\n");
+      if (end == 0 || (end != kNone && line_ <= options_.skip_rows)) {
+        parsed_ += end + (rest.substr(end).starts_with("\r\n") ? 2 : 1);
+        row_.follows_gap = true;
+        ++line_;
+        continue;
+      }
+      const size_t stray = end != kNone && options_.quotes != false ? FindStrayQuote() : kNone;
+      const auto cells = std::ranges::count(rest.substr(0, end), options_.delimiter) + 1;
+      if (end != kNone)
+        WARPFOLD_TRY(Parse(rest.substr(0, stray - parsed_), (16 << 10) / cells + 1));
+      if (!unread_.empty()) break;
+      if (more_ && rest.size() <= kMaxLineBytes && stray == kNone) {
+        WARPFOLD_TRY(Refill());
+      } else if (end == kNone) {
+        return Invalid("line {} is over the limit of {} bytes", line_, kMaxLineBytes);
+      } else {
+        return Invalid("line {}: {}; if quotes are plain characters here, give --no-quotes", line_,
+                       stray == kNone ? "a quote is not closed" : "text follows a closing quote");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // With a space as the delimiter, each run of spaces and tabs becomes one, or none at a line's
+  // start.
+  absl::Status Refill() {
+    text_.erase(0, parsed_);
+    checked_ -= std::min(checked_, std::exchange(parsed_, 0));
+    size_t kept = text_.size();
+    WARPFOLD_TRY_ASSIGN(more_, decode_(text_));
+    if (!more_) text_ += '\n';
+    if (options_.delimiter != ' ') return absl::OkStatus();
+    for (const char c : std::string_view(text_).substr(kept)) {
+      const char last = kept == 0 ? '\n' : text_[kept - 1];
+      if (c == '"')
+        in_quotes_ = options_.quotes != false && !in_quotes_ && (EndsCell(last) || last == c);
+      const bool is_space = !in_quotes_ && (c == ' ' || c == '\t');
+      if (!is_space || !EndsCell(last)) text_[kept++] = is_space ? ' ' : c;
+    }
+    text_.resize(kept);
+    return absl::OkStatus();
+  }
+
+  // Arrow would read "4"5 as 45. It also sees no quote after padding, so that moves inside.
+  size_t FindStrayQuote() {
+    for (size_t open = 0; (open = text_.find('"', std::max(checked_, parsed_))) != kNone;) {
+      size_t start = open;
+      while (start > parsed_ && Pads(text_[start - 1])) --start;
+      checked_ = open + 1;
+      if (start > parsed_ && !EndsCell(text_[start - 1])) continue;
+      std::swap(text_[checked_ = start], text_[open]);
+      size_t end = text_.find('"', open + 1);
+      while (end != kNone && text_[end + 1] == '"') end = text_.find('"', end + 2);
+      while (end != kNone && Pads(text_[++end])) continue;
+      if (end >= text_.size()) return kNone;
+      if (!EndsCell(text_[end]) && !options_.quotes) return start;
+      checked_ = end;
+    }
+    checked_ = text_.size();
+    return kNone;
+  }
+
+  // Takes the whole rows at the start of `text` that are as wide as the first.
+  absl::Status Parse(std::string_view text, int64_t most_rows) {
+    arrow::csv::ParseOptions options = {.delimiter = options_.delimiter,
+                                        .quoting = options_.quotes != false,
+                                        .ignore_empty_lines = false};
+    const char* misfit = nullptr;
+    options.invalid_row_handler = [&misfit](const arrow::csv::InvalidRow& row) {
+      misfit = row.text.data();
+      return arrow::csv::InvalidRowResult::Error;
+    };
+    uint32_t size = 0;
+    const arrow::Status status =
+        parser_.emplace(Pool(), options, -1, -1, most_rows).Parse(text, &size);
+    if (misfit != nullptr) return Parse({text.data(), misfit}, most_rows);
+    if (status.IsInvalid() && parser_->num_cols() < 0) return absl::OkStatus();  // No whole row.
+    WARPFOLD_TRY(FromArrow(status));
+    parsed_ += size;
+    width_ = parser_->num_cols();
+    fields_.resize(parser_->num_rows() * width_);
+    unread_ = fields_;
+    for (int32_t column = 0; column < parser_->num_cols(); ++column) {
+      auto keep = [this, at = size_t{0} + column](const uint8_t* data, uint32_t length,
+                                                  bool quoted) mutable {
+        fields_[std::exchange(at, at + width_)] = {{reinterpret_cast<const char*>(data), length},
+                                                   quoted};
+        return arrow::Status::OK();
+      };
+      WARPFOLD_TRY(FromArrow(parser_->VisitColumn(column, keep)));
+    }
+    return absl::OkStatus();
+  }
+
+  Decoder decode_;
+  TextOptions options_;
+  std::string text_;
+  size_t parsed_ = 0, checked_ = 0;  // Offsets in `text_`.
+  bool more_ = true, in_quotes_ = false;
+  int64_t line_ = 1;
+  std::optional<arrow::csv::BlockParser> parser_;
+  std::vector<Field> fields_;  // Its rows, one after another.
+  size_t width_ = 0;
+  std::span<const Field> unread_;
+  Row row_;
+};
+
+}  // namespace
+
+std::string_view TrimSlowly(std::string_view text) {
+  for (size_t before = 0; std::exchange(before, text.size()) != text.size();) {
+    for (const std::string_view padding : {" ", "\t", "\u00a0"}) {
+      if (text.starts_with(padding)) text.remove_prefix(padding.size());
+      if (text.ends_with(padding)) text.remove_suffix(padding.size());
+    }
+  }
+  return text;
+}
+
+absl::StatusOr<RowReader> ReadRows(const Content& content, const TextOptions& options) {
+  WARPFOLD_TRY_ASSIGN(Decoder decode, Decode(content, options.encoding));
+  return std::bind_front(&Splitter::Next, std::make_shared<Splitter>(std::move(decode), options));
+}
+
+}  // namespace warpfold::formats

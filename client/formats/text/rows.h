@@ -1,0 +1,56 @@
+// The rows of a text file, as Arrow's parser splits them, and where its table is.
+
+#ifndef WARPFOLD_CLIENT_FORMATS_TEXT_ROWS_H_
+#define WARPFOLD_CLIENT_FORMATS_TEXT_ROWS_H_
+
+#include "client/formats/tables/content.h"
+#include "client/formats/text/options.h"
+
+namespace warpfold::formats {
+
+// Without the spaces, tabs and no-break spaces at its ends.
+std::string_view TrimSlowly(std::string_view text);
+inline std::string_view Trim(std::string_view text) {
+  const auto is_plain = [](char c) { return static_cast<int8_t>(c) > ' '; };
+  return text.empty() || (is_plain(text[0]) && is_plain(text.back())) ? text : TrimSlowly(text);
+}
+
+struct Field {
+  std::string_view text;  // With its padding. Where the file is not valid, this is not UTF-8.
+  bool quoted = false;
+};
+
+struct Row {
+  std::string_view operator[](size_t i) const { return i < filled ? Trim(fields[i].text) : ""; }
+
+  int64_t line = 0;
+  std::span<const Field> fields;
+  size_t filled = 0;  // Its cells, less the empty ones at its end.
+  bool follows_gap = false;
+  bool spans_lines = false;
+  bool is_comment = false;
+};
+
+// Gives the next row that is not blank, which is valid until the next call; null at the end.
+using RowReader = std::function<absl::StatusOr<const Row*>()>;
+
+// `options` has a delimiter.
+absl::StatusOr<RowReader> ReadRows(const Content& content, const TextOptions& options);
+
+struct Layout {
+  TextOptions options;  // With the delimiter, and `skip_rows` up to the first row of data.
+  std::vector<std::string> headings;  // One for each column; empty if it has none.
+  std::vector<bool> holds_numbers;    // For each cell of most rows.
+  size_t least_width = 1;             // A row with fewer cells is not whole.
+  bool is_list = false;               // One line of numbers, which are read as one column.
+  bool doubts_points = false;         // Whether 1.234 may well be a thousand and more.
+  absl::Status doubt;                 // Why the headings may be data, if they may.
+};
+
+// From the first rows, by the rules of docs/formats.md. `start` is the first of the text.
+absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start,
+                                  TextOptions options);
+
+}  // namespace warpfold::formats
+
+#endif  // WARPFOLD_CLIENT_FORMATS_TEXT_ROWS_H_
