@@ -1,34 +1,72 @@
 # Decides whether the CUDA back end is built, and sets WARPFOLD_HAS_CUDA.
 
-set(WARPFOLD_HAS_CUDA OFF)
-if(WARPFOLD_CUDA STREQUAL "AUTO")
-  include(CheckLanguage)
-  check_language(CUDA)
-  if(CMAKE_CUDA_COMPILER)
-    set(WARPFOLD_HAS_CUDA ON)
-  else()
-    # Look again next time, in case the toolkit has been installed since.
-    unset(CMAKE_CUDA_COMPILER CACHE)
+# Sets `architecture` to that of this machine's GPU, or else the H100's. One keeps the build short.
+function(warpfold_default_architecture)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE capability ERROR_QUIET)
+  set(architecture 90 PARENT_SCOPE)
+  if(capability MATCHES "^([0-9]+)\\.([0-9])")
+    set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2} PARENT_SCOPE)
   endif()
-elseif(WARPFOLD_CUDA)
-  set(WARPFOLD_HAS_CUDA ON)
-endif()
+endfunction()
 
-if(NOT WARPFOLD_HAS_CUDA)
-  message(STATUS "Warpfold: no nvcc, or WARPFOLD_CUDA is OFF; building the CPU back end only")
+# Sets `obstacle` to why nvcc cannot build the kernels, or to nothing. `architecture` is empty if the
+# user chose the architectures.
+function(warpfold_find_obstacle architecture)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE version ERROR_QUIET)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known ERROR_QUIET)
+  string(REGEX MATCH "release ([0-9]+\\.[0-9]+)" version "${version}")
+  set(version "${CMAKE_MATCH_1}")
+  string(REGEX REPLACE "([0-9])$" ".\\1" capability "${architecture}")
+  set(obstacle "")
+  if(version AND version VERSION_LESS 12.0)
+    set(obstacle "nvcc is version ${version}, and the kernels need 12.0 or later")
+  elseif(architecture AND architecture LESS 70)
+    set(obstacle "the GPU has compute capability ${capability}, and the kernels need 7.0 or later")
+  elseif(architecture AND version AND NOT known MATCHES "compute_${architecture}(\n|$)")
+    set(obstacle "nvcc ${version} cannot compile for the GPU's compute capability, ${capability}")
+  endif()
+  set(obstacle "${obstacle}" PARENT_SCOPE)
+endfunction()
+
+set(WARPFOLD_HAS_CUDA OFF)
+if(NOT WARPFOLD_CUDA)
+  message(STATUS "Warpfold: WARPFOLD_CUDA is OFF; building the CPU back end only")
   return()
 endif()
 
-# One architecture keeps the build short: that of this machine's GPU, or else the H100's.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE capability ERROR_QUIET)
-  set(architecture 90)
-  if(capability MATCHES "^([0-9]+)\\.([0-9])")
-    set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  # Look again next time, in case the toolkit has been installed since.
+  unset(CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)
+  if(WARPFOLD_CUDA STREQUAL "AUTO")
+    message(STATUS "Warpfold: there is no working nvcc; building the CPU back end only")
+    return()
   endif()
+endif()
+
+set(architecture "")
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  warpfold_default_architecture()
+endif()
+if(CMAKE_CUDA_COMPILER)
+  warpfold_find_obstacle("${architecture}")
+  if(obstacle)
+    # The next run may find another toolkit.
+    unset(CMAKE_CUDA_COMPILER CACHE)
+    if(NOT WARPFOLD_CUDA STREQUAL "AUTO")
+      message(FATAL_ERROR "Warpfold cannot build the CUDA back end: ${obstacle}.")
+    endif()
+    message(WARNING "Warpfold is building the CPU back end only: ${obstacle}.")
+    return()
+  endif()
+endif()
+if(architecture)
   set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "GPU architectures to compile for")
 endif()
+set(WARPFOLD_HAS_CUDA ON)
 
 # Linked statically, the runtime lets the same binary start on a host with no driver.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)

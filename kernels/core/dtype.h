@@ -43,8 +43,8 @@ struct DTypeInfo {
   BitRange range;
 };
 
-// In the order of the enum.
-inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
+// In the order of the enum. nvcc 12.0 to 12.6 reject std::to_array here.
+inline constexpr std::array<DTypeInfo, static_cast<size_t>(DType::kF64) + 1> kDTypes = {{
     {DType::kBool, "bool", 1, {0, 1}},
     {DType::kI8, "i8", 1, {0, 8}},
     {DType::kI16, "i16", 2, {0, 16}},
@@ -60,7 +60,7 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {DType::kBF16, "bf16", 2, {-133, 128}},
     {DType::kF32, "f32", 4, {-149, 128}},
     {DType::kF64, "f64", 8, {-1074, 1024}},
-});
+}};
 
 constexpr const DTypeInfo& Info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
 

@@ -83,7 +83,8 @@ struct OpInfo {
 // In the order of the enum. finalize.h turns the reducers' states into each result.
 inline constexpr auto kOps = [] {
   using R = Reducer;
-  return std::to_array<OpInfo>({
+  // nvcc 12.0 to 12.6 reject std::to_array here.
+  return std::array<OpInfo, static_cast<size_t>(Op::kMismatches) + 1>{{
       {Op::kCount, "count", 1, Yields::kInteger, {R::kCount}},
       {Op::kNanCount, "nan_count", 1, Yields::kInteger, {R::kNans}},
       {Op::kInfCount, "inf_count", 1, Yields::kInteger, {R::kInfinities}},
@@ -128,7 +129,7 @@ inline constexpr auto kOps = [] {
        Yields::kFloat,
        {R::kCount, R::kDot, R::kSum, R::kSumB, R::kSumSquares, R::kSumSquaresB}},
       {Op::kMismatches, "mismatches", 2, Yields::kInteger, {R::kMismatches}},
-  });
+  }};
 }();
 
 constexpr const OpInfo& Info(Op op) { return kOps[static_cast<size_t>(op)]; }

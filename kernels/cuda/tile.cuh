@@ -25,7 +25,8 @@ __device__ __forceinline__ Stored Unpack(uint4 vector, int i) {
   const uint32_t words[] = {vector.x, vector.y, vector.z, vector.w};
   const int byte = i * static_cast<int>(sizeof(Stored));
   uint64_t bits = words[byte / 4] >> (byte % 4 * 8);
-  if constexpr (sizeof(Stored) == 8) bits |= uint64_t{words[byte / 4 + 1]} << 32;
+  // nvcc 12.0 rejects a braced conversion here.
+  if constexpr (sizeof(Stored) == 8) bits |= static_cast<uint64_t>(words[byte / 4 + 1]) << 32;
   return core::FromLowBits<Stored>(bits);
 }
 
