@@ -22,6 +22,32 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+# The exact sums need every step to round as IEEE 754 says, and the command must see NaNs. The client
+# library does no arithmetic, so a project that takes only that may use any flags.
+function(warpfold_refuse_inexact_flags)
+  set(inexact
+    -Ofast -ffast-math -funsafe-math-optimizations -fassociative-math -freciprocal-math
+    -ffinite-math-only -fno-signed-zeros -fno-honor-nans -fno-honor-infinities -fapprox-func
+    -fsingle-precision-constant "-ffp-model=(fast|aggressive)"
+    "-fdenormal-fp-math=(preserve-sign|positive-zero)"
+    -use_fast_math "-ftz[= ]true" "-prec-(div|sqrt)[= ]false")
+  list(JOIN inexact | pattern)
+  get_directory_property(flags COMPILE_OPTIONS)
+  string(APPEND flags " $ENV{CUDAFLAGS} $ENV{NVCC_PREPEND_FLAGS} $ENV{NVCC_APPEND_FLAGS}")
+  string(APPEND flags " ${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CUDA_FLAGS}")
+  foreach(type IN LISTS CMAKE_BUILD_TYPE CMAKE_CONFIGURATION_TYPES)
+    string(TOUPPER ${type} type)
+    string(APPEND flags " ${CMAKE_CXX_FLAGS_${type}} ${CMAKE_CUDA_FLAGS_${type}}")
+  endforeach()
+  if(flags MATCHES "-?(${pattern})")
+    message(FATAL_ERROR "Warpfold cannot be built with ${CMAKE_MATCH_0}, which would make its "
+                        "results wrong. Remove it from the compiler's flags.")
+  endif()
+endfunction()
+if(WARPFOLD_BUILD_SERVER OR WARPFOLD_BUILD_CLI)
+  warpfold_refuse_inexact_flags()
+endif()
+
 # Gives a target of this project its warnings, and the repository root as an include folder.
 function(warpfold_target name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})

@@ -18,6 +18,7 @@ add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(fuzz)
 add_subdirectory(soak)
+add_subdirectory(toolchain)
 # A sanitized library cannot be linked by an ordinary project.
 if(WARPFOLD_INSTALL AND NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
   add_subdirectory(install)

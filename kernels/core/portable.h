@@ -6,6 +6,14 @@
 #include <cstdint>
 #include <cstring>
 
+// cmake/Toolchain.cmake refuses these flags by name. This catches those that come another way.
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || (defined(__GCC_IEC_559) && __GCC_IEC_559 == 0)
+#error "Warpfold's exact sums need IEEE 754 arithmetic: build without -ffast-math and its parts"
+#endif
+#if defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ < 0 || __FLT_EVAL_METHOD__ == 2)
+#error "Warpfold's exact sums need IEEE 754 arithmetic: build with -mfpmath=sse, not the x87 unit"
+#endif
+
 #ifdef __CUDACC__
 #define WARPFOLD_INLINE __host__ __device__ __forceinline__
 #define WARPFOLD_NOINLINE __host__ __device__ inline __attribute__((noinline))
