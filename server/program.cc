@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/core/float_mode.h"
 #include "kernels/core/status_macros.h"
 #include "server/lifetime.h"
 #include "server/log.h"
@@ -128,6 +129,7 @@ int Run(const Backends& backends, const Flags& flags) {
 }  // namespace
 
 int Main(int argc, char** argv, const Backends& backends) {
+  const core::StandardFloatMode mode;
   const auto parsed = ParseFlags(argc, argv);
   const auto* flags = std::get_if<Flags>(&parsed);
   return flags != nullptr ? Run(backends, *flags) : *std::get_if<int>(&parsed);

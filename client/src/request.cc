@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "client/src/float_mode.h"
 #include "client/src/grouping.h"
 #include "client/src/inputs.h"
 #include "client/src/names.h"
@@ -88,6 +89,7 @@ absl::Status ValidatePair(const Input& a, const Input& b) {
 }
 
 absl::Status ValidateOptions(const Options& options) {
+  const internal::StandardFloatMode mode;
   if (options.ddof < 0) return Invalid("ddof must be 0 or more, not {}", options.ddof);
   if (!(options.rtol >= 0)) return Invalid("rtol must be 0 or more, not {}", options.rtol);
   if (!(options.atol >= 0)) return Invalid("atol must be 0 or more, not {}", options.atol);

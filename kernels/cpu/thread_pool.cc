@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/float_mode.h"
 #include "kernels/core/portable.h"
 
 namespace warpfold::cpu {
@@ -26,6 +27,7 @@ void ThreadPool::ForEach(size_t count, const std::function<void(size_t)>& body) 
 }
 
 void ThreadPool::Help(const std::stop_token& stop) {
+  const core::StandardFloatMode mode;
   std::unique_lock lock(mutex_);
   while (opened_.wait(lock, stop, [this] { return !open_.empty(); })) RunOne(*open_.front(), lock);
 }

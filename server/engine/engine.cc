@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "kernels/core/float_mode.h"
 #include "kernels/core/status_macros.h"
 #include "server/engine/memory.h"
 #include "server/engine/sweep.h"
@@ -140,6 +141,7 @@ void Engine::Submit(Work& work, Step step) {
 }
 
 void Engine::Serve(core::Lane& lane, bool runs_steps) {
+  const core::StandardFloatMode mode;
   std::vector<Queued> batch;
   std::vector<Queued> wanted;
   std::vector<core::Task> tasks;

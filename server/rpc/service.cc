@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/core/float_mode.h"
 #include "kernels/core/status_macros.h"
 #include "server/engine/inline_job.h"
 #include "server/rpc/calls.h"
@@ -108,6 +109,7 @@ class UnaryCall final : private engine::InlineJob::Caller {
   }
 
   void Accept(const grpc::ByteBuffer& bytes) {
+    const core::StandardFloatMode mode;
     absl::Status status = call_.AdmitUnary(kMethod, bytes);
     if (status.ok()) status = AddRequests(bytes, host_.limits, arena_, NewMessage<Request>(), job_);
     if (!status.ok()) return Finish(status, {});

@@ -8,6 +8,7 @@
 #include <memory>
 #include <utility>
 
+#include "kernels/core/float_mode.h"
 #include "server/engine/stream_job.h"
 #include "server/rpc/protocols.h"
 
@@ -38,6 +39,7 @@ class StreamCall : private engine::StreamJob::Caller {
 
  protected:
   void Received(bool ok) {
+    const core::StandardFloatMode mode;
     call_.StopWaiting();
     if (!ok) return Ended();
     grpc::ByteBuffer bytes;
@@ -56,6 +58,7 @@ class StreamCall : private engine::StreamJob::Caller {
   }
 
   void Sent(bool ok) {
+    const core::StandardFloatMode mode;
     call_.StopWaiting();
     job_.Written(ok ? absl::OkStatus() : Cancellation());
   }

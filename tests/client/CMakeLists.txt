@@ -13,8 +13,8 @@ target_link_libraries(warpfold_fake_server
   PRIVATE warpfold_proto)
 
 warpfold_test(client_test
-  SOURCES client_test.cc faults_test.cc groups_test.cc queries_test.cc resident_test.cc
-          stripes_test.cc
+  SOURCES client_test.cc faults_test.cc float_mode_test.cc groups_test.cc queries_test.cc
+          resident_test.cc stripes_test.cc
   LIBRARIES warpfold_client warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_proto absl::synchronization)
 
