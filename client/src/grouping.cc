@@ -81,10 +81,11 @@ absl::Status Check(const ByKeys& by, const Input& a) {
   return CheckLeadingAxes("keys'", by.keys, a);
 }
 
-// Finds the largest key plus one, from the keys' bytes piece by piece.
+// Finds the largest key plus one, from the keys' bytes piece by piece. A key that no number of
+// groups could hold is an error, unless a filter may drop its row: the server then decides.
 class GroupCounter {
  public:
-  explicit GroupCounter(DType dtype) : dtype_(dtype) {}
+  GroupCounter(DType dtype, bool filtered) : dtype_(dtype), filtered_(filtered) {}
 
   int64_t groups() const { return groups_; }
 
@@ -114,23 +115,25 @@ class GroupCounter {
   template <typename Key>
   absl::Status Scan(std::span<const std::byte> bytes) {
     const size_t count = bytes.size() / sizeof(Key);
-    Key largest = 0;
+    int64_t largest = -1;
     for (size_t i = 0; i < count; ++i) {
       Key key;
       std::memcpy(&key, &bytes[i * sizeof key], sizeof key);
       if (std::cmp_less(key, 0) ||
           std::cmp_greater_equal(key, std::numeric_limits<int64_t>::max())) {
+        if (filtered_) continue;
         return Invalid("key {} at position {} is {}", key, position_ + i,
                        key > 0 ? "too large" : "negative");
       }
-      largest = std::max(largest, key);
+      largest = std::max(largest, static_cast<int64_t>(key));
     }
-    if (count > 0) groups_ = std::max(groups_, static_cast<int64_t>(largest) + 1);
+    groups_ = std::max(groups_, largest + 1);
     position_ += count;
     return absl::OkStatus();
   }
 
   DType dtype_;
+  bool filtered_;
   size_t position_ = 0;
   int64_t groups_ = 0;
 };
@@ -154,9 +157,10 @@ Interval BytesToScan(const Input& keys, const std::optional<Rows>& range) {
   return {bytes(rows.start), bytes(rows.stop)};
 }
 
-absl::StatusOr<int64_t> CountGroups(const Input& keys, Interval bytes,
+absl::StatusOr<int64_t> CountGroups(const Input& keys, const Request& request,
                                     const std::function<absl::Status()>& interruption) {
-  GroupCounter counter(TypeOf(keys));
+  const Interval bytes = BytesToScan(keys, request.rows);
+  GroupCounter counter(TypeOf(keys), request.where.has_value());
   Source* source = keys.source();
   std::vector<std::byte> buffer;
   if (source != nullptr) {
@@ -230,8 +234,7 @@ absl::StatusOr<Outline> MakeOutline(const Request& request,
   if (std::holds_alternative<std::monostate>(request.grouping)) return Outline{.shape = Shape{}};
   Outline outline;
   if (const Input* keys = KeysToScan(request)) {
-    WARPFOLD_TRY_ASSIGN(outline.groups,
-                        CountGroups(*keys, BytesToScan(*keys, request.rows), interruption));
+    WARPFOLD_TRY_ASSIGN(outline.groups, CountGroups(*keys, request, interruption));
   } else if (const auto* by = std::get_if<ByKeys>(&request.grouping)) {
     outline.groups = by->groups;
   }

@@ -161,13 +161,16 @@ struct ScatterWork {
     return columns == 1 ? index : (start.column + index) / columns;
   }
 
-  // Negative if the element's key is out of range, which has then been noted.
+  // Negative if the element's key is out of range.
   WARPFOLD_INLINE int64_t GroupOf(int64_t index) const {
     const int64_t row = RowOf(index);
     const int64_t key = LoadInteger(key_type, keys, row);
-    if (key >= 0 && key < key_limit) return (key - row) * columns + start.column + index;
-    faults->key.Note(start.row + row);
-    return -1;
+    return key >= 0 && key < key_limit ? (key - row) * columns + start.column + index : -1;
+  }
+
+  // Reports an element that has no group. That is a fault only if the filter keeps the element.
+  WARPFOLD_INLINE void NoteBadKey(int64_t index) const {
+    faults->key.Note(start.row + RowOf(index));
   }
 
   // Takes the run's element `index`, whose values are a and b, into R's part of its group's state.

@@ -86,6 +86,7 @@ absl::Status CpuGroupKernels::Scatter(const core::ScatterWork& work) {
     const int64_t first = static_cast<int64_t>(part) * share;
     for (int64_t i = 0; i < work.run.count; ++i) {
       const int64_t group = work.GroupOf(i);
+      if (group < 0 && part == 0 && Kept(layout, work.run, i)) work.NoteBadKey(i);
       if (group < first || group >= first + share) continue;
       if (!Kept(layout, work.run, i)) continue;
       const core::Pair pair = LoadPair(layout, work.run, i);

@@ -24,6 +24,13 @@ namespace {
 constexpr int kSpareBits = 3;
 static_assert(2 * core::kMaxPendingElements << (core::kDigitBits + kSpareBits) <= int64_t{1} << 62);
 
+// An element's group. Negative for a bad key, which it notes if the filter keeps the element.
+__device__ __forceinline__ int64_t CheckedGroupOf(const core::ScatterWork& work, int64_t index) {
+  const int64_t group = work.GroupOf(index);
+  if (group < 0 && Kept(work.layout, work.run, index)) work.NoteBadKey(index);
+  return group;
+}
+
 // One reducer's pass over the groups from `first` on.
 template <class R>
 struct Pass {
@@ -98,7 +105,9 @@ struct AnyScatter {
   __device__ __noinline__ static Element Load(const core::ScatterWork& work, int64_t index) {
     const core::Pair pair = LoadPair(work.layout, work.run, index);
     const int64_t group = work.GroupOf(index);
-    return {pair, Kept(work.layout, work.run, index) ? group : -1};
+    if (!Kept(work.layout, work.run, index)) return {pair, -1};
+    if (group < 0) work.NoteBadKey(index);
+    return {pair, group};
   }
 };
 
@@ -157,7 +166,7 @@ struct WideningScatter {
   }
 
   __device__ __noinline__ static int64_t GroupOf(const core::ScatterWork& work, int64_t index) {
-    return work.GroupOf(index);
+    return CheckedGroupOf(work, index);
   }
 };
 
@@ -166,7 +175,7 @@ __global__ void __launch_bounds__(kScatterBlockSize, 1)
     ScatterKernel(const __grid_constant__ core::ScatterWork work, const ScatterPlan plan) {
   // Even with nothing to add, the bad keys must be found.
   if (work.layout.reducers.empty()) {
-    ForEachInGrid(0, work.run.count, [&](int64_t i) { work.GroupOf(i); });
+    ForEachInGrid(0, work.run.count, [&](int64_t i) { CheckedGroupOf(work, i); });
   }
   core::AllReducers::ForEach(work.layout.reducers, [&]<class R>(R) {
     if constexpr (Scatter::kReducers.Has(R::kId)) {

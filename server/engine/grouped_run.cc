@@ -130,7 +130,9 @@ class GroupedRun final : public Run {
   }
 
   absl::Status BeginKeys() {
-    if (inputs_.keys->columns == 0 && walk_.keys().count > 0) next_ = &GroupedRun::FetchLoneKeys;
+    if (inputs_.keys->columns == 0 && walk_.keys().count > 0 && !inputs_.filter) {
+      next_ = &GroupedRun::FetchLoneKeys;
+    }
     return Begin(by_keys_);
   }
 
@@ -142,8 +144,10 @@ class GroupedRun final : public Run {
     return Then(keys_checked_ < walk_.keys().count ? &GroupedRun::FetchLoneKeys : nullptr);
   }
 
-  // The kernels check each key as they use it, and never use one whose row is empty.
+  // The kernels check each key as they use it, and never use one whose row is empty. A filter
+  // keeps nothing of such a row, so its key then goes unchecked.
   absl::Status CheckLoneKeys(Bytes keys) {
+    if (inputs_.filter) return absl::OkStatus();
     const int64_t count = std::ssize(keys) / core::Info(by_keys_.dtype).bytes;
     for (int64_t i = 0; i < count; ++i, ++keys_checked_) {
       const int64_t key = core::LoadInteger(by_keys_.dtype, keys.data(), i);

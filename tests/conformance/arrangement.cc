@@ -56,13 +56,13 @@ Places Locate(const Arrangement& input, const core::ByBlock& by) {
   return places;
 }
 
-// The first `rank` axes number the rows, and each row has a key, which is negative for none.
+// The first `rank` axes number the rows, and each row has a key, which is out of range for none.
 Places LocateRows(const Shape& shape, int rank, int64_t groups, std::span<const int64_t> keys) {
   Places places{{groups}, std::vector<Place>(Elements(shape))};
   places.result_shape.insert(places.result_shape.end(), shape.begin() + rank, shape.end());
   const int64_t columns = Elements(shape, rank);
   for (int64_t row = 0; row < std::ssize(keys); ++row) {
-    if (keys[row] < 0) continue;
+    if (keys[row] < 0 || keys[row] >= groups) continue;
     for (int64_t column = 0; column < columns; ++column) {
       places.of[row * columns + column] = {keys[row] * columns + column, row};
     }

@@ -227,22 +227,6 @@ TEST_P(Filters, LongRuns) {
   }
 }
 
-TEST_P(Filters, DroppedRowsStillNeedGoodKeys) {
-  for (const int64_t columns : {1, 3}) {
-    const Arrangement input = Keyed({0, 1, 2, 77, 1, -5}, 3, columns);
-    Sample sample = Values(input, DType::kF32);
-    sample.filter = {{.columns = columns}, {1, 1, 1, 0, 1, 1}};
-    for (const Feed& feed : MixedFeeds(input)) {
-      for (const Op op : {Op::kSum, Op::kArgmax}) {
-        const absl::Status status = Reduce(input, sample, {op}, {}, feed).status();
-        for (const char* word : {"3", "77"}) {
-          EXPECT_EQ(CompareError(status, absl::StatusCode::kInvalidArgument, word), "");
-        }
-      }
-    }
-  }
-}
-
 TEST_P(Filters, OnlyAKeptNanIsAnError) {
   const core::Options options{.nan = NanPolicy::kError};
   for (const Arrangement& input : GroupingsAndWhole(4, 50)) {

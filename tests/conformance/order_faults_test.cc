@@ -75,7 +75,7 @@ TEST_P(OrderFaults, BadKeysAndOffsets) {
   for (const Arrangement& input :
        {Keyed({0, 1, 2, 77, 1, -5}, 3, 2), Arrangement{{6, 2}, core::ByOffsets{{0, 1, 2, 77}}}}) {
     Sample sample = Values("normal", DType::kF32, input.size());
-    sample.filter = {{.columns = 2}, {1, 1, 1, 0, 1, 1}};
+    sample.filter = {{.columns = 2}, {1, 1, 0, 1, 1, 1}};
     for (const Op op : OrderOps()) {
       const core::Query query = QueryFor(sample, {op}, {}, AnyOrder());
       for (const Feed& feed : {kResident, Feed{.longest = 8, .open = true}}) {

@@ -195,6 +195,47 @@ TEST_P(InputsTest, DefaultGroupsComeFromTheRowsButNotFromTheFilter) {
   }
 }
 
+TEST_P(InputsTest, KeysOfDroppedRowsAreNotCheckedWhereverTheyComeFrom) {
+  const Array where = Random<uint8_t>("where", v1::DATA_TYPE_U8, 2, 2);
+  const Array good = Random<int8_t>("keys", v1::DATA_TYPE_I8, 2, 5);
+  Array padded = good;
+  for (size_t i = 0; i < where.bytes.size(); ++i) {
+    if (where.bytes[i] == 0) padded.bytes[i] = i % 2 == 0 ? '\xff' : '\5';
+  }
+  std::array arrays = {Random<float>("a", v1::DATA_TYPE_F32, 3, 9),
+                       Random<int8_t>("b", v1::DATA_TYPE_I8, 3, 9), where, padded};
+  for (const Array& array : arrays) Keep(array.name, array.dtype, array.bytes);
+  const auto send = [&](const std::string& asked, const Array& keys, int kinds) {
+    arrays[3] = keys;
+    return SendAs(Request(asked + " grouping { keys { groups: 5 } }"), arrays, kinds);
+  };
+  const std::string sums = "operations: [OPERATION_SUM, OPERATION_DOT]";
+  const std::string order = "operations: [OPERATION_MEDIAN, OPERATION_LOGSUMEXP]";
+  for (const int kinds : {0, 0b01010101, 0b10101010, 0b11111111}) {
+    for (const std::string& asked : {sums, order}) {
+      for (const Reply& reply : send(asked, padded, kinds)) {
+        EXPECT_TRUE(SameResults(reply, send(asked, good, 0).at(0))) << asked << kinds;
+      }
+    }
+    const std::string state = send(sums + " partial {}", padded, kinds).back().state;
+    EXPECT_TRUE(SameResults(caller().Merge("", {state}), send(sums, good, 0).at(0))) << kinds;
+  }
+}
+
+TEST_P(InputsTest, AFilterKeepsNothingOfAnEmptyRow) {
+  Keep("keys", v1::DATA_TYPE_I8, "\xff\1");
+  for (const std::string source : {"resident: 'keys'", "file { path: 'keys' }", "streamed {}"}) {
+    const v1::ReduceRequest request = Request(
+        "operations: OPERATION_SUM a { ints {} shape { dims: [2, 0] } } "
+        "where { values { ints { values: [0, 1] } } } "
+        "grouping { keys { groups: 2 keys { dtype: DATA_TYPE_I8 " +
+        source + " } } }");
+    const Reply reply =
+        caller().Stream({Header(request), KeysChunk(source == "streamed {}" ? "\xff\1" : "")});
+    EXPECT_TRUE(reply.status.ok()) << reply.status.error_message();
+  }
+}
+
 TEST_P(InputsTest, KeysOfEmptyRowsAreCheckedWithinTheRowRange) {
   Keep("keys", v1::DATA_TYPE_U8, "\7\1\7");
   const auto ask = [](const std::string& source, const std::string& rows) {

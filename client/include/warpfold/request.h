@@ -186,8 +186,9 @@ struct Rows {
 using Bound = std::variant<std::monostate, double, int64_t>;
 
 // Says which elements take part. With no bound, a place is kept where `values` is non-zero, as NaN
-// is; with one, where min <= value <= max. It only masks: groups, positions, the default number of
-// groups and the check on keys all come from the unfiltered input.
+// is; with one, where min <= value <= max. It only masks: groups, positions and the default number
+// of groups come from the unfiltered input. The key of a row of which nothing is kept is not
+// checked.
 struct Where {
   // Of any type, and shaped like the input's leading axes.
   Input values;

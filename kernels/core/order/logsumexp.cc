@@ -42,8 +42,11 @@ absl::StatusOr<std::unique_ptr<GroupedReduction>> NewTermSum(Backend& backend, M
   const std::array open = {kOpenExtent};
   WARPFOLD_ASSIGN_OR_RETURN(
       GroupedPlan sum, GroupedPlan::Make({.ops = {Op::kSum}, .a = DType::kF64}, open, Whole{}));
-  return GroupedReduction::Create(backend, budget,
-                                  plan.whole() ? std::move(sum) : plan.With(sum.plan()));
+  if (plan.whole()) return GroupedReduction::Create(backend, budget, std::move(sum));
+  Plan terms = sum.plan();
+  // The terms of dropped elements are zeros, but only the filter excuses their keys.
+  if (plan.keys() != nullptr) terms.layout.filter = plan.plan().layout.filter;
+  return GroupedReduction::Create(backend, budget, plan.With(std::move(terms)));
 }
 
 int64_t LogsumexpBytes(const GroupedPlan& plan) {
@@ -87,6 +90,7 @@ absl::Status Logsumexp(Workspace& workspace, const Members& members, GroupedRedu
     WARPFOLD_RETURN_IF_ERROR(
         sum.Add(workspace.lane(), {.a = Data::OnDevice(reinterpret_cast<const std::byte*>(terms)),
                                    .keys = Data::OnDevice(step.keys),
+                                   .filter = Data::OnDevice(step.run.filter),
                                    .count = listed}));
   }
   WARPFOLD_RETURN_IF_ERROR(sum.Finish(workspace.lane()));
