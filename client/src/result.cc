@@ -8,6 +8,14 @@
 
 namespace warpfold {
 
+Result::Result(Op op, Shape shape, Storage values, std::vector<bool> valid)
+    : op_(op),
+      shape_(std::move(shape)),
+      values_(std::move(values)),
+      valid_(std::move(valid)),
+      plain_(dtype() == DType::kF64 || (op != Op::kMin && op != Op::kMax && op != Op::kTopk) ||
+             std::ranges::find(valid_, false) == valid_.end()) {}
+
 DType Result::dtype() const {
   constexpr std::array kOfStorage = {DType::kF64, DType::kI64, DType::kU64, DType::kBool};
   return kOfStorage[values_.index()];
@@ -26,9 +34,16 @@ Value Result::value(size_t index) const {
       values_);
 }
 
+absl::Status Result::CheckPlain() const {
+  if (plain_) return absl::OkStatus();
+  return absl::FailedPreconditionError(fmt::format(
+      "{} is null for {} of {} values, and an array of {} cannot hold a null", Name(op_),
+      std::count(valid_.begin(), valid_.end(), false), size(), Name(dtype())));
+}
+
 ArrayView Result::view() const {
   const auto bytes = [](const auto& held) { return std::as_bytes(std::span(held)); };
-  return {dtype(), shape_, std::visit(bytes, values_)};
+  return {dtype(), shape_, plain_ ? std::visit(bytes, values_) : std::span<const std::byte>()};
 }
 
 absl::Status Result::WhyNot(DType wanted, size_t index) const {

@@ -15,6 +15,19 @@ int64_t CountValues(const Result& result) {
   return BytesOf(result.dtype, result.shape) / core::Info(result.dtype).bytes;
 }
 
+// A null float is stored as NaN and a null position as -1, but any integer may be an element.
+absl::Status CheckStorable(const Result& result, int64_t first,
+                           std::span<const core::Verdict> verdicts) {
+  const core::OpInfo& info = core::Info(result.op);
+  if (info.yields != core::Yields::kElement || core::IsFloat(result.dtype)) return absl::OkStatus();
+  const auto null = std::ranges::find(verdicts, core::Verdict::kNull);
+  if (null == verdicts.end()) return absl::OkStatus();
+  return absl::InvalidArgumentError(fmt::format(
+      "cannot store {}: its value at position {} is null, since too few elements take part, and an "
+      "array of {} cannot hold a null. Nothing was stored; ask for the result in the reply instead",
+      info.name, first + (null - verdicts.begin()), core::Info(result.dtype).name));
+}
+
 class ResultPieces final : public Run {
  public:
   explicit ResultPieces(Values values) : values_(std::move(values)) {}
@@ -93,6 +106,7 @@ class StoredResults final : public Run {
     std::vector<core::Verdict> verdicts(count);
     const std::span values(direct ? reinterpret_cast<uint64_t*>(to) : on_host.data(), count);
     WARPFOLD_RETURN_IF_ERROR(values_.read(lane, result.op, first_, values, verdicts));
+    WARPFOLD_RETURN_IF_ERROR(CheckStorable(result, first_, verdicts));
     nulls_[next_] += std::ranges::count(verdicts, core::Verdict::kNull);
     if (direct) return absl::OkStatus();
 

@@ -51,7 +51,8 @@ using StateReader = std::function<absl::StatusOr<std::string>(core::Lane&)>;
 // These runs have only Read() left to do.
 
 // An operation with no values still gets a result. With `store`, which has been checked, the pieces
-// are empty but for the last, and the arrays appear with that.
+// are empty but for the last, and the arrays appear with that. None appears if an integer min, max
+// or topk has a null, which is INVALID_ARGUMENT.
 std::unique_ptr<Run> DeliverResults(Engine& engine, Values values, std::optional<StoreAs> store);
 
 std::unique_ptr<Run> DeliverState(StateReader next);

@@ -209,6 +209,44 @@ TEST_F(GroupsTest, BadKeysAreNamed) {
   EXPECT_TRUE(Fails(check(keys), absl::StatusCode::kResourceExhausted));
 }
 
+TEST_F(GroupsTest, AFilterExcusesTheKeysOfTheRowsThatItDrops) {
+  const auto sum = [&](const Ints& keys, const std::vector<uint8_t>& kept) {
+    return client_.Reduce(
+        {.ops = {Op::kSum}, .a = six_, .grouping = ByKeys{keys}, .where = Where{kept}});
+  };
+  const Ints padded = {0, -1, 1, INT64_MAX, 0, 2};
+  EXPECT_EQ(ValuesOf<double>(sum(padded, {1, 0, 1, 0, 1, 0}).value().results[0]),
+            (Doubles{6, 3, 0}));
+  EXPECT_TRUE(Refused(sum(padded, {1, 1, 1, 0, 1, 0}).status(), "key at position 1 is -1"));
+  EXPECT_EQ(sum(Ints(6, -1), {0, 0, 0, 0, 0, 0}).value().results[0].shape(), Shape{0});
+}
+
+TEST_F(GroupsTest, ANullIntegerNeverReadsAsZero) {
+  const Ints values = {4, 7};
+  const Ints keys = {0, 2};
+  for (const Op op : {Op::kMin, Op::kMax, Op::kTopk}) {
+    const auto ask = [&](const Grouping& by) {
+      return client_.Reduce({.ops = {op}, .a = values, .grouping = by, .options = {.k = 1}})
+          .value()
+          .results.at(0);
+    };
+    const Result result = ask(ByKeys{keys});
+    EXPECT_EQ(result.As<int64_t>(2).value(), 7);
+    EXPECT_TRUE(result.is_null(1));
+    EXPECT_EQ(result.CheckPlain(),
+              absl::FailedPreconditionError(
+                  std::string(Name(op)) +
+                  " is null for 1 of 3 values, and an array of i64 cannot hold a null"));
+    EXPECT_TRUE(result.values<int64_t>().empty());
+    EXPECT_TRUE(Result(result).TakeValues<int64_t>().empty());
+    EXPECT_TRUE(Refused(client_.Sum(result.view()).status(), "the data has 0"));
+
+    const Result full = ask(ByBlock{1});
+    EXPECT_EQ(full.CheckPlain(), absl::OkStatus());
+    EXPECT_EQ(ValuesOf<int64_t>(full), values);
+  }
+}
+
 TEST(GroupsOnTheWireTest, ChunksBorrowTheCallersMemoryAndStartAfreshOnRewind) {
   const std::vector<uint8_t> values(3 << 20);
   const Ints integers(3 << 20);

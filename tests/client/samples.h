@@ -58,7 +58,9 @@ inline testing::AssertionResult SameResults(const absl::StatusOr<Reply>& got,
     const Result& result = got->results[i];
     bool same = SameBits(result.view(), expected->results[i].view());
     for (size_t j = 0; same && j < result.size(); ++j) {
-      same = result.is_null(j) == expected->results[i].is_null(j);
+      const Result& other = expected->results[i];
+      same = result.is_null(j) == other.is_null(j) &&
+             (result.dtype() == DType::kF64 || result.value(j) == other.value(j));
     }
     if (!same) return testing::AssertionFailure() << Name(result.op()) << " differs";
   }

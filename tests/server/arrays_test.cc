@@ -307,6 +307,35 @@ TEST_P(ArraysTest, ResultsAreStoredInEveryKindOfCall) {
   EXPECT_EQ(DataOf("top"), Pack<double>({9}));
 }
 
+TEST_P(ArraysTest, ANullIntegerIsNeverStoredAsZero) {
+  const std::string store = " store { names: ['count', 'old'] }";
+  const std::string segments = " grouping { offsets { ints { values: [0, 2, 2] } } }";
+  const auto ask = [&](const std::string& op, const std::string& rest) {
+    return Request("operations: [OPERATION_COUNT, OPERATION_" + op + "] " + rest + store);
+  };
+  const std::string ints = "a { ints { values: [4, 7] } }";
+  ASSERT_TRUE(caller().Reduce(ask("MAX", ints)).status.ok());
+  ASSERT_TRUE(caller().Delete("count").ok());
+
+  const std::vector<std::pair<v1::ReduceRequest, std::string>> cases = {
+      {ask("MIN", "a { ints {} }"), "cannot store min: its value at position 0 is null"},
+      {ask("MAX", ints + segments), "cannot store max: its value at position 1 is null"},
+      {ask("MAX", "a { dtype: DATA_TYPE_U8 data: 'ab' }" + segments), "array of u64 cannot hold"},
+      {ask("TOPK", ints + " options { k: 3 }"), "cannot store topk: its value at position 2"}};
+  for (const auto& [request, cause] : cases) {
+    for (const Reply& reply : {caller().Reduce(request), caller().Batch({request}).at(0),
+                               caller().Stream({Header(request)})}) {
+      EXPECT_TRUE(Failed(reply.status, grpc::INVALID_ARGUMENT, cause));
+    }
+  }
+  EXPECT_EQ(caller().Get("count").status.error_code(), grpc::NOT_FOUND);
+  EXPECT_EQ(DataOf("old"), Pack<int64_t>({7}));
+
+  ASSERT_TRUE(
+      caller().Reduce(ask("MAX", "a { floats { values: [4, 7] } }" + segments)).status.ok());
+  EXPECT_EQ(DataOf("old"), Pack<double>({7, NAN}));
+}
+
 TEST_P(ArraysTest, LargeResultsAreStoredWhole) {
   std::string bytes(1'100'000, 0);
   for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<char>(i % 3);

@@ -205,7 +205,8 @@ struct Partial {
   std::vector<int64_t> origin;
 };
 
-// Keeps the results as resident arrays, in place of sending them. All appear at once, or none.
+// Keeps the results as resident arrays, in place of sending them. All appear at once, or none. An
+// integer min, max or topk that has a null is refused, since its array could not show that.
 struct Store {
   // One for each operation, in order.
   std::vector<std::string> names;

@@ -30,8 +30,7 @@ class Result {
                                std::vector<uint8_t>>;
 
   // `values` fills `shape`. `valid` has a flag for each value, or is empty if none is null.
-  Result(Op op, Shape shape, Storage values, std::vector<bool> valid = {})
-      : op_(op), shape_(std::move(shape)), values_(std::move(values)), valid_(std::move(valid)) {}
+  Result(Op op, Shape shape, Storage values, std::vector<bool> valid = {});
 
   Op op() const { return op_; }
   // kF64, kI64, kU64 or kBool.
@@ -53,22 +52,28 @@ class Result {
     return std::get<T>(value(index));
   }
 
-  // Every value, or none if Storage holds another type; for bools, T is uint8_t. A null's place
-  // holds NaN for a float, -1 for a position, and otherwise 0.
+  // Whether a plain array can hold the result. There, a null is NaN for a float and -1 for a
+  // position. No integer can stand for a null min, max or topk, so the status is then
+  // FAILED_PRECONDITION, and only value() and As() give the values.
+  absl::Status CheckPlain() const;
+
+  // Every value, or none if Storage holds another type or CheckPlain() fails. For bools, T is
+  // uint8_t.
   template <typename T>
   std::span<const T> values() const {
     const auto* held = std::get_if<std::vector<T>>(&values_);
-    return held != nullptr ? std::span<const T>(*held) : std::span<const T>();
+    return held != nullptr && plain_ ? std::span<const T>(*held) : std::span<const T>();
   }
 
   // The same values, moved out.
   template <typename T>
   std::vector<T> TakeValues() && {
     auto* held = std::get_if<std::vector<T>>(&values_);
-    return held != nullptr ? std::move(*held) : std::vector<T>();
+    return held != nullptr && plain_ ? std::move(*held) : std::vector<T>();
   }
 
-  // The same values with their type and shape: to save, or as the input of another request.
+  // The same values with their type and shape: to save, or as the input of another request. If
+  // CheckPlain() fails it has no bytes, so a request refuses it.
   ArrayView view() const;
 
  private:
@@ -78,6 +83,7 @@ class Result {
   Shape shape_;
   Storage values_;
   std::vector<bool> valid_;
+  bool plain_;
 };
 
 // How a call was served.
