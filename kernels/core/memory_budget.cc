@@ -9,12 +9,14 @@
 namespace warpfold::core {
 namespace {
 
-absl::Status Refusal(int64_t bytes, int64_t limit, int64_t in_use) {
+absl::Status Refusal(int64_t bytes, int64_t limit, int64_t in_use, std::string_view setting) {
   const std::string needs =
       absl::StrFormat("the request needs %s%d bytes of memory, and the limit is %d bytes",
                       bytes == INT64_MAX ? "at least " : "", bytes, limit);
-  if (bytes > limit) return absl::ResourceExhaustedError(needs);
-  return absl::UnavailableError(absl::StrFormat("%s, of which %d are in use", needs, in_use));
+  const std::string hint = setting.empty() ? "" : " (" + std::string(setting) + ")";
+  if (bytes > limit) return absl::ResourceExhaustedError(needs + hint);
+  return absl::UnavailableError(
+      absl::StrFormat("%s, of which %d are in use%s", needs, in_use, hint));
 }
 
 }  // namespace
@@ -27,7 +29,7 @@ absl::Status MemoryBudget::Change(int64_t by, int64_t own) {
   }
   int64_t used = used_;
   do {
-    if (by > limit_ - used) return Refusal(SaturatingSum(by, own), limit_, used - own);
+    if (by > limit_ - used) return Refusal(SaturatingSum(by, own), limit_, used - own, setting_);
   } while (!used_.compare_exchange_weak(used, used + by));
   return absl::OkStatus();
 }

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -33,7 +34,9 @@ class MemoryBudget {
     int64_t bytes_ = 0;
   };
 
-  explicit MemoryBudget(int64_t limit) : limit_(limit) {}
+  // A refusal ends by naming `setting`, which is what sets the limit. The text must outlive it.
+  explicit MemoryBudget(int64_t limit, std::string_view setting = {})
+      : limit_(limit), setting_(setting) {}
 
   // One request's share of another budget, for a request that has several leases. A refusal then
   // judges and names them together.
@@ -47,6 +50,7 @@ class MemoryBudget {
   absl::Status Change(int64_t by, int64_t own);
 
   const int64_t limit_;
+  const std::string_view setting_;
   MemoryBudget* const parent_ = nullptr;
   std::atomic<int64_t> used_ = 0;
 };

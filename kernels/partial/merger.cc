@@ -215,9 +215,9 @@ class HostMerger final : public Merger {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, merged_.MakePlan());
     for (const Op op : plan.plan().ops) {
       if (plan.Values(op, 0) <= options_.max_values) continue;
-      return absl::ResourceExhaustedError(
-          absl::StrFormat("%s of the whole has %d values, and the limit is %d",
-                          std::string(Info(op).name), plan.Values(op, 0), options_.max_values));
+      return absl::ResourceExhaustedError(absl::StrFormat(
+          "%s of the whole has %d values, and the limit is %d (%s)", std::string(Info(op).name),
+          plan.Values(op, 0), options_.max_values, std::string(options_.max_values_setting)));
     }
     tables_ = std::make_unique<Tables>(std::move(plan), budget_);
     return tables_->Allocate();

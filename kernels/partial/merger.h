@@ -22,6 +22,8 @@ struct MergeOptions {
   bool keep_state = false;
   // The most values of one operation's result.
   int64_t max_values = INT64_MAX;
+  // What sets that limit, for a refusal to name.
+  std::string_view max_values_setting = "max_values";
 };
 
 // Add() the states, Finish(), then Read() or NextState(). No call may follow an error. Every call

@@ -122,8 +122,8 @@ class PutRun final : public Run {
 
   absl::Status AddBlock(int64_t bytes) {
     if (const absl::Status leased = lease_.Resize(lease_.bytes() + bytes); !leased.ok()) {
-      return NameMemoryFlag({leased.code(), "to hold an array until its length is known, " +
-                                                std::string(leased.message())});
+      return {leased.code(),
+              "to hold an array until its length is known, " + std::string(leased.message())};
     }
     WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Buffer> buffer,
                               engine_.device().Allocate(bytes));

@@ -92,11 +92,6 @@ bool IsRefusal(const absl::Status& status) {
          absl::IsFailedPrecondition(status) || absl::IsAborted(status);
 }
 
-absl::Status NameMemoryFlag(const absl::Status& status) {
-  if (!absl::IsResourceExhausted(status) && !absl::IsUnavailable(status)) return status;
-  return {status.code(), std::string(status.message()) + " (--memory-mib)"};
-}
-
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
                                                       const Options& options) {
   if (options.lanes < 1) {
@@ -121,7 +116,7 @@ Engine::Engine(core::Backend& backend, const Options& options, DataRoots data_ro
     : backend_(backend),
       slices_(options.slices),
       data_roots_(std::move(data_roots)),
-      budget_(options.memory_bytes),
+      budget_(options.memory_bytes, "--memory-mib"),
       store_(backend, options.store, NewInstanceName()),
       uploads_(backend, store_),
       batcher_(options.limits, options.poll.value_or(std::chrono::microseconds(0))) {}

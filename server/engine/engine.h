@@ -69,9 +69,6 @@ using Step = std::function<absl::Status(core::Lane&)>;
 // Whether a step's error concerns only its request, and is no fault of the device.
 bool IsRefusal(const absl::Status& status);
 
-// Adds the flag to a refusal by the engine's budget, which knows of none.
-absl::Status NameMemoryFlag(const absl::Status& status);
-
 // Whether work ended with this status because the device failed under it.
 bool IsDeviceFault(const absl::Status& status);
 

@@ -177,10 +177,10 @@ class GroupedRun final : public Run {
     if (!request_.partial) {
       return core::GroupedPlan::Make(reduction_->query(), shape, std::move(grouping));
     }
-    auto part = partial::Part::Make(reduction_->query(), shape, std::move(grouping),
-                                    *request_.partial, share_);
-    if (!part.ok()) return NameMemoryFlag(part.status());
-    part_ = std::make_unique<partial::Part>(*std::move(part));
+    WARPFOLD_ASSIGN_OR_RETURN(partial::Part part,
+                              partial::Part::Make(reduction_->query(), shape, std::move(grouping),
+                                                  *request_.partial, share_));
+    part_ = std::make_unique<partial::Part>(std::move(part));
     return part_->plan();
   }
 
@@ -192,10 +192,8 @@ class GroupedRun final : public Run {
 
   absl::Status Begin(core::Grouping grouping) {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
-    auto made =
-        core::GroupedReduction::Create(engine_.device(), share_, std::move(plan), Options());
-    if (!made.ok()) return NameMemoryFlag(made.status());
-    core_ = *std::move(made);
+    WARPFOLD_ASSIGN_OR_RETURN(core_, core::GroupedReduction::Create(engine_.device(), share_,
+                                                                    std::move(plan), Options()));
     return CheckSize(0);
   }
 
@@ -236,8 +234,7 @@ class GroupedRun final : public Run {
       const core::Arrays& arrays = walk_.arrays();
       const int64_t count = engine_.slices().Length(arrays, rest);
       WARPFOLD_RETURN_IF_ERROR(CheckSize(origin + count));
-      WARPFOLD_RETURN_IF_ERROR(
-          NameMemoryFlag(core_->Add(lane, arrays.Slice(rest, origin, 0, count))));
+      WARPFOLD_RETURN_IF_ERROR(core_->Add(lane, arrays.Slice(rest, origin, 0, count)));
       rest = arrays.Slice(rest, origin, count, rest.count);
       origin += count;
     }
@@ -246,7 +243,7 @@ class GroupedRun final : public Run {
   }
 
   absl::Status Finish(core::Lane& lane) {
-    WARPFOLD_RETURN_IF_ERROR(NameMemoryFlag(core_->Finish(lane)));
+    WARPFOLD_RETURN_IF_ERROR(core_->Finish(lane));
     if (part_ != nullptr) {
       writer_ = partial::Writer::Create(*part_, *core_);
       delivery_ = DeliverState([this](core::Lane& on) { return writer_->Next(on); });

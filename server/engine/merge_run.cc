@@ -10,20 +10,14 @@
 namespace warpfold::engine {
 namespace {
 
-// The merger knows of no flags.
-absl::Status NameFlags(const absl::Status& status) {
-  if (!absl::IsResourceExhausted(status)) return NameMemoryFlag(status);
-  return {status.code(), std::string(status.message()) + " (--memory-mib or --max-groups)"};
-}
-
 class MergeRun final : public Run {
  public:
   MergeRun(Engine& engine, MergeRequest request)
       : engine_(engine),
         request_(std::move(request)),
-        merger_(partial::Merger::Create(
-            engine.budget(),
-            {.keep_state = request_.keep_state, .max_values = request_.limits.max_groups})) {}
+        merger_(partial::Merger::Create(engine.budget(), {.keep_state = request_.keep_state,
+                                                          .max_values = request_.limits.max_groups,
+                                                          .max_values_setting = "--max-groups"})) {}
 
   absl::Status Admit() override {
     if (!request_.store) return absl::OkStatus();
@@ -34,11 +28,11 @@ class MergeRun final : public Run {
   absl::Status Add(core::Lane& /*lane*/, const Chunk& chunk) override {
     std::string bytes(chunk.a.size(), '\0');
     chunk.a.CopyTo(bytes.data());
-    return NameFlags(merger_->Add(bytes));
+    return merger_->Add(bytes);
   }
 
   absl::Status End(core::Lane& /*lane*/) override {
-    WARPFOLD_RETURN_IF_ERROR(NameFlags(merger_->Finish()));
+    WARPFOLD_RETURN_IF_ERROR(merger_->Finish());
     if (request_.keep_state) {
       delivery_ = DeliverState([this](core::Lane& /*lane*/) { return merger_->NextState(); });
       return absl::OkStatus();

@@ -8,15 +8,13 @@
 #include "kernels/core/portable.h"
 #include "kernels/core/status_macros.h"
 #include "kernels/core/transfer.h"
-#include "server/engine/engine.h"
 
 namespace warpfold::engine {
 
 absl::Status Offsets::Reserve() { return Reserve(input_.shape.open() ? 0 : input_.shape.size()); }
 
 absl::Status Offsets::Reserve(int64_t count) {
-  return NameMemoryFlag(
-      lease_.Resize(std::max(lease_.bytes(), core::SaturatingProduct(count, sizeof(int64_t)))));
+  return lease_.Resize(std::max(lease_.bytes(), core::SaturatingProduct(count, sizeof(int64_t))));
 }
 
 absl::Status Offsets::Add(Bytes data) {

@@ -151,6 +151,7 @@ TEST_P(FaultsTest, DeviceOutOfMemoryFailsThatRequestAlone) {
   EXPECT_EQ(batch[0].value() + batch[2].value(), 3);
   for (const Reply& reply : {batch[1], caller().Stream({Header(Sparse(1000))})}) {
     EXPECT_TRUE(Failed(reply.status, StatusCode::RESOURCE_EXHAUSTED, "no memory for a buffer"));
+    EXPECT_THAT(reply.status.error_message(), testing::Not(testing::HasSubstr("--memory-mib")));
   }
   gate().RunOutOfMemory(false);
   bystander.call->WritesDone();
