@@ -129,7 +129,7 @@ void Run(const Row& row, Workbench& bench) {
 // A sum of f32. Beyond a GiB the data repeats, so that the host need not hold it all.
 void RunSize(const std::string& id, int64_t bytes, Workbench& bench) {
   constexpr int64_t kFloat = sizeof(float);
-  const absl::StatusOr<cuda::DeviceMemory> all = cuda::AllocateDevice(bytes);
+  const absl::StatusOr<cuda::DeviceMemory> all = cuda::AllocateDevice(0, bytes);
   if (!all.ok()) {
     std::fprintf(stderr, "%s is left out: %s\n", id.c_str(), all.status().ToString().c_str());
     return;

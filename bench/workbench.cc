@@ -9,10 +9,10 @@ namespace warpfold::bench {
 Workbench::Workbench()
     : gpu_{OrDie(cuda::NewBackend({}))},
       cpu_{cpu::NewBackend({})},
-      on_device_(OrDie(cuda::AllocateDevice(kCapacity))),
-      on_host_(OrDie(cuda::AllocatePinned(kCapacity))),
-      scratch_(OrDie(cuda::AllocateDevice(kCubScratchBytes))),
-      baseline_result_(OrDie(cuda::AllocatePinned(sizeof(double)))) {
+      on_device_(OrDie(cuda::AllocateDevice(0, kCapacity))),
+      on_host_(OrDie(cuda::AllocatePinned(0, kCapacity))),
+      scratch_(OrDie(cuda::AllocateDevice(0, kCubScratchBytes))),
+      baseline_result_(OrDie(cuda::AllocatePinned(0, sizeof(double)))) {
   gpu_.lane = OrDie(gpu_.backend->NewLane());
   gpu_.data = on_device_.get();
   cpu_.lane = OrDie(cpu_.backend->NewLane());

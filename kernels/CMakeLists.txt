@@ -44,6 +44,7 @@ set_source_files_properties(cpu/quick_sum.cc cpu/scan.cc PROPERTIES
 
 if(WARPFOLD_HAS_CUDA)
   add_library(warpfold_cuda STATIC
+    cuda/allocator.cc
     cuda/cuda_backend.cc
     cuda/cuda_lane.cc
     cuda/device.cc
@@ -51,7 +52,6 @@ if(WARPFOLD_HAS_CUDA)
     cuda/group_kernels.cc
     cuda/handles.cc
     cuda/maps.cu
-    cuda/memory_pool.cc
     cuda/order_kernels.cc
     cuda/pinned_writer.cc
     cuda/redo.cu

@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_format.h"
 #include "kernels/core/status_macros.h"
+#include "kernels/cuda/allocator.h"
 #include "kernels/cuda/cuda_lane.h"
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/handles.h"
-#include "kernels/cuda/memory_pool.h"
 #include "kernels/cuda/staging.h"
 
 namespace warpfold::cuda {
@@ -15,9 +15,9 @@ namespace {
 
 class CudaBackend final : public core::Backend {
  public:
-  CudaBackend(Device device, std::unique_ptr<MemoryPool> pool, int64_t staging_bytes)
+  CudaBackend(Device device, std::unique_ptr<Allocator> allocator, int64_t staging_bytes)
       : device_(std::move(device)),
-        pool_(std::move(pool)),
+        allocator_(std::move(allocator)),
         info_{.name = "cuda",
               .device = device_.name,
               .memory_bytes = device_.memory_bytes,
@@ -38,7 +38,8 @@ class CudaBackend final : public core::Backend {
 
   absl::StatusOr<std::unique_ptr<core::Lane>> NewLane() override {
     WARPFOLD_RETURN_IF_ERROR(device_.Select());
-    WARPFOLD_ASSIGN_OR_RETURN(Staging staging, Staging::Create(info_.pinned_bytes_per_lane));
+    WARPFOLD_ASSIGN_OR_RETURN(Staging staging,
+                              Staging::Create(device_.index, info_.pinned_bytes_per_lane));
     return std::make_unique<CudaLane>(device_, std::move(staging));
   }
 
@@ -54,12 +55,12 @@ class CudaBackend final : public core::Backend {
 
   absl::StatusOr<std::unique_ptr<core::Buffer>> Allocate(int64_t bytes) override {
     WARPFOLD_RETURN_IF_ERROR(device_.Select());
-    return pool_->Allocate(bytes);
+    return allocator_->Allocate(bytes);
   }
 
  private:
   Device device_;
-  std::unique_ptr<MemoryPool> pool_;
+  std::unique_ptr<Allocator> allocator_;
   core::BackendInfo info_;
 };
 
@@ -72,8 +73,10 @@ absl::StatusOr<std::unique_ptr<core::Backend>> NewBackend(const BackendOptions& 
                         options.staging_bytes));
   }
   WARPFOLD_ASSIGN_OR_RETURN(Device device, Device::Open(options.device));
-  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<MemoryPool> pool, MemoryPool::Create(device));
-  return std::make_unique<CudaBackend>(std::move(device), std::move(pool), options.staging_bytes);
+  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Allocator> allocator,
+                            Allocator::Create(device, options.memory_pool));
+  return std::make_unique<CudaBackend>(std::move(device), std::move(allocator),
+                                       options.staging_bytes);
 }
 
 }  // namespace warpfold::cuda

@@ -17,6 +17,8 @@ struct BackendOptions {
   int device = 0;
   // The size of each lane's pinned buffer; at least kMinStagingBytes.
   int64_t staging_bytes = int64_t{8} << 20;
+  // False allocates as on a device that has no memory pools.
+  bool memory_pool = true;
 };
 
 // Fails, and says why, if there is no driver, no such GPU, no code for it in this build, or no

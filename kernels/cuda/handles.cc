@@ -15,25 +15,25 @@ absl::Status Check(cudaError_t error, std::string_view action) {
           absl::StrCat("cannot ", std::string(action), ": ", cudaGetErrorString(error))};
 }
 
-absl::StatusOr<DeviceMemory> AllocateDevice(size_t bytes) {
+absl::StatusOr<DeviceMemory> AllocateDevice(int device, size_t bytes) {
   void* memory = nullptr;
   WARPFOLD_RETURN_IF_ERROR(
       Check(cudaMalloc(&memory, bytes), absl::StrCat("allocate ", bytes, " bytes on the GPU")));
-  return DeviceMemory(static_cast<std::byte*>(memory));
+  return DeviceMemory(static_cast<std::byte*>(memory), {device});
 }
 
-absl::StatusOr<PinnedMemory> AllocatePinned(size_t bytes) {
+absl::StatusOr<PinnedMemory> AllocatePinned(int device, size_t bytes) {
   void* memory = nullptr;
   WARPFOLD_RETURN_IF_ERROR(
       Check(cudaMallocHost(&memory, bytes), absl::StrCat("pin ", bytes, " bytes of memory")));
-  return PinnedMemory(static_cast<std::byte*>(memory));
+  return PinnedMemory(static_cast<std::byte*>(memory), {device});
 }
 
-absl::StatusOr<Stream> NewStream() {
+absl::StatusOr<Stream> NewStream(int device) {
   cudaStream_t stream = nullptr;
   WARPFOLD_RETURN_IF_ERROR(
       Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a CUDA stream"));
-  return Stream(stream);
+  return Stream(stream, {device});
 }
 
 }  // namespace warpfold::cuda

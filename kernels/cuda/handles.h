@@ -18,10 +18,15 @@ namespace warpfold::cuda {
 // "cannot ...".
 absl::Status Check(cudaError_t error, std::string_view action);
 
+// Any thread may release a handle. One that had never selected a device would otherwise open a
+// context on GPU 0, so this selects the handle's own, and leaves it selected.
 template <auto kRelease>
 struct Releaser {
+  int device;
+
   template <class T>
   void operator()(T* handle) const {
+    cudaSetDevice(device);
     kRelease(handle);
   }
 };
@@ -30,10 +35,10 @@ using DeviceMemory = std::unique_ptr<std::byte, Releaser<cudaFree>>;
 using PinnedMemory = std::unique_ptr<std::byte, Releaser<cudaFreeHost>>;
 using Stream = std::unique_ptr<CUstream_st, Releaser<cudaStreamDestroy>>;
 
-// These use the calling thread's current device.
-absl::StatusOr<DeviceMemory> AllocateDevice(size_t bytes);
-absl::StatusOr<PinnedMemory> AllocatePinned(size_t bytes);
-absl::StatusOr<Stream> NewStream();
+// `device` must be the calling thread's current one.
+absl::StatusOr<DeviceMemory> AllocateDevice(int device, size_t bytes);
+absl::StatusOr<PinnedMemory> AllocatePinned(int device, size_t bytes);
+absl::StatusOr<Stream> NewStream(int device);
 
 }  // namespace warpfold::cuda
 

@@ -15,12 +15,12 @@ constexpr int64_t kSliceBytes = int64_t{1} << 20;
 
 }  // namespace
 
-absl::StatusOr<Staging> Staging::Create(int64_t capacity) {
+absl::StatusOr<Staging> Staging::Create(int device, int64_t capacity) {
   Staging staging;
   staging.capacity_ = capacity / kAlignment * kAlignment;
-  WARPFOLD_ASSIGN_OR_RETURN(staging.pinned_, AllocatePinned(capacity));
-  WARPFOLD_ASSIGN_OR_RETURN(staging.mirror_, AllocateDevice(capacity));
-  WARPFOLD_ASSIGN_OR_RETURN(staging.stream_, NewStream());
+  WARPFOLD_ASSIGN_OR_RETURN(staging.pinned_, AllocatePinned(device, capacity));
+  WARPFOLD_ASSIGN_OR_RETURN(staging.mirror_, AllocateDevice(device, capacity));
+  WARPFOLD_ASSIGN_OR_RETURN(staging.stream_, NewStream(device));
   return staging;
 }
 

@@ -33,7 +33,8 @@ class Staging {
   // Every place starts at a multiple of this.
   static constexpr int64_t kAlignment = 16;
 
-  static absl::StatusOr<Staging> Create(int64_t capacity);
+  // The device must be selected.
+  static absl::StatusOr<Staging> Create(int device, int64_t capacity);
 
   cudaStream_t stream() const { return stream_.get(); }
   int64_t room() const { return capacity_ - used_; }

@@ -198,6 +198,17 @@ TEST_P(OrderLarge, ManyGroupsAndSkewedOnes) {
   CheckShape(Segmented({1, 0, 70'000, 2, 33, 0, 5000, 1}, 1, 100));
 }
 
+TEST_P(OrderOnGpu, WithNoMemoryPool) {
+  Use(cuda::NewBackend({.memory_pool = false}).value());
+  for (const Arrangement& input : GroupingsAndWhole(4, 300)) {
+    CheckOrder(input, Values("normal", DType::kF64, input.size()), OrderOps() + OpSet{Op::kVar},
+               AnyOrder());
+  }
+  EXPECT_EQ(target().Allocate(2 * target().info().memory_bytes).status().code(),
+            absl::StatusCode::kResourceExhausted);
+  EXPECT_EQ(target().Probe().status(), absl::OkStatus());
+}
+
 TEST_P(OrderOnGpu, TheSmallestStagingBuffer) {
   Use(cuda::NewBackend({.staging_bytes = cuda::kMinStagingBytes}).value());
   for (const Arrangement& input : {Ungrouped(40'003), Keyed(AnyKeys(10'000, 5), 5, 3)}) {
