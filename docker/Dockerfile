@@ -82,7 +82,7 @@ ENV NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_REQUIRE_CUDA="cuda>=${CUDA_VERSION}"
 ENV PATH=/opt/warpfold/bin:$PATH \
     WARPFOLD_LISTEN=0.0.0.0:50051 \
-    WARPFOLD_METRICS_LISTEN=0.0.0.0:9090
+    WARPFOLD_METRICS_LISTEN=[::]:9090
 # By number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 EXPOSE 50051 9090

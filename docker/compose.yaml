@@ -10,10 +10,12 @@ services:
     environment:
       # With `auto`, a broken driver would pass as a healthy CPU server.
       WARPFOLD_BACKEND: cuda
+      # Callers need no token, so the ports below are open to this host alone. Before you publish
+      # them further, or add a service that you do not trust, set WARPFOLD_TOKEN_FILE instead.
+      WARPFOLD_ALLOW_ANONYMOUS: "1"
       # With the volume below, callers may reduce the files in that folder.
       # WARPFOLD_DATA_ROOT: /data
     # volumes: [/srv/arrays:/data:ro]
-    # Nothing authenticates callers here, so only this host may call.
     ports:
       - 127.0.0.1:50051:50051
       - 127.0.0.1:9090:9090

@@ -1,4 +1,8 @@
-# One server on one GPU. Set the image, then: kubectl apply -f docker/kubernetes.yaml
+# One server on one GPU. Set the image, then:
+#
+#   openssl rand -hex 32 >token
+#   kubectl create secret generic warpfold --from-file=tokens=token
+#   kubectl apply -f docker/kubernetes.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -47,7 +51,14 @@ spec:
             # With `auto`, a broken driver would pass as a healthy CPU server.
             - name: WARPFOLD_BACKEND
               value: cuda
-          args: [--log-format=json, --drain-seconds=10]
+            # For the command line under `kubectl exec`.
+            - name: WARPFOLD_CLIENT_TOKEN_FILE
+              value: /secrets/tokens
+          args: [--token-file=/secrets/tokens, --log-format=json, --drain-seconds=10]
+          volumeMounts:
+            - name: secrets
+              mountPath: /secrets
+              readOnly: true
           ports:
             - name: grpc
               containerPort: 50051
@@ -83,6 +94,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+      volumes:
+        - name: secrets
+          secret:
+            secretName: warpfold
+            # 0440: the pod's fsGroup may read it.
+            defaultMode: 288
 ---
 apiVersion: v1
 kind: Service

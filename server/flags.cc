@@ -85,8 +85,6 @@ class Table {
   // `set` throws BadValue.
   CLI::Option* Add(const std::string& flag, const char* type, const char* help,
                    std::function<void(const std::string&)> set) {
-    std::string variable = "WARPFOLD_" + absl::AsciiStrToUpper(flag.substr(2));
-    std::ranges::replace(variable, '-', '_');
     const auto checked = [flag, set = std::move(set)](const std::string& text) {
       try {
         set(text);
@@ -95,9 +93,13 @@ class Table {
       }
     };
     return app_.add_option_function<std::string>(flag, checked, help)
-        ->envname(variable)
+        ->envname(VariableOf(flag))
         ->type_name(type)
         ->group(section_);
+  }
+
+  void Switch(const std::string& flag, bool& value, const char* help) {
+    app_.add_flag(flag, value, help)->envname(VariableOf(flag))->group(section_);
   }
 
   // The flag counts in units of 2^shift.
@@ -127,6 +129,12 @@ class Table {
   }
 
  private:
+  static std::string VariableOf(const std::string& flag) {
+    std::string variable = "WARPFOLD_" + absl::AsciiStrToUpper(flag.substr(2));
+    std::ranges::replace(variable, '-', '_');
+    return variable;
+  }
+
   CLI::App& app_;
   std::string section_ = "Options";
 };
@@ -201,15 +209,20 @@ void AddSecurity(Table& table, rpc::Security& security) {
   table.File("--tls-key", security.tls_key, "Its private key, in PEM");
   table.File("--tls-client-ca", security.tls_client_ca,
              "Require client certificates from these authorities, in PEM");
+  table.Switch("--allow-anonymous", security.allow_anonymous,
+               "Listen beyond loopback with neither tokens nor client certificates. Anyone who "
+               "can reach the port can then read and delete every array");
 }
 
 void AddProcess(Table& table, Flags& flags) {
   table.Section("Process");
-  table.Add("--metrics-listen", "HOST:PORT", "Serve /metrics and /healthz over plain HTTP",
-            [&flags](const std::string& address) {
-              if (!rpc::SplitHostPort(address)) throw BadValue(address + " is not HOST:PORT");
-              flags.server.metrics_listen = address;
-            });
+  table.Add(
+      "--metrics-listen", "HOST:PORT",
+      "Serve /metrics and /healthz over plain HTTP. The host [::] is every IPv4 and IPv6 address",
+      [&flags](const std::string& address) {
+        if (!rpc::SplitHostPort(address)) throw BadValue(address + " is not HOST:PORT");
+        flags.server.metrics_listen = address;
+      });
   table
       .Add("--log-level", "LEVEL", "debug, info, warn, error or off",
            [&flags](const std::string& name) {
@@ -259,6 +272,8 @@ void Finish(const CLI::App& app, Flags& flags) {
   }
   const absl::Status tls = rpc::CheckTls(flags.server.security);
   if (!tls.ok()) throw CLI::ValidationError(std::string(tls.message()));
+  const absl::Status exposure = rpc::CheckExposure(flags.server.listen, flags.server.security);
+  if (!exposure.ok()) throw CLI::ValidationError("--listen", std::string(exposure.message()));
   // A private server has one caller, which may be reading a slow pipe.
   if (flags.parent_fd >= 0 && app.count("--idle-seconds") == 0) flags.server.limits.idle = {};
 }

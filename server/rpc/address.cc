@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <system_error>
 
@@ -35,6 +37,19 @@ int Knock(const std::string& path) {
   path.copy(address.sun_path, kMaxPathBytes);
   const int error =
       connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
+  close(fd);
+  return error;
+}
+
+// The errno of binding a socket there, as a server would; 0 if that works.
+int TryBind(const addrinfo& address) {
+  const int fd = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return errno;
+  const int on = 1;
+  const int off = 0;
+  setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (address.ai_family == AF_INET6) setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  const int error = bind(fd, address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
   close(fd);
   return error;
 }
@@ -95,6 +110,26 @@ bool IsLocal(const std::string& address) {
   in6_addr v6 = {};
   if (inet_pton(AF_INET6, tcp->host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
   return tcp->host == "localhost";
+}
+
+bool HasIpv6() {
+  const int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd >= 0) close(fd);
+  return fd >= 0;
+}
+
+bool IsTaken(const HostPort& where) {
+  if (where.port == 0) return false;
+  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (getaddrinfo(where.host.c_str(), std::to_string(where.port).c_str(), &hints, &first) != 0) {
+    return false;
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
+  for (const addrinfo* address = first; address != nullptr; address = address->ai_next) {
+    if (TryBind(*address) == EADDRINUSE) return true;
+  }
+  return false;
 }
 
 absl::Status RemoveStaleSocket(const std::string& path) {

@@ -33,6 +33,13 @@ std::string WithPort(const std::string& address, int port);
 // Whether only this machine can reach it: a Unix socket, a loopback address, or localhost.
 bool IsLocal(const std::string& address);
 
+// False if the kernel has none, or refuses it to this process.
+bool HasIpv6();
+
+// Whether another socket has the port at any of the addresses that the host stands for. The host
+// "::" stands for those of IPv4 too.
+bool IsTaken(const HostPort& where);
+
 // Removes a socket that no server listens on. Fails if anything else is at the path.
 absl::Status RemoveStaleSocket(const std::string& path);
 

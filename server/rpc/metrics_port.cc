@@ -86,10 +86,14 @@ class HttpPort final : public MetricsPort {
 
 absl::StatusOr<std::unique_ptr<MetricsPort>> MetricsPort::Open(const std::string& address,
                                                                Pages pages) {
-  const std::optional<HostPort> where = SplitHostPort(address);
+  std::optional<HostPort> where = SplitHostPort(address);
   if (!where) return absl::InvalidArgumentError("it is not HOST:PORT");
+  if (where->host == "::" && !HasIpv6()) where->host = "0.0.0.0";
   auto port = std::make_unique<HttpPort>(std::move(pages));
-  if (!port->Listen(address, *where)) return absl::FailedPreconditionError(kPortUnavailable);
+  // The library would move on from a taken address of the host to a free one.
+  if (IsTaken(*where) || !port->Listen(address, *where)) {
+    return absl::FailedPreconditionError(kPortUnavailable);
+  }
   return port;
 }
 

@@ -19,7 +19,8 @@ class MetricsPort {
     std::function<bool()> serving;
   };
 
-  // `address` is HOST:PORT. A taken port is an error.
+  // `address` is HOST:PORT. A taken port is an error. The host [::] serves IPv4 and IPv6, or
+  // IPv4 alone if there is no IPv6.
   static absl::StatusOr<std::unique_ptr<MetricsPort>> Open(const std::string& address, Pages pages);
 
   virtual ~MetricsPort() = default;

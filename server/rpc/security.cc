@@ -73,6 +73,18 @@ absl::Status CheckTls(const Security& security) {
   return fault == nullptr ? absl::OkStatus() : absl::InvalidArgumentError(fault);
 }
 
+absl::Status CheckExposure(std::span<const std::string> addresses, const Security& security) {
+  const auto exposed = std::ranges::find_if_not(addresses, IsLocal);
+  if (exposed == addresses.end() || security.allow_anonymous || !security.tokens.empty() ||
+      !security.tls_client_ca.empty()) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(fmt::format(
+      "{} is beyond loopback and has no authentication, so anyone who can reach it could read and "
+      "delete every array. Set --token-file or --tls-client-ca, or else --allow-anonymous",
+      *exposed));
+}
+
 std::string ExposureWarning(const std::string& address, const Security& security) {
   if (IsLocal(address) || !security.tls_client_ca.empty()) return "";
   if (security.tokens.empty()) {

@@ -24,6 +24,9 @@ struct Security {
   std::string tls_cert;
   std::string tls_key;
   std::string tls_client_ca;
+
+  // Lets the server listen beyond loopback with neither tokens nor client certificates.
+  bool allow_anonymous = false;
 };
 
 // One token a line; blank lines, and spaces around a token, are dropped. There must be a token. An
@@ -32,6 +35,9 @@ absl::StatusOr<std::vector<std::string>> ParseTokens(std::string_view text);
 
 // Names what is wrong with the TLS settings, which gRPC would not.
 absl::Status CheckTls(const Security& security);
+
+// Refuses an address at which anyone on the network could call, unless that is allowed.
+absl::Status CheckExposure(std::span<const std::string> addresses, const Security& security);
 
 // What to tell the operator about listening on this address; empty if there is nothing to tell.
 std::string ExposureWarning(const std::string& address, const Security& security);

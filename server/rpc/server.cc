@@ -43,11 +43,21 @@ absl::Status CannotListen(const std::string& address, const std::string& why) {
   return absl::FailedPreconditionError(fmt::format("cannot listen on {}: {}", address, why));
 }
 
-// gRPC replaces any socket that it finds, even a live one, so this looks first.
+// gRPC takes the IPv4 wildcard to mean both families.
+HostPort AsGrpcBinds(HostPort where) {
+  if (where.host == "0.0.0.0" && HasIpv6()) where.host = "::";
+  return where;
+}
+
+// gRPC replaces any socket that it finds, even a live one, and is content with some of a host's
+// addresses. So this looks first.
 absl::Status Prepare(const std::vector<std::string>& addresses) {
   if (addresses.empty()) return absl::InvalidArgumentError("there is no address to listen on");
   for (const std::string& address : addresses) {
     if (absl::Status status = CheckAddress(address); !status.ok()) return status;
+    if (const auto tcp = SplitHostPort(address); tcp && IsTaken(AsGrpcBinds(*tcp))) {
+      return CannotListen(address, kPortUnavailable);
+    }
     const std::optional<std::string> path = SocketPath(address);
     const absl::Status vacant = path ? RemoveStaleSocket(*path) : absl::OkStatus();
     if (!vacant.ok()) return CannotListen(address, std::string(vacant.message()));
@@ -107,6 +117,7 @@ absl::Status Server::OpenMetricsPort(const std::string& address) {
 
 absl::Status Server::Listen(const std::vector<std::string>& addresses, const Security& security) {
   WARPFOLD_RETURN_IF_ERROR(Prepare(addresses));
+  WARPFOLD_RETURN_IF_ERROR(CheckExposure(addresses, security));
   EnableStandardServices();
   grpc::ServerBuilder builder;
   Configure(builder, *calls_, security);

@@ -45,7 +45,7 @@ struct ServerOptions {
 class Server {
  public:
   // Returns once it is serving. The back end must outlive it. A stale Unix socket is replaced; a
-  // live one, any other file, or a taken port is an error.
+  // live one, any other file, or a taken port is an error, as is what CheckExposure() refuses.
   static absl::StatusOr<std::unique_ptr<Server>> Start(core::Backend& backend,
                                                        const ServerOptions& options);
 

@@ -15,6 +15,7 @@
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "server/rpc/service.h"
+#include "tests/server/scrape.h"
 #include "tests/server/service_fixture.h"
 
 namespace warpfold::test {
@@ -32,11 +33,20 @@ bool Serves(const std::string& address) {
   return Caller(address).Reduce(SumOf({1, 2})).value() == 3;
 }
 
-// Why a server cannot start there.
-std::string Refusal(const Strings& listen) {
+std::string RefusalOf(const rpc::ServerOptions& options) {
   const auto backend = cpu::NewBackend({.threads = 1});
-  return rpc::Server::Start(*backend, {.listen = listen}).status().ToString();
+  return rpc::Server::Start(*backend, options).status().ToString();
 }
+
+// Why a server cannot start there.
+std::string Refusal(const Strings& listen) { return RefusalOf({.listen = listen}); }
+
+// The port of `address`, at another host.
+std::string At(const std::string& host, const std::string& address) {
+  return host + address.substr(address.rfind(':'));
+}
+
+bool HasIpv6Loopback() { return Refusal({"[::1]:0"}) == "OK"; }
 
 TEST(ListeningTest, ServesTcpAndUnixSocketsAtOnce) {
   const SocketFolder folder;
@@ -57,6 +67,46 @@ TEST(ListeningTest, NeverSharesOrTakesOverAnAddress) {
     EXPECT_THAT(Refusal({spelling}), HasSubstr("another server is listening"));
   }
   EXPECT_TRUE(Serves(folder.address()));
+}
+
+TEST(ListeningTest, RefusesANameIfAnyOfItsAddressesIsTaken) {
+  const TestServer server({.metrics_listen = "127.0.0.1:0"});
+  const std::string grpc = At("localhost", server.address());
+  EXPECT_THAT(Refusal({grpc}), HasSubstr(grpc + ": the port is taken"));
+  const std::string metrics = At("localhost", server.server().metrics_address());
+  EXPECT_THAT(RefusalOf({.metrics_listen = metrics}), HasSubstr("for metrics: the port is taken"));
+}
+
+TEST(ListeningTest, RefusesAWildcardWhoseIpv6HalfIsTaken) {
+  if (!HasIpv6Loopback()) GTEST_SKIP() << "this host has no IPv6";
+  const TestServer server({.listen = {"[::1]:0"}});
+  for (const char* host : {"[::]", "0.0.0.0"}) {
+    EXPECT_THAT(RefusalOf({.listen = {At(host, server.address())}, .security = {.tokens = {"t"}}}),
+                HasSubstr("the port is taken"));
+  }
+}
+
+TEST(ListeningTest, TakesAPortAgainAtOnce) {
+  std::string address;
+  {
+    const TestServer server;
+    address = At("localhost", server.address());
+    EXPECT_TRUE(Serves(server.address()));
+  }
+  const TestServer again({.listen = {address}});
+  EXPECT_TRUE(Serves(At("127.0.0.1", address)));
+}
+
+TEST(ListeningTest, MetricsOnTheIpv6WildcardServeBothFamilies) {
+  const TestServer server({.metrics_listen = "[::]:0"});
+  const std::string& address = server.server().metrics_address();
+  EXPECT_EQ(HttpGet(At("127.0.0.1", address), "/healthz").status, 200);
+  if (!HasIpv6Loopback()) GTEST_SKIP() << "this host has no IPv6";
+  EXPECT_EQ(HttpGet(At("[::1]", address), "/healthz").status, 200);
+}
+
+TEST(ListeningTest, RefusesAnonymousCallersFromTheNetwork) {
+  EXPECT_THAT(Refusal({"127.0.0.1:0", "0.0.0.0:0"}), HasSubstr("--allow-anonymous"));
 }
 
 TEST(ListeningTest, ReplacesAStaleSocket) {

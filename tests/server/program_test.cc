@@ -348,6 +348,31 @@ TEST_F(ProgramTest, NameThatIsNoTextIsRefusedWithNoLineInTheLog) {
   EXPECT_THAT(log_.Drain(), Not(HasSubstr("UTF-8")));
 }
 
+TEST_F(ProgramTest, RefusesToListenBeyondLoopbackWithNoAuthentication) {
+  for (const std::string value : {"", "0", "false", "maybe"}) {
+    Spawn({"--parent-fd=0"}, {"WARPFOLD_LISTEN=0.0.0.0:0", "WARPFOLD_ALLOW_ANONYMOUS=" + value});
+    EXPECT_EQ(AwaitExit(), 2) << value;
+  }
+  EXPECT_THAT(log_.Drain(), HasSubstr("Set --token-file or --tls-client-ca, or else --allow-anon"));
+}
+
+TEST_F(ProgramTest, ListensBeyondLoopbackIfAllowedAndWarns) {
+  Spawn({"--ready-fd=1", "--listen=0.0.0.0:0", "--allow-anonymous"});
+  EXPECT_THAT(ready_.Drain(), MatchesRegex("0.0.0.0:[0-9]+\n"));
+  Signal(SIGTERM);
+  EXPECT_THAT(log_.Drain(), HasSubstr("has no authentication"));
+}
+
+TEST_F(ProgramTest, ServesMetricsOnTheIpv6WildcardOfAHostWithNoIpv6) {
+  Spawn({"--ready-fd=1", "--listen=0.0.0.0:0", "--metrics-listen=[::]:0"},
+        {"FAULT=ipv6", "WARPFOLD_ALLOW_ANONYMOUS=1"}, "faulty_server");
+  const std::string lines = ready_.Drain();
+  ASSERT_THAT(lines, HasSubstr("metrics [::]:"));
+  const std::string port = std::to_string(std::stoi(lines.substr(lines.rfind(':') + 1)));
+  EXPECT_EQ(HttpGet("127.0.0.1:" + port, "/healthz").status, 200);
+  EXPECT_NE(HttpGet("[::1]:" + port, "/healthz").status, 200);
+}
+
 TEST_F(ProgramTest, HelpNamesLoopbackAsTheDefault) {
   Spawn({"--help"});
   EXPECT_THAT(ready_.Drain(), HasSubstr("127.0.0.1:50051"));

@@ -154,6 +154,22 @@ TEST(ExposureTest, WarnsOnlyBeyondLoopback) {
   EXPECT_EQ(warning({.tls_cert = "c", .tls_client_ca = "a"}), "");
 }
 
+TEST(ExposureTest, BeyondLoopbackNeedsAuthenticationOrLeave) {
+  const auto check = [](const std::string& address, const rpc::Security& security) {
+    return rpc::CheckExposure(std::vector<std::string>{"unix:a", address}, security).ToString();
+  };
+  for (const char* local : {"127.0.0.1:1", "[::1]:1", "localhost:1"}) {
+    EXPECT_EQ(check(local, {}), "OK");
+  }
+  for (const std::string open : {"0.0.0.0:1", "[::]:1", "192.0.2.127:1", "localhost.example:1"}) {
+    EXPECT_THAT(check(open, {}), HasSubstr(open + " is beyond loopback"));
+    EXPECT_THAT(check(open, {.tls_cert = "c"}), HasSubstr("--allow-anonymous"));
+    EXPECT_EQ(check(open, {.tokens = {"t"}}), "OK");
+    EXPECT_EQ(check(open, {.tls_client_ca = "a"}), "OK");
+    EXPECT_EQ(check(open, {.allow_anonymous = true}), "OK");
+  }
+}
+
 std::string Logged(log::Format format, const std::string& message) {
   log::Configure(log::Level::kInfo, format, std::vector<std::string>{"sesame"});
   ::testing::internal::CaptureStderr();
