@@ -130,7 +130,9 @@ class GroupedRun final : public Run {
   }
 
   absl::Status BeginKeys() {
-    if (inputs_.keys->columns == 0 && walk_.keys().count > 0) next_ = &GroupedRun::FetchLoneKeys;
+    if (inputs_.keys->columns == 0 && walk_.keys().count > 0 && !inputs_.filter) {
+      next_ = &GroupedRun::FetchLoneKeys;
+    }
     return Begin(by_keys_);
   }
 
@@ -142,8 +144,10 @@ class GroupedRun final : public Run {
     return Then(keys_checked_ < walk_.keys().count ? &GroupedRun::FetchLoneKeys : nullptr);
   }
 
-  // The kernels check each key as they use it, and never use one whose row is empty.
+  // The kernels check each key as they use it, and never use one whose row is empty. A filter
+  // keeps nothing of such a row, so its key then goes unchecked.
   absl::Status CheckLoneKeys(Bytes keys) {
+    if (inputs_.filter) return absl::OkStatus();
     const int64_t count = std::ssize(keys) / core::Info(by_keys_.dtype).bytes;
     for (int64_t i = 0; i < count; ++i, ++keys_checked_) {
       const int64_t key = core::LoadInteger(by_keys_.dtype, keys.data(), i);
@@ -173,10 +177,10 @@ class GroupedRun final : public Run {
     if (!request_.partial) {
       return core::GroupedPlan::Make(reduction_->query(), shape, std::move(grouping));
     }
-    auto part = partial::Part::Make(reduction_->query(), shape, std::move(grouping),
-                                    *request_.partial, share_);
-    if (!part.ok()) return NameMemoryFlag(part.status());
-    part_ = std::make_unique<partial::Part>(*std::move(part));
+    WARPFOLD_ASSIGN_OR_RETURN(partial::Part part,
+                              partial::Part::Make(reduction_->query(), shape, std::move(grouping),
+                                                  *request_.partial, share_));
+    part_ = std::make_unique<partial::Part>(std::move(part));
     return part_->plan();
   }
 
@@ -188,10 +192,8 @@ class GroupedRun final : public Run {
 
   absl::Status Begin(core::Grouping grouping) {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
-    auto made =
-        core::GroupedReduction::Create(engine_.device(), share_, std::move(plan), Options());
-    if (!made.ok()) return NameMemoryFlag(made.status());
-    core_ = *std::move(made);
+    WARPFOLD_ASSIGN_OR_RETURN(core_, core::GroupedReduction::Create(engine_.device(), share_,
+                                                                    std::move(plan), Options()));
     return CheckSize(0);
   }
 
@@ -232,8 +234,7 @@ class GroupedRun final : public Run {
       const core::Arrays& arrays = walk_.arrays();
       const int64_t count = engine_.slices().Length(arrays, rest);
       WARPFOLD_RETURN_IF_ERROR(CheckSize(origin + count));
-      WARPFOLD_RETURN_IF_ERROR(
-          NameMemoryFlag(core_->Add(lane, arrays.Slice(rest, origin, 0, count))));
+      WARPFOLD_RETURN_IF_ERROR(core_->Add(lane, arrays.Slice(rest, origin, 0, count)));
       rest = arrays.Slice(rest, origin, count, rest.count);
       origin += count;
     }
@@ -242,7 +243,7 @@ class GroupedRun final : public Run {
   }
 
   absl::Status Finish(core::Lane& lane) {
-    WARPFOLD_RETURN_IF_ERROR(NameMemoryFlag(core_->Finish(lane)));
+    WARPFOLD_RETURN_IF_ERROR(core_->Finish(lane));
     if (part_ != nullptr) {
       writer_ = partial::Writer::Create(*part_, *core_);
       delivery_ = DeliverState([this](core::Lane& on) { return writer_->Next(on); });

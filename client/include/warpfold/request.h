@@ -186,8 +186,9 @@ struct Rows {
 using Bound = std::variant<std::monostate, double, int64_t>;
 
 // Says which elements take part. With no bound, a place is kept where `values` is non-zero, as NaN
-// is; with one, where min <= value <= max. It only masks: groups, positions, the default number of
-// groups and the check on keys all come from the unfiltered input.
+// is; with one, where min <= value <= max. It only masks: groups, positions and the default number
+// of groups come from the unfiltered input. The key of a row of which nothing is kept is not
+// checked.
 struct Where {
   // Of any type, and shaped like the input's leading axes.
   Input values;
@@ -204,7 +205,8 @@ struct Partial {
   std::vector<int64_t> origin;
 };
 
-// Keeps the results as resident arrays, in place of sending them. All appear at once, or none.
+// Keeps the results as resident arrays, in place of sending them. All appear at once, or none. An
+// integer min, max or topk that has a null is refused, since its array could not show that.
 struct Store {
   // One for each operation, in order.
   std::vector<std::string> names;
