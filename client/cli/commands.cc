@@ -295,11 +295,10 @@ Command Completion(Flags& flags) {
 }  // namespace
 
 Command MakeRoot(Flags& flags) {
-  return WithServer(
-      flags, Use::kCalls,
-      {.name = "warpfold",
-       .summary = "Exact array reductions: every result is the true value, rounded once.",
-       .footer = kRootFooter});
+  return WithServer(flags, Use::kCalls,
+                    {.name = "warpfold",
+                     .summary = "Array reductions that give the same bits on any device.",
+                     .footer = kRootFooter});
 }
 
 std::vector<Command> MakeCommands(Flags& flags) {

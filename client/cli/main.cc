@@ -19,6 +19,7 @@
 #include "client/cli/completion.h"
 #include "client/cli/exit_status.h"
 #include "client/cli/terminal.h"
+#include "client/src/float_mode.h"
 #include "client/src/names.h"
 #include "client/src/status.h"
 
@@ -148,6 +149,7 @@ void ReportNoMemory() {
 
 int main(int argc, char** argv) {
   namespace cli = warpfold::cli;
+  const warpfold::internal::StandardFloatMode mode;  // Threads inherit it.
   cli::ReserveStandardDescriptors();
   // A write past the limit on file size then fails like any other, and is cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);

@@ -24,20 +24,6 @@ absl::Status WriteNpz(const std::string& path, const Answer& answer) {
   return formats::WriteNpz(path, members);
 }
 
-// NaN and -1 stand out as nulls, but any integer may be a minimum.
-absl::Status CheckFitsArray(const std::string& path, const Result& result) {
-  const Op op = result.op();
-  if ((op != Op::kMin && op != Op::kMax && op != Op::kTopk) || result.dtype() == DType::kF64)
-    return absl::OkStatus();
-  size_t nulls = 0;
-  for (size_t i = 0; i < result.size(); ++i) nulls += result.is_null(i) ? 1 : 0;
-  if (nulls == 0) return absl::OkStatus();
-  return Invalid(
-      "{}: {} is null for {} of {} values, which an array of integers cannot hold; save it as .csv "
-      "or .parquet",
-      path, Name(op), nulls, result.size());
-}
-
 }  // namespace
 
 bool HasExtension(const std::string& path, std::string_view extension) {
@@ -64,7 +50,11 @@ absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops) {
 
 absl::Status WriteResultFile(const std::string& path, const Answer& answer) {
   if (formats::IsTablePath(path)) return WriteTableFile(path, OneTable(answer));
-  for (const Result& result : answer.reply.results) WARPFOLD_TRY(CheckFitsArray(path, result));
+  for (const Result& result : answer.reply.results) {
+    if (const absl::Status plain = result.CheckPlain(); !plain.ok()) {
+      return Invalid("{}: {}; save it as .csv or .parquet", path, std::string(plain.message()));
+    }
+  }
   if (HasExtension(path, ".npz")) return WriteNpz(path, answer);
   return formats::WriteNpy(path, answer.reply.results.front().view());
 }

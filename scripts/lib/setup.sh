@@ -95,7 +95,7 @@ set_up() {
   if has_cuda; then
     say "Building the CUDA and CPU back ends"
   else
-    say "Building only the CPU back end: there is no nvcc, or WARPFOLD_CUDA is OFF"
+    say "Building only the CPU back end: no nvcc can target this machine, or WARPFOLD_CUDA is OFF"
   fi
 }
 

@@ -237,7 +237,6 @@ TEST_F(GroupsTest, ANullIntegerNeverReadsAsZero) {
               absl::FailedPreconditionError(
                   std::string(Name(op)) +
                   " is null for 1 of 3 values, and an array of i64 cannot hold a null"));
-    EXPECT_TRUE(result.values<int64_t>().empty());
     EXPECT_TRUE(Result(result).TakeValues<int64_t>().empty());
     EXPECT_TRUE(Refused(client_.Sum(result.view()).status(), "the data has 0"));
 

@@ -54,18 +54,18 @@ class Result {
 
   // Whether a plain array can hold the result. There, a null is NaN for a float and -1 for a
   // position. No integer can stand for a null min, max or topk, so the status is then
-  // FAILED_PRECONDITION, and only value() and As() give the values.
+  // FAILED_PRECONDITION, and the values must be read beside is_null().
   absl::Status CheckPlain() const;
 
-  // Every value, or none if Storage holds another type or CheckPlain() fails. For bools, T is
-  // uint8_t.
+  // Every value, or none if Storage holds another type. For bools, T is uint8_t. Where is_null()
+  // holds, a float is NaN, a position is -1, and any other integer means nothing.
   template <typename T>
   std::span<const T> values() const {
     const auto* held = std::get_if<std::vector<T>>(&values_);
-    return held != nullptr && plain_ ? std::span<const T>(*held) : std::span<const T>();
+    return held != nullptr ? std::span<const T>(*held) : std::span<const T>();
   }
 
-  // The same values, moved out.
+  // The same values, moved out. They leave their nulls behind, so none if CheckPlain() fails.
   template <typename T>
   std::vector<T> TakeValues() && {
     auto* held = std::get_if<std::vector<T>>(&values_);
