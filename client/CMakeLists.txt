@@ -54,6 +54,7 @@ add_library(warpfold_formats STATIC
   formats/tables/keys.cc
   formats/tables/table_writer.cc
   formats/tables/typed_table.cc
+  formats/text/body.cc
   formats/text/layout.cc
   formats/text/number.cc
   formats/text/rows.cc

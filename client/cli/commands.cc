@@ -114,6 +114,9 @@ Section TextInput(Flags& flags) {
        {"--thousands", "C", &flags.thousands, "The thousands separator"},
        {"--quotes", "", &flags.quotes, "Quotes enclose cells, however odd that looks"},
        {"--no-quotes", "", &flags.no_quotes, "Quotes are plain characters"},
+       {"--comments", "", &flags.comments, "Every line that starts with '# ' is a comment"},
+       {"--no-comments", "", &flags.no_comments, "None is"},
+       {"--with-totals", "", &flags.with_totals, "Rows that look like totals are data"},
        {"--encoding", "NAME", &flags.encoding, "Such as windows-1252 (default: UTF-8)"}}};
 }
 

@@ -192,7 +192,15 @@ absl::StatusOr<Comparison> Compare(const Flags& flags) {
     ReportUnread(entry);
     if (skipped.insert(entry.name).second) comparison.skipped.push_back(entry.name);
   }
-  for (std::span<const Pair> rest = pairing.texts; !rest.empty();) {
+  // With no tolerance, the digits that f64 drops count too.
+  std::vector<Pair> texts = pairing.texts;
+  const auto is_rounded = [](const Entry& entry) {
+    return entry.found && entry.found->array->is_rounded;
+  };
+  std::ranges::copy_if(pairing.pairs, std::back_inserter(texts), [&](const Pair& pair) {
+    return options.rtol == 0 && options.atol == 0 && is_rounded(pair.a) && is_rounded(pair.b);
+  });
+  for (std::span<const Pair> rest = texts; !rest.empty();) {
     const size_t count = rest[0].a.is_table() && rest[0].b.is_table() ? rest.size() : 1;
     WARPFOLD_TRY(CompareText(rest.first(count), comparison));
     rest = rest.subspan(count);

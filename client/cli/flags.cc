@@ -82,7 +82,8 @@ absl::StatusOr<std::optional<bool>> ParseEither(std::string_view name, bool yes,
 }
 
 absl::StatusOr<formats::TextOptions> ParseTextOptions(const Flags& flags) {
-  formats::TextOptions options = {.na = flags.na};
+  formats::TextOptions options = {.na = flags.na, .with_totals = flags.with_totals};
+  WARPFOLD_TRY_ASSIGN(options.comments, ParseEither("comments", flags.comments, flags.no_comments));
   WARPFOLD_TRY_ASSIGN(options.delimiter, ParseCharacter("--delimiter", flags.delimiter));
   WARPFOLD_TRY_ASSIGN(options.decimal, ParseCharacter("--decimal", flags.decimal, ".,"));
   WARPFOLD_TRY_ASSIGN(options.thousands, ParseCharacter("--thousands", flags.thousands, ".,' "));

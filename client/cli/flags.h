@@ -37,6 +37,9 @@ struct Flags {
   bool no_header = false;
   bool quotes = false;
   bool no_quotes = false;
+  bool comments = false;
+  bool no_comments = false;
+  bool with_totals = false;
 
   Text axis, block, offsets, keys, groups, by;
   Text rows, where, where_min, where_max;

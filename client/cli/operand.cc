@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "client/cli/terminal.h"
 #include "client/formats/file_source.h"
 #include "client/src/status.h"
 
@@ -18,7 +17,7 @@ absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inpu
   if (options.raw && files.empty()) {
     return internal::Invalid("--dtype is for raw files; a resident array keeps its own type");
   }
-  if (rows && files.size() < inputs.size()) rows = Rows();
+  if (rows && files.size() < inputs.size()) rows.reset();
   WARPFOLD_TRY_ASSIGN(const std::vector<formats::FoundArray> found,
                       formats::FindInputs(files, options, rows));
   std::vector<Entry> entries;
@@ -28,7 +27,7 @@ absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inpu
       entries.push_back({.name = input.substr(1)});
     } else {
       entries.push_back({.name = next->array->name, .found = *next});
-      Warn(next++->file);
+      ++next;
     }
   }
   return entries;
@@ -36,10 +35,6 @@ absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inpu
 
 absl::Status RowsNeedText() {
   return internal::Invalid("--rows takes rows of a text file here, and no input is one");
-}
-
-void Warn(const formats::ArrayFile& file) {
-  if (const std::string warning = file.TakeWarning(); !warning.empty()) PrintMessage(warning);
 }
 
 absl::Status CheckIsNoInput(const std::optional<std::string>& output, const Entry& input) {

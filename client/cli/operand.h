@@ -50,9 +50,6 @@ absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inpu
 // The error for --rows where it has no text to slice.
 absl::Status RowsNeedText();
 
-// Prints what the user should know of the rows that were loaded.
-void Warn(const formats::ArrayFile& file);
-
 // Fails if the file that -o names is that of `input`.
 absl::Status CheckIsNoInput(const std::optional<std::string>& output, const Entry& input);
 

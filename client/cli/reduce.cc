@@ -77,7 +77,7 @@ class Plan {
     WARPFOLD_TRY_ASSIGN(rows_, ParseRows(flags_));
     // Where it can, text is sliced as it is read, so that the other rows need not be numbers.
     const bool may_slice = rows_ && !flags_.offsets;
-    WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, flags_, rows_ && !may_slice ? Rows() : rows_));
+    WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, flags_, may_slice ? rows_ : std::nullopt));
     if (may_slice && std::ranges::all_of(entries_, &Entry::is_text)) rows_.reset();
     for (const Entry& entry : entries_) {
       if (!Stores(flags_)) WARPFOLD_TRY(CheckIsNoInput(flags_.output, entry));
@@ -165,38 +165,12 @@ class Plan {
       return Invalid("--by names a column of a table, and {} is none; use --keys", a.label());
     }
     WARPFOLD_TRY_ASSIGN(const formats::StoredArray* column, a.found->file.Find(flags_.by));
-    WARPFOLD_TRY_ASSIGN(formats::Keys keys, a.found->file.ReadKeys(*column));
+    // Rows are sliced first, so only the labels that appear in them are groups, in that order.
+    const internal::Interval rows = internal::Resolve(rows_.value_or(Rows()), a_->shape()[0]);
+    WARPFOLD_TRY_ASSIGN(formats::Keys keys, a.found->file.ReadKeys(*column, rows));
     if (!keys.warning.empty()) PrintMessage("warning: " + keys.warning);
     labels_ = Labels{.column = column->name, .cells = std::move(keys.labels)};
-    if (rows_) return KeepLabelsOfRows(*keys.keys);
     index_ = Operand(std::move(keys.keys));
-    return absl::OkStatus();
-  }
-
-  // Rows are sliced first, so only the labels that appear in them are groups, in that order.
-  absl::Status KeepLabelsOfRows(Source& source) {
-    const int64_t size = source.shape()[0];
-    keys_.resize(size);
-    for (auto rest = std::as_writable_bytes(std::span(keys_)); !rest.empty();) {
-      WARPFOLD_TRY_ASSIGN(const size_t count, source.Read(rest));
-      if (count == 0) return absl::InternalError("a column has fewer keys than rows");
-      rest = rest.subspan(count);
-    }
-    const auto place = [size](int64_t row) {
-      return std::clamp<int64_t>(row < 0 ? row + size : row, 0, size);
-    };
-    const int64_t start = place(rows_->start);
-    const int64_t stop = place(rows_->stop.value_or(size));
-    std::vector<Cell> all = std::exchange(labels_->cells, {});
-    std::vector<int32_t> renumbered(all.size(), -1);
-    for (int64_t row = start; row < stop; ++row) {
-      int32_t& key = renumbered[keys_[row]];
-      if (key < 0) {
-        key = static_cast<int32_t>(labels_->cells.size());
-        labels_->cells.push_back(std::move(all[keys_[row]]));
-      }
-      keys_[row] = key;
-    }
     return absl::OkStatus();
   }
 
@@ -210,7 +184,7 @@ class Plan {
       WARPFOLD_TRY_ASSIGN(const int64_t size, ParseInteger("--block", *flags_.block));
       return ByBlock{size};
     }
-    if (labels_) return ByKeys{index_ ? index_->input() : keys_, std::ssize(labels_->cells)};
+    if (labels_) return ByKeys{index_->input(), std::ssize(labels_->cells)};
     if (flags_.offsets) return ByOffsets{index_->input()};
     if (!flags_.keys) return Grouping();
     ByKeys by_keys = {index_->input()};
@@ -230,8 +204,6 @@ class Plan {
   std::optional<Operand> a_, b_, index_, filter_;
   Bound min_, max_;
   std::optional<Labels> labels_;
-  // In place of `index_`, for --by with --rows.
-  std::vector<int32_t> keys_;
 };
 
 absl::StatusOr<Answer> Compute(const Flags& flags) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -38,7 +39,6 @@ absl::StatusOr<Selection> SelectIn(const ArrayFile& file, const std::optional<st
     if (arrays.size() == 1 || cli::Matches(flags, array.name)) wanted.push_back(&array);
   }
   WARPFOLD_TRY(file.Load(wanted));
-  Warn(file);
   Selection selection = {.label = file.label(),
                          .single = member || (arrays.size() == 1 && arrays[0].name.empty())};
   for (const StoredArray& array : arrays) {
@@ -56,6 +56,8 @@ absl::Status CheckGlobs(const Flags& flags, std::span<const Selection> selection
     for (const Entry& entry : selection.entries)
       names.push_back(entry.name.empty() ? selection.label : entry.name);
   }
+  std::unordered_set<std::string> seen;
+  std::erase_if(names, [&seen](const std::string& name) { return !seen.insert(name).second; });
   for (const std::string& glob : flags.match) {
     if (std::ranges::any_of(names, [&](const std::string& name) { return Matches(glob, name); }))
       continue;

@@ -80,7 +80,7 @@ absl::StatusOr<std::string> StartOfText(const Content& content, const std::strin
   std::string start;
   WARPFOLD_TRY(decode(start).status());
   const auto is_control = [](char c) {
-    return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c) && c != '\x1b';
+    return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c) && c != '\x1a' && c != '\x1b';
   };
   if (std::ranges::count_if(start, is_control) * 50 <= std::ssize(start)) return start;
   return Invalid(
@@ -258,8 +258,11 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindColumn(const std::string& name
       found = &column;
     }
     if (found == nullptr) continue;
-    // Whoever names a heading says that there is a header.
-    if (!is_place) reader_->doubt = absl::OkStatus();
+    // Whoever names a heading says that there is a header, unless it may be a slip for a column's
+    // number.
+    constexpr size_t kLeastYear = 1000;
+    if (!is_place && (!is_number || number == 0 || number >= kLeastYear))
+      reader_->doubt = absl::OkStatus();
     return found;
   }
   if (is_place) return &arrays()[number - 1];
@@ -290,10 +293,6 @@ absl::Status ArrayFile::Load(std::span<const StoredArray* const> columns) const 
   return Labelled(label_, reader_->Load(IndicesOf(columns)));
 }
 
-std::string ArrayFile::TakeWarning() const {
-  return reader_->warning.empty() ? "" : label_ + ": " + std::exchange(reader_->warning, "");
-}
-
 absl::StatusOr<std::unique_ptr<Source>> ArrayFile::Read(const StoredArray& array) const {
   const std::string label = LabelOf(array);
   WARPFOLD_TRY(Load(std::array{&array}));
@@ -314,10 +313,10 @@ absl::StatusOr<Cursor> ArrayFile::ReadText(std::span<const StoredArray* const> c
   };
 }
 
-absl::StatusOr<Keys> ArrayFile::ReadKeys(const StoredArray& column) const {
+absl::StatusOr<Keys> ArrayFile::ReadKeys(const StoredArray& column, internal::Interval rows) const {
   const std::string label = LabelOf(column);
   WARPFOLD_TRY_ASSIGN(const Cursor cursor, Labelled(label, reader_->ReadText({IndexOf(column)})));
-  return Labelled(label, MakeKeys(cursor, is_text() || !column.words, label));
+  return Labelled(label, MakeKeys(cursor, rows, is_text() || !column.words, label));
 }
 
 std::optional<FileRange> ArrayFile::Locate(const StoredArray& array) const {
@@ -370,7 +369,7 @@ absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> 
       std::ranges::all_of(found, [](const FoundArray& input) { return input.file.is_text(); });
   std::vector<std::vector<const StoredArray*>> wanted(found.size());
   for (size_t i = 0; i < found.size(); ++i) {
-    if (rows && openers[i] == i) WARPFOLD_TRY(found[i].file.KeepRows(all_text ? *rows : Rows()));
+    if (rows && all_text && openers[i] == i) WARPFOLD_TRY(found[i].file.KeepRows(*rows));
     WARPFOLD_TRY_ASSIGN(found[i].array, found[i].file.Find(names[i].member));
     wanted[openers[i]].push_back(found[i].array);
   }

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "client/formats/catalog.h"
 #include "client/formats/reader.h"
+#include "client/src/rows.h"
 #include "warpfold/array.h"
 
 namespace warpfold::formats {
@@ -51,15 +52,13 @@ class ArrayFile {
   // also goes by its name in another case, or by its number from 1.
   absl::StatusOr<const StoredArray*> Find(const std::optional<std::string>& name) const;
 
-  // Makes a text file hold just these rows, and stop asking whether one is a total. Call it before
-  // Find or Load. It does nothing to other files.
+  // Makes a text file hold just these rows. Call it before Find or Load. It does nothing to other
+  // files.
   absl::Status KeepRows(const Rows& rows) const;
 
   // Finds the type, length and missing cells of these columns, in at most one pass. Read does so
   // for its own. Fails if the header of a text file may be data, unless Find was given a heading.
   absl::Status Load(std::span<const StoredArray* const> columns) const;
-  // What the user should know of the rows that were loaded, if anything. It is given once.
-  std::string TakeWarning() const;
 
   // Text with missing cells is f64 with NaN for each, and fails if that would round an integer.
   // Another table's column fails if it has nulls.
@@ -71,8 +70,9 @@ class ArrayFile {
   // Columns of a table, as text; or the bytes of one member of a .npz, in pieces.
   absl::StatusOr<Cursor> ReadText(std::span<const StoredArray* const> columns) const;
 
-  // For a column of words or numbers.
-  absl::StatusOr<Keys> ReadKeys(const StoredArray& column) const;
+  // For a column of words or numbers. Only the labels in `rows` make groups; other keys are 0.
+  absl::StatusOr<Keys> ReadKeys(const StoredArray& column,
+                                internal::Interval rows = {0, INT64_MAX}) const;
 
   // Where a regular file holds exactly the bytes that Read would give, if one does.
   std::optional<FileRange> Locate(const StoredArray& array) const;

@@ -38,6 +38,8 @@ struct StoredArray {
   int64_t missing = 0;
   // It holds text or dates, so its dtype is an error but no numbers go unread.
   bool words = false;
+  // It holds decimals with more digits than its f64 keeps.
+  bool is_rounded = false;
   // It has neither a heading nor a value, as the one that separators at the end of rows make.
   bool is_padding = false;
 

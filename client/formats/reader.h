@@ -84,8 +84,6 @@ class Reader {
 
   // Why the headings of a text file may be data, if they may.
   absl::Status doubt;
-  // For the user, once columns are loaded.
-  std::string warning;
 };
 
 // Arrays with just those names. A column with no heading is named by its number.

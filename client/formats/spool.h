@@ -40,14 +40,12 @@ class Track {
   Track(std::shared_ptr<Spool> spool, size_t block_bytes)
       : spool_(std::move(spool)), block_bytes_(block_bytes) {}
 
-  template <typename Record>
-  absl::Status Append(const Record& record) {
-    const std::span<const std::byte> bytes = std::as_bytes(std::span(&record, 1));
+  absl::Status Append(std::span<const std::byte> bytes) {
     tail_.insert(tail_.end(), bytes.begin(), bytes.end());
     return tail_.size() < block_bytes_ ? absl::OkStatus() : Store();
   }
 
-  // Gives the records so far, in pieces that split none.
+  // Gives the bytes so far, in pieces that split no record.
   Producer Replay() const;
 
  private:

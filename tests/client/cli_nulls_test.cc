@@ -44,6 +44,8 @@ TEST_F(CliNullsTest, ANullTakesNoPartUnderAnyPolicyAndANanIsNoNull) {
             "count  1\ndot    1.0\n");
   EXPECT_TRUE(Holds(Output("warpfold reduce count t.parquet:x --by shop --json"),
                     R"("groups": ["b", null, ""], "results": {"count": [1, 1, 1]})"));
+  EXPECT_TRUE(Holds(Output("warpfold reduce count t.parquet:x --by shop --rows -1: --json"),
+                    R"("groups": [""], "results": {"count": [1]})"));
   EXPECT_TRUE(Holds(Output("warpfold describe t.parquet:x --json"),
                     R"("nulls": 1, "results": {"count": 2, "nan_count": 1,)"));
   EXPECT_TRUE(Exits(2, "warpfold put x t.parquet:x --server unix:none", "1 null"));

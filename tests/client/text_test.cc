@@ -84,13 +84,14 @@ TEST_P(TextTest, EachWayOfSavingATableGivesTheCleanResult) {
            with(",", ",\t"),
            with("NA", ""),
            with("2.5", "\u00a02.5\u00a0"),
-           "Birds, by weight, 2020\n" + clean,
+           "Birds, 2020\n" + clean,
+           "Birds, by weight, in kg\n" + clean,
            with("\n", ",\n"),
            with("\n", "\n\n  \n,,\n"),
            with("\n", "\n# a comment, with 1 comma\n"),
            "kind,mass,n,\n" + rows,
            "kind,mass,n\n" + absl::StrReplaceAll(rows, {{"\n", ",\n"}}),
-           "# kind,mass,n\n" + rows,
+           "kind,mass,n\n-----,---,--:\n" + rows,
            "sep=,\n" + clean,
            absl::StrReplaceAll(clean, {{"kind,", "\"kind\" , "}, {"2.5", "  \"2,5\" "}}),
            absl::StrReplaceAll(clean, {{"kiwi", "kind,mass,n\nkiwi"}}),
@@ -128,7 +129,8 @@ TEST_P(TextTest, ReadsATableWithNoHeader) {
 TEST_P(TextTest, LeavesOutATitleThatIsAsWideAsTheTable) {
   for (const char* text :
        {"My birds\nk, x\n1, 5\n2, 6\n", "Mauna Loa, Hawaii\nday,x\n1,5\n2,6\n",
-        "Birds, 2020\nkind,x\nemu,5\nkiwi,6\n", "Date,today\n\nday,x\n\n1,5\n2,6\n"}) {
+        "| k | x |\n|:--|--:|\n| a | 5 |\n| b | 6 |\n", " k | x\n---+---\n a | 5\n b | 6\n",
+        "# k,x\nemu,5\nkiwi,6\n", "day,x\n\n1,5\n\n2,6\n", "Date,today\n\nday,x\n\n1,5\n2,6\n"}) {
     EXPECT_EQ(Column(text, "x"), Integers({5, 6})) << text;
   }
 }
@@ -148,7 +150,11 @@ TEST_P(TextTest, TakesNumbersForHeadingsWhereThatIsPlainOrOneIsAskedFor) {
   EXPECT_EQ(Column(",name\n0,emu\n1,kiwi\n", "1"), Integers({0, 1}));
   EXPECT_EQ(Column("id,2019,2020\n1,5,6\n", "2020"), Integers({6}));
   EXPECT_EQ(Column("x,inf\n1,2\n3,4\n", "inf"), Integers({2, 4}));
-  EXPECT_EQ(Column("# name,2019,2020\nemu,5,6\n", "3"), Integers({6}));
+  EXPECT_EQ(Column("# name,2019,2020\nemu,5,6\n", "2020"), Integers({6}));
+  EXPECT_EQ(Column("# t x\n1 5\n2 6\n", "2", {.header = true}), Integers({5, 6}));
+  EXPECT_EQ(Column(",0\n0,5\n1,6\n", "2"), Integers({5, 6}));
+  EXPECT_EQ(Column("0,1\n5,6\n0,1\n", "0"), Integers({5, 0}));
+  EXPECT_TRUE(Refused(Read("x,10,4\ny,20,6\n", "4").status(), "--no-header"));
   EXPECT_EQ(Column("# t x\n1 5\n2 6\n", "x"), Integers({5, 6}));
 }
 
@@ -186,6 +192,9 @@ TEST_P(TextTest, NamesTheLineOfWhatIsStray) {
   for (const auto& [text, words] : Pairs{
            {"a,x\n1,2\r\n\n3,oops\n", "input:x: line 4: 'oops' is not a number"},
            {"a,x\n\"two\r\nlines\",2\n3,4\n5,1e999\n", "line 5: '1e999'"},
+           {"k x w\na 1 2\nb   3 \nc 4 5\n", "line 3 has 2 cell(s)"},
+           {"x y\n1 2\n# a \"wide\n3 4\n# gap\"\n7 8\n", "line 3: a comment opens a quote"},
+           {"k,x\na,1\nb,192.168.100.200\n", "line 3: '192.168.100.200' is not a number"},
            {"a,x\n1,2\n3,0x10\n", "line 3: '0x10'"},
            {"a,x\n1,2\n3,--4\n", "line 3: '--4'"},
            {"a,x\n1,2\n3,True\n", "line 3: 'True' is among numbers"},
@@ -221,6 +230,13 @@ TEST_P(TextTest, WhatCanBeReadInTwoWaysNamesTheFlagThatSettlesIt) {
            {"emu,5\nkiwi,6\n", "line 1 may be the header or data", {.header = false}},
            {"emu,NA\nkiwi,6\n", "--no-header", {.header = false}, Floats({kNan, 6})},
            {"emu,\nkiwi,6\n", "line 1 may belong", {.header = false}, Floats({kNan, 6})},
+           {",2021,7\n1,5,0\n2,6,0\n", "--header", {.header = true}},
+           {"$12\n5\n6\n", "--header", {.header = true}, Integers({5, 6}), "1"},
+           {"Birds, 2020\nkind,x\nemu,5\nkiwi,6\n", "--skip-rows", {.skip_rows = 1}},
+           {"k, v\nx, 100\n\nk, v, w\nc, 5, 1\nd, 6, 1\n", "--skip-rows 3", {.skip_rows = 3}},
+           {"k,x\n# of users,5\nb,6\n", "line 2 may be a comment", {.comments = false}},
+           {"k,x\na,5\n# b,9\nc,6\n", "--comments", {.comments = true}},
+           {"k,x\na,5\nTotal,6\n", "--with-totals", {.with_totals = true}},
            {"x,2\n3,5\n4,6\n", "--header", {.header = true}},
            {"2019,2020\n3,5\n4,6\n", "--header", {.header = true}},
            {"0,1\n3,5\n4,6\n", "--header", {.header = true}, Integers({5, 6}), "#2"},
@@ -250,6 +266,13 @@ TEST_P(TextTest, WhatCanBeReadInTwoWaysNamesTheFlagThatSettlesIt) {
     EXPECT_TRUE(Refused(Read(text, column).status(), words)) << text;
     EXPECT_EQ(Column(text, column, settle), expected) << text;
   }
+  EXPECT_EQ(Column("k,x\n100,200\n300,400\n", "x", {.decimal = '.', .thousands = ','}),
+            Integers({200, 400}));
+  EXPECT_TRUE(
+      Refused(Read("x,y\n1,10,2\n2,20,3\n", "2", {.header = true}).status(), "line 1 may belong"));
+  std::string late = "x\ty\n";
+  for (int row = 0; row < 300; ++row) late += "1.200\t1\n";
+  EXPECT_TRUE(Refused(Read(late + "950\t2,5\n", "x").status(), "--thousands ."));
   EXPECT_EQ(Column("k:x\na:5\nb:6\n", "x", {.delimiter = ':'}), Integers({5, 6}));
 }
 
@@ -261,9 +284,8 @@ TEST_P(TextTest, NeverLeavesOutARowOfNumbers) {
         "a, 1\nb,2,3\nc,4,5\n"}) {
     EXPECT_TRUE(Refused(Read(text, "1").status(), "line")) << text;
   }
-  const ArrayFile file = OpenWhole("k,x\na,1\n# of items,2\nb,3\n").value();
-  EXPECT_EQ(ReadNamed(file, "x").value(), Integers({1, 3}));
-  EXPECT_NE(file.TakeWarning().find("left out line 3, which starts with '# '"), std::string::npos);
+  EXPECT_EQ(KeysOf("name,city\n\nAnn,Rome\n\nBob,Oslo\n\nname,city\n", "city")->labels,
+            (std::vector<Cell>{"Rome", "Oslo", "city"}));
 }
 
 TEST_P(TextTest, AsksForTheColumnOfATableWithNoHeader) {
@@ -286,10 +308,19 @@ TEST_P(TextTest, AsksWhetherARowIsATotal) {
   }
   EXPECT_TRUE(
       Refused(Read(table + "Total,,3\nMean,,1.5\n", "x").status(), "line 4 may be a total"));
-  for (const char* label : {"Totally,", "total_bill,", "kiwi,"}) {
+  for (const char* text :
+       {"k,n,x\na,10,1.5\nb,30,2.5\nTotal sales,40,2.25\n",
+        "k,x\na,33\nb,33\nc,33\nTotal share,100\n", "k;x\na;1,250\nb;0,500\nGesamtergebnis;1,750\n",
+        "k,x\na,1\nb,2\na Total,3\nc,4\n", "k,x\nAll,3\na,1\nb,2\n"}) {
+    EXPECT_TRUE(Refused(Read(text, "x").status(), "may be a total")) << text;
+  }
+  const ArrayFile noted = OpenWhole("k,x\na,1\nb,2\nTotal,3\nA note\n").value();
+  ASSERT_TRUE(noted.KeepRows({.stop = 3}).ok());
+  EXPECT_TRUE(Refused(ReadNamed(noted, "x").status(), "line 4 may be a total"));
+  for (const char* label : {"Summer,", "total_bill,", "kiwi,"}) {
     EXPECT_EQ(Column(table + label + ",3", "x"), Integers({1, 2, 3})) << label;
   }
-  EXPECT_EQ(Column(table + "Total Widgets,,4", "x"), Integers({1, 2, 4}));
+  EXPECT_EQ(Column(table + "Total Widgets,,2", "x"), Integers({1, 2, 2}));
 }
 
 TEST_P(TextTest, ARandomTableReadsBackHoweverItIsSaved) {
@@ -330,7 +361,8 @@ TEST_P(TextTest, ARandomTableReadsBackHoweverItIsSaved) {
 TEST_P(TextTest, AStrayWordStopsOnlyItsColumn) {
   const ArrayFile file = OpenWhole("a,b\n1,2\n3,4\n5,oops\n").value();
   EXPECT_EQ(ReadNamed(file, "a").value(), Integers({1, 3, 5}));
-  EXPECT_FALSE(file.arrays()[1].words);
+  const ArrayFile codes = OpenWhole("tel,x\n601 234 567,1\n22 123 45 67,2\n").value();
+  EXPECT_EQ(ReadNamed(codes, {}).value(), Integers({1, 2}));
   EXPECT_TRUE(Refused(file.Find({}).status(), "2 columns of numbers, so add :NAME, one of a, b"));
 }
 
@@ -376,6 +408,8 @@ TEST_P(TextTest, GroupsByLabelsAsWrittenInOrderOfFirstAppearance) {
     EXPECT_EQ(near.labels, (std::vector<Cell>{one, other}));
     EXPECT_NE(near.warning.find("line 3: '" + other + "' looks like '" + one), std::string::npos);
   }
+  EXPECT_EQ(KeysOf("x,k\n1,abc\n2,abc", "k", {.encoding = "WINDOWS-1258"})->labels,
+            std::vector<Cell>{"abc"});
   const std::string text = "i,f,k\n9007199254740993,1.5,\xe9\n,2,\x81\n";
   EXPECT_EQ(KeysOf(text, "i")->labels, (std::vector<Cell>{int64_t{9007199254740993}, Cell()}));
   EXPECT_EQ(KeysOf(text, "f", {.encoding = "CP1252"})->labels, (std::vector<Cell>{1.5, 2.0}));

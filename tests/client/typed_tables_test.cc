@@ -112,12 +112,36 @@ TEST_P(TypedTableTest, DamageStopsOnlyTheColumnThatItIsIn) {
   EXPECT_TRUE(Refused(file.ReadKeys(file.arrays()[0]).status(), "checksum"));
 }
 
+TEST_P(TypedTableTest, TheTextOfAValueDoesNotDependOnItsUnit) {
+  using arrow::TimeUnit;
+  const TablePointer table =
+      TableOf({{"s", arrow::duration(TimeUnit::SECOND), "[1]"},
+               {"ms", arrow::duration(TimeUnit::MILLI), "[1]"},
+               {"at", arrow::timestamp(TimeUnit::NANO), "[1500000000]"},
+               {"price", arrow::decimal128(38, 18), R"(["10.000000000000000010"])"},
+               {"view", arrow::dictionary(arrow::int8(), arrow::utf8()), R"(["1.0"])"}});
+  const ArrayFile file = OpenWhole(Saved(table, Form::kIpcFile)).value();
+  std::vector<Cell> labels;
+  for (const formats::StoredArray& column : file.arrays())
+    labels.push_back(file.ReadKeys(column).value().labels.at(0));
+  EXPECT_EQ(labels, (std::vector<Cell>{"1000000000", "1000000", "1970-01-01 00:00:01.5",
+                                       "10.00000000000000001", "1.0"}));
+  EXPECT_TRUE(file.arrays()[3].is_rounded);
+}
+
+TEST_P(TypedTableTest, AStreamEndsWithItsMarker) {
+  const std::string saved = Saved(TableOf({{"x", arrow::int8(), "[1, 2, 3]"}}), Form::kIpcStream);
+  EXPECT_TRUE(Refused(ReadNamed(OpenWhole(saved + saved).value(), "x").status(), "more bytes"));
+  EXPECT_TRUE(Refused(ReadNamed(OpenWhole(saved.substr(0, saved.size() - 8)).value(), "x").status(),
+                      "no end marker"));
+}
+
 TEST_P(TypedTableTest, RefusesMoreRowsThanAFileOfItsSizeMayHave) {
   const auto nulls = std::make_shared<arrow::NullArray>(int64_t{1} << 33);
   const TablePointer table =
       arrow::Table::Make(arrow::schema({arrow::field("n", arrow::null())}), {nulls});
   const ArrayFile file = OpenWhole(Saved(table, Form::kIpcStream, 1 << 30)).value();
-  EXPECT_TRUE(Refused(ReadNamed(file, "n").status(), "over the limit"));
+  EXPECT_TRUE(Refused(ReadNamed(file, "n").status(), "past the limit"));
 }
 
 }  // namespace

@@ -60,6 +60,8 @@ formats::TextOptions TextFlags(uint8_t low, uint8_t high) {
           .decimal = "\0.,\0"[low >> 6],
           .thousands = "\0 "[high & 1],
           .quotes = kEither[high >> 1 & 3],
+          .comments = kEither[high >> 6],
+          .with_totals = (high & 32) != 0,
           .encoding = std::array{"UTF-8", "CP1252", "UTF-16BE", "SHIFT_JIS"}[high >> 3 & 3]};
 }
 
@@ -289,7 +291,7 @@ std::vector<std::string> Seeds() {
         "\xef\xbb\xbfsep=;\n# a;b\n1,234;0,5\ntotal;NA\ntotal;1\n",
         ",0,1\n---\n0,9007199254740993,é\n1,,É\n", "a\tb|c\n1\t2|3\n", "# t x\n \"a  b\"\t1\nc 2\n",
         "k;x;ok\na;1.234,5;True\nb;1 000;FALSE\n"}) {
-    add(kFlaggedText, std::string("\x04\x02") + text);
+    add(kFlaggedText, std::string("\x04\x62") + text);
   }
   add(kFile, test::Packed<char16_t>({0xfeff, 0xd83d, 0xde00, '\n', '1', '\n'}));
   return seeds;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "arrow/buffer.h"
-#include "arrow/io/memory.h"
 #include "arrow/ipc/reader.h"
 #include "arrow/record_batch.h"
 #include "client/formats/catalog.h"
@@ -56,7 +55,7 @@ std::optional<BatchFile::Counts> CountsOf(const parquet::FileMetaData& metadata,
 arrow::Result<BatchFile> OpenParquet(const std::shared_ptr<File>& file) {
   ARROW_ASSIGN_OR_RAISE(const auto first, ParquetReader(file, nullptr));
   const std::shared_ptr<parquet::FileMetaData> metadata = first->parquet_reader()->metadata();
-  BatchFile opened;
+  BatchFile opened = {.reads_by_column = true};
   ARROW_RETURN_NOT_OK(first->GetSchema(&opened.schema));
   std::vector<int> leaves;
   for (const parquet::arrow::SchemaField& field : first->manifest().schema_fields) {
@@ -95,28 +94,31 @@ arrow::Result<BatchFile> OpenIpcFile(const std::shared_ptr<File>& file) {
   return BatchFile{.schema = first->schema(), .read = read};
 }
 
-// Arrow takes a stream's batches whole. From a mapping, that does not read the other columns.
-arrow::Result<BatchFile> OpenIpcStream(const std::shared_ptr<File>& file,
-                                       const std::shared_ptr<const std::byte>& mapping) {
-  const auto open = [file, mapping](const std::vector<int>& columns) {
-    const auto bytes = std::make_shared<arrow::Buffer>(
-        reinterpret_cast<const uint8_t*>(mapping.get()), *file->size());
-    return arrow::ipc::RecordBatchStreamReader::Open(
-        std::make_shared<arrow::io::BufferReader>(bytes), IpcOptions(columns));
-  };
-  ARROW_ASSIGN_OR_RAISE(const auto first, open({}));
-  const auto read = [open, file,
-                     mapping](const std::vector<int>& columns) -> arrow::Result<Batches> {
-    const auto check = [file] {
-      const absl::Status status = file->CheckUnchanged();
-      return status.ok() ? arrow::Status::OK()
-                         : arrow::Status::IOError(std::string(status.message()));
-    };
-    ARROW_RETURN_NOT_OK(check());
-    ARROW_ASSIGN_OR_RAISE(const auto reader, open(columns));
-    return [reader, check, mapping]() -> arrow::Result<std::shared_ptr<arrow::RecordBatch>> {
-      ARROW_RETURN_NOT_OK(check());
-      return reader->Next();
+// Arrow stops at an end marker, and also where the bytes end after any batch.
+arrow::Status CheckEnd(arrow::io::RandomAccessFile& input) {
+  constexpr std::string_view kMarker("\xff\xff\xff\xff\0\0\0\0", 8);
+  ARROW_ASSIGN_OR_RAISE(const int64_t size, input.GetSize());
+  if (*input.Tell() != size)
+    return arrow::Status::Invalid("more bytes follow its end; give each stream a file of its own");
+  ARROW_ASSIGN_OR_RAISE(const auto last,
+                        input.ReadAt(size - std::ssize(kMarker), std::ssize(kMarker)));
+  return last->ToString() == kMarker
+             ? arrow::Status::OK()
+             : arrow::Status::Invalid("it is truncated: it has no end marker");
+}
+
+arrow::Result<BatchFile> OpenIpcStream(const std::shared_ptr<File>& file) {
+  using arrow::ipc::RecordBatchStreamReader;
+  ARROW_ASSIGN_OR_RAISE(const auto first,
+                        RecordBatchStreamReader::Open(AsArrowFile(file), IpcOptions({})));
+  const auto read = [file](const std::vector<int>& columns) -> arrow::Result<Batches> {
+    const auto input = AsArrowFile(file);
+    ARROW_ASSIGN_OR_RAISE(const auto reader,
+                          RecordBatchStreamReader::Open(input, IpcOptions(columns)));
+    return [reader, input]() -> arrow::Result<std::shared_ptr<arrow::RecordBatch>> {
+      ARROW_ASSIGN_OR_RAISE(auto batch, reader->Next());
+      if (!batch) ARROW_RETURN_NOT_OK(CheckEnd(*input));
+      return batch;
     };
   };
   return BatchFile{.schema = first->schema(), .read = read};
@@ -129,12 +131,8 @@ absl::StatusOr<BatchFile> OpenBatches(const std::shared_ptr<File>& file) {
   const bool is_parquet = AsText(probe).starts_with("PAR");
   arrow::Result<BatchFile> opened;
   try {
-    if (is_parquet || AsText(probe).starts_with("ARROW")) {
-      opened = is_parquet ? OpenParquet(file) : OpenIpcFile(file);
-    } else {
-      WARPFOLD_TRY_ASSIGN(const std::shared_ptr<const std::byte> mapping, file->Map(*file->size()));
-      opened = OpenIpcStream(file, mapping);
-    }
+    const bool is_stream = !AsText(probe).starts_with("ARROW");
+    opened = is_parquet ? OpenParquet(file) : is_stream ? OpenIpcStream(file) : OpenIpcFile(file);
   } catch (const std::exception& error) {  // Parquet's metadata throws.
     opened = arrow::Status::Invalid(error.what());
   }

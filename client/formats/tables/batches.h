@@ -27,6 +27,8 @@ struct BatchFile {
   std::shared_ptr<arrow::Schema> schema;
   // For each column, what the file's metadata says, if it does.
   std::vector<std::optional<Counts>> counts;
+  // Whether to read one column costs much less than to read all.
+  bool reads_by_column = false;
   // Starts a reading of these columns, which are in order and not nested. Thread-safe.
   std::function<arrow::Result<Batches>(const std::vector<int>& columns)> read;
 };

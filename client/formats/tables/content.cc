@@ -51,16 +51,11 @@ class Reading final : public Source {
   }
 
   absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
-    constexpr int64_t kFreeBytes = 64 << 20;
-    constexpr int64_t kMaxRatio = 500;
     WARPFOLD_TRY_ASSIGN(const int64_t count,
                         FromArrow(stream_->Read(std::ssize(buffer), buffer.data())));
     given_ += count;
-    if (given_ <= kFreeBytes + kMaxRatio * *stored_->Tell()) return count;
-    return internal::Invalid(
-        "it inflates past the limit of {} times its size; to read it anyway, pipe it through zcat "
-        "or the like",
-        kMaxRatio);
+    WARPFOLD_TRY(CheckInflation(given_, *stored_->Tell(), "pipe it through zcat or the like"));
+    return count;
   }
 
  private:
@@ -96,9 +91,24 @@ void Convert(iconv_t converter, size_t unit, bool more, std::string& bytes, std:
     left -= std::min(unit, left);
   }
   bytes.erase(0, bytes.size() - left);
+  if (more) return;
+  // Some encodings hold a letter back, since an accent may follow.
+  std::array<char, 16> last;
+  char* out = last.data();
+  size_t room = last.size();
+  iconv(converter, nullptr, nullptr, &out, &room);
+  text.append(last.data(), out);
 }
 
 }  // namespace
+
+absl::Status CheckInflation(int64_t inflated, int64_t stored, std::string_view advice) {
+  constexpr int64_t kFreeBytes = 64 << 20;
+  constexpr int64_t kMaxRatio = 500;
+  if (inflated <= kFreeBytes + kMaxRatio * stored) return absl::OkStatus();
+  return internal::Invalid("it inflates past the limit of {} times its size; to read it anyway, {}",
+                           kMaxRatio, advice);
+}
 
 bool IsCompressed(std::string_view probe) { return FindCompression(probe) != nullptr; }
 

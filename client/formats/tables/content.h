@@ -18,6 +18,9 @@ namespace warpfold::formats {
 // Only one thread may use it and its sources.
 using Content = std::function<absl::StatusOr<std::unique_ptr<Source>>()>;
 
+// Fails if `stored` bytes may not give so many.
+absl::Status CheckInflation(int64_t inflated, int64_t stored, std::string_view advice);
+
 // From a file's first kProbeBytes.
 bool IsCompressed(std::string_view probe);
 

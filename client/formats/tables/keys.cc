@@ -58,7 +58,8 @@ class Labeller {
       return internal::Invalid("it has 2^31 or more groups");
     const std::string place = row.line > 0 ? fmt::format("line {}: ", row.line) : "";
     if (!IsUtf8(written_))
-      return internal::Invalid("{}'{}' {}", place, Abridge(written_), kNotUtf8);
+      return internal::Invalid("{}'{}' {}", place, Abridge(written_),
+                               row.line > 0 ? kNotUtf8 : "is not UTF-8");
     // Text does not show whether an accent is a character of its own.
     const std::string label = row.line > 0 ? Compose(written_) : written_;
     const auto [entry, added] = known_.try_emplace(label);
@@ -90,7 +91,8 @@ class Labeller {
 
 }  // namespace
 
-absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, bool may_be_numbers, const std::string& name) {
+absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, internal::Interval labelled,
+                              bool may_be_numbers, const std::string& name) {
   Keys keys;
   Labeller labeller(keys);
   Track track(std::make_shared<Spool>(), 256 << 10);
@@ -98,8 +100,9 @@ absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, bool may_be_numbers, const s
   for (TextRow row;; ++rows) {
     WARPFOLD_TRY_ASSIGN(const bool found, cursor(row));
     if (!found) break;
-    WARPFOLD_TRY_ASSIGN(const int32_t key, labeller.KeyOf(row));
-    WARPFOLD_TRY(track.Append(key));
+    WARPFOLD_TRY_ASSIGN(const int32_t key,
+                        rows >= labelled.start && rows < labelled.stop ? labeller.KeyOf(row) : 0);
+    WARPFOLD_TRY(track.Append(std::as_bytes(std::span(&key, 1))));
   }
   if (may_be_numbers && !MakeNumbers<int64_t>(keys.labels) && !MakeNumbers<uint64_t>(keys.labels))
     MakeNumbers<double>(keys.labels);

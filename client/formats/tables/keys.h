@@ -6,12 +6,15 @@
 #include <string>
 
 #include "client/formats/reader.h"
+#include "client/src/rows.h"
 
 namespace warpfold::formats {
 
-// `cursor` gives one column. If `may_be_numbers`, and every label is a number that prints as it is
-// written, the labels are numbers. `name` starts the warning, and errors from the source.
-absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, bool may_be_numbers, const std::string& name);
+// `cursor` gives one column, whose rows outside `labelled` get the key 0. If `may_be_numbers`, and
+// every label is a number that prints as it is written, the labels are numbers. `name` starts the
+// warning, and errors from the source.
+absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, internal::Interval labelled,
+                              bool may_be_numbers, const std::string& name);
 
 }  // namespace warpfold::formats
 

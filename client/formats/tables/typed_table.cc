@@ -1,17 +1,22 @@
-// The columns of a Parquet or Arrow IPC file. Each source reads its own column, batch by batch.
+// The columns of a Parquet or Arrow IPC file. A source reads its own column of Parquet, batch by
+// batch. The columns of IPC are read in one pass, and wait in a spool.
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "arrow/array.h"
+#include "arrow/compute/api_vector.h"
 #include "arrow/compute/cast.h"
 #include "arrow/compute/exec.h"
 #include "arrow/extension_type.h"
 #include "arrow/record_batch.h"
 #include "client/formats/file_source.h"
 #include "client/formats/reader.h"
+#include "client/formats/spool.h"
 #include "client/formats/tables/arrow_io.h"
 #include "client/formats/tables/batches.h"
 #include "client/src/status.h"
@@ -63,20 +68,51 @@ bool IsBinary(const arrow::DataType& type) {
 }
 
 absl::StatusOr<ArrayPointer> Convert(ArrayPointer array, const TypePointer& to) {
-  const TypePointer plain = Plain(array->type());
-  // By way of its digits, a decimal is rounded correctly.
-  const bool by_text = to->id() == Type::LARGE_BINARY
-                           ? !IsBinary(*plain)
-                           : arrow::is_decimal(plain->id()) && to->id() == Type::DOUBLE;
-  if (array->type_id() == Type::EXTENSION)
-    array = static_cast<const arrow::ExtensionArray&>(*array).storage();
   arrow::compute::ExecContext context(Pool());
-  for (const TypePointer& step : {plain, by_text ? arrow::large_utf8() : plain, to}) {
+  if (array->type_id() == Type::EXTENSION)
+    return Convert(static_cast<const arrow::ExtensionArray&>(*array).storage(), to);
+  if (array->type_id() == Type::DICTIONARY) {
+    const auto& coded = static_cast<const arrow::DictionaryArray&>(*array);
+    WARPFOLD_TRY_ASSIGN(const ArrayPointer values, Convert(coded.dictionary(), to));
+    return FromArrow(arrow::compute::Take(*values, *coded.indices(),
+                                          arrow::compute::TakeOptions::Defaults(), &context));
+  }
+  const TypePointer from = array->type();
+  // By way of its digits, a decimal is rounded correctly. A duration's text has no unit.
+  const bool by_text = to->id() == Type::LARGE_BINARY
+                           ? !IsBinary(*from)
+                           : arrow::is_decimal(from->id()) && to->id() == Type::DOUBLE;
+  const TypePointer same_unit =
+      from->id() == Type::DURATION ? arrow::duration(arrow::TimeUnit::NANO) : from;
+  for (const TypePointer& step : {same_unit, by_text ? arrow::large_utf8() : from, to}) {
     if (array->type()->Equals(*step)) continue;
     WARPFOLD_TRY_ASSIGN(array, FromArrow(arrow::compute::Cast(
                                    *array, step, arrow::compute::CastOptions::Safe(), &context)));
   }
   return array;
+}
+
+// So that the text of a time or a decimal does not depend on its unit or scale.
+std::string WithoutIdleZeros(std::string_view text) {
+  if (text.starts_with("0E")) return "0";
+  const size_t point = text.find('.');
+  if (point == std::string_view::npos) return std::string(text);
+  const size_t end = std::min(text.find_first_not_of("0123456789", point + 1), text.size());
+  const size_t last = text.find_last_not_of('0', end - 1);
+  return std::string(text.substr(0, last == point ? point : last + 1)).append(text.substr(end));
+}
+
+// Its values, with 0 for a null; or with `presence`, whether each is there.
+void Unpack(const arrow::Array& array, bool presence, std::vector<std::byte>& bytes) {
+  const size_t size = presence ? 1 : array.type()->byte_width();
+  bytes.assign(array.length() * size, std::byte{1});
+  if (!presence && array.null_count() < array.length()) {
+    std::memcpy(bytes.data(), array.data()->buffers[1]->data() + array.offset() * size,
+                bytes.size());
+  }
+  for (int64_t i = 0; array.null_count() > 0 && i < array.length(); ++i) {
+    if (array.IsNull(i)) std::memset(&bytes[i * size], 0, size);
+  }
 }
 
 // Gives checked batches in slices of a bounded size.
@@ -88,7 +124,8 @@ class Slices {
     return slices;
   }
 
-  absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> Next(int64_t most_rows = 64 << 10) {
+  absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> Next() {
+    constexpr int64_t kMostRows = 64 << 10;
     while (!batch_ || taken_ == batch_->num_rows()) {
       batch_.reset();
       WARPFOLD_TRY_ASSIGN(batch_, FromArrow(batches_()));
@@ -96,7 +133,7 @@ class Slices {
       WARPFOLD_TRY(FromArrow(batch_->ValidateFull()));
       taken_ = 0;
     }
-    const int64_t rows = std::min(most_rows, batch_->num_rows() - taken_);
+    const int64_t rows = std::min(kMostRows, batch_->num_rows() - taken_);
     return batch_->Slice(std::exchange(taken_, taken_ + rows), rows);
   }
 
@@ -116,17 +153,18 @@ std::vector<int> InOrder(const std::vector<size_t>& indices) {
 class TypedTable final : public Reader, public std::enable_shared_from_this<TypedTable> {
  public:
   TypedTable(BatchFile file, int64_t size)
-      : file_(std::move(file)),
-        most_rows_((int64_t{1} << 31) + 64 * size),
-        arrays_(NameColumns(file_.schema->field_names())) {
+      : file_(std::move(file)), size_(size), arrays_(NameColumns(file_.schema->field_names())) {
     for (size_t i = 0; i < arrays_.size(); ++i) {
       const TypePointer type = TypeOf(i);
       arrays_[i].words =
           IsBinary(*type) || arrow::is_temporal(type->id()) || type->id() == Type::DURATION;
+      has_fraction_.push_back(arrow::is_temporal(type->id()) || arrow::is_decimal(type->id()));
       const auto numbers = NumbersOf(type);
       arrays_[i].dtype =
           Invalid("it holds {}, which is not read as numbers", type->ToString().substr(0, 100));
       if (numbers) arrays_[i].dtype = numbers->first;
+      arrays_[i].is_rounded = arrow::is_decimal(type->id()) && numbers->first == DType::kF64 &&
+                              static_cast<const arrow::DecimalType&>(*type).precision() > DBL_DIG;
     }
   }
 
@@ -137,10 +175,10 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
     std::erase_if(indices, [this](size_t i) { return !arrays_[i].dtype.ok(); });
     std::vector<size_t> uncounted = indices;
     std::erase_if(uncounted, [this](size_t i) { return file_.counts[i].has_value(); });
-    if (!uncounted.empty()) WARPFOLD_TRY(Count(InOrder(uncounted)));
+    if (!uncounted.empty()) WARPFOLD_TRY(Scan(InOrder(uncounted)));
     for (const size_t i : indices) {
       const auto [rows, nulls] = *file_.counts[i];
-      if (rows < 0 || rows > most_rows_) return TooManyRows();
+      WARPFOLD_TRY(CheckRows(rows));
       arrays_[i].shape = {rows};
       arrays_[i].missing = nulls;
     }
@@ -163,7 +201,8 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
     }
     const std::vector<int> columns = InOrder(indices);
     WARPFOLD_TRY_ASSIGN(Slices slices, Slices::Of(file_, columns));
-    return [slices, indices, columns, texts = std::vector<ArrayPointer>(),
+    return [self = shared_from_this(), slices, indices, columns,
+            trimmed = std::vector<std::string>(indices.size()), texts = std::vector<ArrayPointer>(),
             next = int64_t{0}](TextRow& row) mutable -> absl::StatusOr<bool> {
       if (texts.empty() || next == texts[0]->length()) {
         WARPFOLD_TRY_ASSIGN(const auto batch, slices.Next());
@@ -177,12 +216,12 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
                                                             arrow::large_binary()));
         }
       }
-      row.cells.clear();
-      for (const ArrayPointer& text : texts) {
-        row.cells.push_back(
-            text->IsNull(next)
-                ? std::nullopt
-                : std::optional(static_cast<const arrow::LargeBinaryArray&>(*text).GetView(next)));
+      row.cells.assign(texts.size(), std::nullopt);
+      for (size_t i = 0; i < texts.size(); ++i) {
+        if (texts[i]->IsNull(next)) continue;
+        row.cells[i] = static_cast<const arrow::LargeBinaryArray&>(*texts[i]).GetView(next);
+        if (self->has_fraction_[indices[i]])
+          row.cells[i] = trimmed[i] = WithoutIdleZeros(*row.cells[i]);
       }
       ++next;
       return true;
@@ -194,32 +233,49 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
     return Plain(file_.schema->field(static_cast<int>(index))->type());
   }
 
-  absl::Status TooManyRows() const {
-    return Invalid("it is over the limit of {} rows for a file of its size", most_rows_);
+  absl::Status CheckRows(int64_t rows) const {
+    const int64_t limit = (int64_t{1} << 31) + 64 * size_;
+    if (rows >= 0 && rows <= limit) return absl::OkStatus();
+    return Invalid("it is over the limit of {} rows for a file of its size", limit);
   }
 
-  absl::Status Count(const std::vector<int>& columns) {
+  // Counts the rows and nulls of these columns, and spools them if they are costly to read again.
+  absl::Status Scan(const std::vector<int>& columns) {
     WARPFOLD_TRY_ASSIGN(Slices slices, Slices::Of(file_, columns));
+    const auto spool = std::make_shared<Spool>();
+    const Track empty(spool, (512 << 10) / columns.size() + 256);
+    std::vector<std::array<Track, 2>> tracks(columns.size(), {empty, empty});
     std::vector<BatchFile::Counts> counts(columns.size());
-    while (true) {
-      WARPFOLD_TRY_ASSIGN(const auto batch, slices.Next(INT64_MAX));
+    for (std::vector<std::byte> bytes;;) {
+      WARPFOLD_TRY_ASSIGN(const auto batch, slices.Next());
       if (!batch) break;
-      if (batch->num_rows() > most_rows_ - counts[0].rows) return TooManyRows();
       for (int i = 0; i < batch->num_columns(); ++i) {
-        counts[i].rows += batch->num_rows();
+        WARPFOLD_TRY(CheckRows(counts[i].rows += batch->num_rows()));
         counts[i].nulls += batch->column(i)->ComputeLogicalNullCount();
+        if (file_.reads_by_column) continue;
+        WARPFOLD_TRY_ASSIGN(const ArrayPointer array, NumbersIn(batch->column(i), columns[i]));
+        for (const bool presence : {false, true}) {
+          Unpack(*array, presence, bytes);
+          WARPFOLD_TRY(tracks[i][presence ? 1 : 0].Append(bytes));
+        }
+        WARPFOLD_TRY(CheckInflation(spool->size(), size_, "save it as Parquet"));
       }
     }
-    for (size_t i = 0; i < columns.size(); ++i) file_.counts[columns[i]] = counts[i];
+    for (size_t i = 0; i < columns.size(); ++i) {
+      file_.counts[columns[i]] = counts[i];
+      if (!file_.reads_by_column) spooled_.emplace(columns[i], std::move(tracks[i]));
+    }
     return absl::OkStatus();
   }
 
-  // The values, with 0 for a null; or with `presence`, whether each is there.
+  absl::StatusOr<ArrayPointer> NumbersIn(const ArrayPointer& column, size_t index) const {
+    return Convert(column, NumbersOf(TypeOf(index))->second);
+  }
+
+  // As Unpack.
   std::unique_ptr<Source> MakeSource(size_t index, bool presence, const std::string& label) const {
-    const DType dtype = presence ? DType::kBool : *arrays_[index].dtype;
-    const auto produce = [self = shared_from_this(), index, presence, size = SizeOf(dtype),
-                          slices = std::optional<Slices>(),
-                          left = *file_.counts[index]](std::vector<std::byte>& piece) mutable {
+    const auto read = [self = shared_from_this(), index, presence, slices = std::optional<Slices>(),
+                       left = *file_.counts[index]](std::vector<std::byte>& piece) mutable {
       if (!slices) {
         WARPFOLD_TRY_ASSIGN(slices, Slices::Of(self->file_, {static_cast<int>(index)}));
       }
@@ -228,26 +284,23 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
         return Invalid("it is damaged: its metadata miscounts its rows or nulls");
       }
       if (!batch) return absl::OkStatus();
-      WARPFOLD_TRY_ASSIGN(const ArrayPointer array,
-                          Convert(batch->column(0), NumbersOf(self->TypeOf(index))->second));
+      WARPFOLD_TRY_ASSIGN(const ArrayPointer array, self->NumbersIn(batch->column(0), index));
       left.rows -= array->length();
       left.nulls -= array->null_count();
-      piece.resize(array->length() * size, std::byte{1});
-      if (!presence && array->null_count() < array->length()) {
-        std::memcpy(piece.data(), array->data()->buffers[1]->data() + array->offset() * size,
-                    piece.size());
-      }
-      for (int64_t i = 0; array->null_count() > 0 && i < array->length(); ++i) {
-        if (array->IsNull(i)) std::memset(&piece[i * size], 0, size);
-      }
+      Unpack(*array, presence, piece);
       return absl::OkStatus();
     };
-    return MakePieceSource(dtype, arrays_[index].shape[0], label, produce);
+    return MakePieceSource(
+        presence ? DType::kBool : *arrays_[index].dtype, arrays_[index].shape[0], label,
+        file_.reads_by_column ? Producer(read) : spooled_.at(index)[presence ? 1 : 0].Replay());
   }
 
   BatchFile file_;
-  int64_t most_rows_;
+  int64_t size_;
   std::vector<StoredArray> arrays_;
+  std::vector<bool> has_fraction_;
+  // For each column, its values and their presence.
+  std::map<size_t, std::array<Track, 2>> spooled_;
 };
 
 }  // namespace

@@ -64,12 +64,14 @@ Sample TakeSample(const Content& content, const TextOptions& options, char delim
   sample.status = ReadLines(content, sample.options, sample.lines);
   std::map<size_t, std::pair<int64_t, int64_t>> votes;  // Of rows with numbers, and of all.
   int64_t words = 0;
-  bool spaced = false;
+  bool divided = false;  // Whether a lone column has spaces in a number, or commas in its heading.
   for (const Line& line : sample.lines) {
     votes[line.cells.size()].first += line.numbers > 0 ? 1 : 0;
     ++votes[line.cells.size()].second;
     words += line.numbers > 0 ? line.words : 0;
-    spaced |= line.numbers > 0 && line.cells[0].find(' ') != std::string::npos;
+    const char divider = line.numbers > 0 ? (options.thousands == ' ' ? '\0' : ' ')
+                                          : (delimiter == '\t' ? ',' : '\0');
+    divided |= divider != 0 && line.cells[0].find(divider) != std::string::npos;
   }
   for (const auto& [width, count] : votes) {
     if (sample.width == 0 || count >= votes[sample.width]) sample.width = width;
@@ -79,19 +81,19 @@ Sample TakeSample(const Content& content, const TextOptions& options, char delim
   auto [with_numbers, rows] = votes[sample.width];
   const char lone = options.decimal == ',' || options.thousands == ',' ? '\t' : ',';
   if (sample.width == 1 || delimiter == ' ') rows = std::min(rows, with_numbers + 1);
-  if (sample.width == 1 && (delimiter != lone || (spaced && options.thousands != ' '))) rows = 0;
+  if (sample.width == 1 && (delimiter != lone || divided)) rows = 0;
   sample.merit = {rows, with_numbers > 0, -words};
   return sample;
 }
 
-// Whether its numbers count up from 0, or are rising years, as headings do.
+// Whether its numbers count up from 0, or are years, as headings do.
 bool Counts(const Line& line) {
-  uint64_t count = 0, last = 1799;
-  bool from_zero = true, years = line.numbers > 1;
+  uint64_t count = 0;
+  bool from_zero = true, years = true;
   for (const Number& value : line.values) {
     if (!value.is_number()) continue;
     from_zero &= value.kind == Number::kInteger && value.bits == count++;
-    years &= value.bits > std::exchange(last, value.bits) && value.bits <= 2100;
+    years &= value.bits >= 1800 && value.bits <= 2100;
   }
   return count > 0 && (from_zero || years);
 }
@@ -101,7 +103,9 @@ bool MayHead(const Line& line, std::span<const Line> below) {
   for (size_t i = 0; i < line.cells.size(); ++i) {
     if (line.Is(i, Number::kWord) && !absl::ascii_isdigit(line.cells[i][0])) return true;
   }
-  if (below.empty() || !Counts(line)) return false;
+  if (below.empty()) return false;
+  if (line.cells[0].empty() && !below[0].cells[0].empty()) return true;
+  if (!Counts(line)) return false;
   if (line.cells.size() > 1) return line.numbers > 1 && !Counts(below[0]);
   return std::ranges::none_of(below, [](const Line& row) { return row.Is(0, Number::kInteger); });
 }
@@ -113,83 +117,123 @@ bool IsDigits(const Line& line) {
          text.find_first_not_of("0123456789+-.,;|eNAna\t \"") == std::string::npos;
 }
 
-absl::StatusOr<Layout> LayoutOf(const Sample& sample) {
-  const std::span<const Line> lines = sample.lines;
-  const std::optional<bool> stated = sample.options.header;
-  Layout layout = {.options = sample.options, .doubts_points = sample.options.delimiter == ';'};
-  layout.holds_numbers.resize(sample.width);
-  for (const Line& line : lines) {
-    if (line.cells.size() != sample.width) continue;
-    layout.least_width = std::max(layout.least_width, line.filled);
-    layout.doubts_points |= std::ranges::count(line.values, ',', &Number::mark) > 0;
-    for (size_t i = 0; i < sample.width && line.numbers > 0; ++i) {
-      if (!line.Is(i, Number::kMissing)) layout.holds_numbers[i] = line.values[i].is_number();
+// Whether a cell starts like a word, and not like $12 or 5 kg.
+bool HasHeading(const Line& line) {
+  return std::ranges::any_of(line.cells, [](const std::string& cell) {
+    const auto first = std::ranges::find_if(cell, absl::ascii_isalnum);
+    return first == cell.end() ? !cell.empty() : absl::ascii_isalpha(*first);
+  });
+}
+
+class Finder {
+ public:
+  explicit Finder(const Sample& sample)
+      : lines_(sample.lines),
+        width_(sample.width),
+        stated_(sample.options.header),
+        layout_{sample.options} {
+    layout_.holds_numbers.resize(width_);
+    for (const Line& line : lines_) {
+      if (line.cells.size() != width_) continue;
+      layout_.least_width = std::max(layout_.least_width, line.filled);
+      has_numbers_ |= line.numbers > 0;
+      for (size_t i = 0; i < width_ && line.numbers > 0; ++i) {
+        if (!line.Is(i, Number::kMissing)) layout_.holds_numbers[i] = line.values[i].is_number();
+      }
     }
   }
-  const auto fits = [&](const Line& line) {
-    return line.filled <= sample.width && line.cells.size() >= layout.least_width;
-  };
-  // It has no number, and a word above numbers if there are any, or an empty cell above an index.
-  const auto heads = [&](const Line& line) {
-    bool found = std::ranges::count(layout.holds_numbers, true) == 0 || line.cells[0].empty();
-    for (size_t i = 0; i < sample.width; ++i)
-      found |= layout.holds_numbers[i] && line.Is(i, Number::kWord);
-    return found && fits(line) && line.numbers == 0 && line.words > 0;
-  };
-  const auto is_title = [&](const Line& line, const Line& next) {
-    const bool set_off =
-        (line.is_prose && !next.is_prose) || (next.follows_gap && line.numbers == 0);
-    return !fits(line) || (line.filled == 1 && layout.least_width > 1 && stated != false) ||
-           (set_off && heads(next));
-  };
-  const size_t start = std::ranges::adjacent_find(lines, std::not_fn(is_title)) - lines.begin();
-  const Line& top = start < lines.size() ? lines[start] : lines.back();
-  const std::span<const Line> below(&top + 1, lines.data() + lines.size());
-  const bool is_header = stated.value_or(heads(top) || MayHead(top, below));
-  const bool is_plain = heads(top) || (top.cells[0].empty() && top.words == 0);
-  const bool commented = !stated && !heads(top) && top.comment.size() >= layout.least_width &&
-                         top.comment.size() <= sample.width;
-  if (is_header && !stated && !commented && (!is_plain || (top.numbers == 0 && IsDigits(top)))) {
-    layout.doubt = Invalid(
-        "line {} may be the header or data; give --header or --no-header, or --skip-rows if the "
-        "table starts further down",
-        top.line);
+
+  absl::StatusOr<Layout> Find() {
+    size_t start = 0;
+    while (start + 1 < lines_.size() && IsTitle(lines_[start], lines_[start + 1])) ++start;
+    const Line& top = lines_[start];
+    const std::span<const Line> below = lines_.subspan(start + 1);
+    for (const Line& title : lines_.first(start)) WARPFOLD_TRY(CheckTitle(title, top));
+
+    const bool may_head = Heads(top) || MayHead(top, below);
+    const bool is_plain =
+        Heads(top) ? HasHeading(top) : top.cells[0].empty() && top.words == 0 && Counts(top);
+    // As numpy.savetxt writes a header.
+    const bool commented = !Heads(top) && top.comment.size() >= layout_.least_width &&
+                           top.comment.size() <= width_ && !(may_head && stated_ == true);
+    const bool is_header = !commented && stated_.value_or(may_head);
+    if (may_head && !is_plain && !stated_) {
+      layout_.doubt = Invalid(
+          "line {} may be the header or data; give --header or --no-header, or --skip-rows if the "
+          "table starts further down",
+          top.line);
+    }
+    if (is_header && !stated_ && !below.empty()) WARPFOLD_TRY(CheckFirstRow(top, below[0]));
+    layout_.options.skip_rows = is_header ? top.last_line : top.line - 1;
+
+    std::vector<std::string>& names = layout_.headings;
+    if (is_header || commented) names = is_header ? top.cells : top.comment;
+    if (commented || (is_header && names[0].size() > 1))
+      names[0] =
+          std::string(Trim(std::string_view(names[0]).substr(names[0].starts_with('#') ? 1 : 0)));
+    layout_.is_list = names.empty() && width_ > 1 && below.empty() && top.words == 0;
+    names.resize(layout_.is_list ? 1 : std::min(names.empty() ? width_ : names.size(), width_));
+    if (names.size() <= kMaxColumns) return layout_;
+    return Invalid("line {} is over the limit of {} columns", top.line, kMaxColumns);
   }
+
+ private:
+  bool Fits(const Line& line) const {
+    return line.filled <= width_ && line.cells.size() >= layout_.least_width;
+  }
+
+  // It has no number, and a word above numbers if there are any, or an empty cell above an index.
+  bool Heads(const Line& line) const {
+    bool found = !has_numbers_ || line.cells[0].empty();
+    for (size_t i = 0; i < width_; ++i)
+      found |= layout_.holds_numbers[i] && line.Is(i, Number::kWord);
+    return found && Fits(line) && line.numbers == 0 && line.words > 0;
+  }
+
+  bool IsTitle(const Line& line, const Line& next) const {
+    if (!Fits(line) || (line.filled == 1 && layout_.least_width > 1 && stated_ != false))
+      return true;
+    const bool set_off =
+        (line.is_prose && !next.is_prose) || (next.follows_gap && !lines_.back().follows_gap);
+    return set_off && has_numbers_ && line.numbers == 0 && Heads(next);
+  }
+
   // What is left out must be neither data, nor the header of a table that seems to have none.
-  const std::string joined = absl::StrJoin(top.cells, std::string(1, layout.options.delimiter));
-  for (const Line& line : std::span(lines.data(), &top)) {
-    const bool joins = line.cells.size() == 1 && ParseNumber(joined).is_number();
-    const bool adjoins = &line + 1 == &top && !top.follows_gap && !heads(top) && stated != true;
-    if ((line.numbers == 0 || line.is_prose) && !IsDigits(line) &&
-        !(adjoins && (line.cells.size() > 1 || joins)))
-      continue;
+  absl::Status CheckTitle(const Line& line, const Line& top) const {
+    const auto is_one_number = [this](const Line& row) {
+      return ParseNumber(absl::StrJoin(row.cells, std::string(1, layout_.options.delimiter)))
+          .is_number();
+    };
+    const bool joins = is_one_number(line) || (line.cells.size() == 1 && is_one_number(top));
+    const bool adjoins = &line + 1 == &top && !top.follows_gap && !Heads(top);
+    const bool may_head =
+        adjoins && (joins || (line.cells.size() > 1 && !(stated_ == true && Fits(line))));
+    const bool is_prose = line.is_prose && !top.is_prose && !Fits(line);
+    if ((line.numbers == 0 || is_prose) && !IsDigits(line) && !may_head) return absl::OkStatus();
     return Invalid(
         "line {} may belong to the table that seems to start at line {}; if not, give --skip-rows "
         "{}{}",
         line.line, top.line, top.line - 1,
         joins ? ", and if each row is one number, --decimal or --thousands" : "");
   }
-  const bool has_header = is_header && !commented;
-  const Line* body = !has_header ? &top : below.empty() ? nullptr : below.data();
-  if (has_header && !stated && body != nullptr && body->cells != top.cells &&
-      ((heads(*body) && std::ranges::count(layout.holds_numbers, true) > 0) ||
-       (body->is_named && body->cells.size() > top.cells.size()))) {
+
+  // R writes a row's name with no heading above it.
+  absl::Status CheckFirstRow(const Line& header, const Line& row) const {
+    const bool has_name = row.is_named && row.cells.size() > header.cells.size();
+    if (!has_name && !(has_numbers_ && Heads(row) && row.cells != header.cells))
+      return absl::OkStatus();
     return Invalid(
         "line {} does not fit the header above it; give --skip-rows {} if the table starts there, "
-        "--header --rows 1: to leave it out, or --header to take it",
-        body->line, body->line - 1);
+        "--header --rows 1: to leave it out, or {}",
+        row.line, row.line - 1, has_name ? "--header to take it" : "--na for what is missing");
   }
-  layout.options.skip_rows = body != nullptr ? body->line - 1 : INT64_MAX;
-  std::vector<std::string>& headings = layout.headings;
-  if (has_header || commented) headings = has_header ? top.cells : top.comment;
-  if (!headings.empty() && headings[0].size() > 1 && headings[0][0] == '#')
-    headings[0] = std::string(Trim(headings[0].substr(1)));
-  layout.is_list = headings.empty() && sample.width > 1 && below.empty() && top.words == 0;
-  const size_t columns = headings.empty() ? sample.width : std::min(headings.size(), sample.width);
-  headings.resize(layout.is_list ? 1 : columns);
-  if (headings.size() <= kMaxColumns) return layout;
-  return Invalid("line {} is over the limit of {} columns", top.line, kMaxColumns);
-}
+
+  std::span<const Line> lines_;
+  size_t width_;
+  std::optional<bool> stated_;  // Whether there is a header.
+  bool has_numbers_ = false;
+  Layout layout_;
+};
 
 }  // namespace
 
@@ -207,7 +251,7 @@ absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start
   }
   WARPFOLD_TRY(best->status);
   if (best->width == 0) return Invalid("it is empty, but for blank, skipped and comment lines");
-  return LayoutOf(*best);
+  return Finder(*best).Find();
 }
 
 }  // namespace warpfold::formats

@@ -39,8 +39,13 @@ Number ParseGroups(std::string lead, std::string_view rest) {
         (!rest.empty() && rest[0] != '.' && rest[0] != ','))
       break;
     Number number = ParseNumber(lead.append(rest));
+    // Four groups of at most 255 are likelier a network address.
+    const auto fits_byte = [&](int unit) { return number.bits / unit % 1000 < 256; };
+    if (mark == "." && lead.size() == before + 9 &&
+        std::ranges::all_of(std::array{1, 1000, 1000000, 1000000000}, fits_byte))
+      break;
     if (decimal != 0) number.mark = decimal;
-    number.grouped = decimal != 0;
+    number.grouped = true;
     return number;
   }
   return {Number::kWord};

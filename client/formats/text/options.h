@@ -22,6 +22,9 @@ struct TextOptions {
   char thousands = 0;
   // If absent, quotes enclose cells, and it is an error where that is in doubt.
   std::optional<bool> quotes;
+  // The same for lines that start with "# ".
+  std::optional<bool> comments;
+  bool with_totals = false;
   // As iconv names it. A byte-order mark overrules it.
   std::string encoding = "UTF-8";
 };

@@ -14,6 +14,20 @@ using internal::Invalid;
 constexpr size_t kMaxLineBytes = 4 << 20;
 constexpr size_t kNone = std::string::npos;
 
+absl::Status BadQuote(int64_t line, std::string_view what) {
+  return Invalid("line {}: {}; if quotes are plain characters here, give --no-quotes", line, what);
+}
+
+// Such as ----+----, which sets a header off.
+bool IsRule(const Row& row) {
+  const auto is_drawn = [](const Field& cell) {
+    return cell.text.find_first_not_of("-=+:| ") == kNone;
+  };
+  const std::string_view last = row[row.filled - 1];
+  return last.size() > 2 && (last[1] == '-' || last[1] == '=') &&
+         std::ranges::all_of(row.fields, is_drawn);
+}
+
 class Splitter {
  public:
   Splitter(Decoder decode, TextOptions options)
@@ -30,12 +44,16 @@ class Splitter {
           if (text[i] == '\r' ? text.substr(i, 2) != "\r\n" : text[i] == '\n') ++line_;
         }
       }
-      row_.spans_lines = line_ > row_.line + 1;
+      row_.last_line = line_ - 1;
       for (row_.filled = width_; row_.filled > 0 && row_[row_.filled - 1].empty();) --row_.filled;
       const auto [first, quoted] = row_.fields[0];
       const bool alone = row_.filled == 1 || options_.delimiter == ' ';
-      row_.is_comment = !quoted && (first.starts_with("# ") || (first == "#" && alone));
-      if (row_.filled > 0 || (quoted && width_ == 1)) return &row_;  // "" is a missing cell.
+      row_.is_comment = options_.comments != false && !quoted &&
+                        (first.starts_with("# ") || (first == "#" && alone));
+      if (row_.is_comment && row_.last_line > row_.line)
+        return BadQuote(row_.line, "a comment opens a quote");
+      if (row_.filled > 0 ? !IsRule(row_) : quoted && width_ == 1)
+        return &row_;  // "" is a missing cell.
     }
   }
 
@@ -64,15 +82,15 @@ class Splitter {
       } else if (end == kNone) {
         return Invalid("line {} is over the limit of {} bytes", line_, kMaxLineBytes);
       } else {
-        return Invalid("line {}: {}; if quotes are plain characters here, give --no-quotes", line_,
-                       stray == kNone ? "a quote is not closed" : "text follows a closing quote");
+        return BadQuote(line_,
+                        stray == kNone ? "a quote is not closed" : "text follows a closing quote");
       }
     }
     return absl::OkStatus();
   }
 
-  // With a space as the delimiter, each run of spaces and tabs becomes one, or none at a line's
-  // start.
+  // With a space as the delimiter, each run of spaces and tabs becomes one, or none at the ends
+  // of a line.
   absl::Status Refill() {
     text_.erase(0, parsed_);
     checked_ -= std::min(checked_, std::exchange(parsed_, 0));
@@ -82,8 +100,10 @@ class Splitter {
     if (options_.delimiter != ' ') return absl::OkStatus();
     for (const char c : std::string_view(text_).substr(kept)) {
       const char last = kept == 0 ? '\n' : text_[kept - 1];
-      if (c == '"')
-        in_quotes_ = options_.quotes != false && !in_quotes_ && (EndsCell(last) || last == c);
+      const bool ends_line = c == '\n' || c == '\r';
+      const bool opens = options_.quotes != false && (EndsCell(last) || last == c);
+      if (c == '"' || ends_line) in_quotes_ = !ends_line && !in_quotes_ && opens;
+      if (ends_line && last == ' ') --kept;
       const bool is_space = !in_quotes_ && (c == ' ' || c == '\t');
       if (!is_space || !EndsCell(last)) text_[kept++] = is_space ? ' ' : c;
     }

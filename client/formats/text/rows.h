@@ -5,6 +5,7 @@
 
 #include "client/formats/tables/content.h"
 #include "client/formats/text/options.h"
+#include "client/src/rows.h"
 
 namespace warpfold::formats {
 
@@ -23,11 +24,10 @@ struct Field {
 struct Row {
   std::string_view operator[](size_t i) const { return i < filled ? Trim(fields[i].text) : ""; }
 
-  int64_t line = 0;
+  int64_t line = 0, last_line = 0;
   std::span<const Field> fields;
   size_t filled = 0;  // Its cells, less the empty ones at its end.
   bool follows_gap = false;
-  bool spans_lines = false;
   bool is_comment = false;
 };
 
@@ -43,13 +43,23 @@ struct Layout {
   std::vector<bool> holds_numbers;    // For each cell of most rows.
   size_t least_width = 1;             // A row with fewer cells is not whole.
   bool is_list = false;               // One line of numbers, which are read as one column.
-  bool doubts_points = false;         // Whether 1.234 may well be a thousand and more.
   absl::Status doubt;                 // Why the headings may be data, if they may.
 };
 
 // From the first rows, by the rules of docs/formats.md. `start` is the first of the text.
 absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start,
                                   TextOptions options);
+
+// The rows of data in `range`. It adds those that it passes to `*passed`, if given. `layout`
+// must outlive it.
+absl::StatusOr<RowReader> ReadBody(const Content& content, const Layout& layout,
+                                   internal::Interval range, int64_t* passed = nullptr);
+
+// Whether a cell names a total, which takes CheckTotals to confirm.
+bool MentionsTotal(const Row& row);
+
+// Fails if one of the rows may be a total of others.
+absl::Status CheckTotals(const RowReader& next, size_t columns);
 
 }  // namespace warpfold::formats
 

@@ -7,14 +7,11 @@
 #include <cmath>
 #include <cstring>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "client/formats/reader.h"
 #include "client/formats/spool.h"
 #include "client/formats/text/number.h"
 #include "client/formats/text/rows.h"
 #include "client/formats/unicode.h"
-#include "client/src/rows.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {
@@ -46,29 +43,30 @@ struct Column {
     const Number number = ParseNumber(text, options.na);
     note(kinds[number.kind]);
     if (number.mark != 0) note(number.mark == '.' ? point : comma);
-    grouped |= number.grouped;
-    last = number.is_number() ? number.ToDouble(options.decimal) : 0;
-    sum += last;
-    if (rows++ == 0) first = last;
-    negative |= last < 0;
-    if (std::abs(last) >= 0x1p53) note(beyond_double);
-    return kinds[Number::kWord] ? absl::OkStatus() : cells.Append(Kept{number.kind, number.bits});
+    has_groups |= number.grouped && number.mark != 0;
+    codes += number.grouped && number.kind == Number::kInteger ? 1 : 0;
+    const double value = number.ToDouble('.');
+    negative |= value < 0;
+    if (std::abs(value) >= 0x1p53) note(beyond_double);
+    ++rows;
+    const std::array kept = {Kept{number.kind, number.bits}};
+    return kinds[Number::kWord] ? absl::OkStatus() : cells.Append(std::as_bytes(std::span(kept)));
   }
 
-  absl::StatusOr<DType> FindType(const Layout& layout) {
+  absl::StatusOr<DType> FindType(char stated, bool doubts_points) {
     const auto& [missing, word, boolean, whole, zero, pointed, commaed, large, huge, real] = kinds;
     if (word && !IsUtf8(word.text)) return word.Refuse(kNotUtf8);
     if (word)
       return word.Refuse("is not a number; if it stands for a missing one, give it to --na");
     if (boolean && boolean.count + missing.count < rows) return boolean.Refuse("is among numbers");
     if (boolean) return DType::kBool;
-    const char stated = layout.options.decimal;
     decimal = stated != 0 ? stated : comma && (!point || comma.line < point.line) ? ',' : '.';
     if (const Example& other = decimal == ',' ? point : comma) {
       return other.Refuse(fmt::format("does not fit the column's decimal mark, '{}'", decimal));
     }
-    const bool points = decimal == ',' || (!point && !commaed && layout.doubts_points);
-    if (const Example& doubtful = points ? pointed : commaed; doubtful && stated == 0 && !grouped) {
+    const bool points = decimal == ',' || (!point && !commaed && doubts_points);
+    if (const Example& doubtful = points ? pointed : commaed;
+        doubtful && stated == 0 && !has_groups) {
       return doubtful.Refuse(
           fmt::format("may have decimals or thousands; give --decimal {0} or --thousands {0}",
                       points ? '.' : ','));
@@ -104,92 +102,17 @@ struct Column {
   std::array<Example, Number::kFloat + 1> kinds;
   Example point, comma, beyond_double;
   int64_t rows = 0;
-  double first = 0, last = 0, sum = 0;
-  bool negative = false, grouped = false;
+  int64_t codes = 0;  // Integers in groups of three, which among words may be telephone numbers.
+  bool negative = false, has_groups = false;
   char decimal = '.';
 };
 
-enum class Total : uint8_t { kNo, kIfItAddsUp, kMaybe };
-
-Total TotalIn(const Row& row) {
-  const auto is_total = [](std::string_view text, bool or_everyday_word) {
-    constexpr std::array kWords = {"sum",      "all",         "total",       "totals",
-                                   "totale",   "totaal",      "summe",       "gesamt",
-                                   "subtotal", "grand total", "grand totals"};
-    const std::string word = absl::AsciiStrToLower(std::string(Trim(text).substr(0, 15)));
-    return std::ranges::count(std::span(kWords).subspan(or_everyday_word ? 0 : 2), word) > 0;
-  };
-  Total total = row.filled > 1 && row[0].empty() ? Total::kIfItAddsUp : Total::kNo;
-  for (size_t i = 0; i < row.filled; ++i) {
-    const std::string_view text = row[i];
-    if (text.size() < 3 || text[0] < 'A') continue;
-    const std::array start = {absl::ascii_tolower(text[0]), absl::ascii_tolower(text[1])};
-    if (std::string_view("to su al ge gr").find(start.data(), 0, 2) == std::string::npos) continue;
-    if (is_total(text.substr(0, text.find_first_of(":(")), false)) return Total::kMaybe;
-    if (is_total(text.substr(0, text.find_first_of(": ")), true)) total = Total::kIfItAddsUp;
-  }
-  return total;
+bool HasDecimalComma(const Row& row) {
+  // The parser keeps a row's cells side by side.
+  const std::string_view text(row.fields[0].text.begin(), row.fields.back().text.end());
+  const auto has_one = [](const Field& cell) { return ParseNumber(Trim(cell.text)).mark == ','; };
+  return text.find(',') != std::string_view::npos && std::ranges::any_of(row.fields, has_one);
 }
-
-// The rows of data in a range.
-struct Body {
-  absl::StatusOr<const Row*> Next() {
-    const auto is_number = [](const Field& cell) {
-      return ParseNumber(Trim(cell.text)).is_number();
-    };
-    while (index < range.stop) {
-      if (list.empty()) {
-        WARPFOLD_TRY_ASSIGN(const Row* next, next_row());
-        if (next == nullptr) break;
-        row = *next;
-        if (row.is_comment && std::ranges::any_of(row.fields, is_number)) commented_row = row.line;
-        // Files that were joined have the header again.
-        const bool again = std::ranges::equal(row.fields, layout.headings, {}, &Field::text);
-        if (row.is_comment || (again && row.filled > 0)) continue;
-        if (layout.is_list) list = row.fields.first(row.filled);
-      }
-      if (!list.empty()) row = {row.line, std::exchange(list, list.subspan(1)).first(1), 1};
-      if (index++ < range.start) continue;
-      WARPFOLD_TRY(Check());
-      return &row;
-    }
-    return nullptr;
-  }
-
-  absl::Status Check() const {
-    const size_t cells = row.fields.size(), columns = layout.headings.size();
-    if (row.filled > columns || (cells < layout.least_width && !layout.is_list)) {
-      const char* hint = columns > 1 ? "" : ", and if it is one number, --decimal or --thousands";
-      return Invalid("line {} has {} cell(s), not {}; to stop above it, give --rows :{}{}",
-                     row.line, cells, columns, index - 1, hint);
-    }
-    if (!row.spans_lines || layout.options.quotes) return absl::OkStatus();
-    // Two lone quotes would swallow the rows between them.
-    std::string text;
-    for (const Field& field : row.fields) text.append(field.text) += layout.options.delimiter;
-    text.pop_back();
-    int rows = 0;
-    for (const auto line : absl::StrSplit(text, absl::ByAnyChar("\r\n"), absl::SkipEmpty())) {
-      const std::vector<std::string> parts = absl::StrSplit(line, layout.options.delimiter);
-      const auto fits = [](const std::string& cell, bool numbers) {
-        return !numbers || ParseNumber(Trim(cell)).kind != Number::kWord;
-      };
-      rows += std::ranges::equal(parts, layout.holds_numbers, fits) ? 1 : 0;
-    }
-    if (rows < 2) return absl::OkStatus();
-    return Invalid(
-        "line {} opens a quote around what may be rows; give --no-quotes if they are, and --quotes "
-        "if they are one cell",
-        row.line);
-  }
-
-  const Layout& layout;
-  RowReader next_row;
-  internal::Interval range;
-  int64_t index = 0, commented_row = 0;
-  Row row;
-  std::span<const Field> list;
-};
 
 class TextTable final : public Reader, public std::enable_shared_from_this<TextTable> {
  public:
@@ -203,11 +126,12 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
   std::span<const StoredArray> arrays() const override { return arrays_; }
 
   absl::Status KeepRows(const Rows& rows) override {
-    range_ = {INT64_MAX - 1, INT64_MAX};  // To count the rows, it passes over them all.
-    WARPFOLD_TRY_ASSIGN(Body body, OpenBody());
-    const bool counts = rows.start < 0 || rows.stop.value_or(0) < 0;
-    if (counts) WARPFOLD_TRY(body.Next().status());
-    range_ = internal::Resolve(rows, counts ? body.index : kUnknownLength);
+    int64_t count = 0;
+    const bool from_end = rows.start < 0 || rows.stop.value_or(0) < 0;
+    WARPFOLD_TRY_ASSIGN(const RowReader pass,
+                        ReadBody(content_, layout_, {INT64_MAX, INT64_MAX}, &count));
+    if (from_end) WARPFOLD_TRY(pass().status());
+    range_ = internal::Resolve(rows, from_end ? count : kUnknownLength);
     return absl::OkStatus();
   }
 
@@ -218,37 +142,31 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
       if (!columns_.contains(i)) columns.emplace_back(i, Column{track});
     }
     if (columns.empty()) return absl::OkStatus();
-    WARPFOLD_TRY_ASSIGN(Body body, OpenBody());
-    int64_t first = 0, last = 0, named = 0;  // The lines of rows that may be totals.
+    WARPFOLD_TRY_ASSIGN(RowReader next, ReadBody(content_, layout_, range_));
+    bool may_have_total = false, ends_unnamed = false;
+    bool doubts_points = layout_.options.delimiter == ';';  // Whether 1.234 may well be 1234.
     for (int64_t rows = 0;; ++rows) {
-      WARPFOLD_TRY_ASSIGN(const Row* row, body.Next());
+      WARPFOLD_TRY_ASSIGN(const Row* row, next());
       if (row == nullptr) break;
       for (auto& [i, column] : columns)
         WARPFOLD_TRY(column.Add((*row)[i], row->line, layout_.options));
-      const Total total = range_ ? Total::kNo : TotalIn(*row);
-      (rows == 0 ? first : last) = total == Total::kNo ? 0 : row->line;
-      if (total == Total::kMaybe) named = row->line;
+      ends_unnamed = (*row)[0].empty();
+      may_have_total = may_have_total || (ends_unnamed && rows == 0) || MentionsTotal(*row);
+      doubts_points = doubts_points || HasDecimalComma(*row);
     }
-    for (const auto& [i, column] : columns) {
-      for (const auto& [line, value] : {std::pair(first, column.first), {last, column.last}}) {
-        if (line != 0 && std::abs(column.sum - 2 * value) < 0.005 * std::abs(value)) named = line;
-      }
+    if ((may_have_total || ends_unnamed) && !layout_.options.with_totals) {
+      WARPFOLD_TRY_ASSIGN(next, ReadBody(content_, layout_, range_));
+      WARPFOLD_TRY(CheckTotals(next, arrays_.size()));
     }
-    if (named != 0 && body.index > 1) {
-      const char* rest = named == first ? "1:" : named == last ? ":-1" : "START:STOP";
-      return Invalid(
-          "line {} may be a total; give --rows {} to leave it out, or --rows : to take all", named,
-          rest);
-    }
-    if (const int64_t line = body.commented_row)
-      warning = fmt::format("left out line {}, which starts with '# '", line);
     for (auto& [i, column] : columns) {
       StoredArray& array = arrays_[i];
-      array.dtype = column.FindType(layout_);
+      array.dtype = column.FindType(layout_.options.decimal, doubts_points);
       array.shape = {column.rows};
       array.missing = column.kinds[Number::kMissing].count;
-      array.words = (column.rows - array.missing) * 10 < column.kinds[Number::kWord].count * 11;
-      array.is_padding = array.missing == column.rows && layout_.headings[i].empty() && i > 0;
+      array.words = (column.rows - array.missing - column.codes) * 10 <
+                    column.kinds[Number::kWord].count * 11;
+      array.is_padding =
+          array.missing == column.rows && layout_.headings[i].empty() && arrays_.size() > 1;
       columns_.emplace(i, std::move(column));
     }
     return absl::OkStatus();
@@ -268,9 +186,9 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
   }
 
   absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const override {
-    WARPFOLD_TRY_ASSIGN(Body body, OpenBody());
-    return [self = shared_from_this(), body, indices](TextRow& text) mutable {
-      const absl::StatusOr<const Row*> row = body.Next();
+    WARPFOLD_TRY_ASSIGN(const RowReader next, ReadBody(content_, layout_, range_));
+    return [self = shared_from_this(), next, indices](TextRow& text) {
+      const absl::StatusOr<const Row*> row = next();
       if (!row.ok() || *row == nullptr)
         return row.ok() ? absl::StatusOr<bool>(false) : row.status();
       text.line = (*row)->line;
@@ -282,16 +200,11 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
   }
 
  private:
-  absl::StatusOr<Body> OpenBody() const {
-    WARPFOLD_TRY_ASSIGN(RowReader rows, ReadRows(content_, layout_.options));
-    return Body{layout_, std::move(rows), range_.value_or(internal::Interval{0, INT64_MAX})};
-  }
-
   Content content_;
   Layout layout_;
   std::vector<StoredArray> arrays_;
   std::unordered_map<size_t, Column> columns_;  // Those that are loaded.
-  std::optional<internal::Interval> range_;
+  internal::Interval range_ = {0, INT64_MAX};
 };
 
 }  // namespace

@@ -1,0 +1,184 @@
+// The rows of data in a text file, and those among them that may be something else.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/formats/text/number.h"
+#include "client/formats/text/rows.h"
+#include "client/src/status.h"
+
+namespace warpfold::formats {
+namespace {
+
+using internal::Invalid;
+
+bool IsNumber(const Field& cell) { return ParseNumber(Trim(cell.text)).is_number(); }
+
+struct Body {
+  absl::StatusOr<const Row*> operator()() {
+    while (index < range.stop) {
+      if (list.empty()) {
+        WARPFOLD_TRY_ASSIGN(const Row* next, next_row());
+        if (next == nullptr) break;
+        row = *next;
+        if (row.is_comment && index >= range.start) WARPFOLD_TRY(CheckComment());
+        if (row.is_comment || RepeatsHeader()) continue;
+        if (layout.is_list) list = row.fields.first(row.filled);
+      }
+      if (!list.empty())
+        row = {row.line, row.line, std::exchange(list, list.subspan(1)).first(1), 1};
+      if (passed != nullptr) ++*passed;
+      if (index++ < range.start) continue;
+      WARPFOLD_TRY(Check());
+      return &row;
+    }
+    return nullptr;
+  }
+
+  // Files that were joined have the header again.
+  bool RepeatsHeader() const {
+    return std::ranges::equal(row.fields, layout.headings, {}, &Field::text) && row.filled > 0 &&
+           std::ranges::none_of(row.fields, IsNumber) &&
+           std::ranges::count(layout.holds_numbers, true) > 0;
+  }
+
+  // How many of the row's lines would be rows, if quotes and # meant nothing.
+  int64_t CountRows() const {
+    std::string text;
+    for (const Field& field : row.fields) text.append(field.text) += layout.options.delimiter;
+    text.pop_back();
+    const auto fits = [](const std::string& cell, bool numbers) {
+      return !numbers || ParseNumber(Trim(cell)).kind != Number::kWord;
+    };
+    int64_t rows = 0;
+    for (const auto line : absl::StrSplit(text, absl::ByAnyChar("\r\n"), absl::SkipEmpty())) {
+      const std::vector<std::string> cells = absl::StrSplit(line, layout.options.delimiter);
+      rows += std::ranges::equal(cells, layout.holds_numbers, fits) ? 1 : 0;
+    }
+    return rows;
+  }
+
+  absl::Status CheckComment() const {
+    if (layout.options.comments || std::ranges::none_of(row.fields, IsNumber) || CountRows() == 0)
+      return absl::OkStatus();
+    return Invalid("line {} may be a comment or data; give --comments or --no-comments", row.line);
+  }
+
+  absl::Status Check() const {
+    const size_t cells = row.fields.size(), columns = layout.headings.size();
+    if (row.filled > columns || (cells < layout.least_width && !layout.is_list)) {
+      const std::string rows =
+          index == 1 ? "1: to start below it" : fmt::format(":{} to stop above it", index - 1);
+      const char* hint = columns > 1 ? "" : ", or if it is one number, --decimal or --thousands";
+      return Invalid("line {} has {} cell(s), not {}; give --rows {}{}", row.line, cells, columns,
+                     rows, hint);
+    }
+    // Two lone quotes would swallow the rows between them.
+    if (row.last_line == row.line || layout.options.quotes || CountRows() < 2)
+      return absl::OkStatus();
+    return Invalid(
+        "line {} opens a quote around what may be rows; give --no-quotes if they are, and --quotes "
+        "if they are one cell",
+        row.line);
+  }
+
+  const Layout& layout;
+  RowReader next_row;
+  internal::Interval range;
+  int64_t* passed;
+  int64_t index = 0;
+  Row row;
+  std::span<const Field> list;
+};
+
+enum class Label : uint8_t { kOther, kLikeTotal, kTotal };
+
+Label LabelOf(const Row& row) {
+  constexpr auto kWords = std::to_array<std::string_view>(
+      {"sum", "all", "summe", "ensemble", "total", "grand total", "subtotal", "overall", "gesamt",
+       "insgesamt", "Итого", "Всего", "合计", "合計"});
+  Label label = Label::kOther;
+  for (size_t i = 0; i < row.filled; ++i) {
+    const std::string_view text = row[i];
+    if (text.size() < 3 || static_cast<uint8_t>(text[0]) < 'A') continue;
+    if (text.ends_with(" Total")) label = Label::kLikeTotal;
+    for (const std::string_view& word : kWords) {
+      const auto lower = absl::ascii_tolower;
+      if ((text[0] | 0x20) != (word[0] | 0x20) ||
+          !std::ranges::equal(text.substr(0, word.size()), word, {}, lower, lower))
+        continue;
+      const std::string_view rest = text.substr(word.size());
+      const bool alone = rest.empty() || rest == "s" || rest == ":" || rest.starts_with(" (");
+      const bool is_everyday = &word < &kWords[4];
+      if (alone && !is_everyday) return Label::kTotal;
+      if (alone || (!is_everyday && rest[0] != '_')) label = Label::kLikeTotal;
+    }
+  }
+  return label;
+}
+
+// Each column twice: with a point and with a comma as its decimal mark.
+using Values = std::vector<double>;
+
+bool AddsUp(const Values& total, const Values& sum, double low, double high) {
+  return !std::ranges::equal(total, sum,
+                             [=](double a, double b) { return !(a / b > low && a / b < high); });
+}
+
+}  // namespace
+
+absl::StatusOr<RowReader> ReadBody(const Content& content, const Layout& layout,
+                                   internal::Interval range, int64_t* passed) {
+  WARPFOLD_TRY_ASSIGN(RowReader rows, ReadRows(content, layout.options));
+  return Body{layout, std::move(rows), range, passed};
+}
+
+bool MentionsTotal(const Row& row) { return LabelOf(row) != Label::kOther; }
+
+// A row that is named like a total need only be near the sum, which may be rounded or taxed.
+absl::Status CheckTotals(const RowReader& next, size_t columns) {
+  struct Seen {
+    int64_t line = 0;
+    Label label = Label::kOther;
+    bool is_unnamed = false;
+    Values values;
+  } first, last;
+  const auto is_total = [](const Seen& row, const Values& others, bool may_be_unnamed) {
+    if (row.label == Label::kLikeTotal) return AddsUp(row.values, others, 0.9, 1.4);
+    return row.is_unnamed && may_be_unnamed && AddsUp(row.values, others, 0.995, 1.005);
+  };
+  const auto refuse = [](int64_t line, std::string_view rows) {
+    return Invalid(
+        "line {} may be a total; give --rows {} to leave it out, or --with-totals to take it", line,
+        rows);
+  };
+  Values above(2 * columns), below_first = above;
+  int64_t rows = 0, unnamed = 0, total = 0;
+  for (last.values = above;; ++rows) {
+    WARPFOLD_TRY_ASSIGN(const Row* row, next());
+    if (row == nullptr) break;
+    if (total != 0 && rows > 1) return refuse(total, "START:STOP");
+    std::ranges::transform(above, last.values, above.begin(), std::plus());
+    last = {row->line, LabelOf(*row), (*row)[0].empty(), std::move(last.values)};
+    for (size_t i = 0; i < 2 * columns; ++i) {
+      const Number number = ParseNumber((*row)[i / 2]);
+      last.values[i] = number.is_number() ? number.ToDouble(i % 2 == 0 ? '.' : ',') : 0;
+      if (rows > 0) below_first[i] += last.values[i];
+    }
+    if (rows == 0) first = last;
+    unnamed += last.is_unnamed ? 1 : 0;
+    if (rows > 0 && (last.label == Label::kTotal || (rows > 1 && is_total(last, above, false))))
+      total = last.line;
+  }
+  if (total != 0 || (rows > 2 && is_total(last, above, unnamed == 1)))
+    return refuse(last.line, ":-1");
+  if (rows > 1 &&
+      (first.label == Label::kTotal || (rows > 2 && is_total(first, below_first, unnamed == 1))))
+    return refuse(first.line, "1:");
+  return absl::OkStatus();
+}
+
+}  // namespace warpfold::formats
