@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
 #include <system_error>
@@ -134,6 +135,23 @@ absl::Status File::Expect(int64_t change_time_ns) const {
   if (change_time_ns == change_time_ns_) return absl::OkStatus();
   return absl::AbortedError(
       fmt::format("the file '{}' has changed or been replaced since the caller opened it", name_));
+}
+
+absl::Status File::CheckHasNoHeader() {
+  // Each is too long for numbers to start with it by chance.
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kSignatures = {
+      {{"\x93NUMPY", ".npy"},
+       {"PAR1\x15", "Parquet"},
+       {"ARROW1", "Arrow"},
+       {"\x89HDF\r\n", "HDF5"}}};
+  std::string start(std::min<int64_t>(size_, 8), '\0');
+  Read(0, std::as_writable_bytes(std::span(start)));
+  for (const auto& [signature, format] : kSignatures) {
+    if (!start.starts_with(signature)) continue;
+    return absl::InvalidArgumentError(fmt::format(
+        "the file '{}' starts with a {} header; give the offset of its elements", name_, format));
+  }
+  return status();
 }
 
 void File::Read(int64_t offset, std::span<std::byte> to) {

@@ -41,6 +41,9 @@ class File final : public core::Reader {
   // ABORTED unless that was its st_ctim when it was opened.
   absl::Status Expect(int64_t change_time_ns) const;
 
+  // INVALID_ARGUMENT if it starts with the header of a known format, which holds no elements.
+  absl::Status CheckHasNoHeader();
+
   void Read(int64_t offset, std::span<std::byte> to) override;
 
   // ABORTED once a read has fallen short, or has found that the file was written to. To rename or

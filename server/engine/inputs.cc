@@ -47,6 +47,9 @@ absl::StatusOr<int64_t> OpenFile(const Engine& engine, std::string_view name, co
   }
   WARPFOLD_ASSIGN_OR_RETURN(open.file, engine.data_roots().Open(input.name));
   if (input.change_time_ns) WARPFOLD_RETURN_IF_ERROR(open.file->Expect(*input.change_time_ns));
+  // Whoever asks for plain bytes may want those of a header too.
+  if (input.offset == 0 && input.dtype != core::DType::kU8)
+    WARPFOLD_RETURN_IF_ERROR(open.file->CheckHasNoHeader());
   const int64_t rest = open.file->size() - input.offset;
   const int64_t length = input.length.value_or(
       open.shape.open() ? std::max<int64_t>(rest, 0) : open.shape.size() * open.width());

@@ -87,7 +87,7 @@ TEST_F(CliNullsTest, InAComparisonANullMatchesOnlyANull) {
   EXPECT_TRUE(Holds(Output("warpfold compare t.parquet:x u.arrow --equal-nan --json", 1),
                     R"("mismatches": 2})"));
   // Text has one way to write both.
-  Output("printf 'x\\n1\\n10\\nNA\\nNaN\\n' | warpfold compare t.parquet:x -");
+  Output(R"(printf 'x\n1\n10\nNA\nNaN\n' | warpfold compare t.parquet:x -)");
 }
 
 TEST_F(CliNullsTest, AnUndefinedIntegerGoesOnlyInAFileThatHoldsNulls) {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <random>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "tests/client/reading.h"
 #include "tests/client/support.h"
@@ -121,6 +122,8 @@ TEST_P(TextTest, ReadsATableWithNoHeader) {
             Floats({kNan, kNan, 3}));
   EXPECT_EQ(Column("2020-01-05,4\n2020-01-07,3\n", "2"), Integers({4, 3}));
   EXPECT_EQ(Column("1,5 2,5\n3,5 4,5\n", "2"), Floats({2.5, 4.5}));
+  EXPECT_EQ(Column("1,5\t2020-01-10\t2020-01-11\n2,5\t2020-01-12\t2020-01-13\n", "1"),
+            Floats({1.5, 2.5}));
   EXPECT_EQ(Column("1 200\n2 345\n", "1"), Integers({1, 2}));
   EXPECT_EQ(Column("1,\n2,\n"), Integers({1, 2}));
   EXPECT_EQ(Column("emu,inf\nkiwi,2\n", "2", {.header = false}), Floats({kInf, 2}));
@@ -128,9 +131,11 @@ TEST_P(TextTest, ReadsATableWithNoHeader) {
 
 TEST_P(TextTest, LeavesOutATitleThatIsAsWideAsTheTable) {
   for (const char* text :
-       {"My birds\nk, x\n1, 5\n2, 6\n", "Mauna Loa, Hawaii\nday,x\n1,5\n2,6\n",
-        "| k | x |\n|:--|--:|\n| a | 5 |\n| b | 6 |\n", " k | x\n---+---\n a | 5\n b | 6\n",
-        "# k,x\nemu,5\nkiwi,6\n", "day,x\n\n1,5\n\n2,6\n", "Date,today\n\nday,x\n\n1,5\n2,6\n"}) {
+       {"Sales, 2024\n\nk,x\n1,5\n2,6\n", "Sales, 2024\n\nk\tx\n1\t5\n2\t6\n",
+        "Run 7 of 9\n\nk x\n1 5\n2 6\n", "My birds\nk, x\n1, 5\n2, 6\n",
+        "Mauna Loa, Hawaii\nday,x\n1,5\n2,6\n", "| k | x |\n|:--|--:|\n| a | 5 |\n| b | 6 |\n",
+        " k | x\n---+---\n a | 5\n b | 6\n", "# k,x\nemu,5\nkiwi,6\n", "day,x\n\n1,5\n\n2,6\n",
+        "Date,today\n\nday,x\n\n1,5\n2,6\n"}) {
     EXPECT_EQ(Column(text, "x"), Integers({5, 6})) << text;
   }
 }
@@ -337,11 +342,11 @@ TEST_P(TextTest, ARandomTableReadsBackHoweverItIsSaved) {
       return plain ? text : '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
     };
     const auto row = [&](const Names& cells) {
-      return cell(cells[0]) + delimiter + padding + cell(cells[1]) + delimiter + cell(cells[2]) +
-             end;
+      return absl::StrCat(cell(cells[0]), delimiter, padding, cell(cells[1]), delimiter,
+                          cell(cells[2]), end);
     };
-    std::string text =
-        any({"", "\ufeff", "A title" + end + end, "# A comment" + end}) + row({"k", "x", "n"});
+    std::string text = any({"", "\ufeff", absl::StrCat("A title", end, end), "# A comment" + end}) +
+                       row({"k", "x", "n"});
     std::vector<double> floats;
     std::vector<int64_t> integers;
     for (size_t rows = round == 0 ? 20000 : 1 + random() % 20; rows > 0; --rows) {
@@ -404,9 +409,11 @@ TEST_P(TextTest, GroupsByLabelsAsWrittenInOrderOfFirstAppearance) {
                                         {"410.1", "410.10"},
                                         {"7", "007"},
                                         {"7", "7.0"}}) {
-    const formats::Keys near = KeysOf("k,x\n" + one + ",1\n" + other + ",2\n", "k").value();
+    const formats::Keys near =
+        KeysOf(absl::StrCat("k,x\n", one, ",1\n", other, ",2\n"), "k").value();
     EXPECT_EQ(near.labels, (std::vector<Cell>{one, other}));
-    EXPECT_NE(near.warning.find("line 3: '" + other + "' looks like '" + one), std::string::npos);
+    EXPECT_NE(near.warning.find(absl::StrCat("line 3: '", other, "' looks like '", one)),
+              std::string::npos);
   }
   EXPECT_EQ(KeysOf("x,k\n1,abc\n2,abc", "k", {.encoding = "WINDOWS-1258"})->labels,
             std::vector<Cell>{"abc"});

@@ -176,6 +176,15 @@ TEST_P(FilesTest, FileThatIsWrittenToFailsItsCallButOneThatIsReplacedDoesNot) {
   EXPECT_EQ(SumIn(replaced.Await()), kLength * (kLength - 1) / 2);
 }
 
+TEST_P(FilesTest, HeaderOfAKnownFormatIsNotTakenForElements) {
+  MakeLong();
+  std::fstream(root() / "long") << "\x93NUMPY";
+  EXPECT_TRUE(Failed(Sum("long").status(), StatusCode::kInvalidArgument, "a .npy header"));
+  Input input = InFile("long");
+  input.offset = 8;
+  EXPECT_EQ(SumIn(Reduce(SumOf(input))), kLength * (kLength - 1) / 2);
+}
+
 TEST_P(FilesTest, FileMustHaveTheChangeTimeThatItsCallerSaw) {
   MakeLong();
   struct stat facts = {};

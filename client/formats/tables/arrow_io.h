@@ -23,7 +23,7 @@ namespace warpfold::formats {
 absl::Status FromArrow(const arrow::Status& status);
 
 template <typename T>
-absl::StatusOr<T> FromArrow(arrow::Result<T> result) {
+absl::StatusOr<T> FromArrow(arrow::Result<T>&& result) {
   if (!result.ok()) return FromArrow(result.status());
   return std::move(result).ValueUnsafe();
 }

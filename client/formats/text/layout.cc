@@ -30,7 +30,7 @@ struct Sample {
   TextOptions options;
   std::vector<Line> lines;
   size_t width = 0;  // That of most rows with numbers, or if none has any, of most rows.
-  std::tuple<int64_t, bool, int64_t> merit;  // Rows of that width, any numbers, and few words.
+  std::tuple<int64_t, bool, int64_t> merit;  // Rows of that width, any numbers, few miscuts.
   absl::Status status;
 };
 
@@ -58,17 +58,25 @@ absl::Status ReadLines(const Content& content, TextOptions options, std::vector<
   return absl::OkStatus();
 }
 
+// Whether a cell seems to hold another delimiter.
+bool IsMiscut(const std::string& cell) {
+  const bool is_digits = cell.find_first_not_of("0123456789-, ") == std::string::npos;
+  return cell.ends_with(',') || cell.find_first_of(is_digits ? " " : "\t;|") != std::string::npos;
+}
+
 Sample TakeSample(const Content& content, const TextOptions& options, char delimiter) {
   Sample sample = {options};
   sample.options.delimiter = delimiter;
   sample.status = ReadLines(content, sample.options, sample.lines);
   std::map<size_t, std::pair<int64_t, int64_t>> votes;  // Of rows with numbers, and of all.
-  int64_t words = 0;
+  int64_t miscuts = 0;
   bool divided = false;  // Whether a lone column has spaces in a number, or commas in its heading.
-  for (const Line& line : sample.lines) {
+  const std::span<const Line> lines = sample.lines;
+  const bool has_title = lines.size() > 2 && lines[0].words > 0 && lines[1].follows_gap;
+  for (const Line& line : lines.subspan(has_title && lines[1].numbers == 0 ? 1 : 0)) {
     votes[line.cells.size()].first += line.numbers > 0 ? 1 : 0;
     ++votes[line.cells.size()].second;
-    words += line.numbers > 0 ? line.words : 0;
+    miscuts += line.numbers > 0 ? std::ranges::count_if(line.cells, IsMiscut) : 0;
     const char divider = line.numbers > 0 ? (options.thousands == ' ' ? '\0' : ' ')
                                           : (delimiter == '\t' ? ',' : '\0');
     divided |= divider != 0 && line.cells[0].find(divider) != std::string::npos;
@@ -82,7 +90,7 @@ Sample TakeSample(const Content& content, const TextOptions& options, char delim
   const char lone = options.decimal == ',' || options.thousands == ',' ? '\t' : ',';
   if (sample.width == 1 || delimiter == ' ') rows = std::min(rows, with_numbers + 1);
   if (sample.width == 1 && (delimiter != lone || divided)) rows = 0;
-  sample.merit = {rows, with_numbers > 0, -words};
+  sample.merit = {rows, with_numbers > 0, -miscuts};
   return sample;
 }
 
@@ -184,7 +192,8 @@ class Finder {
 
   // It has no number, and a word above numbers if there are any, or an empty cell above an index.
   bool Heads(const Line& line) const {
-    bool found = !has_numbers_ || line.cells[0].empty();
+    bool found =
+        !has_numbers_ || (line.cells[0].empty() && std::cmp_equal(line.words + 1, line.filled));
     for (size_t i = 0; i < width_; ++i)
       found |= layout_.holds_numbers[i] && line.Is(i, Number::kWord);
     return found && Fits(line) && line.numbers == 0 && line.words > 0;
@@ -193,9 +202,10 @@ class Finder {
   bool IsTitle(const Line& line, const Line& next) const {
     if (!Fits(line) || (line.filled == 1 && layout_.least_width > 1 && stated_ != false))
       return true;
-    const bool set_off =
-        (line.is_prose && !next.is_prose) || (next.follows_gap && !lines_.back().follows_gap);
-    return set_off && has_numbers_ && line.numbers == 0 && Heads(next);
+    const bool is_prose = line.is_prose && !next.is_prose;
+    const bool stands_apart = next.follows_gap && !lines_.back().follows_gap;
+    return has_numbers_ && Heads(next) &&
+           (line.numbers == 0 ? is_prose || stands_apart : is_prose && stands_apart);
   }
 
   // What is left out must be neither data, nor the header of a table that seems to have none.
@@ -208,7 +218,12 @@ class Finder {
     const bool adjoins = &line + 1 == &top && !top.follows_gap && !Heads(top);
     const bool may_head =
         adjoins && (joins || (line.cells.size() > 1 && !(stated_ == true && Fits(line))));
-    const bool is_prose = line.is_prose && !top.is_prose && !Fits(line);
+    // As in "Sales, 2024", a number may be part of a sentence.
+    const bool stands_apart =
+        &line == lines_.data() && &line + 1 == &top && top.follows_gap && Heads(top);
+    const bool is_prose = layout_.options.delimiter == ' '
+                              ? line.words > 0 && stands_apart && !Fits(line)
+                              : line.is_prose && !top.is_prose && (stands_apart || !Fits(line));
     if ((line.numbers == 0 || is_prose) && !IsDigits(line) && !may_head) return absl::OkStatus();
     return Invalid(
         "line {} may belong to the table that seems to start at line {}; if not, give --skip-rows "
@@ -244,14 +259,15 @@ absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start
     options.skip_rows = std::max<int64_t>(options.skip_rows, 1);
   }
   const std::string usual = options.thousands == ' ' ? "\t;|," : "\t;|, ";
-  std::optional<Sample> best;
+  Sample best;
   for (const char delimiter : options.delimiter != 0 ? std::string(1, options.delimiter) : usual) {
     Sample sample = TakeSample(content, options, delimiter);
-    if (!best || (sample.width > 0 && sample.merit > best->merit)) best = std::move(sample);
+    if (best.options.delimiter == 0 || (sample.width > 0 && sample.merit > best.merit))
+      best = std::move(sample);
   }
-  WARPFOLD_TRY(best->status);
-  if (best->width == 0) return Invalid("it is empty, but for blank, skipped and comment lines");
-  return Finder(*best).Find();
+  WARPFOLD_TRY(best.status);
+  if (best.width == 0) return Invalid("it is empty, but for blank, skipped and comment lines");
+  return Finder(best).Find();
 }
 
 }  // namespace warpfold::formats

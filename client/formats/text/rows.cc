@@ -121,8 +121,9 @@ class Splitter {
       std::swap(text_[checked_ = start], text_[open]);
       size_t end = text_.find('"', open + 1);
       while (end != kNone && text_[end + 1] == '"') end = text_.find('"', end + 2);
-      while (end != kNone && Pads(text_[++end])) continue;
-      if (end >= text_.size()) return kNone;
+      if (end == kNone) return kNone;
+      for (++end; Pads(text_[end]);) ++end;
+      if (end == text_.size()) return kNone;
       if (!EndsCell(text_[end]) && !options_.quotes) return start;
       checked_ = end;
     }
@@ -143,7 +144,7 @@ class Splitter {
     uint32_t size = 0;
     const arrow::Status status =
         parser_.emplace(Pool(), options, -1, -1, most_rows).Parse(text, &size);
-    if (misfit != nullptr) return Parse({text.data(), misfit}, most_rows);
+    if (misfit != nullptr) return Parse(text.substr(0, misfit - text.data()), most_rows);
     if (status.IsInvalid() && parser_->num_cols() < 0) return absl::OkStatus();  // No whole row.
     WARPFOLD_TRY(FromArrow(status));
     parsed_ += size;
