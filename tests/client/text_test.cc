@@ -145,6 +145,7 @@ TEST_P(TextTest, ReadsPlainLists) {
                            "body mass\n1\n2\n3\n", "A title, 1 of 2\n\nData: Y\n1\n2\n3\n"}) {
     EXPECT_EQ(Column(text), Integers({1, 2, 3})) << text;
   }
+  EXPECT_EQ(Column("x,k\n,emu\n5,kiwi\n"), Floats({kNan, 5}));
   EXPECT_EQ(Column("7"), Integers({7}));
   EXPECT_EQ(Column("#N/A\n\"\"\n1.5\n"), Floats({kNan, kNan, 1.5}));
   EXPECT_EQ(Column("sep=;\nx\n1,5\n2\n"), Floats({1.5, 2}));
@@ -236,6 +237,7 @@ TEST_P(TextTest, WhatCanBeReadInTwoWaysNamesTheFlagThatSettlesIt) {
            {"emu,NA\nkiwi,6\n", "--no-header", {.header = false}, Floats({kNan, 6})},
            {"emu,\nkiwi,6\n", "line 1 may belong", {.header = false}, Floats({kNan, 6})},
            {",2021,7\n1,5,0\n2,6,0\n", "--header", {.header = true}},
+           {",0\n1.5,6\n", "--no-header", {.header = false}, Integers({0, 6})},
            {"$12\n5\n6\n", "--header", {.header = true}, Integers({5, 6}), "1"},
            {"Birds, 2020\nkind,x\nemu,5\nkiwi,6\n", "--skip-rows", {.skip_rows = 1}},
            {"k, v\nx, 100\n\nk, v, w\nc, 5, 1\nd, 6, 1\n", "--skip-rows 3", {.skip_rows = 3}},

@@ -159,8 +159,11 @@ class Finder {
     for (const Line& title : lines_.first(start)) WARPFOLD_TRY(CheckTitle(title, top));
 
     const bool may_head = Heads(top) || MayHead(top, below);
-    const bool is_plain =
-        Heads(top) ? HasHeading(top) : top.cells[0].empty() && top.words == 0 && Counts(top);
+    // pandas writes ,0,1 above an index.
+    const bool tops_index = top.cells[0].empty() && top.words == 0 && Counts(top) &&
+                            !below.empty() &&
+                            (below[0].cells[0] == "0" || below[0].Is(0, Number::kWord));
+    const bool is_plain = Heads(top) ? HasHeading(top) : tops_index;
     // As numpy.savetxt writes a header.
     const bool commented = !Heads(top) && top.comment.size() >= layout_.least_width &&
                            top.comment.size() <= width_ && !(may_head && stated_ == true);
@@ -235,8 +238,8 @@ class Finder {
   // R writes a row's name with no heading above it.
   absl::Status CheckFirstRow(const Line& header, const Line& row) const {
     const bool has_name = row.is_named && row.cells.size() > header.cells.size();
-    if (!has_name && !(has_numbers_ && Heads(row) && row.cells != header.cells))
-      return absl::OkStatus();
+    const bool heads_too = has_numbers_ && Heads(row) && !row.cells[0].empty();
+    if (!has_name && (!heads_too || row.cells == header.cells)) return absl::OkStatus();
     return Invalid(
         "line {} does not fit the header above it; give --skip-rows {} if the table starts there, "
         "--header --rows 1: to leave it out, or {}",
