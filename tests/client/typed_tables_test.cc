@@ -9,6 +9,7 @@
 #include "arrow/ipc/writer.h"
 #include "arrow/json/from_string.h"
 #include "arrow/table.h"
+#include "client/formats/tables/arrow_io.h"
 #include "parquet/arrow/writer.h"
 #include "tests/client/reading.h"
 #include "tests/client/support.h"
@@ -132,6 +133,10 @@ TEST_P(TypedTableTest, TheTextOfAValueDoesNotDependOnItsUnit) {
 TEST_P(TypedTableTest, AStreamEndsWithItsMarker) {
   const std::string saved = Saved(TableOf({{"x", arrow::int8(), "[1, 2, 3]"}}), Form::kIpcStream);
   EXPECT_TRUE(Refused(ReadNamed(OpenWhole(saved + saved).value(), "x").status(), "more bytes"));
+  const int64_t before = formats::Pool()->total_bytes_allocated();
+  EXPECT_TRUE(
+      Refused(OpenWhole("\xff\xff\xff\xff\xff\xff\xff\x7f and little else").status(), "Arrow"));
+  EXPECT_LT(formats::Pool()->total_bytes_allocated() - before, 1 << 20);
   EXPECT_TRUE(Refused(ReadNamed(OpenWhole(saved.substr(0, saved.size() - 8)).value(), "x").status(),
                       "no end marker"));
 }

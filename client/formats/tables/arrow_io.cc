@@ -1,5 +1,6 @@
 #include "client/formats/tables/arrow_io.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -32,6 +33,8 @@ class ArrowFile final : public arrow::io::RandomAccessFile {
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
+    // A damaged file may state any size.
+    if (size_ > 0) size = std::min(size, std::max<int64_t>(size_ - position_, 0));
     ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size, Pool()));
     ARROW_ASSIGN_OR_RAISE(const int64_t count, Read(size, buffer->mutable_data()));
     ARROW_RETURN_NOT_OK(buffer->Resize(count));

@@ -34,7 +34,7 @@ arrow::MemoryPool* Pool();
 // As File::ReadAt.
 using ReadAtFunction = std::function<absl::StatusOr<size_t>(int64_t, std::span<std::byte>)>;
 
-// `size` matters only to a reader that seeks.
+// `size` is 0 if unknown, and then no reader may seek.
 std::shared_ptr<arrow::io::RandomAccessFile> AsArrowFile(ReadAtFunction read, int64_t size = 0);
 
 struct Compression {
