@@ -23,6 +23,11 @@ struct Body {
       if (list.empty()) {
         WARPFOLD_TRY_ASSIGN(const Row* next, next_row());
         if (next == nullptr) break;
+        // Most rows are plain, and need no further look.
+        if (index >= range.start && IsPlain(*next)) {
+          ++index;
+          return next;
+        }
         row = *next;
         if (row.is_comment && index >= range.start) WARPFOLD_TRY(CheckComment());
         if (row.is_comment || RepeatsHeader()) continue;
@@ -30,12 +35,19 @@ struct Body {
       }
       if (!list.empty())
         row = {row.line, row.line, std::exchange(list, list.subspan(1)).first(1), 1};
-      if (passed != nullptr) ++*passed;
+      if (passed != nullptr && index < range.start) ++*passed;
       if (index++ < range.start) continue;
       WARPFOLD_TRY(Check());
       return &row;
     }
     return nullptr;
+  }
+
+  bool IsPlain(const Row& next) const {
+    return next.fields.size() == layout.headings.size() &&
+           next.fields.size() >= layout.least_width && !next.is_comment &&
+           next.last_line == next.line && !layout.is_list &&
+           next.fields.back().text != layout.headings.back();
   }
 
   // Files that were joined have the header again.
@@ -96,23 +108,31 @@ struct Body {
 
 enum class Label : uint8_t { kOther, kLikeTotal, kTotal };
 
+constexpr auto kTotalWords = std::to_array<std::string_view>(
+    {"sum", "all", "summe", "ensemble", "total", "grand total", "subtotal", "overall", "gesamt",
+     "insgesamt", "Итого", "Всего", "合计", "合計"});
+
+// Its first two bytes, in either case.
+constexpr size_t StartOf(std::string_view text) { return (text[0] & 0xdf) << 8 | (text[1] & 0xdf); }
+
+constexpr auto kStartsTotal = [] {
+  std::array<bool, 1 << 16> starts = {};
+  for (const std::string_view word : kTotalWords) starts[StartOf(word)] = true;
+  return starts;
+}();
+
 Label LabelOf(const Row& row) {
-  constexpr auto kWords = std::to_array<std::string_view>(
-      {"sum", "all", "summe", "ensemble", "total", "grand total", "subtotal", "overall", "gesamt",
-       "insgesamt", "Итого", "Всего", "合计", "合計"});
   Label label = Label::kOther;
-  for (size_t i = 0; i < row.filled; ++i) {
-    const std::string_view text = row[i];
-    if (text.size() < 3 || static_cast<uint8_t>(text[0]) < 'A') continue;
+  for (const Field& field : row.fields) {
+    const std::string_view text = Trim(field.text);
     if (text.ends_with(" Total")) label = Label::kLikeTotal;
-    for (const std::string_view& word : kWords) {
+    if (text.size() < 3 || !kStartsTotal[StartOf(text)]) continue;
+    for (const std::string_view& word : kTotalWords) {
       const auto lower = absl::ascii_tolower;
-      if ((text[0] | 0x20) != (word[0] | 0x20) ||
-          !std::ranges::equal(text.substr(0, word.size()), word, {}, lower, lower))
-        continue;
+      if (!std::ranges::equal(text.substr(0, word.size()), word, {}, lower, lower)) continue;
       const std::string_view rest = text.substr(word.size());
       const bool alone = rest.empty() || rest == "s" || rest == ":" || rest.starts_with(" (");
-      const bool is_everyday = &word < &kWords[4];
+      const bool is_everyday = &word < &kTotalWords[4];
       if (alone && !is_everyday) return Label::kTotal;
       if (alone || (!is_everyday && rest[0] != '_')) label = Label::kLikeTotal;
     }

@@ -70,12 +70,13 @@ Number ParseNumber(std::string_view text, std::span<const std::string> also_miss
   const char* const end = text.data() + text.size();
   if (begin == end || *begin == '-') return {Number::kWord};
   uint64_t whole = 0;
-  const auto [after, error] = std::from_chars(begin, end, whole);
+  const char* const after = std::find_if(begin, end, [](char c) { return c < '0' || c > '9'; });
   const std::string_view rest(after, end);
   const auto with_sign = [&](Number::Kind kind) {
     return Number{.kind = kind, .bits = negative ? 0 - whole : whole};
   };
-  if (rest.empty() && error == std::errc() && (!negative || whole <= uint64_t{1} << 63)) {
+  if (rest.empty() && std::from_chars(begin, end, whole).ec == std::errc() &&
+      (!negative || whole <= uint64_t{1} << 63)) {
     if (negative && whole == 0) return {Number::kMinusZero};
     return with_sign(negative || whole >> 63 == 0 ? Number::kInteger : Number::kUnsigned);
   }
@@ -83,7 +84,8 @@ Number ParseNumber(std::string_view text, std::span<const std::string> also_miss
       rest.starts_with('.') || (rest.starts_with(',') && rest.size() > 1) ? rest[0] : '\0';
   const bool may_lead_groups = after > begin && after - begin <= 3 && *begin != '0';
   if (may_lead_groups && mark != 0 && rest.size() == 4 && StartsWithThreeDigits(rest.substr(1))) {
-    for (const char digit : rest.substr(1)) whole = 10 * whole + (digit - '0');
+    for (const char c : std::string_view(begin, end))
+      whole = c == mark ? whole : 10 * whole + (c - '0');
     return with_sign(mark == '.' ? Number::kPointed : Number::kCommaed);
   }
   double value = 0;

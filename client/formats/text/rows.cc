@@ -39,7 +39,7 @@ class Splitter {
       if (unread_.empty()) return nullptr;
       row_.fields = std::exchange(unread_, unread_.subspan(width_)).first(width_);
       row_.line = line_++;
-      for (const auto& [text, quoted] : row_.fields) {
+      for (const auto& [text, quoted] : row_.fields.first(has_quotes_ ? width_ : 0)) {
         for (size_t i = 0; quoted && i < text.size(); ++i) {
           if (text[i] == '\r' ? text.substr(i, 2) != "\r\n" : text[i] == '\n') ++line_;
         }
@@ -133,9 +133,9 @@ class Splitter {
 
   // Takes the whole rows at the start of `text` that are as wide as the first.
   absl::Status Parse(std::string_view text, int64_t most_rows) {
-    arrow::csv::ParseOptions options = {.delimiter = options_.delimiter,
-                                        .quoting = options_.quotes != false,
-                                        .ignore_empty_lines = false};
+    has_quotes_ = options_.quotes != false && text.find('"') != kNone;
+    arrow::csv::ParseOptions options = {
+        .delimiter = options_.delimiter, .quoting = has_quotes_, .ignore_empty_lines = false};
     const char* misfit = nullptr;
     options.invalid_row_handler = [&misfit](const arrow::csv::InvalidRow& row) {
       misfit = row.text.data();
@@ -167,7 +167,7 @@ class Splitter {
   TextOptions options_;
   std::string text_;
   size_t parsed_ = 0, checked_ = 0;  // Offsets in `text_`.
-  bool more_ = true, in_quotes_ = false;
+  bool more_ = true, in_quotes_ = false, has_quotes_ = false;
   int64_t line_ = 1;
   std::optional<arrow::csv::BlockParser> parser_;
   std::vector<Field> fields_;  // Its rows, one after another.

@@ -50,7 +50,7 @@ struct Layout {
 absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start,
                                   TextOptions options);
 
-// The rows of data in `range`. It adds those that it passes to `*passed`, if given. `layout`
+// The rows of data in `range`. It adds those above the range to `*passed`, if given. `layout`
 // must outlive it.
 absl::StatusOr<RowReader> ReadBody(const Content& content, const Layout& layout,
                                    internal::Interval range, int64_t* passed = nullptr);
