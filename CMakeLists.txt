@@ -22,6 +22,7 @@ endif()
 include(cmake/Dependencies.cmake)
 
 # main -> rpc -> engine -> core <- cpu, cuda          rpc -> proto <- client <- cli
+add_subdirectory(kernels/types)
 add_subdirectory(proto)
 if(WARPFOLD_BUILD_SERVER)
   add_subdirectory(kernels)

@@ -10,20 +10,18 @@
 
 #include "bench/host_data.h"
 #include "bench/measure.h"
-#include "kernels/core/accumulator.h"
-#include "kernels/core/long_sum.h"
-#include "kernels/core/plan.h"
-#include "kernels/core/reducers.h"
-#include "kernels/core/run.h"
-#include "kernels/core/state.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/exact/long_sum.h"
+#include "kernels/reducers/accumulator.h"
+#include "kernels/reducers/device_chunk.h"
+#include "kernels/reducers/plan.h"
+#include "kernels/reducers/reducers.h"
+#include "kernels/reducers/state.h"
 
 namespace warpfold::bench {
 namespace {
 
-using core::DType;
 using core::Kind;
-using core::Op;
 
 constexpr int kRepeats = 7;
 constexpr int64_t kGiB = int64_t{1} << 30;
@@ -34,7 +32,7 @@ struct Row {
   std::vector<Op> ops;
   DType dtype;
   Content content = Content::kNormal;
-  core::Options options;
+  core::ReducerOptions options;
   int64_t count = int64_t{1} << 24;
   int threads = 1;
 };
@@ -47,7 +45,7 @@ std::vector<Row> Rows() {
     return Row{.id = id,
                .ops = {Op::kSum},
                .dtype = dtype,
-               .count = kGiB / Info(dtype).bytes,
+               .count = kGiB / core::Info(dtype).bytes,
                .threads = threads};
   };
   return {
@@ -59,11 +57,7 @@ std::vector<Row> Rows() {
       {"cpu.16m.sum.f32.wide", {Op::kSum}, DType::kF32, Content::kWide},
       {"cpu.16m.sum.f32.zeros", {Op::kSum}, DType::kF32, Content::kMostlyZeros},
       {"cpu.16m.sum.f32.nans", {Op::kSum}, DType::kF32, Content::kHalfNan},
-      {"cpu.16m.sum.f32.skip",
-       {Op::kSum},
-       DType::kF32,
-       Content::kHalfNan,
-       {core::NanPolicy::kSkip}},
+      {"cpu.16m.sum.f32.skip", {Op::kSum}, DType::kF32, Content::kHalfNan, {NanPolicy::kSkip}},
       {"cpu.16m.sum.f64", {Op::kSum}, DType::kF64},
       {"cpu.16m.sum.f64.wide", {Op::kSum}, DType::kF64, Content::kWide},
       {"cpu.16m.sum.bf16", {Op::kSum}, DType::kBF16},
@@ -84,7 +78,8 @@ std::vector<Row> Rows() {
 
 // The results for arrays that repeat `period`. Elements are taken one at a time, so this shares no
 // loop with the back end's blocks.
-std::vector<core::Result> Expected(const core::Plan& plan, const core::Run& period, int64_t count) {
+std::vector<core::Result> Expected(const core::Plan& plan, const core::DeviceChunk& period,
+                                   int64_t count) {
   const core::Layout& layout = plan.layout;
   std::vector<core::Word> words(layout.words);
   core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
@@ -104,7 +99,7 @@ std::vector<core::Result> Expected(const core::Plan& plan, const core::Run& peri
 }
 
 void Run(const Row& row) {
-  const bool paired = Info(row.ops.front()).arrays == 2;
+  const bool paired = core::Info(row.ops.front()).arrays == 2;
   const core::Plan plan = OrDie(core::MakePlan(
       {row.ops, row.dtype, paired ? std::optional(row.dtype) : std::nullopt, row.options}));
   const HostArray a(row.dtype, row.content, row.count, 1);
@@ -114,11 +109,11 @@ void Run(const Row& row) {
   const auto expected = Expected(plan, {a.data(), b, HostArray::kPeriod}, row.count);
 
   const auto backend = cpu::NewBackend({.threads = row.threads});
-  const auto lane = OrDie(backend->NewLane());
+  const auto worker = OrDie(backend->NewWorker());
   const auto ours = [&] {
     core::State state(plan);
-    const core::Task task{.state = &state, .a = a.data(), .b = b, .count = row.count};
-    OrDie(lane->Run({&task, 1}));
+    const core::BatchItem task{.state = &state, .a = a.data(), .b = b, .count = row.count};
+    OrDie(worker->ReduceBatch({&task, 1}));
     if (OrDie(state.Finalize()) != expected) Die(std::string(row.id) + ": a result is wrong");
   };
   Report(row.id, MeasureAlone(ours, kRepeats));

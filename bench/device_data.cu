@@ -9,8 +9,6 @@
 namespace warpfold::bench {
 namespace {
 
-using core::DType;
-
 constexpr int kBlocks = 4096;
 constexpr int kThreads = 256;
 

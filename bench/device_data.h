@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/dtype.h"
+#include "kernels/types/dtypes.h"
 
 namespace warpfold::bench {
 
@@ -30,12 +30,12 @@ enum class KeySpread : uint8_t {
 };
 
 // Integer types get random bits, whatever the spread.
-cudaError_t Fill(std::byte* data, core::DType dtype, int64_t count, Spread spread, uint64_t seed);
+cudaError_t Fill(std::byte* data, DType dtype, int64_t count, Spread spread, uint64_t seed);
 
 // CUB's sum of `bytes` of f64 or, for any other type, f32. `result` is 8 bytes of pinned memory,
 // and `scratch` is kCubScratchBytes on the device.
 inline constexpr size_t kCubScratchBytes = size_t{1} << 20;
-cudaError_t CubSum(const std::byte* data, core::DType dtype, int64_t bytes, std::byte* scratch,
+cudaError_t CubSum(const std::byte* data, DType dtype, int64_t bytes, std::byte* scratch,
                    std::byte* result);
 
 // Keys in [0, groups).
@@ -43,8 +43,8 @@ cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups, KeySpread spr
 
 // Clears `totals`, and adds each f32 or f64 value to its key's total with atomicAdd. A key serves
 // `columns` values: one, or three of f64.
-cudaError_t RacyScatterAdd(const std::byte* values, core::DType dtype, const int32_t* keys,
-                           int64_t count, int32_t groups, int columns, std::byte* totals);
+cudaError_t RacyScatterAdd(const std::byte* values, DType dtype, const int32_t* keys, int64_t count,
+                           int32_t groups, int columns, std::byte* totals);
 
 }  // namespace warpfold::bench
 

@@ -18,14 +18,11 @@
 
 #include "bench/measure.h"
 #include "bench/workbench.h"
-#include "kernels/core/grouped_reduction.h"
-#include "kernels/core/sorted_keys.h"
+#include "kernels/plan/reduction.h"
+#include "kernels/plan/sorted_keys.h"
 
 namespace warpfold::bench {
 namespace {
-
-using core::DType;
-using core::Op;
 
 constexpr int kRepeats = 11;
 constexpr int64_t kFloats = kGiB / sizeof(float);
@@ -76,8 +73,8 @@ std::vector<int32_t> MeshKeys() {
 }
 
 std::vector<Row> Rows() {
-  const core::ByAxes rows{{1}};
-  const core::ByAxes columns{{0}};
+  const ByAxes rows{{1}};
+  const ByAxes columns{{0}};
   const auto keys = [](int64_t groups) { return core::ByKeys{DType::kI32, 1, groups}; };
   const auto whole = [](std::string_view id, std::vector<Op> ops, core::OrderOptions order = {},
                         Spread spread = Spread::kNormal) {
@@ -90,9 +87,9 @@ std::vector<Row> Rows() {
   };
   const std::vector histogram = {Op::kHistogram, Op::kHistogramEdges, Op::kHistogramBelow,
                                  Op::kHistogramAbove};
-  const core::OrderOptions bins{.bins = 256, .range = core::Range{-4, 4}};
+  const core::OrderOptions bins{.bins = 256, .range = Range{-4, 4}};
   return {
-      {"any_zero.block512", {Op::kAnyZero}, {kFloats}, core::ByBlock{512}},
+      {"any_zero.block512", {Op::kAnyZero}, {kFloats}, ByBlock{512}},
       {"rows.8", {Op::kSum}, {kFloats / 8, 8}, rows},
       {"rows.64", {Op::kSum}, {kFloats / 64, 64}, rows},
       {"rows.512", {Op::kSum}, {kFloats / 512, 512}, rows},
@@ -117,7 +114,7 @@ std::vector<Row> Rows() {
       {"columns.512.heavy", {Op::kSum}, {kFloats / 512, 512}, columns, DType::kF32, Spread::kHeavy},
       {"columns.var.512", {Op::kVar}, {kFloats / 512, 512}, columns},
       {"columns.short", {Op::kSum}, {64, kFloats / 64}, columns},
-      {"channels.64", {Op::kSum}, {kFloats / 64 / 1024, 64, 1024}, core::ByAxes{{0, 2}}},
+      {"channels.64", {Op::kSum}, {kFloats / 64 / 1024, 64, 1024}, ByAxes{{0, 2}}},
       {"segments.skewed", {Op::kSum}, {kFloats}, ZipfOffsets(kFloats)},
       {"keys.16", {Op::kSum}, {kKeyed}, keys(16)},
       {"keys.4096", {Op::kSum}, {kKeyed}, keys(4096)},
@@ -173,14 +170,14 @@ struct Results {
   bool operator==(const Results&) const = default;
 };
 
-Results Read(core::GroupedReduction& reduction, core::Lane& lane) {
+Results Read(core::Reduction& reduction, core::Worker& worker) {
   const core::GroupedPlan& plan = reduction.plan();
   Results results;
   for (const Op op : plan.plan().ops) {
     const size_t first = results.values.size();
     results.values.resize(first + plan.Values(op, plan.elements()));
     results.verdicts.resize(results.values.size());
-    OrDie(reduction.Read(lane, op, 0, std::span(results.values).subspan(first),
+    OrDie(reduction.Read(worker, op, 0, std::span(results.values).subspan(first),
                          std::span(results.verdicts).subspan(first)));
   }
   return results;
@@ -204,7 +201,7 @@ void Run(const Row& row, Workbench& bench) {
   const auto* const keys = std::get_if<core::ByKeys>(&row.grouping);
   if (row.id == "keys.mesh") {
     bench.SetKeys(MeshKeys(), kNodes);
-    sorted = OrDie(core::SortedKeys::Make(*gpu.backend, budget, *gpu.lane, *keys,
+    sorted = OrDie(core::SortedKeys::Make(*gpu.backend, budget, *gpu.worker, *keys,
                                           gpu.data + Workbench::kKeysOffset, 4 * kTetrahedra));
     if (sorted == nullptr) Die("the mesh's keys have no sorted form");
   } else if (keys != nullptr) {
@@ -215,16 +212,16 @@ void Run(const Row& row, Workbench& bench) {
     core::Chunk chunk{.a = side.At(0), .count = count};
     if (keys != nullptr) chunk.keys = side.At(Workbench::kKeysOffset);
     if (row.masked) chunk.filter = side.At(mask_offset);
-    auto reduction = OrDie(core::GroupedReduction::Create(
+    auto reduction = OrDie(core::Reduction::Create(
         *side.backend, budget, OrDie(core::GroupedPlan::Make(query, row.shape, row.grouping)),
         {.resident = chunk, .sorted_keys = &side == &gpu ? sorted : nullptr}));
-    OrDie(reduction->Add(*side.lane, chunk));
-    OrDie(reduction->Finish(*side.lane));
+    OrDie(reduction->Add(*side.worker, chunk));
+    OrDie(reduction->Finish(*side.worker));
     return reduction;
   };
-  const Results expected = Read(*reduce(bench.cpu()), *bench.cpu().lane);
+  const Results expected = Read(*reduce(bench.cpu()), *bench.cpu().worker);
   const auto check = [&] {
-    if (Read(*reduce(gpu), *gpu.lane) != expected) {
+    if (Read(*reduce(gpu), *gpu.worker) != expected) {
       Die(std::string(row.id) + ": the back ends disagree");
     }
   };

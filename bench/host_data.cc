@@ -7,12 +7,10 @@
 #include <random>
 
 #include "bench/measure.h"
-#include "kernels/core/portable.h"
+#include "kernels/exact/portable.h"
 
 namespace warpfold::bench {
 namespace {
-
-using core::DType;
 
 double Shape(double z, uint64_t bits, Content content, int top_exponent) {
   const double sign = bits % 2 == 0 ? 1 : -1;
@@ -52,7 +50,7 @@ uint64_t Encode(double x, DType dtype) {
 }  // namespace
 
 HostArray::HostArray(DType dtype, Content content, int64_t count, uint64_t seed) {
-  const core::DTypeInfo& info = Info(dtype);
+  const core::DTypeInfo& info = core::Info(dtype);
   const auto size = static_cast<size_t>(count * info.bytes);
   void* const memory =
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -64,7 +62,8 @@ HostArray::HostArray(DType dtype, Content content, int64_t count, uint64_t seed)
   std::normal_distribution<double> normal;
   for (int64_t i = 0; i < kPeriod; ++i) {
     uint64_t bits = random();
-    if (IsFloat(dtype)) bits = Encode(Shape(normal(random), bits, content, info.range.high), dtype);
+    if (core::IsFloat(dtype))
+      bits = Encode(Shape(normal(random), bits, content, info.range.high), dtype);
     std::memcpy(&bytes_[i * info.bytes], &bits, info.bytes);
   }
   const size_t period = kPeriod * info.bytes;

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/core/dtype.h"
+#include "kernels/types/dtypes.h"
 
 namespace warpfold::bench {
 
@@ -26,7 +26,7 @@ class HostArray {
   static constexpr int64_t kPeriod = int64_t{1} << 20;
 
   // `count` is a multiple of kPeriod.
-  HostArray(core::DType dtype, Content content, int64_t count, uint64_t seed);
+  HostArray(DType dtype, Content content, int64_t count, uint64_t seed);
   ~HostArray();
   HostArray(const HostArray&) = delete;
   HostArray& operator=(const HostArray&) = delete;

@@ -12,14 +12,11 @@
 
 #include "bench/measure.h"
 #include "bench/workbench.h"
-#include "kernels/core/plan.h"
-#include "kernels/core/state.h"
+#include "kernels/reducers/plan.h"
+#include "kernels/reducers/state.h"
 
 namespace warpfold::bench {
 namespace {
-
-using core::DType;
-using core::Op;
 
 constexpr int kRepeats = 21;
 
@@ -28,7 +25,7 @@ struct Row {
   std::vector<Op> ops;
   DType dtype;
   Spread spread = Spread::kNormal;
-  core::Options options;
+  core::ReducerOptions options;
   std::optional<DType> b;  // If the operations take two arrays, the default is `dtype`.
   std::optional<core::Where> where;
   int64_t start = 0;  // The elements to leave out, which moves the first off its alignment.
@@ -54,7 +51,7 @@ std::vector<Row> Rows() {
       {"sum.f16", {Op::kSum}, DType::kF16},
       {"mean.f32.sorted", {Op::kMean}, DType::kF32, Spread::kSorted},
       {"mean.f32.sparse", {Op::kMean}, DType::kF32, Spread::kSparse},
-      {"mean.f32.nans", {Op::kMean}, DType::kF32, Spread::kHalfNan, {core::NanPolicy::kSkip}},
+      {"mean.f32.nans", {Op::kMean}, DType::kF32, Spread::kHalfNan, {NanPolicy::kSkip}},
       {.id = "mean.f32.unaligned", .ops = {Op::kMean}, .dtype = DType::kF32, .start = 1},
       {.id = "mean.f32.masked", .ops = {Op::kMean}, .dtype = DType::kF32, .where = mask},
       {.id = "mean.f64.ranged", .ops = {Op::kMean}, .dtype = DType::kF64, .where = range},
@@ -78,7 +75,7 @@ std::vector<Row> Rows() {
       {"describe.f32", describe, DType::kF32},
       {"describe.f32.heavy", describe, DType::kF32, Spread::kHeavy},
       {"describe.f32.wide", describe, DType::kF32, Spread::kWide},
-      {"describe.f32.nans", describe, DType::kF32, Spread::kHalfNan, {core::NanPolicy::kSkip}},
+      {"describe.f32.nans", describe, DType::kF32, Spread::kHalfNan, {NanPolicy::kSkip}},
       {"describe.f32.sorted", describe, DType::kF32, Spread::kSorted},
       {"describe.f32.sparse", describe, DType::kF32, Spread::kSparse},
       {.id = "describe.f32.masked", .ops = describe, .dtype = DType::kF32, .where = mask},
@@ -91,10 +88,10 @@ std::vector<Row> Rows() {
   };
 }
 
-core::State Reduce(const core::Plan& plan, const Side& side, core::Task task) {
+core::State Reduce(const core::Plan& plan, const Side& side, core::BatchItem task) {
   core::State state(plan);
   task.state = &state;
-  OrDie(side.lane->Run({&task, 1}));
+  OrDie(side.worker->ReduceBatch({&task, 1}));
   return state;
 }
 
@@ -105,8 +102,9 @@ void Check(std::string_view id, const core::State& state,
 
 void Run(const Row& row, Workbench& bench) {
   std::optional<DType> b;
-  if (Info(row.ops.front()).arrays == 2) b = row.b.value_or(row.dtype);
-  const int64_t count = (row.id.starts_with("sum.") ? 4 * kGiB : kGiB) / Info(row.dtype).bytes;
+  if (core::Info(row.ops.front()).arrays == 2) b = row.b.value_or(row.dtype);
+  const int64_t count =
+      (row.id.starts_with("sum.") ? 4 * kGiB : kGiB) / core::Info(row.dtype).bytes;
   bench.Generate(row.dtype, row.spread, count);
   const int64_t b_offset = b ? bench.Append(*b, row.spread, count) : 0;
   const int64_t filter_offset =
@@ -116,7 +114,7 @@ void Run(const Row& row, Workbench& bench) {
 
   const auto reduce = [&](const Side& side) {
     return Reduce(plan, side,
-                  {.a = side.At(row.start * Info(row.dtype).bytes),
+                  {.a = side.At(row.start * core::Info(row.dtype).bytes),
                    .b = b ? side.At(b_offset) : core::Data(),
                    .count = count - row.start,
                    .filter = row.where ? side.At(filter_offset) : core::Data()});
@@ -147,7 +145,7 @@ void RunSize(const std::string& id, int64_t bytes, Workbench& bench) {
   }
   OrDie(cuda::Check(cudaDeviceSynchronize(), "repeat the data"));
   const std::vector<core::Result> expected = OrDie(total.Finalize());
-  const core::Task task{.a = core::Data::OnDevice(all->get()), .count = bytes / kFloat};
+  const core::BatchItem task{.a = core::Data::OnDevice(all->get()), .count = bytes / kFloat};
   Report(id, Measure([&] { Check(id, Reduce(plan, bench.gpu(), task), expected); },
                      [&] { bench.RunBaseline(all->get(), bytes); }, kRepeats));
 }

@@ -2,7 +2,7 @@
 
 #include "bench/measure.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/runtime/cuda_backend.h"
 
 namespace warpfold::bench {
 
@@ -13,22 +13,22 @@ Workbench::Workbench()
       on_host_(OrDie(cuda::AllocatePinned(0, kCapacity))),
       scratch_(OrDie(cuda::AllocateDevice(0, kCubScratchBytes))),
       baseline_result_(OrDie(cuda::AllocatePinned(0, sizeof(double)))) {
-  gpu_.lane = OrDie(gpu_.backend->NewLane());
+  gpu_.worker = OrDie(gpu_.backend->NewWorker());
   gpu_.data = on_device_.get();
-  cpu_.lane = OrDie(cpu_.backend->NewLane());
+  cpu_.worker = OrDie(cpu_.backend->NewWorker());
   cpu_.data = on_host_.get();
 }
 
-void Workbench::Generate(core::DType dtype, Spread spread, int64_t count) {
+void Workbench::Generate(DType dtype, Spread spread, int64_t count) {
   dtype_ = dtype;
   count_ = count;
   bytes_ = 0;
   Append(dtype, spread, count);
 }
 
-int64_t Workbench::Append(core::DType dtype, Spread spread, int64_t count) {
+int64_t Workbench::Append(DType dtype, Spread spread, int64_t count) {
   const int64_t offset = bytes_;
-  bytes_ += count * Info(dtype).bytes;
+  bytes_ += count * core::Info(dtype).bytes;
   if (bytes_ > kCapacity) Die("the data does not fit the workbench");
   OrDie(cuda::Check(Fill(on_device_.get() + offset, dtype, count, spread, ++seed_),
                     "make random data"));

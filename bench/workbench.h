@@ -9,17 +9,17 @@
 #include <span>
 
 #include "bench/device_data.h"
-#include "kernels/core/backend.h"
-#include "kernels/cuda/handles.h"
+#include "kernels/backend/backend.h"
+#include "kernels/cuda/runtime/handles.h"
 
 namespace warpfold::bench {
 
 inline constexpr int64_t kGiB = int64_t{1} << 30;
 
-// A back end and a lane of it, with the data in that back end's memory.
+// A back end and a worker of it, with the data in that back end's memory.
 struct Side {
   std::unique_ptr<core::Backend> backend;
-  std::unique_ptr<core::Lane> lane;
+  std::unique_ptr<core::Worker> worker;
   const std::byte* data = nullptr;
 
   core::Data At(int64_t offset) const { return core::Data::OnDevice(data + offset); }
@@ -33,10 +33,10 @@ class Workbench {
   Workbench();
 
   // Makes an array of fresh data on both sides, in place of all earlier ones.
-  void Generate(core::DType dtype, Spread spread, int64_t count);
+  void Generate(DType dtype, Spread spread, int64_t count);
 
   // Makes one more, and returns its offset.
-  int64_t Append(core::DType dtype, Spread spread, int64_t count);
+  int64_t Append(DType dtype, Spread spread, int64_t count);
 
   // CUB's inexact sum of as many bytes as those arrays have, or of any others.
   void RunBaseline() const { RunBaseline(on_device_.get(), bytes_); }
@@ -65,8 +65,8 @@ class Workbench {
   cuda::PinnedMemory on_host_;
   cuda::DeviceMemory scratch_;
   cuda::PinnedMemory baseline_result_;
-  core::DType dtype_ = core::DType::kF32;  // Of the first array.
-  int64_t count_ = 0;                      // Likewise.
+  DType dtype_ = DType::kF32;  // Of the first array.
+  int64_t count_ = 0;          // Likewise.
   int64_t bytes_ = 0;
   int32_t groups_ = 0;
   int columns_ = 1;

@@ -1,6 +1,5 @@
 add_library(warpfold_client STATIC
   src/address.cc
-  src/array.cc
   src/arrays.cc
   src/batch.cc
   src/call.cc
@@ -11,7 +10,6 @@ add_library(warpfold_client STATIC
   src/inputs.cc
   src/joiner.cc
   src/methods.cc
-  src/names.cc
   src/replies.cc
   src/request.cc
   src/result.cc
@@ -26,7 +24,7 @@ target_compile_features(warpfold_client PUBLIC cxx_std_20)
 target_include_directories(warpfold_client
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(warpfold_client
-  PUBLIC absl::status absl::statusor Threads::Threads
+  PUBLIC warpfold_types Threads::Threads
   PRIVATE warpfold_proto absl::base absl::inlined_vector absl::strings fmt::fmt)
 # So that it can go into a shared library.
 set_target_properties(warpfold_client warpfold_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -34,11 +34,12 @@ endif()
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/warpfold)
 set_target_properties(warpfold_client PROPERTIES EXPORT_NAME client)
 set_target_properties(warpfold_proto PROPERTIES EXPORT_NAME internal_proto)
-install(TARGETS warpfold_client warpfold_proto EXPORT warpfold COMPONENT library
+set_target_properties(warpfold_types PROPERTIES EXPORT_NAME internal_types)
+install(TARGETS warpfold_client warpfold_proto warpfold_types EXPORT warpfold COMPONENT library
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT warpfold NAMESPACE warpfold:: FILE warpfoldTargets.cmake DESTINATION ${package_dir}
         COMPONENT library)
-install(DIRECTORY client/include/ TYPE INCLUDE COMPONENT library)
+install(DIRECTORY client/include/ kernels/include/ TYPE INCLUDE COMPONENT library)
 install(DIRECTORY proto/ DESTINATION ${CMAKE_INSTALL_DATADIR}/warpfold/proto COMPONENT library
         FILES_MATCHING PATTERN *.proto)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/libwarpfold-dev RENAME copyright

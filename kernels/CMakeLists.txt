@@ -1,3 +1,6 @@
+# So that the library can go into a shared one.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
 # A contracted product and sum would round differently from the steps that the code spells out.
 add_library(warpfold_exact_math INTERFACE)
 target_compile_options(warpfold_exact_math INTERFACE
@@ -5,77 +8,85 @@ target_compile_options(warpfold_exact_math INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>")
 
 add_library(warpfold_core STATIC
-  core/edges.cc
-  core/errors.cc
-  core/group_store.cc
-  core/grouped_reduction.cc
-  core/grouping.cc
-  core/memory_budget.cc
-  core/order/held_input.cc
-  core/order/histogram.cc
-  core/order/logsumexp.cc
-  core/order/ordered_reduction.cc
-  core/order/ranks.cc
-  core/order/selector.cc
-  core/plan.cc
-  core/sorted_keys.cc
-  core/state.cc
-  core/stepper.cc
-  core/transfer.cc
-  core/whole_reduction.cc)
+  backend/memory_budget.cc
+  backend/transfer.cc
+  order/held_input.cc
+  order/histogram.cc
+  order/logsumexp.cc
+  order/ordered_reduction.cc
+  order/ranks.cc
+  order/selector.cc
+  plan/faults.cc
+  plan/group_store.cc
+  plan/grouping.cc
+  plan/packer.cc
+  plan/reduction.cc
+  order/sorted_keys.cc
+  plan/state_reduction.cc
+  reducers/edges.cc
+  reducers/errors.cc
+  reducers/plan.cc
+  reducers/state.cc)
 warpfold_target(warpfold_core)
 target_link_libraries(warpfold_core
-  PUBLIC absl::status absl::statusor absl::str_format
+  PUBLIC warpfold_types
   PRIVATE absl::strings warpfold_exact_math)
 
 add_subdirectory(partial)
 
 add_library(warpfold_cpu STATIC
-  cpu/cpu_backend.cc cpu/group_kernels.cc cpu/order_kernels.cc cpu/quick_sum.cc cpu/scan.cc
-  cpu/selection.cc cpu/thread_pool.cc)
+  cpu/cpu_backend.cc
+  cpu/grouped.cc
+  cpu/passes.cc
+  cpu/quick_sum.cc
+  cpu/selection.cc
+  cpu/simd_reduce.cc
+  cpu/thread_pool.cc
+  cpu/whole.cc)
 warpfold_target(warpfold_cpu)
 target_link_libraries(warpfold_cpu
   PUBLIC warpfold_core
   PRIVATE absl::str_format hwy::hwy Threads::Threads warpfold_exact_math)
 # Below AVX2 there is no FMA, and scalable vectors cannot form arrays; both use the portable code.
-set_source_files_properties(cpu/quick_sum.cc cpu/scan.cc PROPERTIES
+set_source_files_properties(cpu/quick_sum.cc cpu/simd_reduce.cc PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 if(WARPFOLD_HAS_CUDA)
   add_library(warpfold_cuda STATIC
-    cuda/allocator.cc
-    cuda/cuda_backend.cc
-    cuda/cuda_lane.cc
-    cuda/device.cc
-    cuda/generic_scan.cu
-    cuda/group_kernels.cc
-    cuda/handles.cc
-    cuda/maps.cu
-    cuda/order_kernels.cc
-    cuda/pinned_writer.cc
-    cuda/redo.cu
-    cuda/rows.cu
-    cuda/scatter.cu
-    cuda/schedule.cc
-    cuda/sort.cu
-    cuda/staging.cc
-    cuda/strips_any.cu
-    cuda/strips_double.cu
-    cuda/strips_float.cu
-    cuda/sweeps.cu
-    cuda/tables.cu
-    cuda/tuned_bf16.cu
-    cuda/tuned_f16.cu
-    cuda/tuned_f32.cu
-    cuda/tuned_f64.cu
-    cuda/tuned_i64.cu
-    cuda/widening_double.cu
-    cuda/widening_float.cu)
+    cuda/grouped/exact_finalize.cu
+    cuda/grouped/launches.cc
+    cuda/grouped/rows.cu
+    cuda/grouped/scatter.cu
+    cuda/grouped/strips_any.cu
+    cuda/grouped/strips_double.cu
+    cuda/grouped/strips_float.cu
+    cuda/grouped/tables.cu
+    cuda/order/launches.cc
+    cuda/order/maps.cu
+    cuda/order/sort.cu
+    cuda/order/sweeps.cu
+    cuda/runtime/allocator.cc
+    cuda/runtime/cuda_backend.cc
+    cuda/runtime/cuda_worker.cc
+    cuda/runtime/device.cc
+    cuda/runtime/handles.cc
+    cuda/runtime/pinned_writer.cc
+    cuda/runtime/staging.cc
+    cuda/whole/generic_reduce.cu
+    cuda/whole/launches.cc
+    cuda/whole/schedule.cc
+    cuda/whole/tuned_bf16.cu
+    cuda/whole/tuned_f16.cu
+    cuda/whole/tuned_f32.cu
+    cuda/whole/tuned_f64.cu
+    cuda/whole/tuned_i64.cu
+    cuda/whole/widening_double.cu
+    cuda/whole/widening_float.cu)
   target_link_libraries(warpfold_cuda
     PRIVATE absl::str_format absl::strings CUDA::cudart_static warpfold_exact_math)
 else()
-  add_library(warpfold_cuda STATIC cuda/not_built.cc cuda/pinned_writer.cc)
+  add_library(warpfold_cuda STATIC cuda/runtime/not_built.cc cuda/runtime/pinned_writer.cc)
 endif()
 warpfold_target(warpfold_cuda)
 target_link_libraries(warpfold_cuda PUBLIC warpfold_core)

@@ -10,7 +10,7 @@ target_link_libraries(warpfold_engine
 
 add_library(warpfold_tuning STATIC rpc/heap.cc rpc/tuning.cc)
 warpfold_target(warpfold_tuning)
-target_link_libraries(warpfold_tuning PRIVATE gRPC::grpc gRPC::grpc++ absl::synchronization)
+target_link_libraries(warpfold_tuning PRIVATE warpfold_types gRPC::grpc gRPC::grpc++ absl::synchronization)
 if(TARGET PkgConfig::TCMALLOC)
   target_compile_definitions(warpfold_tuning PRIVATE WARPFOLD_TCMALLOC)
   target_link_libraries(warpfold_tuning PRIVATE PkgConfig::TCMALLOC)

@@ -152,7 +152,7 @@ void AddDevice(Table& table, Flags& flags) {
            })
       ->default_str(flags.backend);
   table.Integer("--device", flags.device, 0, 1023, "Which GPU");
-  table.Integer("--streams", flags.server.engine.lanes, 1, 256, "How many batches run at once");
+  table.Integer("--streams", flags.server.engine.workers, 1, 256, "How many batches run at once");
   table.Integer("--staging-mib", flags.staging_mib, 1, 1024, "Pinned memory for each stream");
   table.Add("--poll-us", "N",
             "Microseconds for which one idle stream polls for work before it sleeps; by default "

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/runtime/cuda_backend.h"
 #include "server/program.h"
 
 int main(int argc, char** argv) {

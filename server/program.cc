@@ -10,8 +10,8 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/core/float_mode.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/types/float_mode.h"
+#include "kernels/types/status_macros.h"
 #include "server/lifetime.h"
 #include "server/log.h"
 #include "server/rpc/server.h"
@@ -63,7 +63,7 @@ absl::StatusOr<Device> Choose(const Backends& backends, const Flags& flags) {
 void Announce(const rpc::Server& server, const Flags& flags) {
   const core::BackendInfo& info = server.engine().backend();
   log::Write(Level::kInfo, fmt::format("version {}, {} back end ({}), {} streams", kVersion,
-                                       info.name, info.device, server.engine().lanes()));
+                                       info.name, info.device, server.engine().workers()));
   for (const std::string& root : flags.server.engine.data_roots) {
     log::Write(Level::kInfo, fmt::format("callers may read the files under {}", root));
   }

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 #include "server/flags.h"
 
 namespace warpfold::server {

@@ -12,8 +12,6 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(kernels)
-add_subdirectory(conformance)
-add_subdirectory(partial)
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(fuzz)

@@ -14,8 +14,8 @@
 #include "client/cli/result_file.h"
 #include "client/cli/session.h"
 #include "client/cli/survey.h"
-#include "client/src/names.h"
 #include "client/src/status.h"
+#include "kernels/types/names.h"
 
 namespace warpfold::cli {
 namespace {
@@ -114,7 +114,7 @@ absl::StatusOr<Description> Compute(const Flags& flags) {
   if (!words.empty()) {
     constexpr size_t kNamesListed = 8;
     PrintMessage(fmt::format("left out {}: {}", Counted(std::ssize(words), "text column"),
-                             internal::ListNames(words, kNamesListed)));
+                             core::ListNames(words, kNamesListed)));
   }
   if (jobs.empty() && description.skipped.empty()) return NothingToDo(flags, selections);
   if (jobs.empty()) return description;

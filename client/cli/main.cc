@@ -19,9 +19,9 @@
 #include "client/cli/completion.h"
 #include "client/cli/exit_status.h"
 #include "client/cli/terminal.h"
-#include "client/src/float_mode.h"
-#include "client/src/names.h"
 #include "client/src/status.h"
+#include "kernels/types/float_mode.h"
+#include "kernels/types/names.h"
 
 namespace warpfold::cli {
 namespace {
@@ -73,7 +73,7 @@ std::vector<std::string> ReversedArguments(int argc, char** argv) {
 }
 
 std::string Suggest(std::string_view typed, const std::vector<std::string>& names) {
-  return internal::SuggestName(typed, std::vector<std::string_view>(names.begin(), names.end()));
+  return core::SuggestName(typed, std::vector<std::string_view>(names.begin(), names.end()));
 }
 
 std::vector<std::string> NamesOf(const std::vector<Command>& commands) {
@@ -149,7 +149,7 @@ void ReportNoMemory() {
 
 int main(int argc, char** argv) {
   namespace cli = warpfold::cli;
-  const warpfold::internal::StandardFloatMode mode;  // Threads inherit it.
+  const warpfold::core::StandardFloatMode mode;  // Threads inherit it.
   cli::ReserveStandardDescriptors();
   // A write past the limit on file size then fails like any other, and is cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);

@@ -6,8 +6,8 @@
 
 #include "client/cli/flags.h"
 #include "client/cli/text.h"
-#include "client/src/names.h"
 #include "client/src/status.h"
+#include "kernels/types/names.h"
 
 namespace warpfold::cli {
 namespace {
@@ -43,7 +43,7 @@ absl::StatusOr<Op> ParseNamedOp(const std::string& name) {
   }
   std::vector<std::string_view> names;
   for (const Op op : NamedOps()) names.push_back(Name(op));
-  return internal::Invalid("unknown operation '{}'; {}", name, internal::SuggestName(name, names));
+  return internal::Invalid("unknown operation '{}'; {}", name, core::SuggestName(name, names));
 }
 
 // Prints the values from `index` on, as lists nested like `shape`.

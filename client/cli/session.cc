@@ -16,8 +16,8 @@
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
 #include "client/formats/file_source.h"
-#include "client/src/names.h"
 #include "client/src/status.h"
+#include "kernels/types/names.h"
 
 namespace warpfold::cli {
 namespace {
@@ -246,7 +246,7 @@ absl::StatusOr<ArrayInfo> Session::FindResident(const std::string& name) const {
   return absl::NotFoundError(fmt::format("{}; {}", std::string(info.status().message()),
                                          names.empty()
                                              ? "it holds none: see warpfold put --help"
-                                             : internal::SuggestName(name, names, kNamesListed)));
+                                             : core::SuggestName(name, names, kNamesListed)));
 }
 
 absl::StatusOr<BatchReply> Session::ReduceAll(std::span<const Request> requests) {

@@ -10,8 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/operations.h"
 #include "client/formats/file.h"
-#include "client/src/names.h"
 #include "client/src/status.h"
+#include "kernels/types/names.h"
 
 namespace warpfold::cli {
 namespace {
@@ -68,8 +68,8 @@ absl::Status CheckGlobs(const Flags& flags, std::span<const Selection> selection
         "no array matches --match '{}'; {}", glob,
         std::ranges::any_of(names, holds_it)
             ? fmt::format("did you mean '*{}*'?", glob)
-            : internal::SuggestName(glob, std::vector<std::string_view>(names.begin(), names.end()),
-                                    kNamesListed));
+            : core::SuggestName(glob, std::vector<std::string_view>(names.begin(), names.end()),
+                                kNamesListed));
   }
   return absl::OkStatus();
 }

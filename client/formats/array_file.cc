@@ -12,8 +12,8 @@
 #include "client/formats/file_source.h"
 #include "client/formats/tables/keys.h"
 #include "client/formats/unicode.h"
-#include "client/src/names.h"
 #include "client/src/status.h"
+#include "kernels/types/names.h"
 
 namespace warpfold::formats {
 namespace {
@@ -189,7 +189,7 @@ absl::StatusOr<const StoredArray*> ArrayFile::Find(const std::optional<std::stri
     return Invalid("{}: it holds one array with no name, so leave out ':{}'", label_, *name);
   }
   return Invalid("{}: it has no tensor '{}'; {}", label_, *name,
-                 internal::SuggestName(*name, NamesOf(arrays()), kNamesListed));
+                 core::SuggestName(*name, NamesOf(arrays()), kNamesListed));
 }
 
 absl::StatusOr<const StoredArray*> ArrayFile::FindOnly() const {
@@ -236,7 +236,7 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindOnly() const {
   }
   return Invalid("it holds {} {}, so add :NAME, one of {}", names.size(),
                  is_table() ? "columns of numbers" : "tensors",
-                 internal::ListNames(names, kNamesListed));
+                 core::ListNames(names, kNamesListed));
 }
 
 absl::StatusOr<const StoredArray*> ArrayFile::FindColumn(const std::string& name) const {
@@ -273,7 +273,7 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindColumn(const std::string& name
     return Invalid("it has no column '{}'; {}", name,
                    invalid != names.end()
                        ? fmt::format("the heading '{}' {}", Abridge(*invalid), kNotUtf8)
-                       : internal::SuggestName(name, names, kNamesListed));
+                       : core::SuggestName(name, names, kNamesListed));
   }
   return Invalid("it has no column {}; they are numbered from 1 to {}", number, arrays().size());
 }

@@ -5,12 +5,12 @@
 
 #include <memory>
 
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace warpfold::cpu {
 
 struct BackendOptions {
-  // The most threads that work on one run, the caller's included. 0 means one for each core.
+  // The most threads that work on one chunk, the caller's included. 0 means one for each core.
   int threads = 0;
 };
 

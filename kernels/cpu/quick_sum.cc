@@ -9,8 +9,8 @@
 #include <optional>
 #include <type_traits>
 
-#include "kernels/core/element.h"
-#include "kernels/core/long_sum.h"
+#include "kernels/exact/element.h"
+#include "kernels/exact/long_sum.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/quick_sum.cc"
@@ -110,8 +110,8 @@ HWY_NOINLINE std::optional<core::Split> TwoGridSum(const std::byte* data) {
 
 }  // namespace
 
-std::optional<core::Split> SumOfBlock(core::DType dtype, const std::byte* data) {
-  if (dtype == core::DType::kF64) return TwoGridSum(data);
+std::optional<core::Split> SumOfBlock(DType dtype, const std::byte* data) {
+  if (dtype == DType::kF64) return TwoGridSum(data);
   return core::VisitElement(dtype, [&]<class E>(E) -> std::optional<core::Split> {
     if constexpr (core::kHolds<float, E>) return PlainSum<E>(data);
     return std::nullopt;
@@ -126,7 +126,7 @@ namespace warpfold::cpu {
 
 HWY_EXPORT(SumOfBlock);
 
-bool TryQuickSum(const core::Layout& layout, const core::Run& block, core::Word* state) {
+bool TryQuickSum(const core::Layout& layout, const core::DeviceChunk& block, core::Word* state) {
   using core::Reducer;
   const bool counts = layout.reducers == core::ReducerSet{Reducer::kCount, Reducer::kSum};
   if (!counts && layout.reducers != core::ReducerSet{Reducer::kSum}) return false;

@@ -6,9 +6,9 @@
 #include <span>
 #include <utility>
 
-#include "kernels/core/element.h"
-#include "kernels/core/reducers.h"
-#include "kernels/cpu/scan.h"
+#include "kernels/cpu/simd_reduce.h"
+#include "kernels/exact/element.h"
+#include "kernels/reducers/reducers.h"
 
 namespace warpfold::cpu {
 namespace {
@@ -20,21 +20,21 @@ constexpr int kBlock = 1024;
 // Each element of a block, by how many rows it lies after the selection's `first`.
 using Rows = std::span<int64_t>;
 
-Rows KeepFiltered(const core::Layout& layout, const core::Run& run, const Selection& selection,
-                  Rows rows) {
+Rows KeepFiltered(const core::Layout& layout, const core::DeviceChunk& chunk,
+                  const Selection& selection, Rows rows) {
   size_t kept = 0;
   core::VisitElement(layout.filter.dtype, [&]<class E>(E) {
     for (const int64_t row : rows) {
-      const int64_t index = FilterRow(layout, run, selection.first + row * selection.step);
+      const int64_t index = FilterRow(layout, chunk, selection.first + row * selection.step);
       rows[kept] = row;
-      const auto value = core::LoadStored<typename E::Stored>(run.filter, index);
+      const auto value = core::LoadStored<typename E::Stored>(chunk.filter, index);
       kept += layout.filter.Keeps(core::Decode<E>(value)) ? 1 : 0;
     }
   });
   return rows.first(kept);
 }
 
-void Pack(core::DType dtype, const std::byte* from, const Selection& selection, Rows rows,
+void Pack(DType dtype, const std::byte* from, const Selection& selection, Rows rows,
           std::byte* to) {
   core::VisitElement(dtype, [&]<class E>(E) {
     constexpr int64_t kBytes = sizeof(typename E::Stored);
@@ -45,17 +45,17 @@ void Pack(core::DType dtype, const std::byte* from, const Selection& selection, 
   });
 }
 
-void ScanRows(const core::Layout& layout, const core::Run& run, const Selection& selection,
-              Rows rows, Word* state) {
+void ReduceRows(const core::Layout& layout, const core::DeviceChunk& chunk,
+                const Selection& selection, Rows rows, Word* state) {
   std::byte a[kBlock * sizeof(double)];
   std::byte b[sizeof(a)];
-  Pack(layout.a, run.a, selection, rows, a);
-  if (layout.paired) Pack(layout.b, run.b, selection, rows, b);
+  Pack(layout.a, chunk.a, selection, rows, a);
+  if (layout.paired) Pack(layout.b, chunk.b, selection, rows, b);
 
   // The scan numbers the packed elements, so it gets empty extremes, which are renumbered after.
   std::array<Word, 2 * core::kReducerCount> before;
   for (int i = 0; i < layout.arbiter_words; ++i) before[i] = std::exchange(state[i], 0);
-  Scan(layout, {a, b, std::ssize(rows)}, state);
+  SimdReduce(layout, {a, b, std::ssize(rows)}, state);
   for (int i = 0; i < layout.arbiter_words; i += 2) {
     const core::Extreme found = core::Extreme::Read({state + i});
     std::copy_n(&before[i], 2, state + i);
@@ -67,13 +67,13 @@ void ScanRows(const core::Layout& layout, const core::Run& run, const Selection&
 
 }  // namespace
 
-void ScanSelection(const core::Layout& layout, const core::Run& run, const Selection& selection,
-                   Word* state) {
+void ReduceSelection(const core::Layout& layout, const core::DeviceChunk& chunk,
+                     const Selection& selection, Word* state) {
   if (selection.count == 0) return;
   if (selection.step == 1 && selection.order == nullptr && !layout.filter.active) {
-    core::Run part = Slice(layout, run, selection.first, selection.count);
+    core::DeviceChunk part = Slice(layout, chunk, selection.first, selection.count);
     part.origin = selection.position;
-    return Scan(layout, part, state);
+    return SimdReduce(layout, part, state);
   }
   std::array<int64_t, kBlock> block;
   for (int64_t done = 0; done < selection.count; done += kBlock) {
@@ -81,8 +81,8 @@ void ScanSelection(const core::Layout& layout, const core::Run& run, const Selec
     for (int64_t i = 0; i < std::ssize(rows); ++i) {
       rows[i] = selection.order ? selection.order[done + i] - selection.position : done + i;
     }
-    if (layout.filter.active) rows = KeepFiltered(layout, run, selection, rows);
-    ScanRows(layout, run, selection, rows, state);
+    if (layout.filter.active) rows = KeepFiltered(layout, chunk, selection, rows);
+    ReduceRows(layout, chunk, selection, rows, state);
   }
 }
 

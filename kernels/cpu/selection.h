@@ -5,12 +5,12 @@
 
 #include <cstdint>
 
-#include "kernels/core/layout.h"
-#include "kernels/core/run.h"
+#include "kernels/reducers/device_chunk.h"
+#include "kernels/reducers/layout.h"
 
 namespace warpfold::cpu {
 
-// Rows of one column of a run. Row i has position `position` + i, or with an order, order[i].
+// Rows of one column of a chunk. Row i has position `position` + i, or with an order, order[i].
 struct Selection {
   int64_t first = 0;  // The index of the element that has `position`.
   int64_t step = 1;
@@ -19,9 +19,9 @@ struct Selection {
   const uint32_t* order = nullptr;
 };
 
-// As Scan(), for those of the selected elements that the layout's filter keeps.
-void ScanSelection(const core::Layout& layout, const core::Run& run, const Selection& selection,
-                   core::Word* state);
+// As SimdReduce(), for those of the selected elements that the layout's filter keeps.
+void ReduceSelection(const core::Layout& layout, const core::DeviceChunk& chunk,
+                     const Selection& selection, core::Word* state);
 
 }  // namespace warpfold::cpu
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/core/float_mode.h"
-#include "kernels/core/portable.h"
+#include "kernels/exact/portable.h"
+#include "kernels/types/float_mode.h"
 
 namespace warpfold::cpu {
 

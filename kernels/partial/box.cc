@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "kernels/core/portable.h"
+#include "kernels/exact/portable.h"
 
 namespace warpfold::partial {
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/grouping.h"
+#include "kernels/plan/grouping.h"
 
 namespace warpfold::partial {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/core/errors.h"
 #include "kernels/partial/bytes.h"
+#include "kernels/reducers/errors.h"
 
 namespace warpfold::partial {
 namespace {

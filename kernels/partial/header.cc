@@ -9,10 +9,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/core/errors.h"
-#include "kernels/core/status_macros.h"
 #include "kernels/partial/box.h"
 #include "kernels/partial/bytes.h"
+#include "kernels/reducers/errors.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::partial {
 namespace {
@@ -38,10 +38,9 @@ constexpr auto kKinds = std::to_array<Named<Kind>>({{Kind::kNone, "none"},
                                                     {Kind::kOffsets, "offsets"},
                                                     {Kind::kKeys, "keys"}});
 
-constexpr auto kPolicies =
-    std::to_array<Named<core::NanPolicy>>({{core::NanPolicy::kPropagate, "propagate"},
-                                           {core::NanPolicy::kSkip, "skip"},
-                                           {core::NanPolicy::kError, "error"}});
+constexpr auto kPolicies = std::to_array<Named<NanPolicy>>({{NanPolicy::kPropagate, "propagate"},
+                                                            {NanPolicy::kSkip, "skip"},
+                                                            {NanPolicy::kError, "error"}});
 
 template <class Enum, size_t kSize>
 std::string_view NameOf(const std::array<Named<Enum>, kSize>& table, Enum value) {
@@ -87,26 +86,17 @@ absl::Status CheckOperations(const core::Plan& plan) {
     return Invalid("a partial state holds at most %d operations, but there are %d", kMaxOperations,
                    plan.ops.size());
   }
-  for (const core::Op op : plan.ops) {
-    if (plan.Merges(op)) continue;
-    const std::string name(Info(op).name);
-    if (Info(op).method == core::Method::kHistogram) {
-      return Invalid("%s has a partial state only if its range is given", name);
-    }
-    return Invalid("%s has no partial state, because it reads the whole input more than once",
-                   name);
-  }
-  return absl::OkStatus();
+  return core::CheckPartialStates(plan.ops, {.range = plan.order.range});
 }
 
 void SetGrouping(const core::GroupedPlan& whole, Header& header) {
-  if (const auto* by = std::get_if<core::ByAxes>(&whole.grouping())) {
+  if (const auto* by = std::get_if<ByAxes>(&whole.grouping())) {
     header.kind = Kind::kAxes;
     for (const int64_t axis : by->axes) {
       header.parameters.push_back(axis < 0 ? axis + std::ssize(whole.shape()) : axis);
     }
     std::ranges::sort(header.parameters);
-  } else if (const auto* block = std::get_if<core::ByBlock>(&whole.grouping())) {
+  } else if (const auto* block = std::get_if<ByBlock>(&whole.grouping())) {
     header.kind = Kind::kBlock;
     header.parameters = {block->size};
   } else if (whole.keys() != nullptr) {
@@ -128,11 +118,11 @@ absl::StatusOr<core::Grouping> GroupingOf(const Header& header) {
       break;
     case Kind::kAxes:
       if (std::ranges::is_sorted(given) && (given.empty() || given[0] >= 0)) {
-        return core::ByAxes{given};
+        return ByAxes{given};
       }
       break;
     case Kind::kBlock:
-      if (given.size() == 1) return core::ByBlock{given[0]};
+      if (given.size() == 1) return ByBlock{given[0]};
       break;
     case Kind::kOffsets:  // Keys of rank 1 give results of the same shape.
       if (given.size() == 2) return core::ByKeys{.rank = 1, .groups = given[0]};
@@ -168,17 +158,18 @@ std::vector<std::pair<const char*, std::string>> Terms(const Header& header) {
   const core::Query& query = header.query;
   const auto number = [](double value) { return absl::StrFormat("%.17g", value); };
   const auto flag = [](bool value) { return value ? "true" : "false"; };
-  const auto name = [](std::string* out, core::Op op) { out->append(Info(op).name); };
-  const core::Range range = query.order.range.value_or(core::Range{});
+  const auto name = [](std::string* out, Op op) { out->append(core::Info(op).name); };
+  const Range range = query.order.range.value_or(Range{});
   return {{"operations", absl::StrJoin(query.ops, ",", name)},
-          {"element type", std::string(Info(query.a).name)},
-          {"second array", std::string(query.b ? Info(*query.b).name : "none")},
+          {"element type", std::string(core::Info(query.a).name)},
+          {"second array", std::string(query.b ? core::Info(*query.b).name : "none")},
           {"NaN policy", std::string(NameOf(kPolicies, query.options.nan))},
           {"ddof", std::to_string(query.options.ddof)},
           {"as_float", flag(query.options.as_float)},
           {"rtol", number(query.options.rtol)},
           {"atol", number(query.options.atol)},
           {"equal_nan", flag(query.options.equal_nan)},
+          {"result_dtype", std::string(Name(query.options.result_dtype))},
           {"bins", std::to_string(query.order.bins)},
           {"range", absl::StrFormat("[%s, %s]", number(range.low), number(range.high))},
           {"global shape", absl::StrFormat("[%s]", absl::StrJoin(header.shape, ", "))},
@@ -188,7 +179,7 @@ std::vector<std::pair<const char*, std::string>> Terms(const Header& header) {
 absl::StatusOr<core::Query> ReadQuery(ByteReader& reader) {
   core::Query query;
   query.ops.resize(reader.Size(kMaxOperations));
-  for (core::Op& op : query.ops) {
+  for (Op& op : query.ops) {
     WARPFOLD_ASSIGN_OR_RETURN(const auto row, ReadNamed(reader, core::kOps, "operation"));
     op = row.op;
   }
@@ -250,10 +241,10 @@ absl::StatusOr<Header> Header::Of(const core::GroupedPlan& whole) {
 std::string Header::Encode() const {
   std::string out;
   PutVarint(query.ops.size(), out);
-  for (const core::Op op : query.ops) PutName(Info(op).name, out);
+  for (const Op op : query.ops) PutName(core::Info(op).name, out);
   PutVarint(query.b ? 2 : 1, out);
-  PutName(Info(query.a).name, out);
-  if (query.b) PutName(Info(*query.b).name, out);
+  PutName(core::Info(query.a).name, out);
+  if (query.b) PutName(core::Info(*query.b).name, out);
   PutName(NameOf(kPolicies, query.options.nan), out);
   PutVarint(query.options.ddof, out);
   PutVarint(query.options.as_float ? 1 : 0, out);
@@ -270,6 +261,7 @@ std::string Header::Encode() const {
   PutList(parameters, out);
   PutVarint(covered, out);
   PutFixed(signature, 8, out);
+  if (query.options.result_dtype != DType::kF64) PutName(Name(query.options.result_dtype), out);
   return out;
 }
 
@@ -283,6 +275,10 @@ absl::StatusOr<Header> Header::Decode(std::string_view bytes) {
   header.parameters = ReadList(reader);
   header.covered = reader.Size();
   header.signature = reader.Fixed(8);
+  if (!reader.rest().empty()) {
+    WARPFOLD_ASSIGN_OR_RETURN(const auto row, ReadNamed(reader, core::kDTypes, "result type"));
+    header.query.options.result_dtype = row.dtype;
+  }
   if (!reader.ok() || header.signature >= kSignatureModulus) return Malformed();
 
   WARPFOLD_ASSIGN_OR_RETURN(const core::GroupedPlan plan, header.MakePlan());
@@ -305,9 +301,9 @@ absl::StatusOr<core::GroupedPlan> Header::MakePlan() const {
     return Invalid(
         "the global shape's first extent cannot be -1, because the results' depends on it");
   }
-  for (const core::Op op : query.ops) {
+  for (const Op op : query.ops) {
     if (plan.Values(op, 0) == INT64_MAX) {
-      return Invalid("%s of the whole has too many values", std::string(Info(op).name));
+      return Invalid("%s of the whole has too many values", std::string(core::Info(op).name));
     }
   }
   return plan;

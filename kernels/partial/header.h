@@ -11,8 +11,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/grouping.h"
-#include "kernels/core/plan.h"
+#include "kernels/plan/grouping.h"
+#include "kernels/reducers/plan.h"
 
 namespace warpfold::partial {
 

@@ -9,21 +9,20 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "kernels/core/edges.h"
-#include "kernels/core/errors.h"
-#include "kernels/core/status_macros.h"
-#include "kernels/core/totals.h"
 #include "kernels/partial/bytes.h"
 #include "kernels/partial/frames.h"
 #include "kernels/partial/header.h"
 #include "kernels/partial/pages.h"
 #include "kernels/partial/records.h"
+#include "kernels/reducers/edges.h"
+#include "kernels/reducers/errors.h"
+#include "kernels/reducers/totals.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::partial {
 namespace {
 
 using core::Invalid;
-using core::Op;
 
 // What a string holds outside itself, with the allocator's share.
 int64_t HeapBytes(const std::string& text) {
@@ -75,10 +74,10 @@ class Tables {
     const core::Plan& plan = plan_.plan();
     if (std::ranges::count(plan.ops, Op::kHistogramEdges) > 0 && plan.order.range) {
       WARPFOLD_RETURN_IF_ERROR(Grow((plan.order.bins + 1) * int64_t{sizeof(double)}));
-      edges_ = core::Edges(*plan.order.range, plan.order.bins);
+      edges_ = core::Edges(*plan.order.range, plan.order.bins, layout().options.result_dtype);
     }
     if (std::ranges::count(plan.ops, Op::kSum) == 0 ||
-        core::ResultType(Op::kSum, layout()) == core::DType::kF64) {
+        core::IsFloat(core::ResultType(Op::kSum, layout()))) {
       return absl::OkStatus();
     }
     for (int64_t group = 0; group < std::ssize(records_); ++group) {
@@ -215,9 +214,10 @@ class HostMerger final : public Merger {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, merged_.MakePlan());
     for (const Op op : plan.plan().ops) {
       if (plan.Values(op, 0) <= options_.max_values) continue;
-      return absl::ResourceExhaustedError(absl::StrFormat(
-          "%s of the whole has %d values, and the limit is %d (%s)", std::string(Info(op).name),
-          plan.Values(op, 0), options_.max_values, std::string(options_.max_values_setting)));
+      return absl::ResourceExhaustedError(
+          absl::StrFormat("%s of the whole has %d values, and the limit is %d (%s)",
+                          std::string(core::Info(op).name), plan.Values(op, 0), options_.max_values,
+                          std::string(options_.max_values_setting)));
     }
     tables_ = std::make_unique<Tables>(std::move(plan), budget_);
     return tables_->Allocate();

@@ -10,10 +10,10 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "kernels/core/grouping.h"
-#include "kernels/core/memory_budget.h"
-#include "kernels/core/operations.h"
-#include "kernels/core/outcome.h"
+#include "kernels/backend/memory_budget.h"
+#include "kernels/exact/outcome.h"
+#include "kernels/plan/grouping.h"
+#include "warpfold/operations.h"
 
 namespace warpfold::partial {
 
@@ -50,8 +50,8 @@ class Merger {
   // stands in for the real one, and its input's shape may be open.
   virtual const core::GroupedPlan& plan() const = 0;
 
-  // Without keep_state: as core::GroupedReduction::Read(), but it cannot fail.
-  virtual void Read(core::Op op, int64_t first, std::span<uint64_t> values,
+  // Without keep_state: as core::Reduction::Read(), but it cannot fail.
+  virtual void Read(Op op, int64_t first, std::span<uint64_t> values,
                     std::span<core::Verdict> verdicts) = 0;
 
   // Under keep_state: the next bytes of the merged state, at most 1 MiB, or none after the last.

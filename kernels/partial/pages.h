@@ -9,17 +9,16 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/core/grouping.h"
-#include "kernels/core/operations.h"
 #include "kernels/partial/frames.h"
 #include "kernels/partial/header.h"
+#include "kernels/plan/grouping.h"
+#include "warpfold/operations.h"
 
 namespace warpfold::partial {
 
 // Table 0 has a record for each group. Table i + 1 has a count for each value of kCountOps[i].
 inline constexpr int kRecordTable = 0;
-inline constexpr std::array kCountOps = {core::Op::kHistogram, core::Op::kHistogramBelow,
-                                         core::Op::kHistogramAbove};
+inline constexpr std::array kCountOps = {Op::kHistogram, Op::kHistogramBelow, Op::kHistogramAbove};
 inline constexpr int kTables = 1 + kCountOps.size();
 
 // How many entries each table has, empty or not. The plan's results have a known shape.

@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/errors.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/reducers/errors.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::partial {
 namespace {
@@ -21,12 +21,12 @@ absl::StatusOr<Box> Place(std::span<const int64_t> shape, std::span<const int64_
   }
   Box box;
   for (size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] == core::kOpenExtent) {
+    if (shape[i] == kUnknownLength) {
       return Invalid("a part of a larger array needs a known shape, but its length is open");
     }
     const Box::Axis axis{whole[i], origin.empty() ? 0 : origin[i], shape[i]};
     // An open whole may have as many rows as positions can count.
-    const int64_t room = axis.whole != core::kOpenExtent
+    const int64_t room = axis.whole != kUnknownLength
                              ? axis.whole
                              : (INT64_MAX - 1) / std::max<int64_t>(Product(whole.subspan(1)), 1);
     if (axis.origin < 0 || axis.origin > room - axis.extent) {
@@ -59,7 +59,7 @@ absl::StatusOr<Local> CutBlocks(const core::GroupedPlan& whole, int64_t size, co
   const int64_t blocks = elements == 0 ? 0 : (start + elements - 1) / size - start / size + 1;
   const Box::Axis groups{whole.result_shape()[0], start / size, blocks};
   if (start % size == 0 || blocks == 1) {
-    return Local{{shape.begin(), shape.end()}, core::ByBlock{size}, groups};
+    return Local{{shape.begin(), shape.end()}, ByBlock{size}, groups};
   }
   WARPFOLD_RETURN_IF_ERROR(lease.Resize(core::SaturatingProduct(blocks + 1, sizeof(int64_t))));
   std::vector<int64_t> offsets(blocks + 1);
@@ -82,7 +82,7 @@ Local CutSegments(std::span<const int64_t> all, Box::Axis rows, std::span<const 
 
 absl::StatusOr<Local> Cut(const core::GroupedPlan& whole, const Box& box,
                           std::span<const int64_t> shape, core::MemoryBudget::Lease& lease) {
-  if (const auto* by = std::get_if<core::ByBlock>(&whole.grouping())) {
+  if (const auto* by = std::get_if<ByBlock>(&whole.grouping())) {
     return CutBlocks(whole, by->size, box, shape, lease);
   }
   if (!whole.offsets().empty()) return CutSegments(whole.offsets(), box.axes[0], shape);
@@ -94,7 +94,7 @@ absl::StatusOr<Local> Cut(const core::GroupedPlan& whole, const Box& box,
 }  // namespace
 
 absl::StatusOr<Part> Part::Make(core::Query query, std::span<const int64_t> shape,
-                                core::Grouping grouping, const Placement& placement,
+                                core::Grouping grouping, const Partial& placement,
                                 core::MemoryBudget& budget) {
   const std::vector<int64_t>& origin = placement.origin;
   if (!origin.empty() && origin.size() != shape.size()) {

@@ -12,20 +12,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/grouped_reduction.h"
-#include "kernels/core/grouping.h"
-#include "kernels/core/memory_budget.h"
-#include "kernels/core/plan.h"
+#include "kernels/backend/memory_budget.h"
 #include "kernels/partial/box.h"
 #include "kernels/partial/header.h"
+#include "kernels/plan/grouping.h"
+#include "kernels/plan/reduction.h"
+#include "kernels/reducers/plan.h"
 
 namespace warpfold::partial {
-
-struct Placement {
-  // If absent, the input is the whole. The first extent may be core::kOpenExtent.
-  std::optional<std::vector<int64_t>> global_shape;
-  std::vector<int64_t> origin;  // If empty, zeros.
-};
 
 // Reduce the input by plan() as if it stood alone, then hand the outcome to writer.h.
 class Part {
@@ -41,7 +35,7 @@ class Part {
   // Fails as that does, or with INVALID_ARGUMENT if an operation has no state or the placement does
   // not suit. The offsets of blocks that the part cuts are leased from `budget`, which may refuse.
   static absl::StatusOr<Part> Make(core::Query query, std::span<const int64_t> shape,
-                                   core::Grouping grouping, const Placement& placement,
+                                   core::Grouping grouping, const Partial& placement,
                                    core::MemoryBudget& budget);
 
   // Its groups are those that the input reaches. Blocks may have turned into offsets, and the shape

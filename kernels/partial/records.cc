@@ -7,15 +7,14 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/core/errors.h"
-#include "kernels/core/long_sum.h"
-#include "kernels/core/reducers.h"
-#include "kernels/core/totals.h"
+#include "kernels/exact/long_sum.h"
+#include "kernels/reducers/errors.h"
+#include "kernels/reducers/reducers.h"
+#include "kernels/reducers/totals.h"
 
 namespace warpfold::partial {
 namespace {
 
-using core::DType;
 using core::Invalid;
 using core::Reducer;
 using core::Word;
@@ -25,7 +24,7 @@ constexpr int kDigitBytes = core::kDigitBits / 8;
 // A sum begins with one of these. From kFinite on, the tag also holds a sign and a length.
 enum SumTag : uint8_t { kZero, kPlusInfinity, kMinusInfinity, kNan, kFinite };
 
-bool IsNatural(DType dtype) { return IsUnsigned(dtype) || dtype == DType::kBool; }
+bool IsNatural(DType dtype) { return core::IsUnsigned(dtype) || dtype == DType::kBool; }
 
 void PutSum(std::span<const Word> words, int low, std::string& out) {
   // The finite terms no longer count, and back ends need not agree on them.
@@ -91,7 +90,8 @@ const char* AddFinite(ByteReader& reader, uint64_t length, bool negative, int64_
 // `order` is as Value::order, and that of a NaN is any NaN's.
 void PutElement(DType dtype, Word order, std::string& out) {
   const double x = core::FromOrder(order);
-  if (IsFloat(dtype)) return PutFixed(std::isnan(x) ? core::kNanBits : core::ToBits(x), 8, out);
+  if (core::IsFloat(dtype))
+    return PutFixed(std::isnan(x) ? core::kNanBits : core::ToBits(x), 8, out);
   if (dtype == DType::kU64) return PutVarint(order, out);
   if (IsNatural(dtype)) return PutVarint(static_cast<uint64_t>(x), out);
   PutSigned(
@@ -102,8 +102,8 @@ void PutElement(DType dtype, Word order, std::string& out) {
 // The key of an extreme, or none for a value that is beyond the type.
 std::optional<Word> ReadKey(DType dtype, bool least, ByteReader& reader) {
   const auto key = [least](Word order) { return least ? ~order : order; };
-  const double limit = std::ldexp(1.0, Info(dtype).range.high);
-  if (IsFloat(dtype)) {
+  const double limit = std::ldexp(1.0, core::Info(dtype).range.high);
+  if (core::IsFloat(dtype)) {
     const uint64_t bits = reader.Fixed(8);
     if (bits == core::kNanBits) return core::kNanKey;
     const double x = core::FromBits(bits);
@@ -133,8 +133,8 @@ bool HasNegativeVariance(const core::StateView& view, Reducer sum, Reducer squar
     const auto total = totals.Sum(sum);
     return totals.Whole(view.Count(Reducer::kCount)) * totals.Sum(squares) - total * total;
   };
-  const core::Ball ball = spread(core::QuickTotals{view});
-  if (ball.IsZero() || ball.high + ball.low > 4 * ball.radius) return false;
+  const core::Bounded number = spread(core::QuickTotals{view});
+  if (number.IsZero() || number.high + number.low > 4 * number.radius) return false;
   core::Arena arena{};
   core::Digits digits = arena.Reset();
   return spread(core::ExactTotals{view, digits}).Round().bits >= core::kSignBit;
@@ -143,8 +143,8 @@ bool HasNegativeVariance(const core::StateView& view, Reducer sum, Reducer squar
 }  // namespace
 
 RecordCodec::RecordCodec(const core::Layout& layout) : layout_(layout) {
-  const bool a = IsFloat(layout.a);
-  const bool b = IsFloat(layout.b);
+  const bool a = core::IsFloat(layout.a);
+  const bool b = core::IsFloat(layout.b);
   // This order is part of the encoding, so a new field goes last.
   const auto all = std::to_array<Field>({
       {Reducer::kCount, Form::kCounter, "count"},
@@ -165,6 +165,7 @@ RecordCodec::RecordCodec(const core::Layout& layout) : layout_(layout) {
       {Reducer::kDot, Form::kSum, "sum of products", true, a || b},
       {Reducer::kSumSquaredDiff, Form::kSum, "sum of squared differences", false, a || b},
       {Reducer::kSumAbsDiff, Form::kSum, "sum of differences", false, a || b},
+      {Reducer::kMaxOddDiff, Form::kDistance, "largest difference"},
   });
   static_assert(all.size() == core::kReducerCount - 1, "every reducer but FirstNan needs a field");
   for (const Field& field : all) {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/layout.h"
 #include "kernels/partial/box.h"
 #include "kernels/partial/bytes.h"
+#include "kernels/reducers/layout.h"
 
 namespace warpfold::partial {
 

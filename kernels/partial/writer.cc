@@ -6,10 +6,10 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/errors.h"
-#include "kernels/core/status_macros.h"
 #include "kernels/partial/pages.h"
 #include "kernels/partial/records.h"
+#include "kernels/reducers/errors.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::partial {
 namespace {
@@ -19,17 +19,17 @@ constexpr int64_t kBatchWords = 1 << 15;
 
 class ReductionWriter final : public Writer {
  public:
-  ReductionWriter(const Part& part, core::GroupedReduction& reduction)
+  ReductionWriter(const Part& part, core::Reduction& reduction)
       : reduction_(reduction),
         maps_(part.maps()),
         sizes_(TableSizes(reduction.plan())),
         codec_(reduction.plan().plan().layout),
         pages_(part.MakeHeader(reduction.plan().elements())) {}
 
-  absl::StatusOr<std::string> Next(core::Lane& lane) override {
+  absl::StatusOr<std::string> Next(core::Worker& worker) override {
     while (table_ < kTables && !pages_.full()) {
       if (next_ < sizes_[table_]) {
-        WARPFOLD_RETURN_IF_ERROR(table_ == kRecordTable ? CopyRecords(lane) : CopyCounts(lane));
+        WARPFOLD_RETURN_IF_ERROR(table_ == kRecordTable ? CopyRecords(worker) : CopyCounts(worker));
       } else {
         ++table_;
         next_ = 0;
@@ -40,11 +40,11 @@ class ReductionWriter final : public Writer {
   }
 
  private:
-  absl::Status CopyRecords(core::Lane& lane) {
+  absl::Status CopyRecords(core::Worker& worker) {
     const int64_t words = reduction_.plan().plan().layout.words;
     const int64_t count = std::min(kBatchWords / words, sizes_[table_] - next_);
     batch_.resize(count * words);
-    WARPFOLD_RETURN_IF_ERROR(reduction_.ReadStates(lane, next_, batch_));
+    WARPFOLD_RETURN_IF_ERROR(reduction_.ReadStates(worker, next_, batch_));
     for (int64_t i = 0; i < count; ++i) {
       const auto state = std::span(batch_).subspan(i * words, words);
       pages_.AddRecord(maps_.groups.InWhole(next_++), codec_.Encode(state, maps_.positions));
@@ -52,10 +52,11 @@ class ReductionWriter final : public Writer {
     return absl::OkStatus();
   }
 
-  absl::Status CopyCounts(core::Lane& lane) {
+  absl::Status CopyCounts(core::Worker& worker) {
     batch_.resize(std::min(kBatchWords, sizes_[table_] - next_));
     std::vector<core::Verdict> verdicts(batch_.size());
-    WARPFOLD_RETURN_IF_ERROR(reduction_.Read(lane, kCountOps[table_ - 1], next_, batch_, verdicts));
+    WARPFOLD_RETURN_IF_ERROR(
+        reduction_.Read(worker, kCountOps[table_ - 1], next_, batch_, verdicts));
     const int64_t each = sizes_[table_] / reduction_.plan().Groups(0);
     for (const uint64_t count : batch_) {
       pages_.AddCount(table_, maps_.groups.InWhole(next_ / each) * each + next_ % each, count);
@@ -64,7 +65,7 @@ class ReductionWriter final : public Writer {
     return absl::OkStatus();
   }
 
-  core::GroupedReduction& reduction_;
+  core::Reduction& reduction_;
   const Part::Maps maps_;
   const std::array<int64_t, kTables> sizes_;
   RecordCodec codec_;
@@ -86,7 +87,7 @@ absl::StatusOr<std::string> Write(const Part& part, const core::State& state, in
   return pages.Take();
 }
 
-std::unique_ptr<Writer> Writer::Create(const Part& part, core::GroupedReduction& reduction) {
+std::unique_ptr<Writer> Writer::Create(const Part& part, core::Reduction& reduction) {
   return std::make_unique<ReductionWriter>(part, reduction);
 }
 

@@ -9,10 +9,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
-#include "kernels/core/grouped_reduction.h"
-#include "kernels/core/state.h"
+#include "kernels/backend/backend.h"
 #include "kernels/partial/part.h"
+#include "kernels/plan/reduction.h"
+#include "kernels/reducers/state.h"
 
 namespace warpfold::partial {
 
@@ -25,12 +25,12 @@ absl::StatusOr<std::string> Write(const Part& part, const core::State& state, in
 class Writer {
  public:
   // The reduction has the part's plan and options, has finished, and outlives the writer.
-  static std::unique_ptr<Writer> Create(const Part& part, core::GroupedReduction& reduction);
+  static std::unique_ptr<Writer> Create(const Part& part, core::Reduction& reduction);
 
   virtual ~Writer() = default;
 
   // The next bytes, at most 1 MiB, or none after the last. An error is the device's.
-  virtual absl::StatusOr<std::string> Next(core::Lane& lane) = 0;
+  virtual absl::StatusOr<std::string> Next(core::Worker& worker) = 0;
 };
 
 }  // namespace warpfold::partial

@@ -1,6 +1,6 @@
 """Checks that the includes of the given C++ files follow the architecture's arrows.
 
-main -> rpc -> engine -> core <- cpu, cuda          rpc -> proto <- client <- cli
+docs/architecture.md has the picture.
 """
 
 import re
@@ -16,23 +16,34 @@ PUBLIC = ("warpfold/",)
 PROJECT = ("bench/", "client/", "examples/", "kernels/", "server/", "tests/")
 RESTRICTED = RPC + CUDA + TESTING + PUBLIC + PROJECT
 
-KERNELS = ("kernels/core/", "kernels/partial/")  # Those that name no back end.
+# Each of these layers may include those before it. None names a back end.
+LAYERS = ("types", "exact", "reducers", "backend", "plan", "order", "partial")
+TYPES = ("kernels/types/", "warpfold/types.h", "warpfold/operations.h", "warpfold/fault.h")
+
+
+def up_to(layer: str) -> tuple[str, ...]:
+    return (*TYPES, *(f"kernels/{name}/" for name in LAYERS[: LAYERS.index(layer) + 1]))
+
+
+KERNELS = up_to("partial")
 SERVER_COMMON = ("server/log.h", "server/version.h")
 # What the files under each path may include. The first match counts.
 ALLOWED = {
-    "kernels/core/": ("kernels/core/",),
-    "kernels/cpu/": ("kernels/core/", "kernels/cpu/"),
-    "kernels/cuda/": ("kernels/core/", "kernels/cuda/", *CUDA),
-    "kernels/partial/": KERNELS,
+    "kernels/include/": TYPES[1:],
+    "kernels/plan/reduction.cc": up_to("order"),  # It chooses among the kinds of reduction.
+    **{f"kernels/{layer}/": up_to(layer) for layer in LAYERS},
+    "kernels/cpu/": (*up_to("backend"), "kernels/cpu/"),
+    "kernels/cuda/": (*up_to("backend"), "kernels/cuda/", *CUDA),
+    "kernels/compute/": ("kernels/", *TYPES, "warpfold/compute.h"),
     "server/engine/": (*KERNELS, "server/engine/", *SERVER_COMMON),
     "server/rpc/": (*KERNELS, "server/engine/", "server/rpc/", *SERVER_COMMON, *RPC),
     "server/main.cc": ("kernels/", "server/", *RPC),
-    "server/": ("kernels/core/", "server/", *RPC),
+    "server/": (*KERNELS, "server/", *RPC),
     "client/include/": PUBLIC,
-    "client/src/": ("client/src/", *PUBLIC, *RPC),
-    "client/formats/": ("client/formats/", "client/src/", *PUBLIC),
-    "client/cli/": ("client/", *PUBLIC),
-    "examples/": ("examples/", *PUBLIC, *RPC),
+    "client/src/": ("client/src/", *TYPES, *PUBLIC, *RPC),
+    "client/formats/": ("client/formats/", "client/src/", *TYPES, *PUBLIC),
+    "client/cli/": ("client/", *TYPES, *PUBLIC),
+    "examples/": ("examples/", *PUBLIC, *RPC, *CUDA),
 }
 
 

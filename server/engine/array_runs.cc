@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/core/status_macros.h"
-#include "kernels/core/transfer.h"
+#include "kernels/backend/transfer.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/inputs.h"
 #include "server/engine/shape.h"
 
@@ -46,36 +46,36 @@ class PutRun final : public Run {
 
   bool busy() const override { return !opened_ || (array_ != nullptr && !blocks_.empty()); }
 
-  absl::Status Continue(core::Lane& lane) override {
+  absl::Status Continue(core::Worker& worker) override {
     if (!std::exchange(opened_, true)) return OpenArray();
     Block& block = blocks_.front();
     const int64_t bytes = std::min(block.bytes, engine_.slices().Bytes(block.data));
-    WARPFOLD_RETURN_IF_ERROR(Append(lane, block.data, bytes));
+    WARPFOLD_RETURN_IF_ERROR(Append(worker, block.data, bytes));
     block.data = block.data + bytes;
     block.bytes -= bytes;
     if (block.bytes == 0) blocks_.pop_front();
     return input_.CheckFile();
   }
 
-  absl::Status Add(core::Lane& lane, const Chunk& chunk) override {
+  absl::Status Add(core::Worker& worker, const Chunk& chunk) override {
     if (chunk.a.empty()) return absl::OkStatus();
     if (!input_.streamed) {
       return absl::InvalidArgumentError(
           "the stream has data, but the header does not mark the array as streamed");
     }
     received_ += chunk.a.size();
-    if (array_ == nullptr) return Hold(lane, chunk.a);
+    if (array_ == nullptr) return Hold(worker, chunk.a);
     WARPFOLD_RETURN_IF_ERROR(CheckWithin(received_, array_->bytes()));
-    return Append(lane, chunk.a.data(), chunk.a.size());
+    return Append(worker, chunk.a.data(), chunk.a.size());
   }
 
-  absl::Status End(core::Lane& /*lane*/) override {
+  absl::Status End(core::Worker& /*worker*/) override {
     if (!input_.streamed) return absl::OkStatus();
     WARPFOLD_RETURN_IF_ERROR(input_.shape.Fill("the stream", input_.dtype, received_));
     return array_ == nullptr ? Allocate() : absl::OkStatus();
   }
 
-  Outcome Read(core::Lane& /*lane*/, int64_t /*bytes*/) override {
+  Outcome Read(core::Worker& /*worker*/, int64_t /*bytes*/) override {
     Reply reply;
     WARPFOLD_ASSIGN_OR_RETURN(reply.arrays, engine_.store().Publish(as_, {&array_, 1}));
     return reply;
@@ -97,13 +97,13 @@ class PutRun final : public Run {
     return absl::OkStatus();
   }
 
-  absl::Status Append(core::Lane& lane, core::Data data, int64_t bytes) {
+  absl::Status Append(core::Worker& worker, core::Data data, int64_t bytes) {
     std::byte* const to = array_->address() + std::exchange(copied_, copied_ + bytes);
-    return core::CopyToDevice(engine_.device(), lane, to, data, bytes);
+    return core::CopyToDevice(engine_.device(), worker, to, data, bytes);
   }
 
   // Blocks grow with the array, so they are few however small the messages are.
-  absl::Status Hold(core::Lane& lane, Payload data) {
+  absl::Status Hold(core::Worker& worker, Payload data) {
     WARPFOLD_RETURN_IF_ERROR(engine_.store().CheckRoom(as_.names, received_));
     while (!data.empty()) {
       if (blocks_.empty() || blocks_.back().room == 0) {
@@ -112,7 +112,7 @@ class PutRun final : public Run {
       Block& block = blocks_.back();
       const int64_t bytes = std::min(block.room, data.size());
       WARPFOLD_RETURN_IF_ERROR(core::CopyToDevice(
-          engine_.device(), lane, block.buffer->data() + block.bytes, data.data(), bytes));
+          engine_.device(), worker, block.buffer->data() + block.bytes, data.data(), bytes));
       block.bytes += bytes;
       block.room -= bytes;
       data = data.From(bytes);
@@ -172,21 +172,21 @@ class StripeRun final : public Run {
 
   bool busy() const override { return upload_ == nullptr; }
 
-  absl::Status Continue(core::Lane& /*lane*/) override {
+  absl::Status Continue(core::Worker& /*worker*/) override {
     WARPFOLD_ASSIGN_OR_RETURN(upload_, engine_.uploads().Join(stripe_, spec_));
     return absl::OkStatus();
   }
 
-  absl::Status Add(core::Lane& lane, const Chunk& chunk) override {
+  absl::Status Add(core::Worker& worker, const Chunk& chunk) override {
     if (stripe_.kind != Stripe::Kind::kData && !chunk.a.empty()) {
       return absl::InvalidArgumentError("the commit or abort of an upload takes no data");
     }
     const int64_t offset = std::exchange(position_, position_ + chunk.a.size());
     WARPFOLD_RETURN_IF_ERROR(CheckWithin(position_, bytes_));
-    return engine_.uploads().Write(*upload_, lane, offset, chunk.a);
+    return engine_.uploads().Write(*upload_, worker, offset, chunk.a);
   }
 
-  Outcome Read(core::Lane& /*lane*/, int64_t /*bytes*/) override {
+  Outcome Read(core::Worker& /*worker*/, int64_t /*bytes*/) override {
     Reply reply;
     if (stripe_.kind == Stripe::Kind::kCommit) {
       WARPFOLD_ASSIGN_OR_RETURN(reply.arrays,
@@ -219,13 +219,13 @@ class GetRun final : public Run {
     return absl::OkStatus();
   }
 
-  Outcome Read(core::Lane& lane, int64_t bytes) override {
+  Outcome Read(core::Worker& worker, int64_t bytes) override {
     const int64_t size = info_only_ ? 0 : found_.array->bytes();
     Reply piece;
     if (position_ == 0) piece.arrays = {found_.info};
     piece.bytes.resize(std::min(bytes, size - position_));
-    WARPFOLD_RETURN_IF_ERROR(core::CopyToHost(lane, std::as_writable_bytes(std::span(piece.bytes)),
-                                              found_.array->data() + position_));
+    WARPFOLD_RETURN_IF_ERROR(core::CopyToHost(
+        worker, std::as_writable_bytes(std::span(piece.bytes)), found_.array->data() + position_));
     position_ += std::ssize(piece.bytes);
     piece.last = position_ == size;
     return piece;

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 
@@ -74,7 +74,7 @@ absl::Status ArrayStore::CheckRoom(std::span<const std::string> names, int64_t b
   return check();
 }
 
-absl::StatusOr<ArrayStore::Array> ArrayStore::Allocate(core::DType dtype,
+absl::StatusOr<ArrayStore::Array> ArrayStore::Allocate(DType dtype,
                                                        std::span<const int64_t> shape) {
   Expire();
   const int64_t bytes = BytesOf(dtype, shape);

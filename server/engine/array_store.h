@@ -17,8 +17,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
-#include "kernels/core/memory_budget.h"
+#include "kernels/backend/backend.h"
+#include "kernels/backend/memory_budget.h"
 #include "server/engine/reply.h"
 #include "server/engine/request.h"
 #include "server/engine/resident_array.h"
@@ -64,7 +64,7 @@ class ArrayStore {
   absl::Status CheckRoom(std::span<const std::string> names, int64_t bytes);
 
   // An array with no name yet and unspecified elements, which the quota counts.
-  absl::StatusOr<Array> Allocate(core::DType dtype, std::span<const int64_t> shape);
+  absl::StatusOr<Array> Allocate(DType dtype, std::span<const int64_t> shape);
 
   // Gives each array its name, which has been checked: all at once, or none.
   absl::StatusOr<std::vector<ArrayInfo>> Publish(const StoreAs& as, std::span<const Array> arrays);

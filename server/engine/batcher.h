@@ -1,4 +1,4 @@
-// The queue between callers and lanes. It knows nothing of what it carries.
+// The queue between callers and workers. It knows nothing of what it carries.
 
 #ifndef WARPFOLD_SERVER_ENGINE_BATCHER_H_
 #define WARPFOLD_SERVER_ENGINE_BATCHER_H_

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/core/status_macros.h"
-#include "kernels/core/transfer.h"
+#include "kernels/backend/transfer.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 namespace {
@@ -32,7 +32,7 @@ class ResultPieces final : public Run {
  public:
   explicit ResultPieces(Values values) : values_(std::move(values)) {}
 
-  Outcome Read(core::Lane& lane, int64_t bytes) override {
+  Outcome Read(core::Worker& worker, int64_t bytes) override {
     Reply piece;
     for (; next_ < values_.results.size(); ++next_, first_ = 0) {
       const Result& whole = values_.results[next_];
@@ -47,7 +47,7 @@ class ResultPieces final : public Run {
       result.values.resize(count);
       result.verdicts.resize(count);
       WARPFOLD_RETURN_IF_ERROR(
-          values_.read(lane, whole.op, first_, result.values, result.verdicts));
+          values_.read(worker, whole.op, first_, result.values, result.verdicts));
       bytes -= count * width;
       first_ += count;
       if (first_ < all) break;
@@ -69,7 +69,7 @@ class StoredResults final : public Run {
 
   int64_t ReplyBytes() const override { return DescriptionBytes(as_); }
 
-  Outcome Read(core::Lane& lane, int64_t /*bytes*/) override {
+  Outcome Read(core::Worker& worker, int64_t /*bytes*/) override {
     const std::vector<Result>& results = values_.results;
     while (arrays_.size() < results.size()) {
       const Result& result = results[arrays_.size()];
@@ -80,7 +80,7 @@ class StoredResults final : public Run {
     for (int64_t room = kValuesInStep; next_ < results.size(); ++next_, first_ = 0) {
       const int64_t all = CountValues(results[next_]);
       const int64_t count = std::min(all - first_, room);
-      if (count > 0) WARPFOLD_RETURN_IF_ERROR(Copy(lane, count));
+      if (count > 0) WARPFOLD_RETURN_IF_ERROR(Copy(worker, count));
       room -= count;
       first_ += count;
       if (first_ < all) return Reply{.last = false};
@@ -96,7 +96,7 @@ class StoredResults final : public Run {
   static constexpr int64_t kValuesInStep = 1 << 20;
 
   // Where it can, it leaves the values on the device, and fetches only their verdicts.
-  absl::Status Copy(core::Lane& lane, int64_t count) {
+  absl::Status Copy(core::Worker& worker, int64_t count) {
     const Result& result = values_.results[next_];
     const int64_t width = core::Info(result.dtype).bytes;
     std::byte* const to = arrays_[next_]->address() + first_ * width;
@@ -105,18 +105,18 @@ class StoredResults final : public Run {
     std::vector<uint64_t> on_host(direct ? 0 : count);
     std::vector<core::Verdict> verdicts(count);
     const std::span values(direct ? reinterpret_cast<uint64_t*>(to) : on_host.data(), count);
-    WARPFOLD_RETURN_IF_ERROR(values_.read(lane, result.op, first_, values, verdicts));
+    WARPFOLD_RETURN_IF_ERROR(values_.read(worker, result.op, first_, values, verdicts));
     WARPFOLD_RETURN_IF_ERROR(CheckStorable(result, first_, verdicts));
     nulls_[next_] += std::ranges::count(verdicts, core::Verdict::kNull);
     if (direct) return absl::OkStatus();
 
     Bytes bytes = std::as_bytes(values);
     std::vector<uint8_t> bools;
-    if (result.dtype == core::DType::kBool) {
+    if (result.dtype == DType::kBool) {
       bools.assign(values.begin(), values.end());
       bytes = std::as_bytes(std::span(bools));
     }
-    return core::CopyToDevice(engine_.device(), lane, to, bytes.data(), std::ssize(bytes));
+    return core::CopyToDevice(engine_.device(), worker, to, bytes.data(), std::ssize(bytes));
   }
 
   Engine& engine_;
@@ -132,9 +132,9 @@ class StatePieces final : public Run {
  public:
   explicit StatePieces(StateReader next) : next_(std::move(next)) {}
 
-  Outcome Read(core::Lane& lane, int64_t /*bytes*/) override {
+  Outcome Read(core::Worker& worker, int64_t /*bytes*/) override {
     Reply piece;
-    WARPFOLD_ASSIGN_OR_RETURN(piece.bytes, next_(lane));
+    WARPFOLD_ASSIGN_OR_RETURN(piece.bytes, next_(worker));
     piece.last = piece.bytes.empty();
     return piece;
   }
@@ -147,7 +147,7 @@ class StatePieces final : public Run {
 
 Values Values::Of(const core::GroupedPlan& plan, Reader read) {
   Values values = {.read = std::move(read)};
-  for (const core::Op op : plan.plan().ops) {
+  for (const Op op : plan.plan().ops) {
     values.results.push_back({.op = op,
                               .dtype = core::ResultType(op, plan.plan().layout),
                               .shape = plan.ResultShape(op)});
@@ -155,15 +155,15 @@ Values Values::Of(const core::GroupedPlan& plan, Reader read) {
   return values;
 }
 
-Values Values::Of(core::GroupedReduction& reduction) {
-  Values values = Of(reduction.plan(), std::bind_front(&core::GroupedReduction::Read, &reduction));
+Values Values::Of(core::Reduction& reduction) {
+  Values values = Of(reduction.plan(), std::bind_front(&core::Reduction::Read, &reduction));
   values.on_device = true;
   return values;
 }
 
 Values Values::Of(const std::vector<Result>& scalars) {
   return {.results = scalars,
-          .read = [scalars](core::Lane& /*lane*/, core::Op op, int64_t /*first*/,
+          .read = [scalars](core::Worker& /*worker*/, Op op, int64_t /*first*/,
                             std::span<uint64_t> values, std::span<core::Verdict> verdicts) {
             const Result& scalar = *std::ranges::find(scalars, op, &Result::op);
             values[0] = scalar.values[0];

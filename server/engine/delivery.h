@@ -14,8 +14,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/grouped_reduction.h"
-#include "kernels/core/grouping.h"
+#include "kernels/plan/grouping.h"
+#include "kernels/plan/reduction.h"
 #include "server/engine/engine.h"
 #include "server/engine/reply.h"
 #include "server/engine/request.h"
@@ -25,18 +25,18 @@ namespace warpfold::engine {
 
 // Results that can be read in any pieces.
 struct Values {
-  // As core::GroupedReduction::Read().
-  using Reader = std::function<absl::Status(core::Lane&, core::Op, int64_t, std::span<uint64_t>,
+  // As core::Reduction::Read().
+  using Reader = std::function<absl::Status(core::Worker&, Op, int64_t, std::span<uint64_t>,
                                             std::span<core::Verdict>)>;
 
   // The plan's results must have closed shapes.
   static Values Of(const core::GroupedPlan& plan, Reader read);
-  static Values Of(core::GroupedReduction& reduction);
+  static Values Of(core::Reduction& reduction);
   static Values Of(const std::vector<Result>& scalars);
 
   std::vector<Result> results;  // Their operations, types and shapes.
   Reader read;
-  bool on_device = false;  // Whether `read` takes spans there, as a GroupedReduction does.
+  bool on_device = false;  // Whether `read` takes spans there, as a Reduction does.
 };
 
 // Checks the names and the time to live, and that each of the operations has a name.
@@ -46,7 +46,7 @@ absl::Status CheckStoreAs(const StoreAs& as, size_t operations);
 int64_t DescriptionBytes(const StoreAs& as);
 
 // Gives a state's next bytes, or none after the last.
-using StateReader = std::function<absl::StatusOr<std::string>(core::Lane&)>;
+using StateReader = std::function<absl::StatusOr<std::string>(core::Worker&)>;
 
 // These runs have only Read() left to do.
 

@@ -5,8 +5,8 @@
 #include <random>
 #include <utility>
 
-#include "kernels/core/float_mode.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/types/float_mode.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/memory.h"
 #include "server/engine/sweep.h"
 
@@ -17,9 +17,9 @@ namespace {
 // the calls of a nearby caller that waits for each.
 constexpr std::chrono::microseconds kGpuPoll(1000);
 
-Load LoadOf(std::span<const core::Task> tasks) {
+Load LoadOf(std::span<const core::BatchItem> tasks) {
   Load load = {.tasks = std::ssize(tasks)};
-  for (const core::Task& task : tasks) {
+  for (const core::BatchItem& task : tasks) {
     const core::Arrays arrays(task.layout());
     for (int i = 0; i < core::Arrays::kCount; ++i) {
       load.bytes = core::SaturatingSum(load.bytes, arrays[i].Size(task.origin, task.count));
@@ -28,7 +28,7 @@ Load LoadOf(std::span<const core::Task> tasks) {
   return load;
 }
 
-bool ReadsFiles(const core::Task& task) {
+bool ReadsFiles(const core::BatchItem& task) {
   return task.a.may_wait() || task.b.may_wait() || task.filter.may_wait();
 }
 
@@ -54,7 +54,7 @@ Options Settle(Options options, const core::BackendInfo& backend) {
 // shares its plan with the other chunks.
 class RequestCounter {
  public:
-  void Add(std::span<const core::Task> tasks) {
+  void Add(std::span<const core::BatchItem> tasks) {
     if (tasks.size() == 1) return lone_.push_back(&tasks[0].state->plan());
     others_ += std::ssize(tasks);
   }
@@ -94,19 +94,19 @@ bool IsRefusal(const absl::Status& status) {
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
                                                       const Options& options) {
-  if (options.lanes < 1) {
+  if (options.workers < 1) {
     return absl::InvalidArgumentError(
-        fmt::format("the engine needs at least 1 lane, not {}", options.lanes));
+        fmt::format("the engine needs at least 1 worker, not {}", options.workers));
   }
   WARPFOLD_ASSIGN_OR_RETURN(DataRoots roots, DataRoots::Create(options.data_roots));
   std::unique_ptr<Engine> engine(
       new Engine(backend, Settle(options, backend.info()), std::move(roots)));
-  for (int i = 0; i < options.lanes; ++i) {
-    absl::StatusOr<std::unique_ptr<core::Lane>> made = backend.NewLane();
+  for (int i = 0; i < options.workers; ++i) {
+    absl::StatusOr<std::unique_ptr<core::Worker>> made = backend.NewWorker();
     if (!made.ok()) return made.status();
-    const bool runs_steps = i > 0 || options.lanes == 1;
-    engine->threads_.emplace_back([self = engine.get(), lane = *std::move(made), runs_steps] {
-      self->Serve(*lane, runs_steps);
+    const bool runs_steps = i > 0 || options.workers == 1;
+    engine->threads_.emplace_back([self = engine.get(), worker = *std::move(made), runs_steps] {
+      self->Serve(*worker, runs_steps);
     });
   }
   return engine;
@@ -135,11 +135,11 @@ void Engine::Submit(Work& work, Step step) {
   batcher_.PushSlow({.work = &work, .since = Clock::now(), .step = std::move(step)});
 }
 
-void Engine::Serve(core::Lane& lane, bool runs_steps) {
+void Engine::Serve(core::Worker& worker, bool runs_steps) {
   const core::StandardFloatMode mode;
   std::vector<Queued> batch;
   std::vector<Queued> wanted;
-  std::vector<core::Task> tasks;
+  std::vector<core::BatchItem> tasks;
   RequestCounter counter;
   while (batcher_.Take(batch, runs_steps)) {
     wanted.clear();
@@ -149,7 +149,7 @@ void Engine::Serve(core::Lane& lane, bool runs_steps) {
         queued.work->Done(absl::CancelledError("the call was cancelled"), {});
         continue;
       }
-      const std::span<const core::Task> more = queued.work->tasks();
+      const std::span<const core::BatchItem> more = queued.work->tasks();
       tasks.insert(tasks.end(), more.begin(), more.end());
       counter.Add(more);
       wanted.push_back(queued);
@@ -160,7 +160,7 @@ void Engine::Serve(core::Lane& lane, bool runs_steps) {
     const int64_t requests = std::max<int64_t>(counter.Take(), step ? 1 : 0);
     const Clock::time_point start = Clock::now();
     ++busy_;
-    const absl::Status status = step ? Run(lane, step) : Run(lane, tasks, requests);
+    const absl::Status status = step ? Run(worker, step) : Run(worker, tasks, requests);
     --busy_;
     const Clock::duration computing = Clock::now() - start;
     for (const Queued& queued : wanted) {
@@ -170,15 +170,16 @@ void Engine::Serve(core::Lane& lane, bool runs_steps) {
   }
 }
 
-absl::Status Engine::Run(core::Lane& lane, std::span<const core::Task> tasks, int64_t requests) {
+absl::Status Engine::Run(core::Worker& worker, std::span<const core::BatchItem> tasks,
+                         int64_t requests) {
   if (lost_ || tasks.empty()) return health();
-  const absl::Status status = lane.Run(tasks).status();
+  const absl::Status status = worker.ReduceBatch(tasks).status();
   return status.ok() ? health() : DeviceFault(status, requests);
 }
 
 // A step runs even on a lost device, because it may be the one that frees its request's memory.
-absl::Status Engine::Run(core::Lane& lane, const Step& step) {
-  const absl::Status status = step(lane);
+absl::Status Engine::Run(core::Worker& worker, const Step& step) {
+  const absl::Status status = step(worker);
   if (lost_) return loss_;
   return status.ok() || IsRefusal(status) ? status : DeviceFault(status, 1);
 }

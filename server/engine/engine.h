@@ -1,7 +1,7 @@
-// Runs work on a fixed pool of lanes, one thread each.
+// Runs work on a fixed pool of workers, one thread each.
 //
-// A lane owns its stream and its pinned buffer, and stages data only while it runs. So the lanes
-// are both pools, and a caller that waits on the network holds a part of neither.
+// A worker owns its stream and its pinned buffer, and stages data only while it runs. So the
+// workers are both pools, and a caller that waits on the network holds a part of neither.
 
 #ifndef WARPFOLD_SERVER_ENGINE_ENGINE_H_
 #define WARPFOLD_SERVER_ENGINE_ENGINE_H_
@@ -22,8 +22,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
-#include "kernels/core/memory_budget.h"
+#include "kernels/backend/backend.h"
+#include "kernels/backend/memory_budget.h"
 #include "server/engine/array_store.h"
 #include "server/engine/batcher.h"
 #include "server/engine/files.h"
@@ -45,26 +45,27 @@ struct Execution {
   }
 };
 
-// Tasks that end together. Unless they are large or read files, they run together too, on one lane.
+// Tasks that end together. Unless they are large or read files, they run together too, on one
+// worker.
 class Work {
  public:
   virtual ~Work() = default;
 
-  // No other work in the engine may share their states. With none, Done() still runs on a lane.
-  virtual std::span<const core::Task> tasks() const = 0;
+  // No other work in the engine may share their states. With none, Done() still runs on a worker.
+  virtual std::span<const core::BatchItem> tasks() const = 0;
 
   // Asked just before each run. True drops the work, which then ends as CANCELLED.
   virtual bool Abandoned() const = 0;
 
-  // Called once for each submission, on a lane's thread, when the device is done with the tasks.
+  // Called once for each submission, on a worker's thread, when the device is done with the tasks.
   // It may destroy the work, or submit it again. A fault of the device is UNAVAILABLE, or
   // RESOURCE_EXHAUSTED if this work alone ran it out of memory.
   virtual void Done(const absl::Status& status, const Execution& execution) = 0;
 };
 
-// A part of a call that is no task, such as a grouped reduction or a copy. It has a lane to itself
-// while it runs.
-using Step = std::function<absl::Status(core::Lane&)>;
+// A part of a call that is no task, such as a grouped reduction or a copy. It has a worker to
+// itself while it runs.
+using Step = std::function<absl::Status(core::Worker&)>;
 
 // Whether a step's error concerns only its request, and is no fault of the device.
 bool IsRefusal(const absl::Status& status);
@@ -73,9 +74,9 @@ bool IsRefusal(const absl::Status& status);
 bool IsDeviceFault(const absl::Status& status);
 
 struct Options {
-  int lanes = 12;  // Each reads a file at one core's speed. With more, the bus is the limit.
+  int workers = 12;  // Each reads a file at one core's speed. With more, the bus is the limit.
   BatchLimits limits;
-  // How long an idle lane polls for work before it sleeps. By default, only a GPU's does.
+  // How long an idle worker polls for work before it sleeps. By default, only a GPU's does.
   std::optional<std::chrono::microseconds> poll;
   Slices slices;
   int64_t memory_bytes = 0;  // For all requests together; 0 is as in DivideMemory().
@@ -97,10 +98,11 @@ class Engine {
   void Submit(Work& work);
 
   // The same, but runs the step in place of the work's tasks. Done() gets a refusal as it is. With
-  // two lanes or more, one runs no steps, so they cannot hold up other work however long they take.
+  // two workers or more, one runs no steps, so they cannot hold up other work however long they
+  // take.
   void Submit(Work& work, Step step);
 
-  // Runs the work's tasks as they are, alone, on a lane that runs steps.
+  // Runs the work's tasks as they are, alone, on a worker that runs steps.
   void SubmitSlice(Work& work) { Submit(work, nullptr); }
 
   // Names this engine among all others, past and present.
@@ -117,12 +119,12 @@ class Engine {
   core::Backend& device() { return backend_; }
   core::MemoryBudget& budget() { return budget_; }
   const core::MemoryBudget& budget() const { return budget_; }
-  int lanes() const { return static_cast<int>(threads_.size()); }
+  int workers() const { return static_cast<int>(threads_.size()); }
 
-  // How many submissions wait for a lane.
+  // How many submissions wait for a worker.
   int64_t queued() const { return batcher_.size(); }
 
-  // How many lanes are running work.
+  // How many workers are running work.
   int busy() const { return busy_; }
 
   // Asks whether the device is lost for good. The engine does so itself after each fault.
@@ -149,9 +151,9 @@ class Engine {
 
   Engine(core::Backend& backend, const Options& options, DataRoots data_roots);
 
-  void Serve(core::Lane& lane, bool runs_steps);
-  absl::Status Run(core::Lane& lane, std::span<const core::Task> tasks, int64_t requests);
-  absl::Status Run(core::Lane& lane, const Step& step);
+  void Serve(core::Worker& worker, bool runs_steps);
+  absl::Status Run(core::Worker& worker, std::span<const core::BatchItem> tasks, int64_t requests);
+  absl::Status Run(core::Worker& worker, const Step& step);
   absl::Status DeviceFault(const absl::Status& status, int64_t requests);
 
   core::Backend& backend_;

@@ -11,7 +11,7 @@
 #include <climits>
 #include <system_error>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 namespace {

@@ -18,7 +18,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/data.h"
+#include "kernels/backend/data.h"
 
 namespace warpfold::engine {
 

@@ -8,15 +8,16 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/core/element.h"
-#include "kernels/core/errors.h"
-#include "kernels/core/grouped_reduction.h"
-#include "kernels/core/portable.h"
-#include "kernels/core/sorted_keys.h"
-#include "kernels/core/status_macros.h"
-#include "kernels/core/transfer.h"
+#include "kernels/backend/transfer.h"
+#include "kernels/exact/element.h"
+#include "kernels/exact/portable.h"
 #include "kernels/partial/part.h"
 #include "kernels/partial/writer.h"
+#include "kernels/plan/faults.h"
+#include "kernels/plan/reduction.h"
+#include "kernels/plan/sorted_keys.h"
+#include "kernels/reducers/errors.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/delivery.h"
 #include "server/engine/offsets.h"
 
@@ -29,8 +30,8 @@ class GroupedRun final : public Run {
       : engine_(engine), reduction_(std::move(reduction)) {}
 
   absl::Status Admit() override {
-    if (const auto* by = std::get_if<core::ByAxes>(&request_.grouping)) return Begin(*by);
-    if (const auto* by = std::get_if<core::ByBlock>(&request_.grouping)) return Begin(*by);
+    if (const auto* by = std::get_if<ByAxes>(&request_.grouping)) return Begin(*by);
+    if (const auto* by = std::get_if<ByBlock>(&request_.grouping)) return Begin(*by);
     if (const auto* by = std::get_if<ByKeys>(&request_.grouping)) return AdmitKeys(by->groups);
     if (!inputs_.offsets) return Begin(core::Whole{});
     offsets_ = std::make_unique<Offsets>(*inputs_.offsets, share_, [this](core::ByOffsets by) {
@@ -40,7 +41,7 @@ class GroupedRun final : public Run {
     return offsets_->Reserve();
   }
 
-  absl::Status Add(core::Lane& lane, const Chunk& chunk) override {
+  absl::Status Add(core::Worker& worker, const Chunk& chunk) override {
     const int64_t before = walk_.position();
     WARPFOLD_ASSIGN_OR_RETURN(portion_, walk_.Next(chunk));
     if (!chunk.offsets.empty()) {
@@ -51,21 +52,21 @@ class GroupedRun final : public Run {
     WARPFOLD_RETURN_IF_ERROR(CheckLoneKeys(portion_.lone_keys.Copy()));
     if (walk_.position() == before) return absl::OkStatus();
     next_ = &GroupedRun::TakeSlice;
-    return Continue(lane);
+    return Continue(worker);
   }
 
-  absl::Status End(core::Lane& lane) override {
+  absl::Status End(core::Worker& worker) override {
     WARPFOLD_ASSIGN_OR_RETURN(portion_, walk_.Rest());
     ended_ = true;
     next_ = &GroupedRun::TakeSlice;
-    return Continue(lane);
+    return Continue(worker);
   }
 
   bool busy() const override { return next_ != nullptr; }
 
   // A file that fell short explains whatever else seems wrong with the data.
-  absl::Status Continue(core::Lane& lane) override {
-    absl::Status status = (this->*std::exchange(next_, nullptr))(lane);
+  absl::Status Continue(core::Worker& worker) override {
+    absl::Status status = (this->*std::exchange(next_, nullptr))(worker);
     if (status.ok() || IsRefusal(status)) WARPFOLD_RETURN_IF_ERROR(inputs_.CheckFiles());
     return status;
   }
@@ -75,7 +76,9 @@ class GroupedRun final : public Run {
     return request_.partial ? 0 : ValueBytes(walk_.shape().size());
   }
 
-  Outcome Read(core::Lane& lane, int64_t bytes) override { return delivery_->Read(lane, bytes); }
+  Outcome Read(core::Worker& worker, int64_t bytes) override {
+    return delivery_->Read(worker, bytes);
+  }
 
  private:
   // Keys.
@@ -111,21 +114,21 @@ class GroupedRun final : public Run {
     return {all.data + done * width, std::min(all.count - done, core::CeilDiv(bytes, width))};
   }
 
-  absl::Status CountGroups(core::Lane& lane) {
+  absl::Status CountGroups(core::Worker& worker) {
     const Walk::Keys keys = NextKeys(keys_counted_, engine_.slices().Bytes(inputs_.keys->data));
     WARPFOLD_ASSIGN_OR_RETURN(const int64_t groups,
-                              core::GroupsFor(lane, by_keys_.dtype, keys.data, keys.count));
+                              core::GroupsFor(worker, by_keys_.dtype, keys.data, keys.count));
     by_keys_.groups = std::max(by_keys_.groups, groups);
     keys_counted_ += keys.count;
     if (keys_counted_ < walk_.keys().count) return Then(&GroupedRun::CountGroups);
     if (KeysAreReused()) inputs_.keys->array->set_groups(by_keys_.groups);
-    return Gathers() ? SortKeys(lane) : BeginKeys();
+    return Gathers() ? SortKeys(worker) : BeginKeys();
   }
 
-  absl::Status SortKeys(core::Lane& lane) {
+  absl::Status SortKeys(core::Worker& worker) {
     WARPFOLD_ASSIGN_OR_RETURN(
         sorted_keys_,
-        inputs_.keys->array->Sorted(engine_.device(), engine_.budget(), lane, by_keys_));
+        inputs_.keys->array->Sorted(engine_.device(), engine_.budget(), worker, by_keys_));
     return BeginKeys();
   }
 
@@ -136,10 +139,10 @@ class GroupedRun final : public Run {
     return Begin(by_keys_);
   }
 
-  absl::Status FetchLoneKeys(core::Lane& lane) {
+  absl::Status FetchLoneKeys(core::Worker& worker) {
     const Walk::Keys keys = NextKeys(keys_checked_, engine_.slices().outside_bytes);
     std::vector<std::byte> bytes(keys.count * inputs_.keys->width());
-    WARPFOLD_RETURN_IF_ERROR(core::CopyToHost(lane, bytes, keys.data));
+    WARPFOLD_RETURN_IF_ERROR(core::CopyToHost(worker, bytes, keys.data));
     WARPFOLD_RETURN_IF_ERROR(CheckLoneKeys(bytes));
     return Then(keys_checked_ < walk_.keys().count ? &GroupedRun::FetchLoneKeys : nullptr);
   }
@@ -159,9 +162,9 @@ class GroupedRun final : public Run {
 
   // Offsets.
 
-  absl::Status FetchOffsets(core::Lane& lane) {
+  absl::Status FetchOffsets(core::Worker& worker) {
     WARPFOLD_ASSIGN_OR_RETURN(const bool more,
-                              offsets_->Fetch(lane, engine_.slices().outside_bytes));
+                              offsets_->Fetch(worker, engine_.slices().outside_bytes));
     return more ? Then(&GroupedRun::FetchOffsets) : EndOffsets();
   }
 
@@ -192,8 +195,8 @@ class GroupedRun final : public Run {
 
   absl::Status Begin(core::Grouping grouping) {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
-    WARPFOLD_ASSIGN_OR_RETURN(core_, core::GroupedReduction::Create(engine_.device(), share_,
-                                                                    std::move(plan), Options()));
+    WARPFOLD_ASSIGN_OR_RETURN(
+        core_, core::Reduction::Create(engine_.device(), share_, std::move(plan), Options()));
     return CheckSize(0);
   }
 
@@ -201,7 +204,7 @@ class GroupedRun final : public Run {
   int64_t ValueBytes(int64_t elements) const {
     const core::Plan& plan = core_->plan().plan();
     int64_t bytes = 0;
-    for (const core::Op op : plan.ops) {
+    for (const Op op : plan.ops) {
       const int64_t width = core::Info(core::ResultType(op, plan.layout)).bytes;
       bytes = core::SaturatingSum(
           bytes, core::SaturatingProduct(core_->plan().Values(op, elements), width));
@@ -216,7 +219,7 @@ class GroupedRun final : public Run {
       return absl::ResourceExhaustedError(
           fmt::format("the request has {} groups; the limit is {} (--max-groups)", groups, limit));
     }
-    for (const core::Op op : plan.plan().ops) {
+    for (const Op op : plan.plan().ops) {
       if (const int64_t values = plan.Values(op, elements); values > limit) {
         return absl::ResourceExhaustedError(
             fmt::format("the result of {} has {} values; the limit is {} (--max-groups)",
@@ -227,33 +230,33 @@ class GroupedRun final : public Run {
     return engine_.store().CheckRoom(request_.store->names, ValueBytes(elements));
   }
 
-  absl::Status TakeSlice(core::Lane& lane) {
+  absl::Status TakeSlice(core::Worker& worker) {
     if (core_ == nullptr) WARPFOLD_RETURN_IF_ERROR(EndOffsets());
     auto& [rest, origin, lone_keys] = portion_;
     if (rest.count > 0) {
       const core::Arrays& arrays = walk_.arrays();
       const int64_t count = engine_.slices().Length(arrays, rest);
       WARPFOLD_RETURN_IF_ERROR(CheckSize(origin + count));
-      WARPFOLD_RETURN_IF_ERROR(core_->Add(lane, arrays.Slice(rest, origin, 0, count)));
+      WARPFOLD_RETURN_IF_ERROR(core_->Add(worker, arrays.Slice(rest, origin, 0, count)));
       rest = arrays.Slice(rest, origin, count, rest.count);
       origin += count;
     }
     if (rest.count > 0) return Then(&GroupedRun::TakeSlice);
-    return ended_ ? Finish(lane) : absl::OkStatus();
+    return ended_ ? Finish(worker) : absl::OkStatus();
   }
 
-  absl::Status Finish(core::Lane& lane) {
-    WARPFOLD_RETURN_IF_ERROR(core_->Finish(lane));
+  absl::Status Finish(core::Worker& worker) {
+    WARPFOLD_RETURN_IF_ERROR(core_->Finish(worker));
     if (part_ != nullptr) {
       writer_ = partial::Writer::Create(*part_, *core_);
-      delivery_ = DeliverState([this](core::Lane& on) { return writer_->Next(on); });
+      delivery_ = DeliverState([this](core::Worker& on) { return writer_->Next(on); });
     } else {
       delivery_ = DeliverResults(engine_, Values::Of(*core_), request_.store);
     }
     return absl::OkStatus();
   }
 
-  using Phase = absl::Status (GroupedRun::*)(core::Lane&);
+  using Phase = absl::Status (GroupedRun::*)(core::Worker&);
 
   absl::Status Then(Phase phase) {
     next_ = phase;
@@ -279,7 +282,7 @@ class GroupedRun final : public Run {
   std::shared_ptr<const core::SortedKeys> sorted_keys_;
   std::unique_ptr<Offsets> offsets_;
   std::unique_ptr<partial::Part> part_;
-  std::unique_ptr<core::GroupedReduction> core_;  // Null until the grouping is known.
+  std::unique_ptr<core::Reduction> core_;  // Null until the grouping is known.
   std::unique_ptr<partial::Writer> writer_;
   std::unique_ptr<Run> delivery_;
 };

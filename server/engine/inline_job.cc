@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/delivery.h"
 #include "server/engine/grouped_run.h"
 
@@ -97,9 +97,9 @@ void InlineJob::Advance() {
     for (Tasked& tasked : tasked_) tasks_.push_back(TaskFor(tasked.portion, &tasked.state));
     engine_.Submit(*this);
   } else if (!stepped_.empty()) {
-    engine_.Submit(*this, [this](core::Lane& lane) { return StepFirst(lane); });
+    engine_.Submit(*this, [this](core::Worker& worker) { return StepFirst(worker); });
   } else if (!unopened_.empty()) {
-    engine_.Submit(*this, [this](core::Lane& /*lane*/) { return OpenWave(); });
+    engine_.Submit(*this, [this](core::Worker& /*worker*/) { return OpenWave(); });
   } else {
     Complete(std::move(outcomes_));
   }
@@ -143,9 +143,9 @@ absl::Status InlineJob::OpenWave() {
   return absl::OkStatus();
 }
 
-absl::Status InlineJob::StepFirst(core::Lane& lane) {
+absl::Status InlineJob::StepFirst(core::Worker& worker) {
   Stepped& stepped = stepped_.front();
-  absl::Status status = Proceed(lane, stepped);
+  absl::Status status = Proceed(worker, stepped);
   if (status.ok() && !stepped.reply.last) return status;
   Settle(stepped.index, status.ok() ? Outcome(std::move(stepped.reply)) : Outcome(status));
   stepped_.pop_front();
@@ -153,18 +153,18 @@ absl::Status InlineJob::StepFirst(core::Lane& lane) {
 }
 
 // A small request goes all the way in one step.
-absl::Status InlineJob::Proceed(core::Lane& lane, Stepped& stepped) {
+absl::Status InlineJob::Proceed(core::Worker& worker, Stepped& stepped) {
   Run& run = *stepped.run;
   if (!std::exchange(stepped.admitted, true)) WARPFOLD_RETURN_IF_ERROR(run.Admit());
-  if (run.busy()) WARPFOLD_RETURN_IF_ERROR(run.Continue(lane));
+  if (run.busy()) WARPFOLD_RETURN_IF_ERROR(run.Continue(worker));
   if (!run.busy() && !std::exchange(stepped.ended, true)) {
     WARPFOLD_RETURN_IF_ERROR(CheckRoom(run.ReplyBytes()));
-    WARPFOLD_RETURN_IF_ERROR(run.End(lane));
+    WARPFOLD_RETURN_IF_ERROR(run.End(worker));
   }
   if (run.busy()) return absl::OkStatus();
 
   // Only a state comes in several pieces that are not empty.
-  WARPFOLD_ASSIGN_OR_RETURN(Reply piece, run.Read(lane, reply_bytes_));
+  WARPFOLD_ASSIGN_OR_RETURN(Reply piece, run.Read(worker, reply_bytes_));
   piece.bytes = std::move(stepped.reply.bytes) + piece.bytes;
   stepped.reply = std::move(piece);
   // Only now is it known how long a state is, and which results need a mask of nulls.

@@ -57,7 +57,7 @@ class InlineJob final : private Work {
   // Add().
   bool Repeat(Payload a);
 
-  // Completes on a lane's thread, or at once if every request was refused.
+  // Completes on a worker's thread, or at once if every request was refused.
   void Start() { Advance(); }
 
  private:
@@ -91,10 +91,10 @@ class InlineJob final : private Work {
 
   // Steps.
   absl::Status OpenWave();
-  absl::Status StepFirst(core::Lane& lane);
-  absl::Status Proceed(core::Lane& lane, Stepped& stepped);
+  absl::Status StepFirst(core::Worker& worker);
+  absl::Status Proceed(core::Worker& worker, Stepped& stepped);
 
-  std::span<const core::Task> tasks() const override { return tasks_; }
+  std::span<const core::BatchItem> tasks() const override { return tasks_; }
   bool Abandoned() const override { return caller_.Cancelled(); }
   void Done(const absl::Status& status, const Execution& execution) override;
 
@@ -104,7 +104,7 @@ class InlineJob final : private Work {
   std::vector<Outcome> outcomes_;
   std::list<Unopened> unopened_;
   std::vector<Tasked> tasked_;
-  std::vector<core::Task> tasks_;  // One for each of `tasked_`, while they run.
+  std::vector<core::BatchItem> tasks_;  // One for each of `tasked_`, while they run.
   std::list<Stepped> stepped_;
   int64_t unsettled_ = 0;
   int64_t used_bytes_ = 0;  // Of the reply, by the outcomes that are settled.

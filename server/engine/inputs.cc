@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 namespace {
@@ -48,7 +48,7 @@ absl::StatusOr<int64_t> OpenFile(const Engine& engine, std::string_view name, co
   WARPFOLD_ASSIGN_OR_RETURN(open.file, engine.data_roots().Open(input.name));
   if (input.change_time_ns) WARPFOLD_RETURN_IF_ERROR(open.file->Expect(*input.change_time_ns));
   // Whoever asks for plain bytes may want those of a header too.
-  if (input.offset == 0 && input.dtype != core::DType::kU8)
+  if (input.offset == 0 && input.dtype != DType::kU8)
     WARPFOLD_RETURN_IF_ERROR(open.file->CheckHasNoHeader());
   const int64_t rest = open.file->size() - input.offset;
   const int64_t length = input.length.value_or(
@@ -90,7 +90,7 @@ absl::Status OpenInto(OpenInput& open, const Engine& engine, std::string_view na
 }
 
 absl::Status CheckIntegers(std::string_view name, const std::optional<OpenInput>& input) {
-  if (!input || (!core::IsFloat(input->dtype) && input->dtype != core::DType::kBool)) {
+  if (!input || (!core::IsFloat(input->dtype) && input->dtype != DType::kBool)) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(

@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/data.h"
+#include "kernels/backend/data.h"
 #include "server/engine/engine.h"
 #include "server/engine/files.h"
 #include "server/engine/request.h"
@@ -21,7 +21,7 @@ namespace warpfold::engine {
 
 // An input that is ready to read. It keeps its resident array or its file for as long as it lives.
 struct OpenInput {
-  core::DType dtype = core::DType::kF64;
+  DType dtype = DType::kF64;
   Shape shape;
   bool streamed = false;
   core::Data data;      // Unless it is streamed.

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace warpfold::engine {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "kernels/core/status_macros.h"
 #include "kernels/partial/merger.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/delivery.h"
 
 namespace warpfold::engine {
@@ -25,23 +25,23 @@ class MergeRun final : public Run {
     return engine_.store().CheckRoom(request_.store->names, 0);
   }
 
-  absl::Status Add(core::Lane& /*lane*/, const Chunk& chunk) override {
+  absl::Status Add(core::Worker& /*worker*/, const Chunk& chunk) override {
     std::string bytes(chunk.a.size(), '\0');
     chunk.a.CopyTo(bytes.data());
     return merger_->Add(bytes);
   }
 
-  absl::Status End(core::Lane& /*lane*/) override {
+  absl::Status End(core::Worker& /*worker*/) override {
     WARPFOLD_RETURN_IF_ERROR(merger_->Finish());
     if (request_.keep_state) {
-      delivery_ = DeliverState([this](core::Lane& /*lane*/) { return merger_->NextState(); });
+      delivery_ = DeliverState([this](core::Worker& /*worker*/) { return merger_->NextState(); });
       return absl::OkStatus();
     }
     const core::GroupedPlan& plan = merger_->plan();
     if (request_.store) {
       WARPFOLD_RETURN_IF_ERROR(CheckStoreAs(*request_.store, plan.plan().ops.size()));
     }
-    const auto read = [this](core::Lane& /*lane*/, auto... range) {
+    const auto read = [this](core::Worker& /*worker*/, auto... range) {
       merger_->Read(range...);
       return absl::OkStatus();
     };
@@ -49,7 +49,9 @@ class MergeRun final : public Run {
     return absl::OkStatus();
   }
 
-  Outcome Read(core::Lane& lane, int64_t bytes) override { return delivery_->Read(lane, bytes); }
+  Outcome Read(core::Worker& worker, int64_t bytes) override {
+    return delivery_->Read(worker, bytes);
+  }
 
  private:
   Engine& engine_;

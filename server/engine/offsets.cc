@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "kernels/core/element.h"
-#include "kernels/core/portable.h"
-#include "kernels/core/status_macros.h"
-#include "kernels/core/transfer.h"
+#include "kernels/backend/transfer.h"
+#include "kernels/exact/element.h"
+#include "kernels/exact/portable.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 
@@ -34,12 +34,12 @@ absl::Status Offsets::Add(Bytes data) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Offsets::Fetch(core::Lane& lane, int64_t bytes) {
+absl::StatusOr<bool> Offsets::Fetch(core::Worker& worker, int64_t bytes) {
   const int64_t left = input_.shape.size() - std::ssize(offsets_);
   const int64_t count = std::min(left, core::CeilDiv(bytes, input_.width()));
   std::vector<std::byte> data(count * input_.width());
   WARPFOLD_RETURN_IF_ERROR(
-      core::CopyToHost(lane, data, input_.data + std::ssize(offsets_) * input_.width()));
+      core::CopyToHost(worker, data, input_.data + std::ssize(offsets_) * input_.width()));
   WARPFOLD_RETURN_IF_ERROR(Add(data));
   return count < left;
 }

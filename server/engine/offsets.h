@@ -10,9 +10,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
-#include "kernels/core/grouping.h"
-#include "kernels/core/memory_budget.h"
+#include "kernels/backend/backend.h"
+#include "kernels/backend/memory_budget.h"
+#include "kernels/plan/grouping.h"
 #include "server/engine/inputs.h"
 #include "server/engine/request.h"
 
@@ -34,7 +34,7 @@ class Offsets {
   absl::Status Add(Bytes data);
 
   // Adds up to `bytes` more of an input that is not streamed, and returns whether any are left.
-  absl::StatusOr<bool> Fetch(core::Lane& lane, int64_t bytes);
+  absl::StatusOr<bool> Fetch(core::Worker& worker, int64_t bytes);
 
   absl::StatusOr<core::ByOffsets> End();
 

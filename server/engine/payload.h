@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/data.h"
+#include "kernels/backend/data.h"
 
 namespace warpfold::engine {
 

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/core/status_macros.h"
 #include "kernels/partial/writer.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/delivery.h"
 
 namespace warpfold::engine {
@@ -95,7 +95,7 @@ Outcome Reduction::Conclude(const core::State& state) const {
   return reply;
 }
 
-core::Task TaskFor(const Portion& portion, core::State* state) {
+core::BatchItem TaskFor(const Portion& portion, core::State* state) {
   const core::Chunk& chunk = portion.chunk;
   return {.state = state,
           .a = chunk.a,

@@ -8,9 +8,9 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
-#include "kernels/core/state.h"
+#include "kernels/backend/backend.h"
 #include "kernels/partial/part.h"
+#include "kernels/reducers/state.h"
 #include "server/engine/engine.h"
 #include "server/engine/inputs.h"
 #include "server/engine/reply.h"
@@ -48,7 +48,7 @@ class Reduction {
   std::optional<partial::Part> part_;  // If it FitsState(), and asks for that.
 };
 
-core::Task TaskFor(const Portion& portion, core::State* state);
+core::BatchItem TaskFor(const Portion& portion, core::State* state);
 
 }  // namespace warpfold::engine
 

@@ -10,16 +10,16 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/dtype.h"
-#include "kernels/core/operations.h"
-#include "kernels/core/outcome.h"
+#include "kernels/exact/outcome.h"
+#include "kernels/types/dtypes.h"
+#include "warpfold/operations.h"
 
 namespace warpfold::engine {
 
 // A run of one operation's values, in C order. A single value needs no allocation.
 struct Result {
-  core::Op op;
-  core::DType dtype;
+  Op op;
+  DType dtype;
   std::vector<int64_t> shape;  // Of all the operation's values.
   int64_t first = 0;
   absl::InlinedVector<uint64_t, 1> values;  // As core::Result::bits.
@@ -33,7 +33,7 @@ struct Result {
 // Describes a resident array.
 struct ArrayInfo {
   std::string name;
-  core::DType dtype = core::DType::kF64;
+  DType dtype = DType::kF64;
   std::vector<int64_t> shape;
   int64_t bytes = 0;
   int64_t sorted_bytes = 0;

@@ -12,9 +12,9 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/core/grouping.h"
-#include "kernels/core/plan.h"
 #include "kernels/partial/part.h"
+#include "kernels/plan/grouping.h"
+#include "kernels/reducers/plan.h"
 #include "server/engine/payload.h"
 
 namespace warpfold::engine {
@@ -28,7 +28,7 @@ enum class Source : uint8_t {
 
 // A view of the caller's memory, which must outlive the job.
 struct Input {
-  std::optional<core::DType> dtype = core::DType::kF64;  // Only a resident array may lack it.
+  std::optional<DType> dtype = DType::kF64;  // Only a resident array may lack it.
   // The first axis may be -1, for as many rows as the data holds. If absent, it is a resident
   // array's own, and otherwise [-1].
   std::optional<std::span<const int64_t>> shape;
@@ -49,7 +49,7 @@ struct ByKeys {
   std::optional<int64_t> groups;  // If absent, the largest key plus one.
 };
 
-using Grouping = std::variant<core::Whole, core::ByAxes, core::ByBlock, ByOffsets, ByKeys>;
+using Grouping = std::variant<core::Whole, ByAxes, ByBlock, ByOffsets, ByKeys>;
 
 // As a slice in Python.
 struct RowRange {
@@ -78,16 +78,16 @@ struct RequestLimits {
 };
 
 struct Request {
-  std::vector<core::Op> ops;
+  std::vector<Op> ops;
   Input a;
   std::optional<Input> b;
-  core::Options options;
+  core::ReducerOptions options;
   core::OrderOptions order;
   Grouping grouping;
   std::optional<RowRange> rows;
   std::optional<Filter> where;
   // At most one of these two.
-  std::optional<partial::Placement> partial;
+  std::optional<Partial> partial;
   std::optional<StoreAs> store;
   RequestLimits limits;
 };

@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "kernels/core/portable.h"
+#include "kernels/exact/portable.h"
 
 namespace warpfold::engine {
 
-int64_t BytesOf(core::DType dtype, std::span<const int64_t> shape) {
+int64_t BytesOf(DType dtype, std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{core::Info(dtype).bytes},
                          core::SaturatingProduct);
 }
@@ -17,7 +17,8 @@ std::optional<int64_t> ResidentArray::groups() const {
 }
 
 absl::StatusOr<std::shared_ptr<const core::SortedKeys>> ResidentArray::Sorted(
-    core::Backend& backend, core::MemoryBudget& budget, core::Lane& lane, const core::ByKeys& by) {
+    core::Backend& backend, core::MemoryBudget& budget, core::Worker& worker,
+    const core::ByKeys& by) {
   const int64_t rows = bytes() / core::Info(dtype_).bytes;
   std::unique_lock lock(mutex_);
   if (sorted_ != nullptr) return sorted_->groups() == by.groups ? sorted_ : nullptr;
@@ -29,7 +30,7 @@ absl::StatusOr<std::shared_ptr<const core::SortedKeys>> ResidentArray::Sorted(
 
   sorting_ = true;
   lock.unlock();
-  auto made = core::SortedKeys::Make(backend, budget, lane, by, buffer_->data(), rows);
+  auto made = core::SortedKeys::Make(backend, budget, worker, by, buffer_->data(), rows);
   lock.lock();
   sorting_ = false;
   if (made.ok() && *made != nullptr) {

@@ -14,23 +14,23 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
-#include "kernels/core/data.h"
-#include "kernels/core/grouping.h"
-#include "kernels/core/memory_budget.h"
-#include "kernels/core/sorted_keys.h"
+#include "kernels/backend/backend.h"
+#include "kernels/backend/data.h"
+#include "kernels/backend/memory_budget.h"
+#include "kernels/plan/grouping.h"
+#include "kernels/plan/sorted_keys.h"
 
 namespace warpfold::engine {
 
 // The size of an array's elements, or INT64_MAX.
-int64_t BytesOf(core::DType dtype, std::span<const int64_t> shape);
+int64_t BytesOf(DType dtype, std::span<const int64_t> shape);
 
 // Its maker fills it, and it never changes once it has a name. Its memory and its share of the
 // quota return when its last user lets go. Thread-safe.
 class ResidentArray {
  public:
   // `lease` is from `quota`, and covers the buffer.
-  ResidentArray(core::DType dtype, std::span<const int64_t> shape, core::MemoryBudget& quota,
+  ResidentArray(DType dtype, std::span<const int64_t> shape, core::MemoryBudget& quota,
                 core::MemoryBudget::Lease lease, std::unique_ptr<core::Buffer> buffer)
       : dtype_(dtype),
         shape_(shape.begin(), shape.end()),
@@ -38,7 +38,7 @@ class ResidentArray {
         buffer_(std::move(buffer)),
         sorted_lease_(quota) {}
 
-  core::DType dtype() const { return dtype_; }
+  DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t bytes() const { return lease_.bytes(); }
   int64_t sorted_bytes() const { return sorted_bytes_; }
@@ -56,13 +56,13 @@ class ResidentArray {
   // device's.
   absl::StatusOr<std::shared_ptr<const core::SortedKeys>> Sorted(core::Backend& backend,
                                                                  core::MemoryBudget& budget,
-                                                                 core::Lane& lane,
+                                                                 core::Worker& worker,
                                                                  const core::ByKeys& by);
 
  private:
   static constexpr int64_t kUnknown = -1;
 
-  const core::DType dtype_;
+  const DType dtype_;
   const std::vector<int64_t> shape_;
   core::MemoryBudget::Lease lease_;  // Each lease outlives its memory.
   std::unique_ptr<core::Buffer> buffer_;

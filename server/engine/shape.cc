@@ -7,11 +7,11 @@
 #include <functional>
 #include <numeric>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 
-absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, int64_t bytes) {
+absl::StatusOr<int64_t> CountElements(std::string_view name, DType dtype, int64_t bytes) {
   const core::DTypeInfo& type = core::Info(dtype);
   if (bytes % type.bytes != 0) {
     return absl::InvalidArgumentError(
@@ -21,7 +21,7 @@ absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, 
   return bytes / type.bytes;
 }
 
-absl::StatusOr<Shape> Shape::Of(std::string_view name, core::DType dtype,
+absl::StatusOr<Shape> Shape::Of(std::string_view name, DType dtype,
                                 std::optional<std::span<const int64_t>> dims, int max_rank) {
   Shape shape;
   if (!dims) return shape;
@@ -34,7 +34,7 @@ absl::StatusOr<Shape> Shape::Of(std::string_view name, core::DType dtype,
   return shape;
 }
 
-absl::Status Shape::Fill(std::string_view name, core::DType dtype, int64_t bytes) {
+absl::Status Shape::Fill(std::string_view name, DType dtype, int64_t bytes) {
   WARPFOLD_ASSIGN_OR_RETURN(const int64_t count, CountElements(name, dtype, bytes));
   if (!FilledBy(count)) {
     return absl::InvalidArgumentError(
@@ -44,7 +44,7 @@ absl::Status Shape::Fill(std::string_view name, core::DType dtype, int64_t bytes
   return absl::OkStatus();
 }
 
-absl::Status Shape::Measure(std::string_view name, core::DType dtype) {
+absl::Status Shape::Measure(std::string_view name, DType dtype) {
   const auto refuse = [&](std::string_view why) {
     return absl::InvalidArgumentError(fmt::format("{} has shape {}: {}", name, Text(), why));
   };
@@ -72,7 +72,7 @@ absl::StatusOr<Shape> Shape::Common(const Shape& a, const Shape& b) {
   return a.open() ? b : a;
 }
 
-absl::Status Shape::MatchLeading(std::string_view noun, const Shape& leading, core::DType dtype) {
+absl::Status Shape::MatchLeading(std::string_view noun, const Shape& leading, DType dtype) {
   const int first = open() || leading.open() ? 1 : 0;
   if (leading.rank() < first || leading.rank() > rank() ||
       !std::equal(leading.dims_.begin() + first, leading.dims_.end(), dims_.begin() + first)) {

@@ -12,13 +12,13 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/dtype.h"
-#include "kernels/core/grouping.h"
+#include "kernels/plan/grouping.h"
+#include "kernels/types/dtypes.h"
 
 namespace warpfold::engine {
 
 // The number of elements in that many bytes, which must be whole. `name` says whose data it is.
-absl::StatusOr<int64_t> CountElements(std::string_view name, core::DType dtype, int64_t bytes);
+absl::StatusOr<int64_t> CountElements(std::string_view name, DType dtype, int64_t bytes);
 
 // A valid shape, whose size in bytes fits an int64_t. Its first axis may be open: as long as the
 // streamed data turns out to be.
@@ -27,18 +27,18 @@ class Shape {
   // One open axis.
   Shape() = default;
 
-  static absl::StatusOr<Shape> Of(std::string_view name, core::DType dtype,
+  static absl::StatusOr<Shape> Of(std::string_view name, DType dtype,
                                   std::optional<std::span<const int64_t>> dims, int max_rank);
 
   // Checks the shape against the size of its data, which closes it.
-  absl::Status Fill(std::string_view name, core::DType dtype, int64_t bytes);
+  absl::Status Fill(std::string_view name, DType dtype, int64_t bytes);
 
   // The shape that inputs a and b share. It is open only if both are.
   static absl::StatusOr<Shape> Common(const Shape& a, const Shape& b);
 
   // Checks that keys or a filter of that shape match the leading axes. If only their first axis is
   // known, it closes this shape's. `noun` is as in "key".
-  absl::Status MatchLeading(std::string_view noun, const Shape& leading, core::DType dtype);
+  absl::Status MatchLeading(std::string_view noun, const Shape& leading, DType dtype);
 
   // The same with this many rows, which are no more than it has.
   Shape WithRows(int64_t rows) const;
@@ -65,9 +65,9 @@ class Shape {
   std::string Text() const;
 
  private:
-  static constexpr int64_t kOpen = core::kOpenExtent;
+  static constexpr int64_t kOpen = kUnknownLength;
 
-  absl::Status Measure(std::string_view name, core::DType dtype);
+  absl::Status Measure(std::string_view name, DType dtype);
 
   absl::InlinedVector<int64_t, 4> dims_ = {kOpen};
   int64_t row_ = 1;  // The product of every axis but the first; positive if open.

@@ -1,4 +1,4 @@
-// How much of a large input a lane takes at a time. Between two slices, other work gets its turn
+// How much of a large input a worker takes at a time. Between two slices, other work gets its turn
 // and a call can be cancelled.
 
 #ifndef WARPFOLD_SERVER_ENGINE_SLICES_H_
@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/core/chunk.h"
+#include "kernels/backend/chunk.h"
 
 namespace warpfold::engine {
 
@@ -22,7 +22,7 @@ struct Slices {
   double Share(const core::Arrays& arrays, const core::Chunk& chunk) const {
     double share = 0;
     for (int i = 0; i < core::Arrays::kCount; ++i) {
-      const core::Operand& array = arrays[i];
+      const core::ArrayLayout& array = arrays[i];
       share += static_cast<double>(array.bytes) / static_cast<double>(array.columns) /
                static_cast<double>(Bytes(chunk.*array.data));
     }

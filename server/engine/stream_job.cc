@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/delivery.h"
 #include "server/engine/grouped_run.h"
 
@@ -20,7 +20,7 @@ void StreamJob::Start(Request request) {
   if (stopped_) return;
   if (ReadsFiles(request)) {
     // Nothing is read until the step has ended.
-    return Enqueue(TakeFreeSlot(), [this, request = std::move(request)](core::Lane& /*lane*/) {
+    return Enqueue(TakeFreeSlot(), [this, request = std::move(request)](core::Worker& /*worker*/) {
       return Open(request);
     });
   }
@@ -57,7 +57,7 @@ void StreamJob::Begin(std::unique_ptr<Run> run) {
 }
 
 Step StreamJob::Continuation() {
-  return [this](core::Lane& lane) { return run_->Continue(lane); };
+  return [this](core::Worker& worker) { return run_->Continue(worker); };
 }
 
 void StreamJob::Push(const Chunk& chunk) {
@@ -67,7 +67,7 @@ void StreamJob::Push(const Chunk& chunk) {
     Submit(reduction_->walk().Next(chunk));
   } else {
     Enqueue(*std::exchange(reading_, nullptr),
-            [this, chunk](core::Lane& lane) { return run_->Add(lane, chunk); });
+            [this, chunk](core::Worker& worker) { return run_->Add(worker, chunk); });
   }
   Advance(std::move(lock));
 }
@@ -77,10 +77,10 @@ void StreamJob::End() {
   if (stopped_) return;
   stopped_ = true;
   if (reduction_ != nullptr) {
-    Submit(reduction_->walk().Rest());  // Even if it is empty, so that a lane's thread finalizes.
+    Submit(reduction_->walk().Rest());  // Even if it is empty, so that a worker's thread finalizes.
   } else {
     Enqueue(*std::exchange(reading_, nullptr),
-            [this](core::Lane& lane) { return run_->End(lane); });
+            [this](core::Worker& worker) { return run_->End(worker); });
   }
   Advance(std::move(lock));
 }
@@ -208,22 +208,23 @@ void StreamJob::Advance(Lock lock) {
   if (run_ != nullptr) {
     if (!status_.ok()) {
       discarding_ = true;
-      Enqueue(TakeFreeSlot(), [this](core::Lane& /*lane*/) { return Discard(); });
+      Enqueue(TakeFreeSlot(), [this](core::Worker& /*worker*/) { return Discard(); });
     } else if (!prepared_) {
-      Enqueue(TakeFreeSlot(), [this](core::Lane& lane) { return ReadPiece(lane); });
+      Enqueue(TakeFreeSlot(), [this](core::Worker& worker) { return ReadPiece(worker); });
     }
     return;
   }
   if (writing_) return;
-  // Only one thread gets here: answers are ignored from now on, and no lane has a slot to release.
+  // Only one thread gets here: answers are ignored from now on, and no worker has a slot to
+  // release.
   completed_ = true;
   lock.unlock();
   const Execution execution = execution_;
   caller_.Complete(status_.ok() ? Outcome(std::move(last_piece_)) : Outcome(status_), execution);
 }
 
-absl::Status StreamJob::ReadPiece(core::Lane& lane) {
-  WARPFOLD_ASSIGN_OR_RETURN(Reply piece, run_->Read(lane, kPieceBytes));
+absl::Status StreamJob::ReadPiece(core::Worker& worker) {
+  WARPFOLD_ASSIGN_OR_RETURN(Reply piece, run_->Read(worker, kPieceBytes));
   if (piece.last) {
     last_piece_ = std::move(piece);
     return Discard();

@@ -22,12 +22,12 @@
 
 namespace warpfold::engine {
 
-// The job pulls chunks into a window of slots. It reads into a free slot while lanes work on the
+// The job pulls chunks into a window of slots. It reads into a free slot while workers work on the
 // others, and stops reading when none is free, which slows the sender. Where a state serves the
 // request, each slot has its own, so its chunks need no order and no lock; they merge at the end.
 //
 // Any other call is a Run. It fills the same window, but its slots go in order, as steps. Its reply
-// then leaves in pieces: a lane reads the next one while the caller writes the last. Thread-safe.
+// then leaves in pieces: a worker reads the next one while the caller writes the last. Thread-safe.
 class StreamJob {
  public:
   static constexpr int kWindow = 4;
@@ -51,15 +51,15 @@ class StreamJob {
     // Without it, the job waits for a slot that it has used before.
     virtual bool Widen() { return true; }
 
-    // Makes a piece of the reply ready to write. Called on a lane's thread, perhaps while the piece
-    // before is being written.
+    // Makes a piece of the reply ready to write. Called on a worker's thread, perhaps while the
+    // piece before is being written.
     virtual absl::Status Prepare(Reply piece) = 0;
 
     // Sends the prepared piece. Answer with Written(), but not from inside this call.
     virtual void Write() = 0;
 
-    // Called once, with the last piece of the reply, when no lane holds a chunk, no piece is being
-    // written and the call holds no memory, array or file. No Read() follows. One may be
+    // Called once, with the last piece of the reply, when no worker holds a chunk, no piece is
+    // being written and the call holds no memory, array or file. No Read() follows. One may be
     // unanswered; its answer is then ignored. It may destroy the job if no answer is on its way.
     virtual void Complete(Outcome outcome, const Execution& execution) = 0;
   };
@@ -81,7 +81,9 @@ class StreamJob {
 
  private:
   struct Slot final : Work {
-    std::span<const core::Task> tasks() const override { return {&task, task.count > 0 ? 1U : 0U}; }
+    std::span<const core::BatchItem> tasks() const override {
+      return {&task, task.count > 0 ? 1U : 0U};
+    }
     bool Abandoned() const override { return !job->discarding_ && job->caller_.Cancelled(); }
     void Done(const absl::Status& status, const Execution& execution) override {
       job->Release(*this, status, execution);
@@ -89,7 +91,7 @@ class StreamJob {
 
     StreamJob* job = nullptr;
     std::optional<core::State> state;  // Once it has had a task.
-    core::Task task;
+    core::BatchItem task;
     Step step;  // While it waits for its turn.
   };
 
@@ -113,7 +115,7 @@ class StreamJob {
   // Steps.
   Step Continuation();
   absl::Status Open(Request request);
-  absl::Status ReadPiece(core::Lane& lane);
+  absl::Status ReadPiece(core::Worker& worker);
   absl::Status Discard();
 
   Engine& engine_;

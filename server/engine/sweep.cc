@@ -22,23 +22,23 @@ class Sweeper {
     do {
       Fill(hands_.emplace_back(*this));
       engine_.SubmitSlice(hands_.back());
-    } while (++running_ < engine_.lanes() - 1 && next_ < tasks_.size());
+    } while (++running_ < engine_.workers() - 1 && next_ < tasks_.size());
   }
 
  private:
-  // Takes one slice after another to the lanes. It has states of its own, since other hands may
+  // Takes one slice after another to the workers. It has states of its own, since other hands may
   // have slices of the same task.
   struct Hand final : Work {
     explicit Hand(Sweeper& owner) : sweeper(owner) {}
 
-    std::span<const core::Task> tasks() const override { return slice; }
+    std::span<const core::BatchItem> tasks() const override { return slice; }
     bool Abandoned() const override { return sweeper.work_.Abandoned(); }
     void Done(const absl::Status& status, const Execution& execution) override {
       sweeper.Return(*this, status, execution);
     }
 
     Sweeper& sweeper;
-    std::vector<core::Task> slice;
+    std::vector<core::BatchItem> slice;
     std::deque<core::State> states;
     std::vector<core::State*> targets;  // Where each of those merges.
   };
@@ -49,7 +49,7 @@ class Sweeper {
     hand.states.clear();
     hand.targets.clear();
     for (double room = 1; room > kCrumb && next_ < tasks_.size();) {
-      const core::Task& task = tasks_[next_];
+      const core::BatchItem& task = tasks_[next_];
       // After a NaN that is refused, the rest cannot matter.
       if (done_ < task.count && task.state->CheckNan().ok()) {
         const core::Arrays arrays(task.layout());
@@ -90,7 +90,7 @@ class Sweeper {
 
   Engine& engine_;
   Work& work_;
-  const std::span<const core::Task> tasks_;
+  const std::span<const core::BatchItem> tasks_;
 
   std::mutex mutex_;
   std::deque<Hand> hands_;

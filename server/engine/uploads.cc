@@ -9,8 +9,8 @@
 #include <shared_mutex>
 #include <utility>
 
-#include "kernels/core/status_macros.h"
-#include "kernels/core/transfer.h"
+#include "kernels/backend/transfer.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 namespace {
@@ -105,12 +105,12 @@ absl::StatusOr<std::shared_ptr<Uploads::Upload>> Uploads::Join(const Stripe& str
   return open_[id] = std::make_shared<Upload>(id, spec, std::move(array), now);
 }
 
-absl::Status Uploads::Write(Upload& upload, core::Lane& lane, int64_t offset, Payload bytes) {
+absl::Status Uploads::Write(Upload& upload, core::Worker& worker, int64_t offset, Payload bytes) {
   const std::shared_lock lock(upload.mutex);
   if (upload.array == nullptr) return Unknown(upload.id);
   upload.used = store_.options().now();
   if (bytes.empty()) return absl::OkStatus();
-  WARPFOLD_RETURN_IF_ERROR(core::CopyToDevice(backend_, lane, upload.array->address() + offset,
+  WARPFOLD_RETURN_IF_ERROR(core::CopyToDevice(backend_, worker, upload.array->address() + offset,
                                               bytes.data(), bytes.size()));
   return upload.coverage.Add(offset, offset + bytes.size());
 }

@@ -14,7 +14,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 #include "server/engine/array_store.h"
 #include "server/engine/reply.h"
 #include "server/engine/request.h"
@@ -24,7 +24,7 @@ namespace warpfold::engine {
 // What every step of an upload must agree on.
 struct UploadSpec {
   std::string name;
-  core::DType dtype = core::DType::kF64;
+  DType dtype = DType::kF64;
   std::vector<int64_t> shape;
 
   bool operator==(const UploadSpec&) const = default;
@@ -42,7 +42,7 @@ class Uploads {
   absl::StatusOr<std::shared_ptr<Upload>> Join(const Stripe& stripe, const UploadSpec& spec);
 
   // The bytes must lie within the array.
-  absl::Status Write(Upload& upload, core::Lane& lane, int64_t offset, Payload bytes);
+  absl::Status Write(Upload& upload, core::Worker& worker, int64_t offset, Payload bytes);
 
   // Fails with FAILED_PRECONDITION if bytes are missing. After any failure the upload goes on.
   // After a success no write can reach the array, not even from a call that is still open.

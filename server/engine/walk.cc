@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/core/portable.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/exact/portable.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::engine {
 namespace {

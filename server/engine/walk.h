@@ -10,7 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/chunk.h"
+#include "kernels/backend/chunk.h"
 #include "server/engine/inputs.h"
 #include "server/engine/request.h"
 #include "server/engine/shape.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 #include "server/log.h"
 
 namespace warpfold::rpc {

@@ -11,50 +11,22 @@
 #include <string>
 #include <string_view>
 
-#include "absl/strings/ascii.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::rpc {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "wire data is used as it arrives");
 
-// Pairs one of core's tables with a wire enum by name, so that a new row needs no code here.
-template <typename Core, typename Wire, size_t kSize>
-class EnumMap {
- public:
-  template <typename Row>
-  EnumMap(std::string_view prefix, const std::array<Row, kSize>& table) {
-    const auto* descriptor = google::protobuf::GetEnumDescriptor<Wire>();
-    for (size_t i = 0; i < kSize; ++i) {
-      const auto* value = descriptor->FindValueByName(
-          absl::AsciiStrToUpper(fmt::format("{}{}", prefix, table[i].name)));
-      if (value != nullptr) numbers_[i] = value->number();
-    }
-  }
-
-  Wire ToWire(Core value) const { return static_cast<Wire>(numbers_[static_cast<size_t>(value)]); }
-
-  std::optional<Core> FromWire(int number) const {
-    const auto found = std::ranges::find(numbers_, number);
-    if (number == 0 || found == numbers_.end()) return std::nullopt;
-    return static_cast<Core>(found - numbers_.begin());
-  }
-
- private:
-  std::array<int, kSize> numbers_{};  // 0, which is UNSPECIFIED, where the wire lacks the name.
-};
-
-const auto& Operations() {
-  static const EnumMap<core::Op, v1::Operation, core::kOps.size()> map("operation_", core::kOps);
-  return map;
+// The numbers of operations and element types are those of the wire.
+template <typename Enum>
+std::optional<Enum> FromWire(int number) {
+  const auto value = static_cast<Enum>(static_cast<uint8_t>(number));
+  return static_cast<int>(value) == number && core::IsKnown(value) ? std::optional(value)
+                                                                   : std::nullopt;
 }
 
-const auto& DataTypes() {
-  static const EnumMap<core::DType, v1::DataType, core::kDTypes.size()> map("data_type_",
-                                                                            core::kDTypes);
-  return map;
-}
+v1::DataType ToWire(DType dtype) { return static_cast<v1::DataType>(dtype); }
 
 template <typename Container>
 auto View(const Container& values) {
@@ -63,18 +35,18 @@ auto View(const Container& values) {
 
 absl::StatusOr<engine::Input> DecodeInput(std::string_view name, const v1::Input& message) {
   engine::Input input;
-  std::optional<core::DType> listed;  // The type that a list of numbers has.
+  std::optional<DType> listed;  // The type that a list of numbers has.
   switch (message.source_case()) {
     case v1::Input::kData:
       input.data = std::as_bytes(View(message.data()));
       break;
     case v1::Input::kFloats:
       input.data = std::as_bytes(View(message.floats().values()));
-      listed = core::DType::kF64;
+      listed = DType::kF64;
       break;
     case v1::Input::kInts:
       input.data = std::as_bytes(View(message.ints().values()));
-      listed = core::DType::kI64;
+      listed = DType::kI64;
       break;
     case v1::Input::kStreamed:
       input.source = engine::Source::kStreamed;
@@ -98,7 +70,7 @@ absl::StatusOr<engine::Input> DecodeInput(std::string_view name, const v1::Input
   }
 
   const int stated = message.dtype();
-  const std::optional<core::DType> dtype = stated == 0 ? listed : DataTypes().FromWire(stated);
+  const std::optional<DType> dtype = stated == 0 ? listed : FromWire<DType>(stated);
   if (!dtype && (stated != 0 || !message.has_resident())) {
     return absl::InvalidArgumentError(
         stated == 0 ? fmt::format("input {} has no dtype", name)
@@ -114,15 +86,15 @@ absl::StatusOr<engine::Input> DecodeInput(std::string_view name, const v1::Input
   return input;
 }
 
-absl::StatusOr<core::NanPolicy> DecodeNanPolicy(int number) {
+absl::StatusOr<NanPolicy> DecodeNanPolicy(int number) {
   switch (number) {
     case v1::NAN_POLICY_UNSPECIFIED:
     case v1::NAN_POLICY_PROPAGATE:
-      return core::NanPolicy::kPropagate;
+      return NanPolicy::kPropagate;
     case v1::NAN_POLICY_SKIP:
-      return core::NanPolicy::kSkip;
+      return NanPolicy::kSkip;
     case v1::NAN_POLICY_ERROR:
-      return core::NanPolicy::kError;
+      return NanPolicy::kError;
     default:
       return absl::InvalidArgumentError(fmt::format("unknown NaN policy {}", number));
   }
@@ -131,9 +103,9 @@ absl::StatusOr<core::NanPolicy> DecodeNanPolicy(int number) {
 absl::StatusOr<engine::Grouping> DecodeGrouping(const v1::Grouping& message) {
   switch (message.kind_case()) {
     case v1::Grouping::kAxes:
-      return core::ByAxes{{message.axes().axes().begin(), message.axes().axes().end()}};
+      return ByAxes{{message.axes().axes().begin(), message.axes().axes().end()}};
     case v1::Grouping::kBlock:
-      return core::ByBlock{message.block()};
+      return ByBlock{message.block()};
     case v1::Grouping::kOffsets: {
       engine::ByOffsets by;
       WARPFOLD_ASSIGN_OR_RETURN(by.offsets, DecodeInput("offsets", message.offsets()));
@@ -152,18 +124,23 @@ absl::StatusOr<engine::Grouping> DecodeGrouping(const v1::Grouping& message) {
 }
 
 absl::Status DecodeOptions(const v1::Options& message, engine::Request& request) {
-  WARPFOLD_ASSIGN_OR_RETURN(const core::NanPolicy nan, DecodeNanPolicy(message.nan_policy()));
+  WARPFOLD_ASSIGN_OR_RETURN(const NanPolicy nan, DecodeNanPolicy(message.nan_policy()));
   request.options = {.nan = nan,
                      .ddof = message.ddof(),
                      .as_float = message.as_float(),
                      .rtol = message.rtol(),
                      .atol = message.atol(),
                      .equal_nan = message.equal_nan()};
+  if (const int number = message.result_dtype(); number != 0) {
+    const std::optional<DType> dtype = FromWire<DType>(number);
+    if (!dtype) return absl::InvalidArgumentError(fmt::format("unknown result_dtype {}", number));
+    request.options.result_dtype = *dtype;
+  }
   core::OrderOptions& order = request.order;
   order.q.assign(message.q().begin(), message.q().end());
   order.k = message.k();
   if (message.has_bins()) order.bins = message.bins();
-  if (message.has_range()) order.range = core::Range{message.range().low(), message.range().high()};
+  if (message.has_range()) order.range = Range{message.range().low(), message.range().high()};
   return absl::OkStatus();
 }
 
@@ -232,7 +209,7 @@ absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message,
   engine::Request request = {.limits = limits};
   request.ops.reserve(message.operations_size());
   for (const int number : message.operations()) {
-    const std::optional<core::Op> op = Operations().FromWire(number);
+    const std::optional<Op> op = FromWire<Op>(number);
     if (!op) return absl::InvalidArgumentError(fmt::format("unknown operation {}", number));
     request.ops.push_back(*op);
   }
@@ -284,23 +261,26 @@ engine::Chunk Decode(const v1::Chunk& message) {
           .filter = std::as_bytes(View(message.where()))};
 }
 
-v1::Operation Encode(core::Op op) { return Operations().ToWire(op); }
+v1::Operation Encode(Op op) { return static_cast<v1::Operation>(op); }
 
 void Encode(const engine::Result& result, v1::Result& message) {
   message.set_operation(Encode(result.op));
-  message.set_dtype(DataTypes().ToWire(result.dtype));
+  message.set_dtype(ToWire(result.dtype));
   message.mutable_shape()->Add(result.shape.begin(), result.shape.end());
   message.set_first(result.first);
   const size_t count = result.values.size();
   if (count == 0) return;
   switch (result.dtype) {
-    case core::DType::kF64:
+    case DType::kF16:
+    case DType::kBF16:
+    case DType::kF32:
+    case DType::kF64:
       CopyBits(result.values, *message.mutable_float_values());
       break;
-    case core::DType::kU64:
+    case DType::kU64:
       CopyBits(result.values, *message.mutable_uint_values());
       break;
-    case core::DType::kBool:
+    case DType::kBool:
       std::ranges::transform(result.values, Extend(*message.mutable_bool_values(), count),
                              [](uint64_t bits) { return bits != 0; });
       break;
@@ -314,7 +294,7 @@ void Encode(const engine::Result& result, v1::Result& message) {
 
 void Encode(const engine::ArrayInfo& info, v1::ArrayInfo& message) {
   message.set_name(info.name);
-  message.set_dtype(DataTypes().ToWire(info.dtype));
+  message.set_dtype(ToWire(info.dtype));
   message.mutable_shape()->Add(info.shape.begin(), info.shape.end());
   message.set_bytes(info.bytes);
   message.set_sorted_bytes(info.sorted_bytes);

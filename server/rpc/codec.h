@@ -24,7 +24,7 @@ absl::StatusOr<engine::PutRequest> Decode(const v1::PutArrayRequest::Header& mes
                                           const engine::RequestLimits& limits = {});
 engine::Chunk Decode(const v1::Chunk& message);
 
-v1::Operation Encode(core::Op op);
+v1::Operation Encode(Op op);
 void Encode(const engine::Result& result, v1::Result& message);
 void Encode(const engine::ArrayInfo& info, v1::ArrayInfo& message);
 

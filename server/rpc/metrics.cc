@@ -113,10 +113,10 @@ std::string Metrics::Render(const Usage& usage, bool serving) const {
   gauge("warpfold_active_calls", "Calls that are open.", usage.calls);
   gauge("warpfold_bytes_in_flight", "Bytes held or reserved for messages.", usage.bytes);
   gauge("warpfold_queue_depth", "Calls and chunks that wait for a stream.", engine_.queued());
-  gauge("warpfold_streams", "Streams in the pool.", engine_.lanes());
+  gauge("warpfold_streams", "Streams in the pool.", engine_.workers());
   gauge("warpfold_busy_streams", "Streams that are running work.", engine_.busy());
   gauge("warpfold_pinned_bytes", "Pinned memory of all streams.",
-        engine_.lanes() * backend.pinned_bytes_per_lane);
+        engine_.workers() * backend.pinned_bytes_per_worker);
   gauge("warpfold_memory_limit_bytes", "Memory for requests.", engine_.budget().limit());
   gauge("warpfold_memory_leased_bytes", "Memory that requests hold.", engine_.budget().used());
   const engine::ArrayStore& store = engine_.store();

@@ -8,7 +8,7 @@
 #include <utility>
 #include <variant>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/array_runs.h"
 #include "server/engine/merge_run.h"
 #include "server/rpc/codec.h"

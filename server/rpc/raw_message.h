@@ -1,5 +1,5 @@
 // A message, read where gRPC received it. Parsing would copy its array data once more
-// before a lane copies it into a pinned buffer.
+// before a worker copies it into a pinned buffer.
 
 #ifndef WARPFOLD_SERVER_RPC_RAW_MESSAGE_H_
 #define WARPFOLD_SERVER_RPC_RAW_MESSAGE_H_
@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/data.h"
+#include "kernels/backend/data.h"
 #include "server/engine/payload.h"
 
 namespace warpfold::rpc {

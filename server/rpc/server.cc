@@ -12,7 +12,7 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 #include "server/log.h"
 #include "server/rpc/address.h"
 #include "server/rpc/calls.h"
@@ -183,7 +183,7 @@ void Server::Shutdown(milliseconds grace) {
   if (server_ != nullptr) Drain(grace);
   watcher_ = {};
   metrics_port_.reset();
-  engine_.reset();  // First, since a lane's thread may still be on its way out of gRPC.
+  engine_.reset();  // First, since a worker's thread may still be on its way out of gRPC.
   server_.reset();
   for (const std::string& address : addresses_) {
     // If it is live, a successor has taken the path.

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 #include "server/engine/engine.h"
 #include "server/rpc/limits.h"
 #include "server/rpc/metrics.h"

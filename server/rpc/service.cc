@@ -1,5 +1,5 @@
-// The service's methods, and its unary calls. Those do not handle OnCancel: a lane asks whether the
-// call is cancelled before it runs, so each has one way to finish.
+// The service's methods, and its unary calls. Those do not handle OnCancel: a worker asks whether
+// the call is cancelled before it runs, so each has one way to finish.
 
 #include "server/rpc/service.h"
 
@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/core/float_mode.h"
-#include "kernels/core/status_macros.h"
+#include "kernels/types/float_mode.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/inline_job.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/codec.h"
@@ -159,7 +159,7 @@ absl::Status Answer(engine::ArrayStore& store, const v1::DeleteArrayRequest& req
 }
 
 // A call of ListArrays or DeleteArray. Either may free an array, which may wait for the device, so
-// a lane's thread answers. It deletes itself when it finishes.
+// a worker's thread answers. It deletes itself when it finishes.
 template <Method kMethod, typename Request, typename Response>
 class StoreCall final : private engine::Work {
  public:
@@ -182,7 +182,7 @@ class StoreCall final : private engine::Work {
     engine_.Submit(*this);
   }
 
-  std::span<const core::Task> tasks() const override { return {}; }
+  std::span<const core::BatchItem> tasks() const override { return {}; }
   bool Abandoned() const override { return call_.IsCancelled(); }
 
   void Done(const absl::Status& status, const engine::Execution& /*execution*/) override {
@@ -288,8 +288,8 @@ class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithArr
     limits.set_max_message_bytes(kMaxMessageBytes);
     limits.set_max_batch_requests(host_.limits.max_batch_requests);
     limits.set_max_rank(host_.limits.request.max_rank);
-    limits.set_streams(host_.engine.lanes());
-    limits.set_pinned_bytes(host_.engine.lanes() * backend.pinned_bytes_per_lane);
+    limits.set_streams(host_.engine.workers());
+    limits.set_pinned_bytes(host_.engine.workers() * backend.pinned_bytes_per_worker);
     limits.set_memory_bytes(host_.engine.budget().limit());
     limits.set_max_queued_requests(host_.limits.max_queued_requests);
     limits.set_max_calls(host_.limits.max_calls);

@@ -8,7 +8,7 @@
 #include <memory>
 #include <utility>
 
-#include "kernels/core/float_mode.h"
+#include "kernels/types/float_mode.h"
 #include "server/engine/stream_job.h"
 #include "server/rpc/protocols.h"
 

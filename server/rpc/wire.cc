@@ -10,7 +10,7 @@
 #include <string>
 #include <tuple>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 #include "server/rpc/limits.h"
 
 namespace warpfold::rpc {

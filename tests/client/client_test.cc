@@ -11,7 +11,7 @@
 #include <type_traits>
 
 #include "absl/strings/ascii.h"
-#include "kernels/core/plan.h"
+#include "kernels/reducers/plan.h"
 #include "tests/client/support.h"
 #include "tests/server/test_server.h"
 #include "warpfold/v1/reduction.pb.h"
@@ -52,17 +52,6 @@ TEST(NamesTest, AgreeWithTheWireApi) {
     EXPECT_EQ(v1::DataType_Name(static_cast<v1::DataType>(number)),
               "DATA_TYPE_" + upper(Name(dtype)));
     EXPECT_EQ(ParseDType(Name(dtype)).value(), dtype);
-  }
-}
-
-TEST(OperationsTest, AgreeWithTheKernels) {
-  for (const core::OpInfo& row : core::kOps) {
-    const Op op = ParseOp(row.name).value();
-    EXPECT_EQ(NeedsTwoArrays(op), row.arrays == 2) << row.name;
-    EXPECT_EQ(HasPartialState(op, {}), core::Plan().Merges(row.op)) << row.name;
-    EXPECT_EQ(HasPartialState(op, {.range = Range{0, 1}}),
-              (core::Plan{.order = {.range = core::Range{0, 1}}}.Merges(row.op)))
-        << row.name;
   }
 }
 

@@ -39,7 +39,7 @@ class Root {
   std::string path_ = std::filesystem::temp_directory_path() / "warpfold-fuzz-XXXXXX";
 };
 
-// Hands events from the lanes to the thread that plays the network.
+// Hands events from the workers to the thread that plays the network.
 template <typename T>
 class Mailbox {
  public:
@@ -143,7 +143,7 @@ engine::Engine& Engine() {
   static const Root root;
   static core::Backend* const backend = cpu::NewBackend({.threads = 1}).release();
   static engine::Engine* const engine =
-      engine::Engine::Start(*backend, {.lanes = 3,
+      engine::Engine::Start(*backend, {.workers = 3,
                                        .slices = {.outside_bytes = 64, .resident_bytes = 16},
                                        .memory_bytes = kMemoryBytes,
                                        .store = {.bytes = 1 << 20, .max_arrays = 16},

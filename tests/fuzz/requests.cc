@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/core/status_macros.h"
+#include "kernels/types/status_macros.h"
 #include "server/engine/array_runs.h"
 #include "server/engine/merge_run.h"
 #include "server/log.h"
@@ -135,15 +135,15 @@ bool TryForm(char form, const std::string& bytes) {
 
 // Every input finds the same two arrays, and nothing else: "v" is f16 [2, 2], and "k" is u8 [2].
 void FillStore() {
-  const auto put = [](const char* name, core::DType dtype, std::vector<int64_t> shape,
+  const auto put = [](const char* name, DType dtype, std::vector<int64_t> shape,
                       std::string_view data) {
     const engine::Input input = {
         .dtype = dtype, .shape = shape, .data = std::as_bytes(std::span(data))};
     Require(CallStream(NewPutRun(Engine(), {.name = name, .array = input})).ok(),
             "a small array can be put");
   };
-  put("v", core::DType::kF16, {2, 2}, "a<b<c<d<");
-  put("k", core::DType::kU8, {2}, "\2\1");
+  put("v", DType::kF16, {2, 2}, "a<b<c<d<");
+  put("k", DType::kU8, {2}, "\2\1");
 }
 
 void EmptyStore() {

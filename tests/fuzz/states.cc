@@ -6,8 +6,8 @@
 
 #include "kernels/cpu/cpu_backend.h"
 #include "tests/fuzz/target.h"
-#include "tests/partial/parts.h"
-#include "tests/partial/specimens.h"
+#include "tests/kernels/partial/parts.h"
+#include "tests/kernels/partial/specimens.h"
 
 namespace warpfold::fuzz {
 namespace {
@@ -66,7 +66,7 @@ std::vector<std::string> Seeds() {
     seeds.push_back(Unsealed(state(test::Tail(specimen)) + state(test::Head(specimen))));
   }
   test::Request open = test::Tail(specimens.at("everything"));
-  open.placement.global_shape = {core::kOpenExtent, 3};  // Any cover then gives results.
+  open.placement.global_shape = {kUnknownLength, 3};  // Any cover then gives results.
   seeds.push_back(state(open));
   seeds.push_back(Unsealed(state(open)));
   seeds.push_back(Unsealed(state(open) + state(open)));

@@ -77,11 +77,11 @@ Input Resident(std::string_view name) {
   return {.dtype = std::nullopt, .source = Source::kResident, .name = name};
 }
 
-Input InFile(std::string_view path, core::DType dtype) {
+Input InFile(std::string_view path, DType dtype) {
   return {.dtype = dtype, .source = Source::kFile, .name = path};
 }
 
-Request SumOf(const Input& input) { return {.ops = {core::Op::kSum}, .a = input}; }
+Request SumOf(const Input& input) { return {.ops = {Op::kSum}, .a = input}; }
 
 double SumIn(const Outcome& outcome, size_t index) {
   return std::bit_cast<double>(outcome.value().results.at(0).values.at(index));
@@ -133,7 +133,7 @@ void EngineFixture::SetUp() {
   folder_ = name;
   std::filesystem::create_directory(root());
   gate_ = std::make_unique<test::GatedBackend>(backend());
-  Start({.lanes = 4});
+  Start({.workers = 4});
 }
 
 void EngineFixture::TearDown() {

@@ -32,7 +32,7 @@ Bytes View(const std::vector<T>& values) {
 
 // Inputs are views, so `name` must last.
 Input Resident(std::string_view name);
-Input InFile(std::string_view path, core::DType dtype = core::DType::kF64);
+Input InFile(std::string_view path, DType dtype = DType::kF64);
 
 Request SumOf(const Input& input);
 

@@ -1,4 +1,4 @@
-// The engine alone, where a test decides exactly when each lane may run.
+// The engine alone, where a test decides exactly when each worker may run.
 
 #include "server/engine/engine.h"
 
@@ -159,10 +159,10 @@ class UnarySum {
 // Like the real caller it has one buffer for each slot, so a slot reused too soon spoils the sum.
 class StreamedSum final : public Call, private StreamJob::Caller {
  public:
-  explicit StreamedSum(Engine& engine, core::NanPolicy nan = core::NanPolicy::kPropagate,
+  explicit StreamedSum(Engine& engine, NanPolicy nan = NanPolicy::kPropagate,
                        const Grouping& grouping = {})
       : job_(engine, *this) {
-    job_.Start(Request{.ops = {core::Op::kSum},
+    job_.Start(Request{.ops = {Op::kSum},
                        .a = {.source = Source::kStreamed},
                        .options = {.nan = nan},
                        .grouping = grouping});
@@ -239,7 +239,7 @@ class OneStep final : public Call, private Work {
   OneStep(Engine& engine, Step step) { engine.Submit(*this, std::move(step)); }
 
  private:
-  std::span<const core::Task> tasks() const override { return {}; }
+  std::span<const core::BatchItem> tasks() const override { return {}; }
   bool Abandoned() const override { return false; }
   void Done(const absl::Status& status, const Execution& /*execution*/) override {
     Record(status.ok() ? Outcome(Reply()) : Outcome(status));
@@ -249,8 +249,8 @@ class OneStep final : public Call, private Work {
 class EngineTest : public ::testing::Test {
  protected:
   // Two doubles make a large item.
-  Engine& Start(int lanes) {
-    engine_ = Engine::Start(gate_, {.lanes = lanes, .limits = kLimits}).value();
+  Engine& Start(int workers) {
+    engine_ = Engine::Start(gate_, {.workers = workers, .limits = kLimits}).value();
     return *engine_;
   }
 
@@ -259,8 +259,9 @@ class EngineTest : public ::testing::Test {
   std::unique_ptr<Engine> engine_;
 };
 
-TEST_F(EngineTest, RefusesToStartWithNoLane) {
-  EXPECT_EQ(Engine::Start(gate_, {.lanes = 0}).status().code(), absl::StatusCode::kInvalidArgument);
+TEST_F(EngineTest, RefusesToStartWithNoWorker) {
+  EXPECT_EQ(Engine::Start(gate_, {.workers = 0}).status().code(),
+            absl::StatusCode::kInvalidArgument);
 }
 
 TEST_F(EngineTest, DropsCancelledWorkAndRunsTheRestOfItsBatch) {
@@ -297,7 +298,7 @@ TEST_F(EngineTest, StreamReadsAheadUntilItsWindowIsFull) {
   for (int i = 1; i <= StreamJob::kWindow; ++i) {
     EXPECT_TRUE(stream.reading());
     stream.Send({1, 2});
-    gate_.AwaitHeld(i);  // Each chunk has a lane of its own.
+    gate_.AwaitHeld(i);  // Each chunk has a worker of its own.
   }
   EXPECT_FALSE(stream.reading());
 
@@ -308,7 +309,7 @@ TEST_F(EngineTest, StreamReadsAheadUntilItsWindowIsFull) {
   EXPECT_EQ(gate_.peak_tasks(), StreamJob::kWindow);
 }
 
-TEST_F(EngineTest, StalledStreamHoldsNoLaneAndFinalizesOnOne) {
+TEST_F(EngineTest, StalledStreamHoldsNoWorkerAndFinalizesOnOne) {
   Engine& engine = Start(1);
   StreamedSum stream(engine);
   stream.Send({1, 2});
@@ -322,7 +323,7 @@ TEST_F(EngineTest, StalledStreamHoldsNoLaneAndFinalizesOnOne) {
 TEST_F(EngineTest, StreamNamesTheFirstNanThoughALaterOneIsFoundFirst) {
   Engine& engine = Start(2);
   gate_.Close(0);
-  StreamedSum stream(engine, core::NanPolicy::kError);
+  StreamedSum stream(engine, NanPolicy::kError);
   stream.Send({1, NAN});
   gate_.AwaitHeld(1);
   stream.Send({NAN, 1});
@@ -347,7 +348,7 @@ TEST_F(EngineTest, CancelledStreamDropsItsQueuedChunks) {
   EXPECT_THAT(gate_.records(), SizeIs(1));
 }
 
-TEST_F(EngineTest, AbortEndsAStreamOnceItsLanesAreDone) {
+TEST_F(EngineTest, AbortEndsAStreamOnceItsWorkersAreDone) {
   Engine& engine = Start(2);
   StreamedSum stream(engine);
   gate_.Close();
@@ -382,7 +383,7 @@ TEST_F(EngineTest, LostDeviceIsReportedOnceAndRunsNoMore) {
 TEST_F(EngineTest, StepsLeaveALaneForOtherWork) {
   Engine& engine = Start(2);
   std::latch release(1);
-  const Step endless = [&](core::Lane& /*lane*/) {
+  const Step endless = [&](core::Worker& /*worker*/) {
     release.wait();
     return absl::OkStatus();
   };
@@ -397,7 +398,7 @@ TEST_F(EngineTest, StepsLeaveALaneForOtherWork) {
 TEST_F(EngineTest, StepsTellRefusalsFromFaultsOfTheDevice) {
   Engine& engine = Start(1);
   const auto after = [&](const absl::Status& status) {
-    return OneStep(engine, [&](core::Lane& /*lane*/) { return status; }).Await().status();
+    return OneStep(engine, [&](core::Worker& /*worker*/) { return status; }).Await().status();
   };
   EXPECT_EQ(after(absl::InvalidArgumentError("bad key")), absl::InvalidArgumentError("bad key"));
   const absl::Status fault = after(absl::InternalError("smoke"));
@@ -410,7 +411,7 @@ TEST_F(EngineTest, GroupedStreamReadsAheadAndKeepsItsOrder) {
   gate_.Close();
   UnarySum holder(engine, {1});
   gate_.AwaitHeld(1);
-  StreamedSum stream(engine, core::NanPolicy::kPropagate, core::ByBlock{1});
+  StreamedSum stream(engine, NanPolicy::kPropagate, ByBlock{1});
   for (int i = 0; i < StreamJob::kWindow; ++i) stream.Send({1.0 * i});
   EXPECT_FALSE(stream.reading());
 
@@ -422,9 +423,9 @@ TEST_F(EngineTest, GroupedStreamReadsAheadAndKeepsItsOrder) {
   for (int i = 0; i < 100; ++i) EXPECT_EQ(std::bit_cast<double>(sums.values[i]), i);
 }
 
-TEST_F(EngineTest, GroupedStreamPreparesOnePieceAheadAndHoldsNoLane) {
+TEST_F(EngineTest, GroupedStreamPreparesOnePieceAheadAndHoldsNoWorker) {
   Engine& engine = Start(1);
-  StreamedSum stream(engine, core::NanPolicy::kPropagate, core::ByBlock{1});
+  StreamedSum stream(engine, NanPolicy::kPropagate, ByBlock{1});
   stream.Send(std::vector<double>(5 * StreamJob::kPieceBytes / sizeof(double)));
   stream.End();
   for (int writes = 1; writes <= 2; ++writes) {

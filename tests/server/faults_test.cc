@@ -41,7 +41,7 @@ class FaultsTest : public ServiceTest {
         .at("warpfold_call_seconds_count{method=\"" + method + "\"}");
   }
 
-  // Takes a new stream to that phase, on a server with one lane.
+  // Takes a new stream to that phase, on a server with one worker.
   void Reach(Phase phase,
              grpc::ClientReaderWriter<v1::ReduceStreamRequest, v1::ReduceStreamResponse>& stream) {
     const auto chunk = Chunk(Pack<double>({1}));
@@ -91,7 +91,7 @@ WARPFOLD_ON_EACH_BACKEND(FaultsTest);
 
 TEST_P(FaultsTest, StreamEndsOnceAndReturnsAllWhateverBefallsItsCaller) {
   const SocketFolder folder;
-  StartWith({.listen = {folder.address()}, .engine = {.lanes = 1}, .metrics_listen = kAnyPort});
+  StartWith({.listen = {folder.address()}, .engine = {.workers = 1}, .metrics_listen = kAnyPort});
   int calls = 0;
   for (const Ending ending : {Ending::kCancel, Ending::kDeadline, Ending::kKill}) {
     for (const Phase phase : {Phase::kBeforeHeader, Phase::kUploading, Phase::kRunning,
@@ -125,7 +125,7 @@ TEST_P(FaultsTest, StreamEndsOnceAndReturnsAllWhateverBefallsItsCaller) {
 
 TEST_P(FaultsTest, UnaryCallsOfAKilledClientEndOnce) {
   const SocketFolder folder;
-  StartWith({.listen = {folder.address()}, .engine = {.lanes = 1}, .metrics_listen = kAnyPort});
+  StartWith({.listen = {folder.address()}, .engine = {.workers = 1}, .metrics_listen = kAnyPort});
   std::optional<Relay> relay(folder.socket());
   const Caller victim(relay->address());
   gate().Close();
@@ -161,7 +161,7 @@ TEST_P(FaultsTest, DeviceOutOfMemoryFailsThatRequestAlone) {
 }
 
 TEST_P(FaultsTest, RequestsThatRunOutOfMemoryTogetherAreWorthARetry) {
-  std::future<Reply> alone = OccupyTheOnlyLane();
+  std::future<Reply> alone = OccupyTheOnlyWorker();
   std::future<Reply> one = Send(SumOf({1}));
   std::future<Reply> other = Send(SumOf({1}));
   server().AwaitQueued(2);
@@ -176,7 +176,7 @@ TEST_P(FaultsTest, RequestsThatRunOutOfMemoryTogetherAreWorthARetry) {
 
 TEST_P(FaultsTest, LostDeviceFailsEveryPendingCall) {
   std::latch told(1);
-  StartWith({.engine = {.lanes = 1}, .metrics_listen = kAnyPort, .on_device_lost = [&] {
+  StartWith({.engine = {.workers = 1}, .metrics_listen = kAnyPort, .on_device_lost = [&] {
                told.count_down();
              }});
   const OpenStream uploading(caller().stub(), {StreamedBytes("block: 1"), Chunk("abc")});
@@ -245,15 +245,16 @@ TEST_P(FaultsTest, DrainCancelsWhatOutlastsIt) {
 
 // Exits with 0 only if the probe passes before a kernel reads a wild pointer, and fails after.
 [[noreturn]] void ProbeAroundAWildRead(core::Backend& gpu) {
-  const core::Plan plan = core::MakePlan({.ops = {core::Op::kSum}, .a = core::DType::kF32}).value();
+  const core::Plan plan = core::MakePlan({.ops = {Op::kSum}, .a = DType::kF32}).value();
   core::State state(plan);
-  const auto lane = gpu.NewLane().value();
+  const auto worker = gpu.NewWorker().value();
   if (!gpu.Probe().ok()) std::_Exit(1);
   constexpr uintptr_t kUnmapped = 4096;
-  const core::Task task = {.state = &state,
-                           .a = core::Data::OnDevice(std::bit_cast<const std::byte*>(kUnmapped)),
-                           .count = 1024};
-  if (lane->Run({&task, 1}).ok()) std::_Exit(2);
+  const core::BatchItem task = {
+      .state = &state,
+      .a = core::Data::OnDevice(std::bit_cast<const std::byte*>(kUnmapped)),
+      .count = 1024};
+  if (worker->ReduceBatch({&task, 1}).ok()) std::_Exit(2);
   std::_Exit(gpu.Probe().ok() ? 3 : 0);
 }
 

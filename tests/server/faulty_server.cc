@@ -1,5 +1,5 @@
 // warpfold-server with a "GPU" that is really the CPU, and that fails as the variable FAULT says:
-//   lanes  no lane can be made
+//   workers  no worker can be made
 //   lose   the device is lost during the first run
 //   hang   the same, and that run never ends
 //   ipv6   the host has no IPv6
@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
   const auto gpu = [&](const Flags& flags) {
     inner = cpu(flags);
     auto gate = std::make_unique<warpfold::test::GatedBackend>(*inner);
-    gate->RunOutOfMemory(fault == "lanes");
+    gate->RunOutOfMemory(fault == "workers");
     if (fault == "lose" || fault == "hang") {
       gate->Close();
       std::thread([device = gate.get(), hang = fault == "hang"] {

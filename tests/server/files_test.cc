@@ -1,4 +1,4 @@
-// Files under a data root, and how the engine spreads large inputs over its lanes.
+// Files under a data root, and how the engine spreads large inputs over its workers.
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -23,7 +23,7 @@ using absl::StatusCode;
 using Doubles = std::vector<double>;
 
 constexpr StatusCode kDenied = StatusCode::kPermissionDenied;
-constexpr int kLanes = 4;
+constexpr int kWorkers = 4;
 constexpr int kSliceLength = 8;
 constexpr int kLength = 100 * kSliceLength;
 
@@ -33,7 +33,7 @@ class FilesTest : public EngineFixture {
 
   // Makes a file and a resident array, both "long", of 0, 1, 2 and so on. They are 100 slices.
   void MakeLong() {
-    Start({.lanes = kLanes, .slices = {8 * kSliceLength, 8 * kSliceLength}});
+    Start({.workers = kWorkers, .slices = {8 * kSliceLength, 8 * kSliceLength}});
     Doubles values(kLength);
     std::iota(values.begin(), values.end(), 0);
     WriteFile("long", View(values));
@@ -51,11 +51,11 @@ TEST_P(FilesTest, InputIsARangeOfAFile) {
   std::vector<uint8_t> bytes = {9, 1, 0, 2, 0, 4, 0};  // The elements are not aligned.
   WriteFile("f", View(bytes));
   const auto sum = [&](int64_t offset, std::optional<int64_t> length, std::vector<int64_t> shape) {
-    Input input = InFile("f", core::DType::kI16);
+    Input input = InFile("f", DType::kI16);
     input.shape = shape;
     input.offset = offset;
     input.length = length;
-    return Reduce({.ops = {core::Op::kL1}, .a = input});
+    return Reduce({.ops = {Op::kL1}, .a = input});
   };
   EXPECT_EQ(SumIn(sum(1, {}, {-1})), 7);
   EXPECT_EQ(SumIn(sum(1, 4, {-1})), 3);
@@ -78,7 +78,7 @@ TEST_P(FilesTest, PathsThatStayInsideAreRead) {
   fs::create_symlink("../deep/f", root() / "deep/relative");
   fs::create_symlink(root() / "deep", root() / "absolute");
   fs::create_symlink("root", folder() / "alias");
-  Start({.lanes = 1, .data_roots = {folder() / "alias/"}});
+  Start({.workers = 1, .data_roots = {folder() / "alias/"}});
   for (const fs::path& path :
        std::vector<fs::path>{"deep/f", "./deep//f", "deep/relative", "absolute/f",
                              root() / "deep/f", folder() / "alias/deep/f"}) {
@@ -197,15 +197,15 @@ TEST_P(FilesTest, FileMustHaveTheChangeTimeThatItsCallerSaw) {
                      "'long' has changed or been replaced"));
 }
 
-TEST_P(FilesTest, SeveralLanesShareALargeInputAndLeaveOneForSmallCalls) {
+TEST_P(FilesTest, SeveralWorkersShareALargeInputAndLeaveOneForSmallCalls) {
   MakeLong();
   for (const Input& input : {InFile("long"), Resident("long")}) {
     gate().Close();
     UnaryCall large(engine(), SumOf(input));
-    gate().AwaitHeld(kLanes - 1);
+    gate().AwaitHeld(kWorkers - 1);
     const Doubles one = {1};
     UnaryCall small(engine(), SumOf({.data = View(one)}));
-    gate().AwaitHeld(kLanes);
+    gate().AwaitHeld(kWorkers);
     gate().Open();
     EXPECT_EQ(SumIn(small.Await()), 1);
     EXPECT_EQ(SumIn(large.Await()), kLength * (kLength - 1) / 2);
@@ -218,20 +218,20 @@ TEST_P(FilesTest, CancelledCallStopsAfterTheSlicesThatAreRunning) {
     const size_t before = gate().records().size();
     gate().Close();
     UnaryCall large(engine(), SumOf(input));
-    gate().AwaitHeld(kLanes - 1);
+    gate().AwaitHeld(kWorkers - 1);
     large.Cancel();
     gate().Open();
     EXPECT_EQ(large.Await().status().code(), StatusCode::kCancelled);
-    EXPECT_EQ(gate().records().size() - before, kLanes - 1);
+    EXPECT_EQ(gate().records().size() - before, kWorkers - 1);
   }
 }
 
 TEST_P(FilesTest, CancelledGroupedCallStopsBetweenItsSteps) {
   MakeLong();
   gate().Close();  // The search for the largest key passes it, slice by slice.
-  UnaryCall large(engine(), {.ops = {core::Op::kSum},
-                             .a = InFile("long"),
-                             .grouping = ByKeys{InFile("long", core::DType::kI64)}});
+  UnaryCall large(
+      engine(),
+      {.ops = {Op::kSum}, .a = InFile("long"), .grouping = ByKeys{InFile("long", DType::kI64)}});
   gate().AwaitHeld(1);
   large.Cancel();
   gate().Open();
@@ -245,9 +245,8 @@ TEST_P(FilesTest, FirstNanIsNamedThoughALaterSliceEndsFirst) {
   values[3] = values[kSliceLength + 1] = NAN;
   WriteFile("nans", View(values));
   gate().Close(0);
-  UnaryCall call(
-      engine(),
-      {.ops = {core::Op::kSum}, .a = InFile("nans"), .options = {.nan = core::NanPolicy::kError}});
+  UnaryCall call(engine(),
+                 {.ops = {Op::kSum}, .a = InFile("nans"), .options = {.nan = NanPolicy::kError}});
   while (gate().records().size() < 2) std::this_thread::yield();
   gate().Open();
   EXPECT_TRUE(Failed(call.Await().status(), StatusCode::kInvalidArgument, "position 3,"));

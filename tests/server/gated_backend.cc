@@ -1,23 +1,22 @@
 #include "tests/server/gated_backend.h"
+#include "tests/support/forwarding_worker.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace warpfold::test {
 
-class GatedBackend::GatedLane final : public core::Lane {
+class GatedBackend::GatedWorker final : public ForwardingWorker {
  public:
-  GatedLane(GatedBackend& gate, std::unique_ptr<core::Lane> inner)
-      : gate_(gate), inner_(std::move(inner)) {}
+  GatedWorker(GatedBackend& gate, std::unique_ptr<core::Worker> inner)
+      : ForwardingWorker(std::move(inner)), gate_(gate) {}
 
-  absl::StatusOr<core::RunStats> Run(std::span<const core::Task> tasks) override {
-    return gate_.Pass(*inner_, tasks);
+  absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> tasks) override {
+    return gate_.Pass(inner(), tasks);
   }
-  core::GroupKernels& groups() override { return inner_->groups(); }
 
  private:
   GatedBackend& gate_;
-  std::unique_ptr<core::Lane> inner_;
 };
 
 void GatedBackend::Close(std::optional<int64_t> origin) {
@@ -70,15 +69,15 @@ int64_t GatedBackend::peak_tasks() const {
   return peak_tasks_;
 }
 
-absl::StatusOr<std::unique_ptr<core::Lane>> GatedBackend::NewLane() {
-  if (out_of_memory_) return absl::ResourceExhaustedError("no memory for a lane");
-  absl::StatusOr<std::unique_ptr<core::Lane>> lane = inner_.NewLane();
-  if (!lane.ok()) return lane;
-  return std::make_unique<GatedLane>(*this, *std::move(lane));
+absl::StatusOr<std::unique_ptr<core::Worker>> GatedBackend::NewWorker() {
+  if (out_of_memory_) return absl::ResourceExhaustedError("no memory for a worker");
+  absl::StatusOr<std::unique_ptr<core::Worker>> worker = inner_.NewWorker();
+  if (!worker.ok()) return worker;
+  return std::make_unique<GatedWorker>(*this, *std::move(worker));
 }
 
-absl::StatusOr<core::RunStats> GatedBackend::Pass(core::Lane& lane,
-                                                  std::span<const core::Task> tasks) {
+absl::StatusOr<core::BatchStats> GatedBackend::Pass(core::Worker& worker,
+                                                    std::span<const core::BatchItem> tasks) {
   const auto barred = [&] {
     return closed_ && (!only_origin_ || only_origin_ == tasks.front().origin);
   };
@@ -92,7 +91,7 @@ absl::StatusOr<core::RunStats> GatedBackend::Pass(core::Lane& lane,
   const absl::Status failure = failure_;
 
   lock.unlock();
-  absl::StatusOr<core::RunStats> stats = failure.ok() ? lane.Run(tasks) : failure;
+  absl::StatusOr<core::BatchStats> stats = failure.ok() ? worker.ReduceBatch(tasks) : failure;
   lock.lock();
   tasks_ -= std::ssize(tasks);
   if (stats.ok()) records_.push_back({.tasks = std::ssize(tasks), .stats = *stats});

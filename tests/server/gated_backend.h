@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace warpfold::test {
 
@@ -21,7 +21,7 @@ class GatedBackend final : public core::Backend {
  public:
   struct Record {
     int64_t tasks = 0;
-    core::RunStats stats;
+    core::BatchStats stats;
   };
 
   explicit GatedBackend(core::Backend& inner) : inner_(inner) {}
@@ -36,7 +36,7 @@ class GatedBackend final : public core::Backend {
   // Makes every run fail, until it is called with OK.
   void FailWith(absl::Status status);
 
-  // The same for new lanes and buffers, which fail with RESOURCE_EXHAUSTED.
+  // The same for new workers and buffers, which fail with RESOURCE_EXHAUSTED.
   void RunOutOfMemory(bool out = true);
 
   // Makes every run and probe fail for good.
@@ -52,7 +52,7 @@ class GatedBackend final : public core::Backend {
   int64_t allocations() const { return allocations_; }
 
   const core::BackendInfo& info() const override { return inner_.info(); }
-  absl::StatusOr<std::unique_ptr<core::Lane>> NewLane() override;
+  absl::StatusOr<std::unique_ptr<core::Worker>> NewWorker() override;
   absl::StatusOr<std::unique_ptr<core::Buffer>> Upload(std::span<const std::byte> data) override {
     return inner_.Upload(data);
   }
@@ -60,9 +60,10 @@ class GatedBackend final : public core::Backend {
   absl::StatusOr<std::unique_ptr<core::Buffer>> Allocate(int64_t bytes) override;
 
  private:
-  class GatedLane;
+  class GatedWorker;
 
-  absl::StatusOr<core::RunStats> Pass(core::Lane& lane, std::span<const core::Task> tasks);
+  absl::StatusOr<core::BatchStats> Pass(core::Worker& worker,
+                                        std::span<const core::BatchItem> tasks);
 
   core::Backend& inner_;
   mutable std::mutex mutex_;

@@ -195,14 +195,14 @@ TEST_P(GroupedLimitsTest, CancelledUploadReturnsItsMemory) {
     while (budget().used() == 0) std::this_thread::yield();
     const std::string ones(100'000, 1);
     for (int i = 0; i < chunks; ++i) stream->Write(KeysChunk(ones, ones));
-    EXPECT_EQ(caller().Reduce(SumOf({1})).value(), 1);  // It holds no lane while it waits.
+    EXPECT_EQ(caller().Reduce(SumOf({1})).value(), 1);  // It holds no worker while it waits.
     context.TryCancel();
     EXPECT_EQ(stream->Finish().error_code(), grpc::StatusCode::CANCELLED);
     server().AwaitIdle();
   }
 }
 
-TEST_P(GroupedLimitsTest, StalledDownloadHoldsNoLaneAndReturnsItsMemory) {
+TEST_P(GroupedLimitsTest, StalledDownloadHoldsNoWorkerAndReturnsItsMemory) {
   for (const bool cancel : {true, false}) {
     Start(1);
     grpc::ClientContext context;

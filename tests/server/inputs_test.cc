@@ -69,7 +69,7 @@ class InputsTest : public ServiceTest {
     ServiceTest::SetUp();
     if (IsSkipped() || HasFatalFailure()) return;
     // Slices end in the middle of rows.
-    StartWith({.engine = {.lanes = 3, .slices = {200, 200}, .data_roots = {folder_.path()}}});
+    StartWith({.engine = {.workers = 3, .slices = {200, 200}, .data_roots = {folder_.path()}}});
   }
 
   // Makes it both a file and a resident array.

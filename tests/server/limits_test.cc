@@ -63,7 +63,7 @@ TEST_P(LimitsTest, OpenCalls) {
 }
 
 TEST_P(LimitsTest, QueuedRequests) {
-  std::future<Reply> first = OccupyTheOnlyLane({.limits = {.max_queued_requests = 2}});
+  std::future<Reply> first = OccupyTheOnlyWorker({.limits = {.max_queued_requests = 2}});
   std::future<Reply> second = Send(SumOf({2}));
   std::future<Reply> third = Send(SumOf({4}));
   server().AwaitQueued(2);
@@ -73,7 +73,7 @@ TEST_P(LimitsTest, QueuedRequests) {
 }
 
 TEST_P(LimitsTest, BytesInFlight) {
-  std::future<Reply> first = OccupyTheOnlyLane({.limits = {.max_bytes_in_flight = 100'000}});
+  std::future<Reply> first = OccupyTheOnlyWorker({.limits = {.max_bytes_in_flight = 100'000}});
   std::future<Reply> second = Send(Ones(64'000));
   server().AwaitQueued(1);
   EXPECT_TRUE(Failed(caller().Reduce(Ones(64'000)).status, kUnavailable,
@@ -99,7 +99,7 @@ TEST_P(LimitsTest, StreamReadsLessFarAheadWhenMemoryIsShort) {
 }
 
 TEST_P(LimitsTest, StalledUploadsLeaveRoomForOtherCalls) {
-  StartWith({.engine = {.lanes = 1}, .limits = {.max_bytes_in_flight = 8 * kMessage}});
+  StartWith({.engine = {.workers = 1}, .limits = {.max_bytes_in_flight = 8 * kMessage}});
   std::deque<OpenStream> stalled;
   for (int i = 0; i < 5; ++i) stalled.emplace_back(caller().stub(), Parts{SumHeader()});
   AwaitBytesOver(5 * kMessage);

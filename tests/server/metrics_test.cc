@@ -57,7 +57,7 @@ TEST_P(MetricsTest, CountsCallsBytesAndBatches) {
 }
 
 TEST_P(MetricsTest, GaugesRiseAndReturnToZero) {
-  std::future<Reply> running = OccupyTheOnlyLane({.metrics_listen = kAnyPort});
+  std::future<Reply> running = OccupyTheOnlyWorker({.metrics_listen = kAnyPort});
   std::future<Reply> queued = Send(SumOf({2}));
   server().AwaitQueued(1);
   std::map<std::string, double> series;

@@ -234,10 +234,10 @@ TEST_F(ProgramTest, AutoFallsBackAndSaysWhy) {
 }
 
 TEST_F(ProgramTest, AutoFallsBackIfItCannotMakeItsStreams) {
-  SpawnFaulty("lanes", "auto");
+  SpawnFaulty("workers", "auto");
   EXPECT_EQ(Caller(folder_.address()).Reduce(SumOf({1})).value(), 1);
   Signal(SIGTERM);
-  EXPECT_THAT(log_.Drain(), HasSubstr("falling back to the CPU: no memory for a lane"));
+  EXPECT_THAT(log_.Drain(), HasSubstr("falling back to the CPU: no memory for a worker"));
 }
 
 TEST_F(ProgramTest, ExitsWithOneWhenItLosesItsDevice) {

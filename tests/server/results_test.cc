@@ -261,7 +261,7 @@ TEST_P(ResultsTest, ServerInfoMatchesTheReplies) {
             std::set<int>(all.begin(), all.end()));
   EXPECT_EQ(info.limits().max_message_bytes(), 4 << 20);
   EXPECT_EQ(info.limits().max_batch_requests(), rpc::kMaxBatchRequests);
-  EXPECT_EQ(info.limits().streams(), server().server().engine().lanes());
+  EXPECT_EQ(info.limits().streams(), server().server().engine().workers());
   EXPECT_EQ(info.limits().memory_bytes(), engine::DivideMemory(backend().info(), {}).requests);
   EXPECT_EQ(info.limits().store_bytes(), info.limits().memory_bytes());
   EXPECT_FALSE(info.reads_files());

@@ -26,7 +26,7 @@ WARPFOLD_ON_EACH_BACKEND(SchedulingTest);
 
 TEST_P(SchedulingTest, SmallRequestsShareOneLaunchAndBadOnesFailAlone) {
   constexpr int kGood = 12;
-  std::future<Reply> first = OccupyTheOnlyLane();
+  std::future<Reply> first = OccupyTheOnlyWorker();
   // These two are found out only by running, so they are in the batch.
   v1::ReduceRequest with_nan = SumOf({1, 2, NAN});
   with_nan.mutable_options()->set_nan_policy(v1::NAN_POLICY_ERROR);
@@ -65,7 +65,7 @@ TEST_P(SchedulingTest, ReceivingOverlapsComputingWithinTheWindow) {
 }
 
 TEST_P(SchedulingTest, SmallCallPassesABacklogOfChunks) {
-  std::future<Reply> first = OccupyTheOnlyLane();
+  std::future<Reply> first = OccupyTheOnlyWorker();
   Parts parts = {SumHeader()};
   parts.resize(1 + kWindow, ChunkOf(1));
   std::future<Reply> stream =
@@ -100,7 +100,7 @@ TEST_P(SchedulingTest, StreamIsCancelledAtAnyPoint) {
 }
 
 TEST_P(SchedulingTest, DeadlinePassesInTheQueue) {
-  std::future<Reply> first = OccupyTheOnlyLane();
+  std::future<Reply> first = OccupyTheOnlyWorker();
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
   v1::ReduceResponse response;

@@ -297,8 +297,8 @@ void ServiceTest::TearDown() {
   server_->AwaitIdle();
 }
 
-void ServiceTest::Start(int lanes, int64_t memory_bytes) {
-  StartWith({.engine = {.lanes = lanes, .memory_bytes = memory_bytes}});
+void ServiceTest::Start(int workers, int64_t memory_bytes) {
+  StartWith({.engine = {.workers = workers, .memory_bytes = memory_bytes}});
 }
 
 void ServiceTest::StartWith(const rpc::ServerOptions& options) {
@@ -318,8 +318,8 @@ std::future<Reply> ServiceTest::Send(const v1::ReduceRequest& request) {
   });
 }
 
-std::future<Reply> ServiceTest::OccupyTheOnlyLane(rpc::ServerOptions options) {
-  options.engine.lanes = 1;
+std::future<Reply> ServiceTest::OccupyTheOnlyWorker(rpc::ServerOptions options) {
+  options.engine.workers = 1;
   StartWith(options);
   gate().Close();
   std::future<Reply> reply = Send(SumOf({1}));

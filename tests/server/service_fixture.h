@@ -149,7 +149,7 @@ class ServiceTest : public BackendTest {
   void TearDown() override;
 
   // Replaces the server.
-  void Start(int lanes, int64_t memory_bytes = 0);
+  void Start(int workers, int64_t memory_bytes = 0);
   void StartWith(const rpc::ServerOptions& options);
 
   // Leaves no server, and so nothing to check after the test.
@@ -158,8 +158,8 @@ class ServiceTest : public BackendTest {
   // From a thread and a connection of its own.
   std::future<Reply> Send(const v1::ReduceRequest& request);
 
-  // Starts a server with one lane, which this call holds until the gate opens.
-  std::future<Reply> OccupyTheOnlyLane(rpc::ServerOptions options = {});
+  // Starts a server with one worker, which this call holds until the gate opens.
+  std::future<Reply> OccupyTheOnlyWorker(rpc::ServerOptions options = {});
 
   GatedBackend& gate() { return *gate_; }
   TestServer& server() { return *server_; }

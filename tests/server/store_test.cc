@@ -14,7 +14,6 @@ namespace warpfold::engine {
 namespace {
 
 using absl::StatusCode;
-using core::Op;
 using Doubles = std::vector<double>;
 using Ints = std::vector<int32_t>;
 
@@ -25,7 +24,7 @@ class StoreTest : public EngineFixture {
   }
 
   absl::Status PutKeys(const std::string& name, const Ints& keys) {
-    return Put(name, {.dtype = core::DType::kI32, .data = View(keys)}).status();
+    return Put(name, {.dtype = DType::kI32, .data = View(keys)}).status();
   }
 
   int64_t SortedBytes(const char* name) { return store().Describe(name).value().info.sorted_bytes; }
@@ -46,7 +45,7 @@ Request Assembly(std::optional<int64_t> groups = {}) {
 }
 
 TEST_P(StoreTest, ArrayLivesForItsTime) {
-  Start({.lanes = 1, .store = {.bytes = 16, .max_arrays = 2}});
+  Start({.workers = 1, .store = {.bytes = 16, .max_arrays = 2}});
   ASSERT_TRUE(PutDoubles("brief", {1}, 10).ok());
   ASSERT_TRUE(PutDoubles("lasting", {2}).ok());
   Wait(9.5);
@@ -72,9 +71,9 @@ TEST_P(StoreTest, ReplacingAnArrayReplacesItsTime) {
 }
 
 TEST_P(StoreTest, ReplacingOrDeletingDoesNotDisturbARunningQuery) {
-  Start({.lanes = 3, .slices = {.outside_bytes = 64, .resident_bytes = 64}});
+  Start({.workers = 3, .slices = {.outside_bytes = 64, .resident_bytes = 64}});
   ASSERT_TRUE(PutDoubles("x", Doubles(100, 1)).ok());
-  gate().Close(0);  // Holds one slice, and so one lane.
+  gate().Close(0);  // Holds one slice, and so one worker.
   UnaryCall query(engine(), SumOf(Resident("x")));
   gate().AwaitHeld(1);
   EXPECT_TRUE(PutDoubles("x", Doubles(10, 7)).ok());
@@ -89,7 +88,7 @@ TEST_P(StoreTest, ReplacingOrDeletingDoesNotDisturbARunningQuery) {
 TEST_P(StoreTest, PutsQueriesAndDeletesRace) {
   constexpr int kLength = 96;
   constexpr int kRounds = 100;
-  Start({.lanes = 4, .slices = {.outside_bytes = 256, .resident_bytes = 256}});
+  Start({.workers = 4, .slices = {.outside_bytes = 256, .resident_bytes = 256}});
   Ints keys(kLength);
   for (int i = 0; i < kLength; ++i) keys[i] = i % 2;
 
@@ -177,7 +176,7 @@ TEST_P(StoreTest, StripeThatIsStillOpenCannotChangeACommittedArray) {
   const auto late = engine().uploads().Join({"u"}, {.name = "x", .shape = {4}}).value();
   ASSERT_TRUE(Step({"u", Stripe::Kind::kCommit}).ok());
   EXPECT_TRUE(
-      Failed(engine().uploads().Write(*late, *backend().NewLane().value(), 0, View(Doubles{9})),
+      Failed(engine().uploads().Write(*late, *backend().NewWorker().value(), 0, View(Doubles{9})),
              StatusCode::kNotFound, "no upload 'u'"));
   EXPECT_EQ(SumIn(Reduce(SumOf(Resident("x")))), 4);
 }
@@ -223,7 +222,7 @@ TEST_P(StoreTest, ResidentKeysKeepTheirSortedFormAndTheirGroups) {
 
 TEST_P(StoreTest, KeysAreScatteredWhileTheStoreHasNoRoomToSortThem) {
   const int64_t sorted = core::SortedKeys::Bytes(2, 2);
-  Start({.lanes = 1, .store = {.bytes = 16 + 8 + sorted}});
+  Start({.workers = 1, .store = {.bytes = 16 + 8 + sorted}});
   ASSERT_TRUE(PutDoubles("v", {1, 2}).ok() && PutKeys("k", {1, 0}).ok() &&
               PutKeys("other", {0}).ok());
   EXPECT_EQ(SumIn(Reduce(Assembly())), 2);
@@ -257,7 +256,7 @@ TEST_P(StoreTest, KeysThatGainNothingAreSortedOnlyOnce) {
 
 TEST_P(StoreTest, ResidentInputIsNotHeldASecondTime) {
   constexpr int64_t kLength = 1 << 20;
-  Start({.lanes = 1, .memory_bytes = 8 * kLength});
+  Start({.workers = 1, .memory_bytes = 8 * kLength});
   Doubles values(kLength + 1);
   std::iota(values.begin(), values.end(), 0);
   ASSERT_TRUE(PutDoubles("x", values).ok());

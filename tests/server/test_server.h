@@ -9,7 +9,7 @@
 #include <memory>
 #include <string>
 
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 #include "server/rpc/server.h"
 
 namespace warpfold::test {
@@ -26,7 +26,7 @@ class TestServer {
   const std::string& address() const { return server_->address(); }
   const rpc::Server& server() const { return *server_; }
 
-  // Returns once this many calls or chunks wait for a lane.
+  // Returns once this many calls or chunks wait for a worker.
   void AwaitQueued(int64_t count) const;
 
   // Returns once the server holds nothing for any call.

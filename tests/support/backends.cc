@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/runtime/cuda_backend.h"
 
 namespace warpfold::test {
 namespace {

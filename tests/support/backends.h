@@ -7,7 +7,7 @@
 
 #include <string>
 
-#include "kernels/core/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace warpfold::test {
 

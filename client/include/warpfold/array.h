@@ -17,61 +17,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "warpfold/types.h"
 
 namespace warpfold {
-
-// The type of an array's elements. The numbers are those of the wire API.
-enum class DType : uint8_t {
-  kBool = 1,  // One byte; any non-zero byte is 1.
-  kI8,
-  kI16,
-  kI32,
-  kI64,
-  kU8,
-  kU16,
-  kU32,
-  kU64,
-  kF8E4M3,  // The finite-only "fn" form.
-  kF8E5M2,
-  kF16,
-  kBF16,
-  kF32,
-  kF64,
-};
-
-// The bytes in one element; 0 for a value that is not a DType.
-size_t SizeOf(DType dtype);
-
-// "f32", "bf16" and so on. ParseDType is the inverse.
-std::string_view Name(DType dtype);
-absl::StatusOr<DType> ParseDType(std::string_view name);
-
-// The extent of each axis. No axes means one element.
-using Shape = std::vector<int64_t>;
-
-// As the first extent of a Source, a Resident or a ServerFile: "as many rows as the data holds".
-inline constexpr int64_t kUnknownLength = -1;
-
-// "[2, 3]".
-std::string ToString(const Shape& shape);
-
-// The size of an array's data. Fails if an extent is negative or the size overflows 63 bits.
-absl::StatusOr<int64_t> ByteSize(DType dtype, std::span<const int64_t> shape);
-
-// The C++ types that have a DType. Plain char has none, since its sign depends on the platform.
-template <typename T>
-concept Element = (std::integral<T> && !std::same_as<T, char> && sizeof(T) <= 8) ||
-                  std::same_as<T, float> || std::same_as<T, double>;
-
-template <Element T>
-constexpr DType DTypeOf() {
-  if (std::same_as<T, bool>) return DType::kBool;
-  if (std::floating_point<T>) return sizeof(T) == 4 ? DType::kF32 : DType::kF64;
-  if (sizeof(T) == 1) return std::is_signed_v<T> ? DType::kI8 : DType::kU8;
-  if (sizeof(T) == 2) return std::is_signed_v<T> ? DType::kI16 : DType::kU16;
-  if (sizeof(T) == 4) return std::is_signed_v<T> ? DType::kI32 : DType::kU32;
-  return std::is_signed_v<T> ? DType::kI64 : DType::kU64;
-}
 
 // A span, or a vector or array with a name. A temporary vector is refused: its view would dangle.
 template <typename R>

@@ -15,106 +15,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "warpfold/array.h"
+#include "warpfold/operations.h"
 #include "warpfold/resident.h"
 
 namespace warpfold {
-
-// The numbers are those of the wire API.
-enum class Op : uint8_t {
-  // On one array. In a request with two, they read `a`.
-  kCount = 1,
-  kNanCount,
-  kInfCount,
-  kCountNonzero,
-  kAny,
-  kAll,
-  kAnyZero,
-  kSum,
-  kMean,
-  kVar,
-  kStd,
-  kSumsq,
-  kL1,
-  kL2,
-  kAbsmax,
-  kMin,
-  kMax,
-  kArgmin,
-  kArgmax,
-  kProd,
-
-  // These read the input more than once, so the server holds all of it for the length of the call,
-  // and they have no partial state. The exception is a histogram with a given range.
-  kLogsumexp,
-  kMedian,
-  kQuantile,        // Adds a last axis, with a value for each of Options::q.
-  kHistogram,       // Adds a last axis, with the count of each bin.
-  kHistogramEdges,  // All groups share them, so the shape is (bins + 1).
-  kHistogramBelow,
-  kHistogramAbove,
-  kTopk,     // Adds a last axis of Options::k values, greatest first.
-  kArgtopk,  // Their positions.
-
-  // On two arrays of one shape and any two element types.
-  kDot = 64,
-  kSse,
-  kMse,
-  kRmse,
-  kMae,
-  kMaxAbsDiff,
-  kArgmaxAbsDiff,
-  kCosine,
-  kCov,
-  kCorr,
-  kMismatches,
-};
-
-// Every operation that this library knows.
-std::span<const Op> AllOps();
-
-// Whether `op` reads two arrays.
-bool NeedsTwoArrays(Op op);
-
-// "sum", "max_abs_diff" and so on. ParseOp is the inverse; its error suggests a close name.
-std::string_view Name(Op op);
-absl::StatusOr<Op> ParseOp(std::string_view name);
-
-// What a NaN in the input does.
-enum class NanPolicy : uint8_t {
-  kPropagate = 1,  // Float results become NaN, and positions point at the first NaN.
-  kSkip,           // The element, or the pair, takes no part.
-  kError,          // The request fails and names the first NaN's position.
-};
-
-// A histogram's first and last edge: finite, with `low` below `high`.
-struct Range {
-  double low = 0;
-  double high = 0;
-};
-
-// Settings that the operations of one request share.
-struct Options {
-  NanPolicy nan = NanPolicy::kPropagate;
-  // var, std and cov divide by n - ddof.
-  int64_t ddof = 0;
-  // Makes the sum of integers a double, which cannot overflow.
-  bool as_float = false;
-  // mismatches counts the pairs for which |a - b| <= atol + rtol * |b| does not hold.
-  double rtol = 0;
-  double atol = 0;
-  // Makes two NaNs match in mismatches.
-  bool equal_nan = false;
-  // quantile needs at least one, each from 0 to 1.
-  std::vector<double> q;
-  // topk and argtopk need 1 or more.
-  int64_t k = 0;
-  int64_t bins = 10;
-  // If absent, a histogram spans the finite elements.
-  std::optional<Range> range;
-};
-
-// Whether a request for `op` may ask for a Partial.
-bool HasPartialState(Op op, const Options& options);
 
 // One array of a request, which may mix inputs of all kinds. The data of a span, a vector, an
 // ArrayView or a Source must stay alive and unchanged until the call ends.
@@ -140,18 +44,6 @@ class Input {
 
  private:
   std::variant<ArrayView, Source*, Resident, ServerFile> data_;
-};
-
-// Reduces these axes. Negative ones count from the end. A result has the other axes, and positions
-// count in C order over the reduced ones.
-struct ByAxes {
-  std::vector<int64_t> axes;
-};
-
-// Runs of `size` elements in C order; the last may be short. A result has one axis, and positions
-// count in C order over the input.
-struct ByBlock {
-  int64_t size = 0;
 };
 
 // Segment i is the rows from offsets[i] up to offsets[i + 1] of axis 0. A result's shape is
@@ -182,9 +74,6 @@ struct Rows {
   std::optional<int64_t> stop = std::nullopt;
 };
 
-// A bound of a filter, or none. It is compared exactly with values of any type.
-using Bound = std::variant<std::monostate, double, int64_t>;
-
 // Says which elements take part. With no bound, a place is kept where `values` is non-zero, as NaN
 // is; with one, where min <= value <= max. It only masks: groups, positions and the default number
 // of groups come from the unfiltered input. The key of a row of which nothing is kept is not
@@ -194,15 +83,6 @@ struct Where {
   Input values;
   Bound min;
   Bound max;
-};
-
-// Asks for the exact state in place of the results, and says which part of a whole array the input
-// is. Client::Merge combines states. docs/states.md has the rules for each grouping.
-struct Partial {
-  // The whole array's shape, of the input's rank. If absent, the input is the whole.
-  std::optional<Shape> global_shape;
-  // The index in the whole of the input's first element, on each axis. If empty, zeros.
-  std::vector<int64_t> origin;
 };
 
 // Keeps the results as resident arrays, in place of sending them. All appear at once, or none. An
@@ -229,7 +109,7 @@ struct Request {
   // At least one. They share the work, so ask for them together.
   std::vector<Op> ops;
   Input a;
-  // For the two-array operations. It has the shape of `a`.
+  // For the two-array operations. Each of its extents is that of `a`, or 1 to repeat it.
   std::optional<Input> b;
   Grouping grouping;
   Options options;

@@ -1,0 +1,172 @@
+// Sizes the grids of grouped work, and launches its kernels.
+
+#include "kernels/cuda/runtime/cuda_worker.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/backend/work.h"
+#include "kernels/cuda/runtime/kernels.h"
+#include "kernels/types/status_macros.h"
+
+namespace warpfold::cuda {
+namespace {
+
+// Enough elements to repay locating a warp's strips, and few enough to balance the warps.
+constexpr int64_t kElementsPerWarp = 16384;
+
+// For the row kernel. On an H100, half as many of either make no difference.
+constexpr uint32_t kVectorsPerLane = 16;
+constexpr uint32_t kVectorsPerRowWarp = 2048;
+
+// Enough elements to repay a block's cache.
+constexpr int64_t kElementsPerScatterBlock = 8192;
+// Each pass of a scatter reads all the input.
+constexpr int64_t kMaxScatterPasses = 8;
+
+bool Widens(DType to, const core::Layout& layout) {
+  return core::Holds(to, layout.a) && core::Holds(to, layout.b) &&
+         (layout.reducers - kWideningReducers).empty();
+}
+
+const void* StripKernelFor(const core::Layout& layout) {
+  if (Widens(DType::kF32, layout)) return WideningStripKernel<float>();
+  return Widens(DType::kF64, layout) ? WideningStripKernel<double>() : AnyStripKernel();
+}
+
+// The segments of a step that suit the row kernel. There may be none.
+RowPlan RowsOf(const core::StripWork& work) {
+  const core::Layout& layout = work.layout;
+  const core::Step& step = work.step;
+  const core::Segments& segments = step.segments;
+  const bool plain = RowKernel(layout.a) != nullptr && (layout.reducers - kRowReducers).empty() &&
+                     !layout.filter.active && layout.options.nan != NanPolicy::kSkip;
+  const bool whole_rows = segments.columns == 1 && segments.offsets == nullptr &&
+                          segments.length <= step.window && work.all.words == nullptr;
+  if (!plain || !whole_rows || work.chunk.count == 0) return {};
+
+  const int64_t bytes = core::Info(layout.a).bytes;
+  const int64_t first = step.FirstInterior();
+  const int64_t start = segments.Begin(first) - work.chunk.origin;
+  const int64_t count = (work.chunk.count - start) / segments.length;
+  if (count <= 0 || segments.length * bytes % kVectorBytes != 0) return {};
+  const std::byte* const data = work.chunk.a + start * bytes;
+  if (reinterpret_cast<uintptr_t>(data) % kVectorBytes != 0) return {};
+
+  const auto vectors = static_cast<uint32_t>(segments.length * bytes / kVectorBytes);
+  // Eight lanes read a whole cache line at a time.
+  const uint32_t wanted = std::max<uint32_t>(vectors / kVectorsPerLane, std::min(vectors / 4, 8U));
+  const auto lanes = static_cast<int>(std::bit_floor(std::clamp<uint32_t>(wanted, 1, kWarpSize)));
+  const auto per_warp = static_cast<int>(std::bit_floor(kVectorsPerRowWarp / vectors));
+  return {data,  first,
+          count, static_cast<int>(vectors),
+          lanes, std::clamp(per_warp, kWarpSize / lanes, kWarpSize)};
+}
+
+// Only a result that comes from a sum can be undecided.
+bool HasSums(const core::Layout& layout) {
+  bool any = false;
+  core::AllReducers::ForEach(layout.reducers,
+                             [&]<class R>(R) { any |= R::kKind == core::Kind::kSum; });
+  return any;
+}
+
+// As many groups as fit into two thirds of the L2 cache, if ordinary data touches two words of a
+// sum. On an H100, 2^22 keys of f32 take 1.9 ms in one pass, 1.5 in two and 2.0 in three; with
+// heavy tails, 4.3, 2.9 and 2.6.
+uint32_t GroupsPerPass(const core::ScatterWork& work, int64_t l2_bytes) {
+  const int64_t groups = work.table.groups;
+  int64_t passes = core::CeilDiv(groups * 2 * int64_t{sizeof(core::Word)}, l2_bytes * 2 / 3);
+  if (passes > kMaxScatterPasses || work.chunk.count <= groups) passes = 1;
+  return static_cast<uint32_t>(
+      std::min<int64_t>(core::CeilDiv(groups, std::max<int64_t>(passes, 1)), INT32_MAX));
+}
+
+Grid ExactGrid(const Device& device, int64_t count) {
+  return {.blocks = std::min<int64_t>(core::CeilDiv<int64_t>(count, kWarpSize),
+                                      int64_t{12} * device.multiprocessors),
+          .threads = kWarpSize};
+}
+
+// How many strips a warp should take, when `strips` of them share `elements`.
+int Batch(const Device& device, int64_t strips, int64_t elements, int64_t columns) {
+  if (strips == 0 || columns >= 8) return kWarpSize;  // A lane for each column.
+  const int64_t length = std::max<int64_t>(elements / strips, 1);
+  // A small step is spread more thinly, so that it still reaches the whole GPU.
+  const int64_t share =
+      std::clamp<int64_t>(elements / (int64_t{32} * device.multiprocessors), 512, kElementsPerWarp);
+  return static_cast<int>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(share / length, 1, kWarpSize)));
+}
+
+}  // namespace
+
+absl::Status CudaWorker::ReduceStrips(const core::StripWork& work) {
+  WARPFOLD_RETURN_IF_ERROR(Begin());
+  const int64_t columns = work.step.segments.columns;
+  StripPlan plan = StripPlan::For(work.layout.reducers);
+  const RowPlan rows = RowsOf(work);
+  plan.first_skipped = rows.first_group - work.step.first;
+  plan.skipped = rows.count;
+  const int64_t short_strips = work.short_strips() - rows.count;
+  plan.short_batch =
+      work.order != nullptr ? kWarpSize : Batch(device_, short_strips, work.chunk.count, columns);
+  plan.long_batch = Batch(device_, work.long_strips(), work.chunk.count, columns);
+  plan.short_warps = core::CeilDiv<int64_t>(short_strips, plan.short_batch);
+
+  const auto grid = [&](int64_t warps) {
+    return Grid{.blocks = core::CeilDiv<int64_t>(warps, kWarpsPerBlock),
+                .shared_bytes = plan.shared_bytes()};
+  };
+  if (rows.count > 0) {
+    WARPFOLD_RETURN_IF_ERROR(launch_(RowKernel(work.layout.a),
+                                     grid(core::CeilDiv<int64_t>(rows.count, rows.per_warp)), work,
+                                     plan, rows));
+  }
+  const int64_t warps =
+      plan.short_warps + core::CeilDiv<int64_t>(work.long_strips(), plan.long_batch);
+  if (warps > 0) {
+    WARPFOLD_RETURN_IF_ERROR(launch_(StripKernelFor(work.layout), grid(warps), work, plan));
+  }
+  if (work.all.words != nullptr || work.short_strips() == 0 || !HasSums(work.layout))
+    return absl::OkStatus();
+  return launch_(DecideStripsKernel(), ExactGrid(device_, work.short_strips()), work);
+}
+
+absl::Status CudaWorker::Scatter(const core::ScatterWork& work) {
+  WARPFOLD_RETURN_IF_ERROR(Begin());
+  const void* const kernel = !work.layout.paired && Widens(DType::kF64, work.layout)
+                                 ? WideningScatterKernel()
+                                 : AnyScatterKernel();
+  const Grid grid{
+      .blocks = std::min<int64_t>(core::CeilDiv(work.chunk.count, kElementsPerScatterBlock),
+                                  device_.multiprocessors),
+      .threads = kScatterBlockSize,
+      .shared_bytes = kCacheSlotBytes << device_.cache_bits};
+  return launch_(kernel, grid, work,
+                 ScatterPlan{GroupsPerPass(work, device_.l2_bytes), device_.cache_bits});
+}
+
+absl::Status CudaWorker::Carry(const core::Layout& layout, const core::Table& table) {
+  if (table.entries() == 0) return absl::OkStatus();
+  WARPFOLD_RETURN_IF_ERROR(Begin());
+  return launch_(CarryKernel(), launch_.ForEach(table.entries()), layout, table);
+}
+
+absl::Status CudaWorker::Finalize(const core::TableWork& work) {
+  if (work.count == 0) return absl::OkStatus();
+  WARPFOLD_RETURN_IF_ERROR(Begin());
+  if (work.table.replicas > 1) {
+    WARPFOLD_RETURN_IF_ERROR(
+        launch_(FoldKernel(), launch_.ForEach(work.table.entries()), work.layout, work.table));
+  }
+  if (work.output.op_count == 0) return absl::OkStatus();
+  if (work.count == 1) {
+    return launch_(FinalizeAloneKernel(), {.blocks = work.output.op_count, .threads = kWarpSize},
+                   work);
+  }
+  WARPFOLD_RETURN_IF_ERROR(launch_(FinalizeKernel(), launch_.ForEach(work.count), work));
+  return launch_(DecideTableKernel(), ExactGrid(device_, work.count), work);
+}
+
+}  // namespace warpfold::cuda

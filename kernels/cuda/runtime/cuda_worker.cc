@@ -1,0 +1,45 @@
+#include "kernels/cuda/runtime/cuda_worker.h"
+
+#include "kernels/types/status_macros.h"
+
+namespace warpfold::cuda {
+
+core::GroupTuning CudaWorker::Tuning(int64_t staging_bytes) {
+  return {.staging_bytes = staging_bytes - 5 * Staging::kAlignment,
+          .window = 4096,
+          .wide_window = 1024,
+          .spread = 1 << 17,
+          .planar = true};
+}
+
+absl::Status CudaWorker::Begin() {
+  WARPFOLD_RETURN_IF_ERROR(device_.Select());
+  return staging_ ? staging_->Send() : absl::OkStatus();
+}
+
+absl::StatusOr<const std::byte*> CudaWorker::Stage(core::Data data, int64_t bytes) {
+  if (data.on_device()) return data.address();
+  if (!staging_) return absl::InternalError("a worker with no staging buffer takes no host data");
+  WARPFOLD_RETURN_IF_ERROR(device_.Select());
+  return staging_->Place(data, bytes);
+}
+
+absl::Status CudaWorker::Zero(void* on_device, int64_t bytes) {
+  if (bytes == 0) return absl::OkStatus();
+  WARPFOLD_RETURN_IF_ERROR(Begin());
+  return Check(cudaMemsetAsync(on_device, 0, bytes, launch_.stream), "clear GPU memory");
+}
+
+absl::Status CudaWorker::Copy(void* to, const void* from, int64_t bytes) {
+  WARPFOLD_RETURN_IF_ERROR(Begin());
+  return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, launch_.stream),
+               "copy to or from the GPU");
+}
+
+absl::Status CudaWorker::Wait() {
+  WARPFOLD_RETURN_IF_ERROR(device_.Select());
+  if (staging_) return staging_->Finish();
+  return Check(cudaStreamSynchronize(launch_.stream), "finish the GPU's work");
+}
+
+}  // namespace warpfold::cuda

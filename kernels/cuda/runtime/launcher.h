@@ -1,0 +1,45 @@
+// Queues kernels on a stream.
+
+#ifndef WARPFOLD_KERNELS_CUDA_RUNTIME_LAUNCHER_H_
+#define WARPFOLD_KERNELS_CUDA_RUNTIME_LAUNCHER_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "kernels/cuda/runtime/device.h"
+#include "kernels/cuda/runtime/handles.h"
+
+namespace warpfold::cuda {
+
+struct Grid {
+  int64_t blocks = 0;
+  int threads = kBlockSize;
+  int shared_bytes = 0;
+
+  // For kernels that loop over `count` things: a thread for each, up to a few GPUs' worth.
+  static Grid ForEach(int64_t count, int multiprocessors) {
+    return {core::Least(core::CeilDiv<int64_t>(count, kBlockSize), int64_t{96} * multiprocessors)};
+  }
+};
+
+struct Launcher {
+  // The arguments must have exactly the types of the kernel's parameters.
+  template <class... Arguments>
+  absl::Status operator()(const void* kernel, Grid grid, const Arguments&... arguments) const {
+    const void* addresses[] = {&arguments...};
+    return Check(cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads),
+                                  const_cast<void**>(addresses), grid.shared_bytes, stream),
+                 "launch a kernel");
+  }
+
+  Grid ForEach(int64_t count) const { return Grid::ForEach(count, device.multiprocessors); }
+
+  const Device& device;
+  cudaStream_t stream;
+};
+
+}  // namespace warpfold::cuda
+
+#endif  // WARPFOLD_KERNELS_CUDA_RUNTIME_LAUNCHER_H_

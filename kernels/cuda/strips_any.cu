@@ -1,7 +1,0 @@
-#include "kernels/cuda/strips.cuh"
-
-namespace warpfold::cuda {
-
-const void* AnyStripKernel() { return reinterpret_cast<const void*>(&StripKernel<AnyReader>); }
-
-}  // namespace warpfold::cuda

@@ -1,7 +1,0 @@
-#include "kernels/cuda/strips.cuh"
-
-namespace warpfold::cuda {
-
-template const void* WideningStripKernel<float>();
-
-}  // namespace warpfold::cuda

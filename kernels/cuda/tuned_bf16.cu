@@ -1,7 +1,0 @@
-#include "kernels/cuda/tuned_scan.cuh"
-
-namespace warpfold::cuda {
-
-template std::vector<TunedKernel> TunedKernels<core::DType::kBF16>();
-
-}  // namespace warpfold::cuda

@@ -1,0 +1,153 @@
+#include "kernels/order/ranks.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "kernels/order/selector.h"
+#include "kernels/types/status_macros.h"
+
+namespace warpfold::core {
+namespace {
+
+constexpr int64_t kExactDigits = DecideQuantiles::kThreads * kInterpolationDigits;
+
+// Each quantile, and the median, has two neighbours.
+int64_t MostRanks(const Plan& plan) {
+  return 2 * (1 + (std::ranges::count(plan.ops, Op::kQuantile) > 0 ? std::ssize(plan.order.q) : 0));
+}
+
+uint64_t LastRadixKey(const Members& members) {
+  return ~uint64_t{0} >> (64 - 8 * Info(members.layout.a).bytes);
+}
+
+absl::Status PickTops(Workspace& workspace, const Ranking& ranking, int64_t groups, int64_t k,
+                      const RankPlanes& planes) {
+  if (planes.topk.values == nullptr && planes.argtopk.values == nullptr) return absl::OkStatus();
+  return workspace.Map(PickTop{ranking, k, planes.topk, planes.argtopk}, groups * k);
+}
+
+absl::Status SelectTop(Workspace& workspace, Selector& selector, const Members& members, int64_t k,
+                       const RankPlanes& planes) {
+  WARPFOLD_ASSIGN_OR_RETURN(SortWork work, selector.Top(k));
+  WARPFOLD_RETURN_IF_ERROR(workspace.Sort(work, {.by = Label::By::kIndex}, members.chunk.count));
+  WARPFOLD_RETURN_IF_ERROR(workspace.Sort(work, {.members = members, .by = Label::By::kRadixKey},
+                                          LastRadixKey(members)));
+  WARPFOLD_ASSIGN_OR_RETURN(const int64_t* const starts,
+                            workspace.NewCopy(std::vector<int64_t>{0, work.list.count}));
+  return PickTops(workspace, {members, work.list.indices, starts}, 1, k, planes);
+}
+
+absl::StatusOr<std::vector<Outcome>> SelectQuantiles(Selector& selector,
+                                                     const std::vector<double>& all, DType to) {
+  if (selector.size() == 0) return std::vector(all.size(), Outcome::Null());
+  if (selector.has_nan()) return std::vector(all.size(), Outcome{kNanBits});
+  std::vector<int64_t> ranks;
+  for (const double q : all) {
+    const QuantilePlace place = QuantilePlace::Of(q, selector.size());
+    ranks.insert(ranks.end(), {place.lower, place.upper});
+  }
+  std::ranges::sort(ranks);
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Value> values, selector.Find(ranks));
+  const auto at = [&](int64_t rank) {
+    return values[std::ranges::lower_bound(ranks, rank) - ranks.begin()];
+  };
+  std::vector<Outcome> outcomes;
+  std::array<uint32_t, kInterpolationDigits> digits;
+  for (const double q : all) {
+    const QuantilePlace place = QuantilePlace::Of(q, selector.size());
+    outcomes.push_back(
+        Interpolate(at(place.lower), at(place.upper), place.fraction, to, digits.data()));
+  }
+  return outcomes;
+}
+
+absl::Status Deliver(Workspace& workspace, std::span<const Outcome> outcomes, Plane to) {
+  if (outcomes.empty()) return absl::OkStatus();
+  std::vector<uint64_t> values;
+  std::vector<Verdict> verdicts;
+  for (const Outcome& outcome : outcomes) {
+    values.push_back(outcome.bits);
+    verdicts.push_back(outcome.verdict);
+  }
+  MoveResults move{.to = to};
+  WARPFOLD_ASSIGN_OR_RETURN(move.values, workspace.NewCopy(values));
+  WARPFOLD_ASSIGN_OR_RETURN(move.verdicts, workspace.NewCopy(verdicts));
+  return workspace.Map(move, std::ssize(outcomes));
+}
+
+absl::Status Select(Workspace& workspace, const Plan& plan, const Members& members,
+                    const RankPlanes& planes) {
+  Selector selector(workspace, members);
+  WARPFOLD_RETURN_IF_ERROR(selector.Start(MostRanks(plan)));
+  std::vector<double> all;
+  if (planes.quantile.values != nullptr) all = plan.order.q;
+  const size_t quantiles = all.size();
+  if (planes.median.values != nullptr) all.push_back(0.5);
+  if (!all.empty()) {
+    WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Outcome> outcomes,
+                              SelectQuantiles(selector, all, plan.layout.options.result_dtype));
+    WARPFOLD_RETURN_IF_ERROR(
+        Deliver(workspace, std::span(outcomes).first(quantiles), planes.quantile));
+    WARPFOLD_RETURN_IF_ERROR(
+        Deliver(workspace, std::span(outcomes).subspan(quantiles), planes.median));
+  }
+  if (planes.topk.values == nullptr && planes.argtopk.values == nullptr) return absl::OkStatus();
+  return SelectTop(workspace, selector, members, plan.order.k, planes);
+}
+
+absl::Status PickAll(Workspace& workspace, const Ranking& ranking, int64_t groups,
+                     const std::vector<double>& q, Plane results) {
+  if (results.values == nullptr) return absl::OkStatus();
+  PickQuantiles quick{.ranking = ranking, .count = std::ssize(q), .results = results};
+  WARPFOLD_ASSIGN_OR_RETURN(quick.q, workspace.NewCopy(q));
+  WARPFOLD_ASSIGN_OR_RETURN(quick.undecided, workspace.NewZeroed<Earliest>());
+  WARPFOLD_RETURN_IF_ERROR(workspace.Map(quick, groups * quick.count));
+  WARPFOLD_ASSIGN_OR_RETURN(const Earliest undecided, workspace.Get(quick.undecided));
+  if (!undecided.found()) return absl::OkStatus();
+  WARPFOLD_ASSIGN_OR_RETURN(auto* const digits, workspace.New<uint32_t>(kExactDigits));
+  return workspace.Map(DecideQuantiles{quick, groups * quick.count, digits},
+                       DecideQuantiles::kThreads);
+}
+
+// Both sorts are stable, and a group's positions ascend with the index.
+absl::Status SortGroups(Workspace& workspace, const Plan& plan, const Members& members,
+                        int64_t groups, const RankPlanes& planes) {
+  WARPFOLD_ASSIGN_OR_RETURN(SortWork work, workspace.NewSort(members.chunk.count));
+  WARPFOLD_RETURN_IF_ERROR(
+      workspace.Sort(work, {.members = members, .by = Label::By::kRadixKey, .renumber = true},
+                     LastRadixKey(members)));
+  WARPFOLD_RETURN_IF_ERROR(workspace.Sort(
+      work, {.members = members, .by = Label::By::kGroup, .groups = groups}, groups));
+  WARPFOLD_ASSIGN_OR_RETURN(auto* const starts, workspace.New<int64_t>(groups + 1));
+  WARPFOLD_RETURN_IF_ERROR(workspace.Map(FindStarts{work.list, starts}, groups + 1));
+
+  const Ranking ranking{members, work.list.indices, starts};
+  WARPFOLD_RETURN_IF_ERROR(PickAll(workspace, ranking, groups, {0.5}, planes.median));
+  WARPFOLD_RETURN_IF_ERROR(PickAll(workspace, ranking, groups, plan.order.q, planes.quantile));
+  return PickTops(workspace, ranking, groups, plan.order.k, planes);
+}
+
+}  // namespace
+
+int64_t RankBytes(const GroupedPlan& plan) {
+  const int64_t ranks = MostRanks(plan.plan());
+  if (plan.whole()) {
+    const bool lists = std::ranges::any_of(
+        plan.plan().ops, [](Op op) { return op == Op::kTopk || op == Op::kArgtopk; });
+    const int64_t listed = lists ? Selector::MostListed(plan.plan().order.k, plan.elements()) : 0;
+    return SaturatingSum(Selector::Bytes(ranks) + Plane::Bytes(ranks),
+                         lists ? Workspace::SortBytes(listed) : 0);
+  }
+  const int64_t words = SaturatingSum(plan.Groups(plan.elements()), ranks + kExactDigits);
+  return SaturatingSum(Workspace::SortBytes(plan.elements()),
+                       SaturatingProduct(words, sizeof(Word)));
+}
+
+absl::Status Rank(Workspace& workspace, const GroupedPlan& plan, const Members& members,
+                  const RankPlanes& planes) {
+  if (plan.whole()) return Select(workspace, plan.plan(), members, planes);
+  return SortGroups(workspace, plan.plan(), members, plan.Groups(plan.elements()), planes);
+}
+
+}  // namespace warpfold::core

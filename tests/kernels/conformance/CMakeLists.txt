@@ -1,0 +1,7 @@
+warpfold_test(conformance_test
+  SOURCES delivery_test.cc harness.cc huge_test.cc ../oracle/oracle_test.cc values_test.cc
+          group_faults_test.cc group_harness.cc group_shapes_test.cc group_values_test.cc
+          filter_test.cc padding_test.cc ../cuda/pinned_writer_test.cc placement.cc reference.cc
+          resident_test.cc
+          histogram_test.cc inexact_test.cc order_faults_test.cc order_test.cc rank_test.cc
+  LIBRARIES absl::str_format warpfold_test_backends warpfold_test_oracle)
