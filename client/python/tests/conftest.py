@@ -5,7 +5,8 @@ import pytest
 
 import warpfold
 from servers import serving
-from warpfold import _calls, _plan
+from warpfold._service import calls, wire_request
+from warpfold._service.connection import Connection
 
 # Repeatable by default. For a long search with fresh data, set WARPFOLD_EXAMPLES.
 hypothesis.settings.register_profile(
@@ -46,7 +47,7 @@ def set_chunk_bytes(monkeypatch):
     """With a few bytes a message, a tiny array takes the way of a large one."""
 
     def apply(size):
-        for module in (_calls, _plan):
+        for module in (calls, wire_request):
             monkeypatch.setattr(module, "CHUNK_BYTES", size)
 
     return apply
@@ -57,11 +58,11 @@ def rpcs(monkeypatch):
     """The method and the connection of each RPC, in order."""
     made = []
     for name in ("unary", "stream"):
-        real = getattr(warpfold._connection.Connection, name)
+        real = getattr(Connection, name)
 
         def spy(self, method, *args, real=real, **kwargs):
             made.append((method, self))
             return real(self, method, *args, **kwargs)
 
-        monkeypatch.setattr(warpfold._connection.Connection, name, spy)
+        monkeypatch.setattr(Connection, name, spy)
     return made

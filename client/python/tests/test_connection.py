@@ -13,8 +13,8 @@ import pytest
 
 import warpfold
 from servers import serving
-from warpfold import _connection
 from warpfold import _pb as pb
+from warpfold._service import connection
 
 ONCE = warpfold.Retry(max_attempts=1)
 QUICK = warpfold.Retry(max_attempts=3, initial_backoff=0.001)
@@ -114,11 +114,11 @@ def test_which_addresses_are_local():
     local = ["unix:/x", "localhost:1", "127.0.0.2:1", "[::1]:1", "dns:///LOCALHOST:1", "0.0.0.0:1"]
     others = ["a.example:1", "127.0.0.1.example:1", "ipv4:127.0.0.1:1,192.0.2.1:1"]
     others += ["dns://192.0.2.1/localhost:1", "localhost:1@a.example", "[2001:db8::1]:1"]
-    assert [each for each in local + others if _connection.is_local(each)] == local
+    assert [each for each in local + others if connection.is_local(each)] == local
 
 
 def test_a_token_leaves_the_machine_in_clear_text_only_on_request(server, monkeypatch):
-    monkeypatch.setattr(_connection, "is_local", lambda address: False)
+    monkeypatch.setattr(connection, "is_local", lambda address: False)
     with pytest.raises(warpfold.InvalidArgumentError, match="clear text"):
         warpfold.Client(server.address, token="t")
     warpfold.Client(server.address, token="t", allow_cleartext_token=True).close()

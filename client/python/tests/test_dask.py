@@ -27,7 +27,7 @@ distributed = pytest.importorskip("distributed", reason="distributed is not inst
 
 import dask.array as da  # noqa: E402
 
-from warpfold import _servers  # noqa: E402
+from warpfold._service import server_choice  # noqa: E402
 from warpfold.dask import Reducer  # noqa: E402
 
 OPS = ["sum", "mean", "std", "argmax", "min", "dot", "corr", "argmax_abs_diff"]
@@ -235,15 +235,15 @@ def test_workers_follow_a_rotated_token_file(tmp_path):
 
 
 def test_servers_on_the_workers_machine_come_first(monkeypatch):
-    monkeypatch.setattr(_servers, "_is_near", lambda address: address.startswith("near"))
-    servers = _servers.Servers(("far", "near1", "near2"), {})
+    monkeypatch.setattr(server_choice, "_is_near", lambda address: address.startswith("near"))
+    servers = server_choice.Servers(("far", "near1", "near2"), {})
     assert servers.ranked(0) == ["near1", "near2", "far"]
     assert servers.ranked(1) == ["near2", "near1", "far"]
 
 
 def test_a_machine_knows_its_own_address(server, monkeypatch):
-    monkeypatch.setattr(_servers, "is_local", lambda address: False)
-    assert _servers._is_near.__wrapped__(server.address)
+    monkeypatch.setattr(server_choice, "is_local", lambda address: False)
+    assert server_choice._is_near.__wrapped__(server.address)
 
 
 def test_order_statistics_where_they_can_be_had(client):

@@ -14,7 +14,7 @@ import oracle
 import strategies
 import warpfold
 from servers import REPOSITORY
-from warpfold._arrays import WIRE_TYPES, numpy_type
+from warpfold._arrays.element_types import SHORT_NAMES, numpy_type
 
 CHUNK_SIZES = st.sampled_from([8, 24, 100, 1 << 20])
 CASES = json.loads((REPOSITORY / "tests/client/cases.json").read_text())
@@ -118,9 +118,7 @@ def test_order_statistics_read_like_numpy(client):
 
 
 def case_array(spec):
-    [name] = [
-        name for name, wire in WIRE_TYPES.items() if wire.endswith("_" + spec["dtype"].upper())
-    ]
+    [name] = [name for name, short in SHORT_NAMES.items() if short == spec["dtype"]]
     values = [float(each) if isinstance(each, str) else each for each in spec["values"]]
     return np.array(values, numpy_type(name)).reshape(spec.get("shape", -1))
 

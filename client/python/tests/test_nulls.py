@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import oracle
 import strategies
 import warpfold
-from warpfold import _striping
+from warpfold._service import striping
 
 BIG = 1_700_000_000_000_000_001
 HOLED = np.ma.array([BIG, 7, BIG + 102], mask=[0, 1, 0])
@@ -48,7 +48,7 @@ def test_masks_in_partial_states(client, data, request_):
 
 
 def test_masks_in_stripes(client, monkeypatch, rpcs):
-    monkeypatch.setattr(_striping, "STRIPE_BYTES", 1000)
+    monkeypatch.setattr(striping, "STRIPE_BYTES", 1000)
     x = np.ma.array(np.arange(9000), mask=np.arange(9000) % 3 == 2)
     with warpfold.Client(client.address, connections=3) as striped:
         results = striped.reduce(x, ["sum", "argmax"])

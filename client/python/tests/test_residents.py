@@ -9,13 +9,13 @@ import oracle
 import strategies
 import warpfold
 from servers import serving
-from warpfold import _striping
-from warpfold._arrays import Local
+from warpfold._arrays.local import Local
+from warpfold._service import striping
 
 
 @pytest.fixture
 def striped(client, monkeypatch):
-    monkeypatch.setattr(_striping, "STRIPE_BYTES", 1000)
+    monkeypatch.setattr(striping, "STRIPE_BYTES", 1000)
     with warpfold.Client(client.address, connections=3) as made:
         yield made
 

@@ -3,8 +3,6 @@
 Start with `Client`. For data that outgrows one machine, see `warpfold.dask`.
 """
 
-from warpfold._client import Client, ServerInfo
-from warpfold._connection import ConnectionOptions, Retry, Tls
 from warpfold._errors import (
     AccessError,
     DeadlineError,
@@ -15,10 +13,12 @@ from warpfold._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
-from warpfold._inputs import File, Input, Resident
-from warpfold._operations import Histogram, TopK
-from warpfold._options import Between, CallOptions, Operation, ReduceOptions, Request
-from warpfold._results import Execution, Results, Value
+from warpfold._reductions.inputs import File, Input, Resident
+from warpfold._reductions.keywords import Between, CallOptions, Operation, ReduceOptions, Request
+from warpfold._reductions.operations import Histogram, TopK
+from warpfold._reductions.results import Execution, Results, Value
+from warpfold._service.client import Client, ServerInfo
+from warpfold._service.connection import ConnectionOptions, Retry, Tls
 
 __all__ = [
     "AccessError",

@@ -1,7 +1,5 @@
 """The exceptions. Where Python has one for the same fault, they derive from it too."""
 
-import grpc
-
 
 class Error(Exception):
     """A failed call. `code` names its canonical gRPC status, such as "INVALID_ARGUMENT"."""
@@ -53,14 +51,3 @@ class UnavailableError(Error, ConnectionError):
 
 for _kind in (Error, *Error.__subclasses__()):
     _kind.__module__ = "warpfold"  # Tracebacks then show the name by which to catch it.
-
-_CLASSES: dict[str, type[Error]] = {kind.code: kind for kind in Error.__subclasses__()}
-_CLASSES["UNAUTHENTICATED"] = AccessError
-_CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
-
-
-def from_status(number: int, message: str) -> Error:
-    code = _CODE_NAMES.get(number, "UNKNOWN")
-    error = _CLASSES.get(code, Error)(message)
-    error.code = code
-    return error

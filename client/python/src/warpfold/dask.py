@@ -23,39 +23,26 @@ try:
 except ImportError as error:
     raise ImportError("warpfold.dask needs Dask: pip install 'warpfold[dask]'") from error
 
-from warpfold import _pb as pb
-from warpfold._arrays import is_instance, type_name
-from warpfold._client import Client
-from warpfold._connection import ConnectionOptions
-from warpfold._conversion import as_local, unwrap
-from warpfold._enums import OPERATION_NAMES
+from warpfold._arrays.element_types import type_name
+from warpfold._arrays.labels import check_labels
+from warpfold._arrays.libraries import is_instance
+from warpfold._arrays.reading import as_local, unwrap
 from warpfold._errors import InvalidArgumentError
-from warpfold._inputs import File, Input, Resident
-from warpfold._labels import check_labels
-from warpfold._operations import Operations
-from warpfold._options import Between, Operation, ReduceOptions
-from warpfold._plan import (
-    as_integers_if_blank,
-    bins_of,
-    check_keywords,
-    check_shapes,
-    count_groups,
-    encode_header,
-    without_state,
-)
-from warpfold._results import Results
-from warpfold._servers import Servers
+from warpfold._reductions.inputs import File, Input, Resident
+from warpfold._reductions.keywords import Between, Operation, ReduceOptions, check_keywords
+from warpfold._reductions.operations import TRAITS, Operations
+from warpfold._reductions.reduction import as_integers_if_blank, count_groups
+from warpfold._reductions.results import Results
+from warpfold._reductions.shapes import check_shapes
+from warpfold._reductions.spec import Spec
+from warpfold._service.client import Client
+from warpfold._service.connection import ConnectionOptions
+from warpfold._service.server_choice import Servers
 
 __all__ = ["Reducer"]
 
 Index = tuple[int, ...]
 Graph = dict[Any, Any]
-
-_INTEGER_OPS = frozenset(
-    {"count", "nan_count", "inf_count", "count_nonzero", "mismatches"}
-    | {"argmin", "argmax", "argtopk", "argmax_abs_diff"}
-    | {"histogram", "histogram_below", "histogram_above"}
-)
 
 
 class Reducer(Operations[da.Array]):
@@ -92,21 +79,20 @@ class Reducer(Operations[da.Array]):
         Keys without `groups` are read at once, to find their largest.
         """
         timeout = options.pop("timeout", None)
-        header = encode_header(ops, options)
+        spec = Spec.of(ops, options)
         if options.get("offsets") is not None or options.get("block") is not None:
             raise InvalidArgumentError("a Dask array is grouped by axis or by keys")
         arrays = _take_arrays(a, b, options)
         x = arrays["a"]
-        reduced = _reduced_axes(header, arrays)
+        reduced = _reduced_axes(spec, arrays)
         leading: Index = ()
         if "keys" in arrays:
             groups = options.get("groups")
             options["groups"] = groups = _count_groups(arrays["keys"]) if groups is None else groups
             leading = (groups,)
-        _check_chunks(header, x, reduced)
+        _check_chunks(spec, x, reduced)
 
-        names = tuple(OPERATION_NAMES[op] for op in header.operations)
-        job = _Job(self._servers, names, tuple(arrays), {**options, "timeout": timeout})
+        job = _Job(self._servers, spec.ops, tuple(arrays), {**options, "timeout": timeout})
         token = tokenize(job, self._split_every, *(each.name for each in arrays.values()))
         kept = tuple(axis for axis in range(x.ndim) if axis not in reduced)
         graph = _Tree(job, token, arrays, kept, self._split_every).build()
@@ -114,8 +100,7 @@ class Reducer(Operations[da.Array]):
         layers = HighLevelGraph.from_collections(f"warpfold-{token}", graph, inputs)
         chunks = tuple((size,) for size in leading) + tuple(x.chunks[axis] for axis in kept)
         return {
-            op: _result(op, token, layers, chunks, len(leading), header.options, x.dtype)
-            for op in names
+            op: _result(op, token, layers, chunks, len(leading), spec, x.dtype) for op in spec.ops
         }
 
 
@@ -296,11 +281,11 @@ def _is_swapped_bfloat16(dtype: np.dtype[Any]) -> bool:
     return dtype.name == "bfloat16" and not dtype.isnative
 
 
-def _reduced_axes(header: pb.ReduceRequest, arrays: dict[str, da.Array]) -> set[int]:
+def _reduced_axes(spec: Spec, arrays: dict[str, da.Array]) -> set[int]:
     rank = arrays["a"].ndim
-    if not header.grouping.HasField("axes"):
+    if spec.axis is None:
         return set(range(arrays["keys"].ndim if "keys" in arrays else rank))
-    axes = list(header.grouping.axes.axes)
+    axes = list(spec.axis)
     reduced = {axis % rank for axis in axes if -rank <= axis < rank}
     if len(reduced) < len(axes):
         raise InvalidArgumentError(f"{axes} are not distinct axes of an array that has {rank}")
@@ -318,9 +303,9 @@ def _groups_of_chunk(keys: Any) -> Any:
     return np.full((1,) * keys.ndim, count_groups(as_local("keys", keys)))
 
 
-def _check_chunks(header: pb.ReduceRequest, x: da.Array, reduced: set[int]) -> None:
-    for op in without_state(header):
-        if "histogram" in op and math.prod(x.numblocks) > 1:
+def _check_chunks(spec: Spec, x: da.Array, reduced: set[int]) -> None:
+    for op in spec.without_state():
+        if TRAITS[op].state == "with a range" and math.prod(x.numblocks) > 1:
             raise InvalidArgumentError("a histogram of several chunks needs a range")
         if cut := {axis: -1 for axis in sorted(reduced) if x.numblocks[axis] > 1}:
             raise InvalidArgumentError(
@@ -334,18 +319,16 @@ def _result(
     layers: HighLevelGraph,
     chunks: tuple[Index, ...],
     leading: int,
-    options: pb.Options,
+    spec: Spec,
     dtype: np.dtype[Any],
 ) -> da.Array:
     """The array of one operation's values, picked from the results of each column."""
     columns = [*itertools.product(*(range(len(sizes)) for sizes in chunks[leading:]))]
-    bins = bins_of(options)
-    width = {"quantile": len(options.q), "histogram": bins, "topk": options.k, "argtopk": options.k}
-    last = ((width[op],),) if op in width else ()
+    last = tuple((extent,) for extent in spec.last_axis(op))
     places = {(0,) * leading + column + (0,) * len(last): column for column in columns}
-    if op == "histogram_edges":
-        chunks, places = ((bins + 1,),), {(0,): columns[0]}
-    result_type = _result_type(op, options, dtype)
+    if TRAITS[op].last_axis == "edges":
+        chunks, places = (), {(0,): columns[0]}
+    result_type = spec.result_type(op, dtype.name)
     template = _template(f"{op}-{token}", chunks + last, result_type)
     name, source = _key_name(template), f"warpfold-{token}"
     pick = functools.partial(_pick, op, result_type)
@@ -371,13 +354,3 @@ def _pick(op: str, dtype: str, results: Results) -> Any:
     value = results[op]
     # NumPy's masked constant is a float64, and would round the integers that it is joined with.
     return np.ma.MaskedArray(np.zeros((), dtype), True) if value is np.ma.masked else value
-
-
-def _result_type(op: str, options: pb.Options, dtype: np.dtype[Any]) -> str:
-    if op in _INTEGER_OPS:
-        return "int64"
-    if op in ("any", "all", "any_zero"):
-        return "bool"
-    if op in ("min", "max", "topk") or (op == "sum" and not options.as_float):
-        return {"b": "int64", "i": "int64", "u": "uint64"}.get(dtype.kind, "float64")
-    return "float64"

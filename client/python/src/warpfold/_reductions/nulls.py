@@ -1,8 +1,9 @@
-"""The wire has no null inputs, so a request's filter leaves them out.
+"""Leaves the nulls of a reduction's arrays out by means of its filter.
 
 A filter only masks, so groups and positions still refer to the input.
 """
 
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -10,21 +11,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpfold import _pb as pb
-from warpfold._arrays import CARRIERS, Local
+from warpfold._arrays.element_types import CARRIERS
+from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
-from warpfold._inputs import Source
+from warpfold._reductions.inputs import Source
+from warpfold._reductions.spec import Bounds, Spec
 
 
-def filter_out_nulls(header: pb.ReduceRequest, sources: dict[str, Source]) -> None:
-    """Changes the filter among `sources`, or adds one, so that it keeps no place with a null."""
+def filter_out_nulls(spec: Spec, sources: dict[str, Source]) -> tuple[Spec, dict[str, Source]]:
+    """The same reduction with a filter, changed or added, that keeps no place with a null."""
     masks = {
         role: each.nulls
         for role, each in sources.items()
         if isinstance(each, Local) and each.nulls is not None
     }
     if not masks:
-        return
+        return spec, sources
     if "offsets" in masks:
         raise InvalidArgumentError("offsets has a null, which bounds no group; fill it or drop it")
     everything = Local("bool", np.array(True))
@@ -40,15 +42,17 @@ def filter_out_nulls(header: pb.ReduceRequest, sources: dict[str, Source]) -> No
         if each != shape[: len(each)]:
             raise InvalidArgumentError(f"{role} has the shape {each}, but {longest} has {shape}")
 
-    rejected = _rejected_value(where.dtype, header.where)
+    rejected = _rejected_value(where.dtype, spec.bounds)
     if rejected is None:
-        header.ClearField("where")
+        spec = dataclasses.replace(spec, bounds=(None, None))
         where, rejected = everything, 0
     nulls = functools.reduce(np.logical_or, (_extend(mask, shape) for mask in masks.values()))
-    sources["where"] = Local(where.dtype, _extend(where.data, shape), np.asarray(nulls), rejected)
+    where = Local(where.dtype, _extend(where.data, shape), np.asarray(nulls), rejected)
+    sources = sources | {"where": where}
     for role in ("a", "b"):  # What lies under their nulls can go as it is.
         if isinstance(source := sources.get(role), Local):
             sources[role] = Local(source.dtype, source.data)
+    return spec, sources
 
 
 def _extend(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
@@ -56,14 +60,14 @@ def _extend(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     return np.broadcast_to(array.reshape(array.shape + (1,) * (len(shape) - array.ndim)), shape)
 
 
-def _rejected_value(dtype: str, where: pb.Filter) -> float | None:
+def _rejected_value(dtype: str, bounds: Bounds) -> float | None:
     """An element that the filter does not keep, or None if it keeps every one of the type."""
-    lower, upper = where.WhichOneof("lower"), where.WhichOneof("upper")
+    lower, upper = bounds
     if lower is None and upper is None:
         return 0
     if "float" in dtype:  # NaN is within no bounds. With every bit set, each carried type is NaN.
         return -1 if dtype in CARRIERS else math.nan
     least, greatest = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if lower and not getattr(where, lower) <= least:
+    if lower is not None and not lower <= least:
         return least
-    return greatest if upper and not greatest <= getattr(where, upper) else None
+    return greatest if upper is not None and not greatest <= upper else None

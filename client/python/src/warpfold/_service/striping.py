@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from warpfold import _calls
 from warpfold import _pb as pb
-from warpfold._arrays import Local
-from warpfold._connection import Call, Connection, Retry
+from warpfold._arrays.local import Local
 from warpfold._errors import Error
-from warpfold._plan import Plan, without_state
-from warpfold._results import Reply
+from warpfold._reductions.reduction import Reduction
+from warpfold._service import calls
+from warpfold._service.connection import Call, Connection, Retry
+from warpfold._service.replies import Reply
+from warpfold._service.wire_request import WireRequest
 
 T = TypeVar("T")
 
@@ -28,62 +29,62 @@ def put(
 ) -> pb.PutArrayResponse:
     stripes = _split(array.data.size, min(len(connections), array.data.nbytes // STRIPE_BYTES))
     if len(stripes) == 1:
-        return _calls.put(connections[0], header, call, array, stripes[0])
+        return calls.put(connections[0], header, call, array, stripes[0])
     header.header.stripe.upload = secrets.token_hex(16)
 
     def send(connection: Connection, elements: range) -> None:
         step = pb.PutArrayRequest(header=header.header)
         step.header.stripe.offset = elements.start * array.data.itemsize
-        _calls.put(connection, step, call, array, elements)
+        calls.put(connection, step, call, array, elements)
 
     last = pb.PutArrayRequest(header=header.header)
     try:
         _side_by_side(send, connections, stripes, call)
         last.header.stripe.commit.SetInParent()
-        return _calls.put(connections[0], last, call)
+        return calls.put(connections[0], last, call)
     except BaseException:
         # The server would drop it in time, but until then it takes up the quota.
         last.header.stripe.abort.SetInParent()
         with contextlib.suppress(Error):
-            _calls.put(connections[0], last, Call(_ABORT_SECONDS, Retry(max_attempts=1)))
+            calls.put(connections[0], last, Call(_ABORT_SECONDS, Retry(max_attempts=1)))
         raise
 
 
-def reduce(connections: Sequence[Connection], plan: Plan, call: Call) -> Reply:
+def reduce(connections: Sequence[Connection], request: WireRequest, call: Call) -> Reply:
     """Reduces ranges of rows to states and merges them, where that pays. The bits are the same."""
-    count = _stripe_count(plan, len(connections))
+    count = _stripe_count(request, len(connections))
     if count < 2:
-        return _calls.reduce(connections[0], plan, call)
-    arrays = plan.local
+        return calls.reduce(connections[0], request, call)
+    arrays = request.reduction.local
     shape = arrays["a"].shape
 
     def state_of(connection: Connection, rows: range) -> bytes:
-        header = pb.ReduceRequest()
-        header.CopyFrom(plan.header)
-        header.partial.global_shape.dims.extend(shape)
-        header.partial.origin.extend([rows.start] + [0] * (len(shape) - 1))
+        origin = [rows.start] + [0] * (len(shape) - 1)
+        place = pb.Partial(global_shape=pb.Shape(dims=shape), origin=origin)
         cut = slice(rows.start, rows.stop)
         part = {role: x if role == "offsets" else x.rows(cut) for role, x in arrays.items()}
-        return bytes(_calls.reduce(connection, Plan(header, {**part}), call).state)
+        stripe = WireRequest(Reduction(request.reduction.spec, {**part}), place)
+        return bytes(calls.reduce(connection, stripe, call).state)
 
     states = _side_by_side(state_of, connections, _split(shape[0], count), call)
     header = pb.MergeRequest().header
-    if plan.header.HasField("store"):
-        header.store.CopyFrom(plan.header.store)
-    return _calls.merge(connections[0], header, states, call)
+    if request.store is not None:
+        header.store.CopyFrom(request.store)
+    return calls.merge(connections[0], header, states, call)
 
 
-def _stripe_count(plan: Plan, connections: int) -> int:
+def _stripe_count(request: WireRequest, connections: int) -> int:
     if connections == 1:
         return 1
-    header, arrays = plan.header, plan.local
-    if len(arrays) < len(plan.sources) or any(each.data.ndim == 0 for each in arrays.values()):
+    reduction = request.reduction
+    spec, arrays = reduction.spec, reduction.local
+    if len(arrays) < len(reduction.sources) or any(each.data.ndim == 0 for each in arrays.values()):
         return 1
-    if header.HasField("partial") or header.HasField("rows") or without_state(header):
+    if request.partial is not None or spec.rows is not None or spec.without_state():
         return 1
     # A stripe must also outweigh its state, which travels back and forth.
-    least = max(STRIPE_BYTES, plan.reply_bytes(state=True))
-    return min(connections, arrays["a"].shape[0], int(plan.input_bytes / least))
+    least = max(STRIPE_BYTES, request.reply_bytes(state=True))
+    return min(connections, arrays["a"].shape[0], int(request.input_bytes / least))
 
 
 def _split(size: int, count: int) -> list[range]:

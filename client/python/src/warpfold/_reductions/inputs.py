@@ -3,23 +3,22 @@
 import contextlib
 import dataclasses
 import math
+import operator
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from warpfold import _pb as pb
-from warpfold._arrays import Local, type_name
-from warpfold._conversion import as_local
-from warpfold._enums import TYPE_NAMES, TYPES
+from warpfold._arrays.element_types import type_name
+from warpfold._arrays.local import Local
+from warpfold._arrays.reading import as_local
 from warpfold._errors import InvalidArgumentError, NotFoundError
 
-if TYPE_CHECKING:
-    from warpfold._client import Client
+INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
 # The names of files that do not begin with packed elements.
 _CONTAINERS = re.compile(
@@ -46,6 +45,14 @@ class File:
     length: int | None = None
 
 
+class Holder(Protocol):
+    """What a `Resident` asks of the client that made it."""
+
+    def get(self, name: str, *, timeout: float | None = None) -> NDArray[Any]: ...
+
+    def delete(self, name: str, *, timeout: float | None = None) -> None: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Resident:
     """A handle on an array in a server's memory. Pass it wherever an array goes.
@@ -66,7 +73,7 @@ class Resident:
     """Names the server process that holds it."""
     nulls: int = 0
     """In a handle from `store` or `merge_store`, how many values stand for null."""
-    _client: "Client" = field(repr=False, compare=False)
+    _client: Holder = field(repr=False, compare=False)
     _reshaped: bool = field(default=False, repr=False)
 
     def get(self, *, timeout: float | None = None) -> NDArray[Any]:
@@ -109,24 +116,10 @@ def as_source(argument: str, array: Input) -> Source:
     """Finds what is wrong with an input before any message, which others may share, is made."""
     if isinstance(array, File):
         try:
-            describe(array, pb.Input(), inline=False)
+            _check_file(array)
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"bad File as {argument}: {error}") from None
     return array if isinstance(array, Resident | File) else as_local(argument, array)
-
-
-def as_resident(client: "Client", info: pb.ArrayInfo, instance: str, nulls: int = 0) -> Resident:
-    return Resident(
-        name=info.name,
-        dtype=TYPE_NAMES[info.dtype],
-        shape=tuple(info.shape),
-        nbytes=info.bytes,
-        sorted_bytes=info.sorted_bytes,
-        ttl=info.ttl_seconds or None,
-        instance=instance,
-        nulls=nulls,
-        _client=client,
-    )
 
 
 def shape_of(source: Source) -> tuple[int, ...]:
@@ -134,30 +127,23 @@ def shape_of(source: Source) -> tuple[int, ...]:
     return (-1,) if source.shape is None else tuple(source.shape)
 
 
-def describe(source: Source, out: pb.Input, *, inline: bool) -> None:
-    """Fills in `out`. The elements of a local array go in it if `inline`, or else must follow."""
-    if not isinstance(source, Resident) or source._reshaped:
-        out.shape.SetInParent()
-        out.shape.dims.extend(shape_of(source))
-    if isinstance(source, Resident):
-        out.resident = source.name
-    elif isinstance(source, File):
-        name = type_name(source.dtype)
-        if source.dtype != name and np.dtype(source.dtype).byteorder == ">":
-            raise InvalidArgumentError("the server reads only little-endian files")
-        out.dtype = TYPES[name]
-        out.file.path = os.fspath(source.path)
-        out.file.offset = source.offset
-        if source.offset == 0 and (container := _CONTAINERS.search(out.file.path)):
-            raise InvalidArgumentError(
-                f"a {container[0]} file does not begin with packed elements; load it and pass the "
-                "array, or give the offset of its elements. If it is raw, rename it"
-            )
-        if source.length is not None:
-            out.file.length = source.length
-    else:
-        out.dtype = TYPES[source.dtype]
-        if inline:
-            out.data = source.read(0, source.data.size)
-        else:
-            out.streamed.SetInParent()
+def as_int64(value: Any) -> int:
+    number = operator.index(value)
+    if not INT64_MIN <= number <= INT64_MAX:
+        raise ValueError(f"{number} does not fit in 64 bits")
+    return number
+
+
+def _check_file(file: File) -> None:
+    name = type_name(file.dtype)
+    if file.dtype != name and np.dtype(file.dtype).byteorder == ">":
+        raise ValueError("the server reads only little-endian files")
+    for number in (*shape_of(file), file.offset, 0 if file.length is None else file.length):
+        as_int64(number)
+    path = os.fsdecode(file.path)
+    path.encode()  # The server takes only UTF-8.
+    if file.offset == 0 and (container := _CONTAINERS.search(path)):
+        raise ValueError(
+            f"a {container[0]} file does not begin with packed elements; load it and pass the "
+            "array, or give the offset of its elements. If it is raw, rename it"
+        )

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from warpfold._client import Client
-from warpfold._connection import ConnectionOptions, default_address, host_of, is_local
 from warpfold._errors import UnavailableError
+from warpfold._service.client import Client
+from warpfold._service.connection import ConnectionOptions, default_address, host_of, is_local
 
 T = TypeVar("T")
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from warpfold._arrays import CARRIERS, Local, is_instance, known
-from warpfold._columns import read_columns
+from warpfold._arrays.assembling import assemble, integer_type
+from warpfold._arrays.columns import read_columns
+from warpfold._arrays.element_types import CARRIERS, known
+from warpfold._arrays.labels import check_labels
+from warpfold._arrays.libraries import is_instance
+from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
-from warpfold._joining import assemble, integer_type
-from warpfold._labels import check_labels
 
 _NUMBERS = (int, float, np.generic)
 _MAX_RANK = 32  # NumPy 1's. It also ends the descent into a list that holds itself.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from warpfold import _pb as pb
-from warpfold._arrays import WIRE_TYPES
+from warpfold._arrays.element_types import SHORT_NAMES
 
 
 def _numbers(enum: str) -> dict[str, Any]:
@@ -17,7 +17,8 @@ def _without(prefix: str, numbers: dict[str, Any]) -> dict[str, Any]:
 
 OPERATIONS = _without("OPERATION_", _numbers("Operation"))
 NAN_POLICIES = _without("NAN_POLICY_", _numbers("NanPolicy"))
-TYPES = {name: _numbers("DataType")[wire] for name, wire in WIRE_TYPES.items()}
+_SHORT_TYPES = _without("DATA_TYPE_", _numbers("DataType"))
+TYPES = {name: _SHORT_TYPES[short] for name, short in SHORT_NAMES.items()}
 
 OPERATION_NAMES = {number: name for name, number in OPERATIONS.items()}
 TYPE_NAMES = {number: name for name, number in TYPES.items()}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpfold._arrays import CARRIERS, Local
+from warpfold._arrays.element_types import CARRIERS
+from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
 
 

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from warpfold._arrays import Local, is_instance, known
+from warpfold._arrays.assembling import assemble, side_by_side, spread
+from warpfold._arrays.element_types import known
+from warpfold._arrays.libraries import is_instance
+from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
-from warpfold._joining import assemble, side_by_side, spread
 
 
 def read_columns(array: Any) -> Local | None:

@@ -1,17 +1,20 @@
 """What a caller can say about a reduction."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 from typing_extensions import Unpack
 
-from warpfold._inputs import Input
+from warpfold._reductions.inputs import Input
 
 Operation: TypeAlias = str
 """The name of a method of `Client`, such as "sum", or one of "argtopk", "histogram_edges",
 "histogram_below" and "histogram_above"."""
+
+NanPolicy: TypeAlias = Literal["propagate", "skip", "error"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class _Selection(TypedDict, total=False):
     """Slices axis 0 of the inputs, the keys and the filter first."""
     where: Input | Between | None
     """Keeps the places where it is non-zero. It is shaped like the input's leading axes."""
-    nan: Literal["propagate", "skip", "error"]
+    nan: NanPolicy
 
 
 class Options(_Selection, total=False):
@@ -81,3 +84,14 @@ class Request:
         self.ops = ops
         self.b = b
         self.options = options
+
+
+def check_keywords(given: Iterable[str], known: frozenset[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(unknown("keyword", name, known))
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(str(name), list(known), n=1)
+    return f"unknown {what} {name!r}" + (f"; did you mean {close[0]!r}?" if close else "")

@@ -1,8 +1,8 @@
-"""Turns replies into NumPy values."""
+"""Joins a server's responses into NumPy arrays, states and handles."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpfold import _pb as pb
-from warpfold._arrays import numpy_type
-from warpfold._enums import OPERATION_NAMES, TYPE_NAMES
+from warpfold._arrays.element_types import numpy_type
 from warpfold._errors import Error
-
-Value: TypeAlias = NDArray[Any] | Any
-"""A NumPy scalar for a whole array, and a NumPy array for groups. Either may be masked."""
+from warpfold._reductions.inputs import Holder, Resident
+from warpfold._reductions.results import Execution, Result, Results
+from warpfold._service.enums import OPERATION_NAMES, TYPE_NAMES
 
 _LISTS = {
     "float64": "float_values",
@@ -25,22 +24,10 @@ _LISTS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Execution:
-    """How a call was served. For a striped reduction, this describes the final merge."""
-
-    backend: str
-    instance: str
-    batch_size: int
-    queue_seconds: float
-    compute_seconds: float
-
-
 @dataclass
-class _Result:
-    op: str
-    values: NDArray[Any]
-    valid: NDArray[np.bool_] | None = None
+class _Arriving(Result):
+    """A result that comes in pieces."""
+
     filled: int = 0
 
     def add(self, piece: pb.Result) -> None:
@@ -61,9 +48,19 @@ class Reply:
     """The responses of one reducing call, joined."""
 
     execution: pb.Execution
-    results: list[_Result] = field(default_factory=list)
+    results: list[_Arriving] = field(default_factory=list)
     state: bytearray = field(default_factory=bytearray)
     stored: list[pb.Stored] = field(default_factory=list)
+
+    def as_results(self) -> Results:
+        execution = Execution(
+            backend=self.execution.backend,
+            instance=self.execution.instance,
+            batch_size=self.execution.batch_size,
+            queue_seconds=self.execution.queue_seconds,
+            compute_seconds=self.execution.compute_seconds,
+        )
+        return Results(self.results, execution)
 
 
 Response: TypeAlias = "pb.ReduceResponse | pb.ReduceStreamResponse | pb.MergeResponse"
@@ -89,7 +86,7 @@ def _add_results(reply: Reply, pieces: Iterable[pb.Result]) -> None:
     for piece in pieces:
         if piece.first == 0 or not reply.results:
             values = np.empty(tuple(piece.shape), TYPE_NAMES[piece.dtype])
-            reply.results.append(_Result(OPERATION_NAMES[piece.operation], values))
+            reply.results.append(_Arriving(OPERATION_NAMES[piece.operation], values))
         reply.results[-1].add(piece)
 
 
@@ -114,50 +111,15 @@ def join_array(responses: Iterator[pb.GetArrayResponse]) -> NDArray[Any]:
     return array.reshape(tuple(first.array.shape))
 
 
-class Results(Mapping[str, Value]):
-    """The value of each operation, by name and in the order asked.
-
-    An undefined (null) value, such as the mean of nothing, reads as NaN, or as -1 if it is a
-    position. An integer `min`, `max` or `topk` has no such value, so one with a null is a masked
-    array, or `numpy.ma.masked`.
-    """
-
-    def __init__(self, reply: Reply) -> None:
-        self._results = {result.op: result for result in reply.results}
-        served = reply.execution
-        self.execution = Execution(
-            backend=served.backend,
-            instance=served.instance,
-            batch_size=served.batch_size,
-            queue_seconds=served.queue_seconds,
-            compute_seconds=served.compute_seconds,
-        )
-
-    def valid(self, op: str) -> Value:
-        """False where the operation's value is null."""
-        result = self._results[op]
-        valid = np.ones(result.values.shape, np.bool_) if result.valid is None else result.valid
-        return _unwrap(valid)
-
-    def __getitem__(self, op: str) -> Value:
-        result = self._results[op]
-        needs_mask = op in ("min", "max", "topk") and result.values.dtype.kind != "f"
-        if needs_mask and result.valid is not None:
-            return _unwrap(np.ma.MaskedArray(result.values, ~result.valid))
-        return _unwrap(result.values)
-
-    def __contains__(self, op: object) -> bool:
-        return op in self._results
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
-
-
-def _unwrap(array: NDArray[Any]) -> Value:
-    return array if array.ndim else array[()]
+def as_resident(client: Holder, info: pb.ArrayInfo, instance: str, nulls: int = 0) -> Resident:
+    return Resident(
+        name=info.name,
+        dtype=TYPE_NAMES[info.dtype],
+        shape=tuple(info.shape),
+        nbytes=info.bytes,
+        sorted_bytes=info.sorted_bytes,
+        ttl=info.ttl_seconds or None,
+        instance=instance,
+        nulls=nulls,
+        _client=client,
+    )

@@ -7,17 +7,20 @@ from typing import Any, Literal, overload
 from numpy.typing import NDArray
 from typing_extensions import Self, Unpack
 
-from warpfold import _calls, _striping
 from warpfold import _pb as pb
-from warpfold._arrays import Local
-from warpfold._connection import Call, Connection, ConnectionOptions, Retry, default_address
-from warpfold._enums import OPERATION_NAMES
+from warpfold._arrays.local import Local
 from warpfold._errors import Error, InvalidArgumentError, UnavailableError
-from warpfold._inputs import Input, Resident, as_resident, as_source, describe
-from warpfold._operations import Operations
-from warpfold._options import Operation, ReduceOptions, Request
-from warpfold._plan import Plan, check_keywords
-from warpfold._results import Reply, Results, Value, join_array
+from warpfold._reductions.inputs import Input, Resident, as_source
+from warpfold._reductions.keywords import Operation, ReduceOptions, Request, check_keywords
+from warpfold._reductions.operations import Operations
+from warpfold._reductions.reduction import Reduction
+from warpfold._reductions.results import Results, Value
+from warpfold._service import calls, striping
+from warpfold._service.connection import Call, Connection, ConnectionOptions, Retry, default_address
+from warpfold._service.encoding import encode_input
+from warpfold._service.enums import OPERATION_NAMES
+from warpfold._service.replies import Reply, as_resident, join_array
+from warpfold._service.wire_request import WireRequest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +80,7 @@ class Client(Operations[Value]):
     ) -> Results:
         """Computes several operations in one pass. Those on one array read `a`."""
         call = self._call(options.pop("timeout", None))
-        return Results(_striping.reduce(self._connections, Plan.of(a, ops, b, options), call))
+        return self._run(WireRequest(Reduction.of(a, ops, b, options)), call).as_results()
 
     @overload
     def batch(
@@ -114,25 +117,26 @@ class Client(Operations[Value]):
                 raise error
             outcomes[index] = error
 
-        plans: dict[int, Plan] = {}
+        checked: dict[int, WireRequest] = {}
         for index, request in enumerate(requests):
             try:
-                plans[index] = Plan.of(request.a, request.ops, request.b, request.options)
+                reduction = Reduction.of(request.a, request.ops, request.b, request.options)
+                checked[index] = WireRequest(reduction)
             except Error as error:
                 fail(index, error)
-        small = {index: plan for index, plan in plans.items() if plan.fits_one_message()}
+        small = {index: each for index, each in checked.items() if each.fits_one_message()}
         if small and not self._batch_limit:
             self._batch_limit = int(self._info(call).limits["max_batch_requests"])
-        replies = _calls.reduce_batch(self._main, [*small.values()], self._batch_limit, call)
+        replies = calls.reduce_batch(self._main, [*small.values()], self._batch_limit, call)
         for index, reply in zip(small, replies, strict=True):
             if isinstance(reply, Reply):
-                outcomes[index] = Results(reply)
+                outcomes[index] = reply.as_results()
             elif not isinstance(reply, UnavailableError):
                 fail(index, reply)
         # What is left is large, or was turned away for now.
-        for index in sorted(plans.keys() - outcomes.keys()):
+        for index in sorted(checked.keys() - outcomes.keys()):
             try:
-                outcomes[index] = Results(_striping.reduce(self._connections, plans[index], call))
+                outcomes[index] = self._run(checked[index], call).as_results()
             except Error as error:
                 fail(index, error)
         return [outcomes[index] for index in range(len(outcomes))]
@@ -153,9 +157,9 @@ class Client(Operations[Value]):
                 f"names is {names!r}, but must be a mapping from each operation to the name of its "
                 "result, such as {'sum': 'total'}"
             )
-        plan = Plan.of(a, list(names), b, options)
-        plan.header.store.CopyFrom(pb.Store(names=names.values(), ttl_seconds=_seconds(ttl)))
-        stored = self._stored(_striping.reduce(self._connections, plan, call))
+        reduction = Reduction.of(a, list(names), b, options)
+        store = pb.Store(names=names.values(), ttl_seconds=_seconds(ttl))
+        stored = self._stored(self._run(WireRequest(reduction, store=store), call))
         return dict(zip(names, stored, strict=True))
 
     def partial(
@@ -175,15 +179,15 @@ class Client(Operations[Value]):
         call = self._call(options.pop("timeout", None))
         if options.get("keys") is not None and options.get("groups") is None:
             raise InvalidArgumentError("a partial state by keys needs groups")
-        plan = Plan.of(a, ops, b, options)
-        plan.header.partial.CopyFrom(pb.Partial(origin=origin))
+        reduction = Reduction.of(a, ops, b, options)
+        place = pb.Partial(origin=origin)
         if global_shape is not None:
-            plan.header.partial.global_shape.CopyFrom(pb.Shape(dims=global_shape))
-        return bytes(_calls.reduce(self._main, plan, call).state)
+            place.global_shape.CopyFrom(pb.Shape(dims=global_shape))
+        return bytes(self._run(WireRequest(reduction, place), call).state)
 
     def merge(self, states: Iterable[bytes], *, timeout: float | None = None) -> Results:
         """The very results of one request for the whole, from states that cover it."""
-        return Results(self._merge(pb.MergeRequest().header, states, timeout))
+        return self._merge(pb.MergeRequest().header, states, timeout).as_results()
 
     def merge_partial(self, states: Iterable[bytes], *, timeout: float | None = None) -> bytes:
         """Combines states into one more state."""
@@ -221,11 +225,11 @@ class Client(Operations[Value]):
         request = pb.PutArrayRequest()
         request.header.name = name
         request.header.ttl_seconds = _seconds(ttl)
-        describe(source, request.header.array, inline=False)
+        encode_input(source, request.header.array, inline=False)
         if isinstance(source, Local):
-            response = _striping.put(self._connections, request, source, call)
+            response = striping.put(self._connections, request, source, call)
         else:
-            response = _calls.put(self._main, request, call)
+            response = calls.put(self._main, request, call)
         return as_resident(self, response.array, response.instance)
 
     def get(self, name: str, *, timeout: float | None = None) -> NDArray[Any]:
@@ -284,6 +288,9 @@ class Client(Operations[Value]):
     def _call(self, timeout: float | None) -> Call:
         return Call(self._timeout if timeout is None else timeout, self._retry)
 
+    def _run(self, request: WireRequest, call: Call) -> Reply:
+        return striping.reduce(self._connections, request, call)
+
     def _merge(
         self, header: "pb.MergeRequest.Header", states: Iterable[bytes], timeout: float | None
     ) -> Reply:
@@ -291,7 +298,7 @@ class Client(Operations[Value]):
         for number, state in enumerate(listed, start=1):
             if len(state) == 0:  # Laid end to end, it would vanish.
                 raise InvalidArgumentError(f"state {number} is empty")
-        return _calls.merge(self._main, header, listed, self._call(timeout))
+        return calls.merge(self._main, header, listed, self._call(timeout))
 
     def _stored(self, reply: Reply) -> list[Resident]:
         instance = reply.execution.instance

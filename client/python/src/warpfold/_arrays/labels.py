@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from warpfold._arrays import is_instance
+from warpfold._arrays.libraries import is_instance
 from warpfold._errors import InvalidArgumentError
 
 

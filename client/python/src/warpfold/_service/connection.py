@@ -16,13 +16,8 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from warpfold._errors import (
-    DeadlineError,
-    Error,
-    InvalidArgumentError,
-    UnavailableError,
-    from_status,
-)
+from warpfold._errors import DeadlineError, Error, InvalidArgumentError, UnavailableError
+from warpfold._service.statuses import from_status
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)

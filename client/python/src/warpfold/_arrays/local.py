@@ -2,73 +2,14 @@
 
 import dataclasses
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from warpfold._errors import InvalidArgumentError
-
-# The element types go by NumPy's names, or by those of ml_dtypes and PyTorch where it has none.
-# Warpfold's short names would mislead: to NumPy, "i8" has 64 bits.
-WIRE_TYPES = {
-    "bool": "DATA_TYPE_BOOL",
-    **{f"int{bits}": f"DATA_TYPE_I{bits}" for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": f"DATA_TYPE_U{bits}" for bits in (8, 16, 32, 64)},
-    "float8_e4m3fn": "DATA_TYPE_F8E4M3",
-    "float8_e5m2": "DATA_TYPE_F8E5M2",
-    "bfloat16": "DATA_TYPE_BF16",
-    **{f"float{bits}": f"DATA_TYPE_F{bits}" for bits in (16, 32, 64)},
-}
-# For each type that NumPy lacks, the integer type that carries its bits.
-CARRIERS = {"float8_e4m3fn": "int8", "float8_e5m2": "int8", "bfloat16": "int16"}
-
-
-def is_instance(value: object, module: str, *classes: str) -> bool:
-    """As `isinstance`, with no import: whoever has such a value has imported its module."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and any(isinstance(value, getattr(loaded, c, ())) for c in classes)
-
-
-def type_name(dtype: DTypeLike) -> str:
-    """The name of an element type that Warpfold has."""
-    named = isinstance(dtype, str) and dtype in WIRE_TYPES
-    return known(str(dtype) if named else np.dtype(dtype).name)
-
-
-def known(name: str) -> str:
-    """The name itself, if Warpfold has that element type."""
-    if name not in WIRE_TYPES:
-        raise InvalidArgumentError(
-            f"the element type {name} is not one of {', '.join(WIRE_TYPES)}; convert it to one"
-        )
-    return name
-
-
-def numpy_type(name: str) -> np.dtype[Any]:
-    """The NumPy type of elements as they arrive."""
-    if name not in CARRIERS:
-        return np.dtype(name).newbyteorder("<")
-    try:
-        import ml_dtypes
-    except ImportError as error:
-        raise ImportError(f"NumPy needs the package ml_dtypes to hold {name}") from error
-    scalar: type[np.generic] = getattr(ml_dtypes, name)
-    _check_byte_order(scalar)
-    return np.dtype(scalar)
-
-
-def _check_byte_order(scalar: type[np.generic]) -> None:
-    """Unpickling a big-endian type of ml_dtypes relabels the one that all native arrays share."""
-    shared = np.dtype(scalar)
-    if shared.itemsize > 1 and not shared.isnative:
-        raise InvalidArgumentError(
-            f"this process has unpickled a big-endian {shared.name} array, so the byte order of "
-            "every such array is in doubt; restart it, and make them native before pickling"
-        )
+from warpfold._arrays.element_types import CARRIERS, check_byte_order, known, numpy_type
 
 
 @dataclass(frozen=True)
@@ -87,7 +28,7 @@ class Local:
         """Views a NumPy array, which may be masked."""
         name, data = known(array.dtype.name), np.asarray(array)
         if name in CARRIERS:
-            _check_byte_order(data.dtype.type)
+            check_byte_order(data.dtype.type)
             data = data.view(np.dtype(CARRIERS[name]).newbyteorder(data.dtype.byteorder))
         mask = getattr(array, "mask", np.ma.nomask)
         local = cls(name, data)

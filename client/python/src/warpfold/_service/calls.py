@@ -3,28 +3,29 @@
 from collections.abc import Iterator, Sequence
 
 from warpfold import _pb as pb
-from warpfold._arrays import Local
-from warpfold._connection import Call, Connection
-from warpfold._errors import Error, from_status
-from warpfold._plan import CHUNK_BYTES, Plan, pieces
-from warpfold._results import Reply, join, of_outcome
+from warpfold._arrays.local import Local
+from warpfold._errors import Error
+from warpfold._service.connection import Call, Connection
+from warpfold._service.replies import Reply, join, of_outcome
+from warpfold._service.statuses import from_status
+from warpfold._service.wire_request import CHUNK_BYTES, WireRequest, pieces
 
 
-def reduce(connection: Connection, plan: Plan, call: Call) -> Reply:
-    retry = plan.repeatable
-    if plan.fits_one_message():
-        request = plan.message(inline=True)
-        return join([connection.unary("Reduce", request, pb.ReduceResponse, call, retry=retry)])
+def reduce(connection: Connection, request: WireRequest, call: Call) -> Reply:
+    retry = request.repeatable
+    if request.fits_one_message():
+        message = request.message(inline=True)
+        return join([connection.unary("Reduce", message, pb.ReduceResponse, call, retry=retry)])
     response = pb.ReduceStreamResponse
-    return connection.stream("ReduceStream", plan.stream, response, join, call, retry=retry)
+    return connection.stream("ReduceStream", request.stream, response, join, call, retry=retry)
 
 
 def reduce_batch(
-    connection: Connection, plans: Sequence[Plan], most_requests: int, call: Call
+    connection: Connection, requests: Sequence[WireRequest], most_requests: int, call: Call
 ) -> Iterator[Reply | Error]:
-    """The outcome of each plan. Each must fit one message, and they share as few as will do."""
-    for request in _pack(plans, most_requests):
-        response = connection.unary("ReduceBatch", request, pb.ReduceBatchResponse, call)
+    """The outcome of each request. Each must fit one message, and they share as few as will do."""
+    for batch in _pack(requests, most_requests):
+        response = connection.unary("ReduceBatch", batch, pb.ReduceBatchResponse, call)
         for outcome in response.outcomes:
             if outcome.code:
                 yield from_status(outcome.code, outcome.message)
@@ -32,11 +33,11 @@ def reduce_batch(
                 yield of_outcome(outcome, response.execution)
 
 
-def _pack(plans: Sequence[Plan], most_requests: int) -> Iterator[pb.ReduceBatchRequest]:
+def _pack(requests: Sequence[WireRequest], most_requests: int) -> Iterator[pb.ReduceBatchRequest]:
     batch, size = pb.ReduceBatchRequest(), 0.0
-    for plan in plans:
-        message = plan.message(inline=True)
-        needed = max(message.ByteSize(), plan.reply_bytes(state=False))
+    for request in requests:
+        message = request.message(inline=True)
+        needed = max(message.ByteSize(), request.reply_bytes(state=False))
         if batch.requests and (len(batch.requests) == most_requests or size + needed > CHUNK_BYTES):
             yield batch
             batch, size = pb.ReduceBatchRequest(), 0.0

@@ -1,0 +1,1 @@
+"""Reads the caller's arrays, of any library, with their element types, nulls and labels."""

@@ -1,0 +1,143 @@
+"""Checks the operations and keywords of a call, and tells what results they give."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from warpfold._errors import InvalidArgumentError
+from warpfold._reductions.inputs import INT64_MAX, INT64_MIN, as_int64
+from warpfold._reductions.keywords import (
+    Between,
+    NanPolicy,
+    Operation,
+    Options,
+    check_keywords,
+    unknown,
+)
+from warpfold._reductions.operations import TRAITS
+
+Bounds = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """Everything of a reduction but its arrays, in plain values. The fields are the keywords."""
+
+    ops: tuple[Operation, ...]
+    axis: tuple[int, ...] | None = None
+    groups: int | None = None
+    block: int | None = None
+    rows: slice | None = None
+    bounds: Bounds = (None, None)
+    """The least and greatest values that a `Between` keeps. Each is an int64 or a float64."""
+    nan: NanPolicy = "propagate"
+    ddof: int = 0
+    as_float: bool = False
+    rtol: float = 0.0
+    atol: float = 0.0
+    equal_nan: bool = False
+    q: tuple[float, ...] = ()
+    k: int = 0
+    bins: int = 10
+    range: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, ops: Operation | Sequence[Operation], options: Options) -> "Spec":
+        """An operation that is named twice counts once."""
+        check_keywords(options, Options.__optional_keys__)
+        names = tuple(dict.fromkeys([ops] if isinstance(ops, str) else ops))
+        for name in names:
+            if name not in TRAITS:
+                raise InvalidArgumentError(unknown("operation", name, TRAITS))
+        given = {name: value for name, value in options.items() if value is not None}
+        kinds = [kind for kind in ("axis", "keys", "offsets", "block") if kind in given]
+        if len(kinds) > 1:
+            raise InvalidArgumentError(f"{' and '.join(kinds)} cannot be used together")
+        if "groups" in given and kinds != ["keys"]:
+            raise InvalidArgumentError("groups needs keys")
+        fields: dict[str, Any] = {}
+        for name, value in given.items():
+            try:
+                if name == "where":
+                    fields["bounds"] = _bounds(value)
+                elif name not in ("keys", "offsets"):
+                    fields[name] = _plain(name, value)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise InvalidArgumentError(f"bad {name}: {error}") from None
+        return cls(ops=names, **fields)
+
+    def result_type(self, op: Operation, elements: str) -> str:
+        """The type of an operation's result, given the element type of `a`."""
+        yields = TRAITS[op].yields
+        if yields in ("integer", "bool"):
+            return "int64" if yields == "integer" else "bool"
+        if yields == "float" or "float" in elements or (yields == "total" and self.as_float):
+            return "float64"
+        return "uint64" if elements.startswith("uint") else "int64"
+
+    def last_axis(self, op: Operation) -> tuple[int, ...]:
+        """The extent of the axis that an operation adds to its groups, if it adds one."""
+        extents = {"q": len(self.q), "k": self.k, "bins": self.bins, "edges": self.bins + 1}
+        name = TRAITS[op].last_axis
+        return (extents[name],) if name else ()
+
+    def without_state(self) -> list[Operation]:
+        """Those of the operations that have no partial state."""
+        lacking = ("never",) if self.range else ("never", "with a range")
+        return [op for op in self.ops if TRAITS[op].state in lacking]
+
+
+def _plain(name: str, value: Any) -> Any:
+    """The value of a keyword as its field holds it."""
+    if np.ma.is_masked(value):
+        raise ValueError("it is masked")
+    match name:
+        case "axis":
+            return tuple(map(as_int64, value if np.ndim(value) else [value]))
+        case "rows":
+            if not isinstance(value, slice) or value.step not in (None, 1):
+                raise ValueError(f"{value!r} is not a slice with a step of 1")
+            stop = None if value.stop is None else as_int64(value.stop)
+            return slice(as_int64(value.start or 0), stop)
+        case "nan":
+            if not isinstance(value, str) or value not in get_args(NanPolicy):
+                raise ValueError(f"{value!r} is not one of {', '.join(get_args(NanPolicy))}")
+            return value
+        case "q":
+            if np.ndim(value) > 1:
+                raise ValueError("it has more than one axis")
+            return tuple(np.atleast_1d(np.asarray(value, np.float64)).tolist())
+        case "range":
+            low, high = map(float, value)
+            return low, high
+        case "rtol" | "atol":
+            return float(value)
+        case "as_float" | "equal_nan":
+            return bool(value)
+        case _:
+            return as_int64(value)
+
+
+def _bounds(where: object) -> Bounds:
+    if not isinstance(where, Between):
+        return None, None
+    if where.min is None and where.max is None:
+        raise ValueError("Between needs a min or a max")
+    return _bound("min", where.min), _bound("max", where.max)
+
+
+def _bound(name: str, bound: Any) -> float | None:
+    if bound is None:
+        return None
+    if np.ma.is_masked(bound):
+        raise ValueError(f"the {name} is masked")
+    # NumPy would compare a large integer with its float as two floats.
+    exact = bound.item() if hasattr(bound, "item") else bound
+    if isinstance(exact, int) and INT64_MIN <= exact <= INT64_MAX:
+        return int(exact)
+    if float(exact) == exact or math.isnan(exact):
+        return float(exact)
+    raise ValueError(f"neither an int64 nor a float64 holds the {name} {bound!r}")

@@ -1,0 +1,1 @@
+"""Runs reductions on a server: the client, its connections, and the messages each way."""
