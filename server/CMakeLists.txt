@@ -1,6 +1,6 @@
 add_library(warpfold_engine STATIC
-  engine/array_runs.cc engine/array_store.cc engine/delivery.cc engine/engine.cc engine/files.cc
-  engine/grouped_run.cc engine/inline_job.cc engine/inputs.cc engine/memory.cc engine/merge_run.cc
+  engine/array_runs.cc engine/array_store.cc engine/broadcast.cc engine/delivery.cc engine/engine.cc
+  engine/files.cc engine/grouped_run.cc engine/inline_job.cc engine/inputs.cc engine/memory.cc engine/merge_run.cc
   engine/offsets.cc engine/reduction.cc engine/resident_array.cc engine/shape.cc
   engine/stream_job.cc engine/sweep.cc engine/uploads.cc engine/walk.cc)
 warpfold_target(warpfold_engine)

@@ -185,7 +185,7 @@ void AddLimits(Table& table, rpc::Limits& limits) {
   // A reply keeps room for the refusal of each.
   table.Integer("--max-batch-requests", limits.max_batch_requests, 1, 1 << 13,
                 "Requests in one ReduceBatch call");
-  table.Integer("--max-rank", limits.request.max_rank, 1, engine::kMaxRank, "Axes of an input");
+  table.Integer("--max-rank", limits.request.max_rank, 1, core::kMaxRank, "Axes of an input");
   table.Integer("--max-groups", limits.request.max_groups, 1, INT64_MAX,
                 "Values in one operation's result");
   table.Seconds("--idle-seconds", limits.idle,

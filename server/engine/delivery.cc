@@ -11,9 +11,7 @@
 namespace warpfold::engine {
 namespace {
 
-int64_t CountValues(const Result& result) {
-  return BytesOf(result.dtype, result.shape) / core::Info(result.dtype).bytes;
-}
+int64_t CountValues(const Result& result) { return core::Product(result.shape); }
 
 // A null float is stored as NaN and a null position as -1, but any integer may be an element.
 absl::Status CheckStorable(const Result& result, int64_t first,
@@ -36,7 +34,7 @@ class ResultPieces final : public Run {
     Reply piece;
     for (; next_ < values_.results.size(); ++next_, first_ = 0) {
       const Result& whole = values_.results[next_];
-      const int64_t width = core::Info(whole.dtype).bytes;
+      const int64_t width = ReplyWidth(whole.dtype);
       const int64_t all = CountValues(whole);
       const int64_t count = std::min(all - first_, bytes / width);
       if (count == 0 && all > 0) break;
@@ -98,7 +96,7 @@ class StoredResults final : public Run {
   // Where it can, it leaves the values on the device, and fetches only their verdicts.
   absl::Status Copy(core::Worker& worker, int64_t count) {
     const Result& result = values_.results[next_];
-    const int64_t width = core::Info(result.dtype).bytes;
+    const int64_t width = StoredWidth(result.dtype);
     std::byte* const to = arrays_[next_]->address() + first_ * width;
     const bool direct = values_.on_device && width == sizeof(uint64_t) &&
                         core::Info(result.op).method == core::Method::kState;
@@ -111,10 +109,13 @@ class StoredResults final : public Run {
     if (direct) return absl::OkStatus();
 
     Bytes bytes = std::as_bytes(values);
-    std::vector<uint8_t> bools;
-    if (result.dtype == DType::kBool) {
-      bools.assign(values.begin(), values.end());
-      bytes = std::as_bytes(std::span(bools));
+    std::vector<std::byte> narrow;
+    if (width < int64_t{sizeof(uint64_t)}) {
+      narrow.resize(count * width);
+      for (int64_t i = 0; i < count; ++i) {
+        core::Plane::StoreNarrow(result.dtype, narrow.data(), i, values[i]);
+      }
+      bytes = narrow;
     }
     return core::CopyToDevice(engine_.device(), worker, to, bytes.data(), std::ssize(bytes));
   }
@@ -179,7 +180,7 @@ absl::Status CheckStoreAs(const StoreAs& as, size_t operations) {
 }
 
 int64_t DescriptionBytes(const StoreAs& as) {
-  constexpr int64_t kBesidesName = 64 + 10 * (kMaxRank + 2);
+  constexpr int64_t kBesidesName = 64 + 10 * (core::kMaxRank + 2);
   int64_t bytes = 0;
   for (const std::string& name : as.names) bytes += kBesidesName + std::ssize(name);
   return bytes;

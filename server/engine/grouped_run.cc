@@ -18,6 +18,7 @@
 #include "kernels/plan/sorted_keys.h"
 #include "kernels/reducers/errors.h"
 #include "kernels/types/status_macros.h"
+#include "server/engine/broadcast.h"
 #include "server/engine/delivery.h"
 #include "server/engine/offsets.h"
 
@@ -30,6 +31,11 @@ class GroupedRun final : public Run {
       : engine_(engine), reduction_(std::move(reduction)) {}
 
   absl::Status Admit() override {
+    if (inputs_.broadcast) {
+      broadcast_ = std::make_unique<Broadcast>(engine_.device(), share_, *inputs_.broadcast,
+                                               inputs_.a->shape);
+      WARPFOLD_RETURN_IF_ERROR(broadcast_->Reserve());
+    }
     if (const auto* by = std::get_if<ByAxes>(&request_.grouping)) return Begin(*by);
     if (const auto* by = std::get_if<ByBlock>(&request_.grouping)) return Begin(*by);
     if (const auto* by = std::get_if<ByKeys>(&request_.grouping)) return AdmitKeys(by->groups);
@@ -42,6 +48,15 @@ class GroupedRun final : public Run {
   }
 
   absl::Status Add(core::Worker& worker, const Chunk& chunk) override {
+    if (inputs_.broadcast && inputs_.broadcast->streamed) {
+      const bool elements = !chunk.a.empty() || !chunk.keys.empty() || !chunk.filter.empty();
+      if (!chunk.b.empty()) {
+        if (!elements && chunk.offsets.empty()) return broadcast_->Receive(worker, chunk.b);
+        return absl::InvalidArgumentError(
+            "input b is marked `ahead`, so it must come in chunks that hold nothing else");
+      }
+      if (elements) WARPFOLD_RETURN_IF_ERROR(broadcast_->CheckReceived());
+    }
     const int64_t before = walk_.position();
     WARPFOLD_ASSIGN_OR_RETURN(portion_, walk_.Next(chunk));
     if (!chunk.offsets.empty()) {
@@ -56,6 +71,7 @@ class GroupedRun final : public Run {
   }
 
   absl::Status End(core::Worker& worker) override {
+    if (broadcast_ != nullptr) WARPFOLD_RETURN_IF_ERROR(broadcast_->CheckReceived());
     WARPFOLD_ASSIGN_OR_RETURN(portion_, walk_.Rest());
     ended_ = true;
     next_ = &GroupedRun::TakeSlice;
@@ -73,7 +89,7 @@ class GroupedRun final : public Run {
 
   int64_t ReplyBytes() const override {
     if (request_.store) return DescriptionBytes(*request_.store);
-    return request_.partial ? 0 : ValueBytes(walk_.shape().size());
+    return request_.partial ? 0 : ValueBytes(walk_.shape().size(), ReplyWidth);
   }
 
   Outcome Read(core::Worker& worker, int64_t bytes) override {
@@ -197,15 +213,16 @@ class GroupedRun final : public Run {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
     WARPFOLD_ASSIGN_OR_RETURN(
         core_, core::Reduction::Create(engine_.device(), share_, std::move(plan), Options()));
+    if (broadcast_ != nullptr) WARPFOLD_RETURN_IF_ERROR(broadcast_->Plan(core_->plan()));
     return CheckSize(0);
   }
 
   // The size of all the values that `elements` reach, or INT64_MAX.
-  int64_t ValueBytes(int64_t elements) const {
+  int64_t ValueBytes(int64_t elements, int64_t (*width_of)(DType)) const {
     const core::Plan& plan = core_->plan().plan();
     int64_t bytes = 0;
     for (const Op op : plan.ops) {
-      const int64_t width = core::Info(core::ResultType(op, plan.layout)).bytes;
+      const int64_t width = width_of(core::ResultType(op, plan.layout));
       bytes = core::SaturatingSum(
           bytes, core::SaturatingProduct(core_->plan().Values(op, elements), width));
     }
@@ -227,17 +244,32 @@ class GroupedRun final : public Run {
       }
     }
     if (!request_.store) return absl::OkStatus();
-    return engine_.store().CheckRoom(request_.store->names, ValueBytes(elements));
+    return engine_.store().CheckRoom(request_.store->names, ValueBytes(elements, StoredWidth));
   }
 
   absl::Status TakeSlice(core::Worker& worker) {
     if (core_ == nullptr) WARPFOLD_RETURN_IF_ERROR(EndOffsets());
     auto& [rest, origin, lone_keys] = portion_;
+    if (rest.count > 0 && broadcast_ != nullptr) {
+      const OpenInput& b = *inputs_.broadcast;
+      if (const int64_t missing = broadcast_->missing(); missing > 0) {
+        const int64_t bytes = std::min(missing, engine_.slices().outside_bytes);
+        WARPFOLD_ASSIGN_OR_RETURN(std::byte* const to, broadcast_->Place(bytes));
+        const core::Data from = b.data + (b.shape.size() * b.width() - missing);
+        WARPFOLD_RETURN_IF_ERROR(core::CopyToDevice(engine_.device(), worker, to, from, bytes));
+        if (bytes < missing) return Then(&GroupedRun::TakeSlice);
+      }
+      rest.b = core::Data::OnDevice(nullptr);  // So that slices count it as on the device.
+    }
     if (rest.count > 0) {
       const core::Arrays& arrays = walk_.arrays();
       const int64_t count = engine_.slices().Length(arrays, rest);
       WARPFOLD_RETURN_IF_ERROR(CheckSize(origin + count));
-      WARPFOLD_RETURN_IF_ERROR(core_->Add(worker, arrays.Slice(rest, origin, 0, count)));
+      const core::Chunk slice = arrays.Slice(rest, origin, 0, count);
+      WARPFOLD_RETURN_IF_ERROR(
+          broadcast_ != nullptr
+              ? broadcast_->Add(worker, *core_, slice, origin, walk_.skipped() + origin)
+              : core_->Add(worker, slice));
       rest = arrays.Slice(rest, origin, count, rest.count);
       origin += count;
     }
@@ -246,6 +278,7 @@ class GroupedRun final : public Run {
   }
 
   absl::Status Finish(core::Worker& worker) {
+    broadcast_.reset();
     WARPFOLD_RETURN_IF_ERROR(core_->Finish(worker));
     if (part_ != nullptr) {
       writer_ = partial::Writer::Create(*part_, *core_);
@@ -280,6 +313,7 @@ class GroupedRun final : public Run {
   // Each of these may use those before it.
   core::MemoryBudget share_{&engine_.budget()};  // Its parts are judged against the limit together.
   std::shared_ptr<const core::SortedKeys> sorted_keys_;
+  std::unique_ptr<Broadcast> broadcast_;
   std::unique_ptr<Offsets> offsets_;
   std::unique_ptr<partial::Part> part_;
   std::unique_ptr<core::Reduction> core_;  // Null until the grouping is known.

@@ -25,10 +25,9 @@ constexpr int64_t kNoteBytes = 256;
 int64_t SizeOf(const Reply& reply) {
   int64_t bytes = kOutcomeBytes + std::ssize(reply.bytes);
   for (const Result& result : reply.results) {
-    bytes +=
-        (result.shape.empty() ? kScalarResultBytes : kResultBytes) +
-        kAxisBytes * std::ssize(result.shape) +
-        std::ssize(result.values) * (core::Info(result.dtype).bytes + (result.HasNull() ? 1 : 0));
+    bytes += (result.shape.empty() ? kScalarResultBytes : kResultBytes) +
+             kAxisBytes * std::ssize(result.shape) +
+             std::ssize(result.values) * (ReplyWidth(result.dtype) + (result.HasNull() ? 1 : 0));
   }
   for (const ArrayInfo& array : reply.arrays) {
     bytes += kArrayBytes + kAxisBytes * std::ssize(array.shape) + std::ssize(array.name);

@@ -17,7 +17,7 @@ namespace {
 using Member = std::optional<OpenInput> Inputs::*;
 
 constexpr auto kMembers = std::to_array<Member>(
-    {&Inputs::a, &Inputs::b, &Inputs::keys, &Inputs::filter, &Inputs::offsets});
+    {&Inputs::a, &Inputs::b, &Inputs::broadcast, &Inputs::keys, &Inputs::filter, &Inputs::offsets});
 
 struct Named {
   std::string_view name;
@@ -89,30 +89,49 @@ absl::Status OpenInto(OpenInput& open, const Engine& engine, std::string_view na
   return open.shape.Fill(name, open.dtype, bytes);
 }
 
-absl::Status CheckIntegers(std::string_view name, const std::optional<OpenInput>& input) {
-  if (!input || (!core::IsFloat(input->dtype) && input->dtype != DType::kBool)) {
-    return absl::OkStatus();
+// Returns whether b must be held whole, since it is repeated or comes ahead.
+absl::StatusOr<bool> AlignPair(OpenInput& a, const OpenInput& b, bool ahead) {
+  WARPFOLD_ASSIGN_OR_RETURN(const bool repeated,
+                            core::CheckBroadcast(a.shape.dims(), b.shape.dims()));
+  if (ahead && b.shape.open()) {
+    return absl::InvalidArgumentError(
+        fmt::format("input b comes `ahead`, so its length cannot be open, but its shape is {}",
+                    b.shape.Text()));
   }
+  const bool in_step = b.streamed && !ahead;
+  // One row serves any number of rows, unless it comes in step with them.
+  if (a.shape.open() && (in_step || b.shape.dims()[0] != 1)) {
+    WARPFOLD_RETURN_IF_ERROR(a.shape.CloseLike(b.shape, a.dtype));
+  }
+  if (!in_step) return repeated || ahead;
+  if (!repeated || std::ranges::equal(a.shape.dims(), b.shape.dims())) return false;
   return absl::InvalidArgumentError(
-      fmt::format("{} must hold integers, not {}", name, core::Info(input->dtype).name));
+      fmt::format("the inputs' shapes differ: a is {} and b is {}. To repeat a streamed b, mark it "
+                  "`ahead` and send all of it first",
+                  a.shape.Text(), b.shape.Text()));
+}
+
+// For keys or a filter. `noun` is as in "key".
+absl::Status AlignRows(OpenInput& a, std::string_view noun, const OpenInput& rows) {
+  WARPFOLD_RETURN_IF_ERROR(core::CheckLeadingAxes(noun, rows.shape.dims(), a.shape.dims()));
+  return a.shape.CloseLike(rows.shape, a.dtype);
 }
 
 // Checks the arrays against each other, and closes the shapes that another one settles.
-absl::Status Align(Inputs& inputs, OpenInput& a) {
+absl::Status Align(Inputs& inputs, OpenInput& a, bool b_ahead) {
   if (inputs.b) {
-    WARPFOLD_ASSIGN_OR_RETURN(a.shape, Shape::Common(a.shape, inputs.b->shape));
+    WARPFOLD_ASSIGN_OR_RETURN(const bool held, AlignPair(a, *inputs.b, b_ahead));
+    if (held) inputs.broadcast = std::exchange(inputs.b, std::nullopt);
   }
-  WARPFOLD_RETURN_IF_ERROR(CheckIntegers("input keys", inputs.keys));
-  WARPFOLD_RETURN_IF_ERROR(CheckIntegers("input offsets", inputs.offsets));
-  if (inputs.offsets && inputs.offsets->shape.rank() != 1) {
-    return absl::InvalidArgumentError(fmt::format(
-        "the offsets must have one axis, but their shape is {}", inputs.offsets->shape.Text()));
+  if (inputs.offsets) {
+    WARPFOLD_RETURN_IF_ERROR(core::CheckIntegers("offsets", inputs.offsets->dtype));
+    WARPFOLD_RETURN_IF_ERROR(core::CheckOffsetsShape(inputs.offsets->shape.dims(), a.shape.dims()));
   }
-  if (inputs.keys)
-    WARPFOLD_RETURN_IF_ERROR(a.shape.MatchLeading("key", inputs.keys->shape, a.dtype));
-  if (inputs.filter) {
-    WARPFOLD_RETURN_IF_ERROR(a.shape.MatchLeading("filter value", inputs.filter->shape, a.dtype));
+  if (inputs.keys) {
+    WARPFOLD_RETURN_IF_ERROR(core::CheckIntegers("keys", inputs.keys->dtype));
+    WARPFOLD_RETURN_IF_ERROR(AlignRows(a, "key", *inputs.keys));
   }
+  if (inputs.filter) WARPFOLD_RETURN_IF_ERROR(AlignRows(a, "filter value", *inputs.filter));
   for (const Member member : {&Inputs::b, &Inputs::keys, &Inputs::filter}) {
     if (std::optional<OpenInput>& input = inputs.*member) {
       input->columns = a.shape.Trailing(input->shape.rank());
@@ -156,7 +175,7 @@ absl::StatusOr<Inputs> Inputs::Open(const Engine& engine, const Request& request
                                       input->source == Source::kResident ? *array++ : nullptr,
                                       request.limits.max_rank));
   }
-  WARPFOLD_RETURN_IF_ERROR(Align(inputs, *inputs.a));
+  WARPFOLD_RETURN_IF_ERROR(Align(inputs, *inputs.a, request.b && request.b->ahead));
   return inputs;
 }
 
@@ -173,7 +192,8 @@ bool Inputs::streamed() const {
 }
 
 bool Inputs::resident() const {
-  return std::ranges::all_of(std::array{&a, &b, &keys, &filter},
+  return !broadcast &&
+         std::ranges::all_of(std::array{&a, &b, &keys, &filter},
                              [](const auto* input) { return !*input || (*input)->array; });
 }
 

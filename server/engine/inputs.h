@@ -48,12 +48,13 @@ struct Inputs {
   absl::Status CheckFiles() const;
   bool streamed() const;
 
-  // Whether every array that lines up with the elements is resident.
+  // Whether every array that lines up with the elements is resident, and can be read in place.
   bool resident() const;
 
-  // `a` is always there. The shapes of all but the offsets are closed if any of them is.
+  // `a` is always there. The shapes of a, b, the keys and the filter are closed if any is.
   std::optional<OpenInput> a;
   std::optional<OpenInput> b;
+  std::optional<OpenInput> broadcast;  // In place of a b that is repeated, or that comes ahead.
   std::optional<OpenInput> keys;
   std::optional<OpenInput> filter;
   std::optional<OpenInput> offsets;

@@ -15,7 +15,7 @@ namespace {
 core::Query QueryOf(const Request& request, const Inputs& inputs) {
   core::Query query = {
       .ops = request.ops, .a = inputs.a->dtype, .options = request.options, .order = request.order};
-  if (inputs.b) query.b = inputs.b->dtype;
+  if (const auto& b = inputs.b ? inputs.b : inputs.broadcast) query.b = b->dtype;
   if (inputs.filter && request.where) {
     query.where = core::Where{.dtype = inputs.filter->dtype,
                               .columns = std::max<int64_t>(inputs.filter->columns, 1),
@@ -73,7 +73,8 @@ Reduction::Reduction(Request request, Inputs inputs, core::Plan plan)
 core::Query Reduction::query() const { return QueryOf(request_, inputs_); }
 
 bool Reduction::FitsState() const {
-  return std::holds_alternative<core::Whole>(request_.grouping) && plan_.FitsState();
+  return std::holds_alternative<core::Whole>(request_.grouping) && plan_.FitsState() &&
+         !inputs_.broadcast;
 }
 
 Outcome Reduction::Conclude(const core::State& state) const {

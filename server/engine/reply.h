@@ -16,6 +16,10 @@
 
 namespace warpfold::engine {
 
+// The bytes that a result's value takes in a reply, where every float is a double, and in an array.
+inline int64_t ReplyWidth(DType dtype) { return dtype == DType::kBool ? 1 : sizeof(uint64_t); }
+inline int64_t StoredWidth(DType dtype) { return core::Info(dtype).bytes; }
+
 // A run of one operation's values, in C order. A single value needs no allocation.
 struct Result {
   Op op;

@@ -15,6 +15,7 @@
 #include "kernels/partial/part.h"
 #include "kernels/plan/grouping.h"
 #include "kernels/reducers/plan.h"
+#include "kernels/types/shapes.h"
 #include "server/engine/payload.h"
 
 namespace warpfold::engine {
@@ -33,6 +34,7 @@ struct Input {
   // array's own, and otherwise [-1].
   std::optional<std::span<const int64_t>> shape;
   Source source = Source::kInline;
+  bool ahead = false;  // Whether a streamed b comes before the other arrays.
   Bytes data;
   std::string_view name;
   int64_t offset = 0;             // In a file.
@@ -69,11 +71,8 @@ struct StoreAs {
   double ttl_seconds = 0;          // 0 is no limit.
 };
 
-// The most axes of an input.
-inline constexpr int kMaxRank = 32;
-
 struct RequestLimits {
-  int max_rank = kMaxRank;
+  int max_rank = core::kMaxRank;
   int64_t max_groups = int64_t{1} << 32;
 };
 

@@ -1,4 +1,4 @@
-// The checks on the shapes and lengths of inputs. Every failure is INVALID_ARGUMENT.
+// The shape of an input, checked against the length of its data. Every failure is INVALID_ARGUMENT.
 
 #ifndef WARPFOLD_SERVER_ENGINE_SHAPE_H_
 #define WARPFOLD_SERVER_ENGINE_SHAPE_H_
@@ -12,8 +12,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/plan/grouping.h"
 #include "kernels/types/dtypes.h"
+#include "kernels/types/shapes.h"
 
 namespace warpfold::engine {
 
@@ -33,19 +33,15 @@ class Shape {
   // Checks the shape against the size of its data, which closes it.
   absl::Status Fill(std::string_view name, DType dtype, int64_t bytes);
 
-  // The shape that inputs a and b share. It is open only if both are.
-  static absl::StatusOr<Shape> Common(const Shape& a, const Shape& b);
-
-  // Checks that keys or a filter of that shape match the leading axes. If only their first axis is
-  // known, it closes this shape's. `noun` is as in "key".
-  absl::Status MatchLeading(std::string_view noun, const Shape& leading, DType dtype);
+  // If it is open and the other is not, it takes the other's first extent.
+  absl::Status CloseLike(const Shape& other, DType dtype);
 
   // The same with this many rows, which are no more than it has.
   Shape WithRows(int64_t rows) const;
 
   // The shape of the first `rank` axes, and the number of elements in the others.
   Shape Leading(int rank) const;
-  int64_t Trailing(int rank) const;
+  int64_t Trailing(int rank) const { return core::Product(dims().subspan(rank)); }
 
   // Whether there is room for `count` elements.
   bool Holds(int64_t count) const { return open() || count <= size(); }
@@ -61,15 +57,11 @@ class Shape {
 
   std::span<const int64_t> dims() const { return dims_; }
   int rank() const { return static_cast<int>(dims_.size()); }
-  bool open() const { return !dims_.empty() && dims_[0] == kOpen; }
-  std::string Text() const;
+  bool open() const { return core::IsOpen(dims_); }
+  std::string Text() const { return core::ShapeText(dims_); }
 
  private:
-  static constexpr int64_t kOpen = kUnknownLength;
-
-  absl::Status Measure(std::string_view name, DType dtype);
-
-  absl::InlinedVector<int64_t, 4> dims_ = {kOpen};
+  absl::InlinedVector<int64_t, 4> dims_ = {kUnknownLength};
   int64_t row_ = 1;  // The product of every axis but the first; positive if open.
 };
 

@@ -45,6 +45,9 @@ class Walk {
   core::Chunk start() const { return Locate({}, begin_); }
   Keys keys() const;
 
+  // How many elements lie before the row range.
+  int64_t skipped() const { return begin_; }
+
   // How many elements the chunks so far have led through, and how many of those are in the range.
   int64_t position() const { return position_; }
   int64_t taken() const;

@@ -50,6 +50,11 @@ absl::StatusOr<engine::Input> DecodeInput(std::string_view name, const v1::Input
       break;
     case v1::Input::kStreamed:
       input.source = engine::Source::kStreamed;
+      input.ahead = message.streamed().ahead();
+      if (input.ahead && name != "b") {
+        return absl::InvalidArgumentError(
+            fmt::format("input {} is marked `ahead`, which only input b may be", name));
+      }
       break;
     case v1::Input::kResident:
       input.source = engine::Source::kResident;

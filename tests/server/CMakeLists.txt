@@ -20,7 +20,8 @@ warpfold_test(engine_test
   LIBRARIES warpfold_engine warpfold_gated_backend warpfold_test_backends)
 
 warpfold_test(server_test
-  SOURCES arrays_test.cc faults_test.cc fields_test.cc grouped_limits_test.cc grouped_test.cc
+  SOURCES arrays_test.cc broadcast_test.cc faults_test.cc fields_test.cc grouped_limits_test.cc
+          grouped_test.cc result_types_test.cc
           inputs_test.cc limits_test.cc listening_test.cc metrics_test.cc program_test.cc
           refusals_test.cc relay.cc results_test.cc scheduling_test.cc scrape.cc
           security_test.cc service_fixture.cc states_test.cc

@@ -65,7 +65,7 @@ TEST_P(RefusalsTest, BadRequestsFailTheSameWayInEveryCall) {
       {ThreeWithShape("4294967296, 4294967296"), "overflows"},
       {ThreeWithShape("0, 4294967296, 4294967296"), "overflows"},
       {ThreeWithShape("2305843009213693955"), "overflows"},  // Its bytes wrap round to 24.
-      {OfRank(engine::kMaxRank + 1), "33 axes; the limit is 32"},
+      {OfRank(core::kMaxRank + 1), "33 axes; the limit is 32"},
       {Sum(one + "b { ints { values: [1, 2] } }"), "a is [1] and b is [2]"},
       {Sum(one + "b { ints { values: 1 } shape { dims: [1, 1] } }"), "a is [1] and b is [1, 1]"},
       {Sum(one + "options { nan_policy: 9 }"), "unknown NaN policy 9"},
@@ -97,7 +97,7 @@ TEST_P(RefusalsTest, BadRequestsFailTheSameWayInEveryCall) {
     EXPECT_TRUE(Failed(batch[1].status, kInvalid, cause));
     EXPECT_EQ(batch[2].value(), 2);
   }
-  EXPECT_EQ(caller().Reduce(OfRank(engine::kMaxRank)).value(), 7);
+  EXPECT_EQ(caller().Reduce(OfRank(core::kMaxRank)).value(), 7);
 }
 
 // As a later version would send it.
