@@ -5,7 +5,7 @@ import pytest
 
 import warpfold
 from servers import serving
-from warpfold._service import calls, wire_request
+from warpfold._service import calls, striping, wire_request
 from warpfold._service.connection import Connection
 
 # Repeatable by default. For a long search with fresh data, set WARPFOLD_EXAMPLES.
@@ -66,3 +66,11 @@ def rpcs(monkeypatch):
 
         monkeypatch.setattr(Connection, name, spy)
     return made
+
+
+@pytest.fixture
+def striped(client, monkeypatch):
+    """A client that stripes whatever has a few thousand bytes."""
+    monkeypatch.setattr(striping, "STRIPE_BYTES", 1000)
+    with warpfold.Client(client.address, connections=3) as made:
+        yield made

@@ -1,8 +1,10 @@
 """The numeric contract in `fractions`, for finite values and skipped NaNs. None stands for null."""
 
+import functools
 import math
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 
 from warpfold import Between
@@ -13,7 +15,7 @@ ONE_ARRAY = (
 )
 TWO_ARRAYS = (
     *("dot", "sse", "mse", "rmse", "mae", "max_abs_diff", "argmax_abs_diff", "cosine", "cov"),
-    *("corr", "mismatches"),
+    *("corr", "mismatches", "weighted_mean"),
 )
 ORDER = ("median", "quantile", "topk", "argtopk", "histogram", "histogram_below", "histogram_above")
 
@@ -28,20 +30,32 @@ def numbers(array):
     return array.astype(np.float64).ravel().tolist()
 
 
-def rounded(exact):
-    try:
-        return float(exact)
-    except OverflowError:
-        return math.inf if exact > 0 else -math.inf
+def rounded(exact, dtype=None):
+    """The nearest value of a float type, ties to even, as a Python float. None is float64."""
+    info, size = ml_dtypes.finfo(np.dtype(dtype)), abs(Fraction(exact))
+    exponent = size.numerator.bit_length() - size.denominator.bit_length()
+    exponent -= size < Fraction(2) ** exponent
+    ulp = Fraction(2) ** (max(exponent, int(info.minexp)) - int(info.nmant))
+    nearest = round(size / ulp) * ulp
+    magnitude = math.inf if nearest >= 2 ** int(info.maxexp) else float(nearest)
+    return -magnitude if exact < 0 else magnitude
 
 
-def root(exact, negative=False):
+def root(exact, negative=False, dtype=None):
     """The square root, rounded once: cut far below the last place, with a sticky bit."""
     shift = max(exact.denominator.bit_length() - exact.numerator.bit_length(), 0) // 2 + 64
     square, rest = divmod(exact.numerator << 2 * shift, exact.denominator)
     floor = math.isqrt(square)
     cut = Fraction(2 * floor + (rest > 0 or floor**2 < square), 2 << shift)
-    return rounded(-cut if negative else cut)
+    return rounded(-cut if negative else cut, dtype)
+
+
+def repeated(b, shape):
+    """`b` written out to the shape, with its mask."""
+    data = np.broadcast_to(np.asarray(b), shape)
+    if not np.ma.isMaskedArray(b):
+        return data
+    return np.ma.array(data, mask=np.broadcast_to(np.ma.getmaskarray(b), shape), fill_value=0)
 
 
 def groups_of(shape, axis=None, keys=None, groups=None, offsets=None, block=None):
@@ -77,6 +91,8 @@ def reduce(a, ops, b=None, *, where=None, rows=None, nan=None, **options):
     low = high = None
     if isinstance(where, Between):
         where, low, high = where.values, where.min, where.max
+    if b is not None:
+        b = repeated(b, a.shape)
     if rows is not None:
         sliced = [x if x is None else x[rows] for x in (a, b, where, grouping["keys"])]
         a, b, where, grouping["keys"] = sliced
@@ -108,7 +124,21 @@ def reduce(a, ops, b=None, *, where=None, rows=None, nan=None, **options):
     }
 
 
-def _group(members, integers, ddof=0, as_float=False, atol=0.0, q=(), k=0, bins=10, range=(0, 1)):
+def _group(
+    members,
+    integers,
+    ddof=0,
+    as_float=False,
+    atol=0.0,
+    q=(),
+    k=0,
+    bins=10,
+    range=(0, 1),
+    dtype=None,
+):
+    as_float = as_float or dtype is not None
+    result = functools.partial(rounded, dtype=dtype)
+    result_root = functools.partial(root, dtype=dtype)
     xs = [Fraction(x) for _, x, _ in members]
     ys = [Fraction(y) for _, _, y in members]
     n = len(xs)
@@ -122,17 +152,20 @@ def _group(members, integers, ddof=0, as_float=False, atol=0.0, q=(), k=0, bins=
 
     def angle(product):
         norms, cross = product(xs, xs) * product(ys, ys), product(xs, ys)
-        return root(cross**2 / norms, cross < 0) if norms else None
+        return result_root(cross**2 / norms, cross < 0) if norms else None
 
     def rank(member):
         return member[1], math.copysign(1, member[1])
+
+    def element(x):
+        return x if integers or not x else result(Fraction(x))  # A null or a zero stays as it is.
 
     def point(fraction):
         if not n:
             return None
         h, ordered = Fraction(fraction * (n - 1)), sorted(xs)
         below, above = ordered[math.floor(h)], ordered[math.ceil(h)]
-        return rounded(below + (above - below) * (h - math.floor(h)))
+        return result(below + (above - below) * (h - math.floor(h)))
 
     def histogram():
         steps = np.arange(bins).tolist()
@@ -151,53 +184,66 @@ def _group(members, integers, ddof=0, as_float=False, atol=0.0, q=(), k=0, bins=
         "any": lambda: any(xs),
         "all": lambda: all(xs),
         "any_zero": lambda: not all(xs),
-        "sum": lambda: int(sum(xs)) if integers and not as_float else rounded(sum(xs)),
-        "mean": lambda: rounded(sum(xs) / n) if n else None,
-        "var": lambda: rounded(centred(xs, xs) / (n - ddof)) if n > ddof else None,
-        "std": lambda: root(centred(xs, xs) / (n - ddof)) if n > ddof else None,
-        "sumsq": lambda: rounded(dot(xs, xs)),
-        "l1": lambda: rounded(sum(map(abs, xs))),
-        "l2": lambda: root(dot(xs, xs)),
-        "absmax": lambda: rounded(max(map(abs, xs), default=0)),
-        "min": lambda: least[1],
-        "max": lambda: greatest[1],
+        "sum": lambda: int(sum(xs)) if integers and not as_float else result(sum(xs)),
+        "mean": lambda: result(sum(xs) / n) if n else None,
+        "var": lambda: result(centred(xs, xs) / (n - ddof)) if n > ddof else None,
+        "std": lambda: result_root(centred(xs, xs) / (n - ddof)) if n > ddof else None,
+        "sumsq": lambda: result(dot(xs, xs)),
+        "l1": lambda: result(sum(map(abs, xs))),
+        "l2": lambda: result_root(dot(xs, xs)),
+        "absmax": lambda: result(max(map(abs, xs), default=0)),
+        "min": lambda: element(least[1]),
+        "max": lambda: element(greatest[1]),
         "argmin": lambda: least[0],
         "argmax": lambda: greatest[0],
         "median": lambda: point(0.5),
         "quantile": lambda: [point(each) for each in q],
-        "topk": lambda: [member[1] for member in top],
+        "topk": lambda: [element(member[1]) for member in top],
         "argtopk": lambda: [member[0] for member in top],
         "histogram": histogram,
         "histogram_below": lambda: sum(x < low for x in xs),
         "histogram_above": lambda: sum(x > high for x in xs),
-        "dot": lambda: rounded(dot(xs, ys)),
-        "sse": lambda: rounded(dot(gaps, gaps)),
-        "mse": lambda: rounded(dot(gaps, gaps) / n) if n else None,
-        "rmse": lambda: root(dot(gaps, gaps) / n) if n else None,
-        "mae": lambda: rounded(sum(gaps) / n) if n else None,
-        "max_abs_diff": lambda: rounded(max(gaps, default=0)),
+        "dot": lambda: result(dot(xs, ys)),
+        "weighted_mean": lambda: result(dot(xs, ys) / sum(ys)) if sum(ys) else None,
+        "sse": lambda: result(dot(gaps, gaps)),
+        "mse": lambda: result(dot(gaps, gaps) / n) if n else None,
+        "rmse": lambda: result_root(dot(gaps, gaps) / n) if n else None,
+        "mae": lambda: result(sum(gaps) / n) if n else None,
+        "max_abs_diff": lambda: result(max(gaps, default=0)),
         "argmax_abs_diff": lambda: (
             members[[*map(rounded, gaps)].index(rounded(max(gaps)))][0] if n else None
         ),
         "cosine": lambda: angle(dot),
-        "cov": lambda: rounded(centred(xs, ys) / (n - ddof)) if n > ddof else None,
+        "cov": lambda: result(centred(xs, ys) / (n - ddof)) if n > ddof else None,
         "corr": lambda: angle(centred),
         "mismatches": lambda: sum(rounded(gap) > atol for gap in gaps),
     }
 
 
+def widened(values):
+    values = np.asarray(values)
+    return values if values.dtype.kind in "biu" else values.astype(np.float64)
+
+
 def spelled(results, op):
     """An operation's values as nested lists, with None for null."""
     valid = results.valid(op)
-    return np.where(valid, np.asarray(results[op]).astype(object), None).tolist()
+    return np.where(valid, widened(results[op]).astype(object), None).tolist()
 
 
-def assert_matches(results, expected):
+def assert_matches(results, expected, dtype=None):
     """repr tells apart the zeros, and 1 from 1.0 and True."""
     assert list(results) == list(expected)
     for op, values in expected.items():
         assert (op, repr(spelled(results, op))) == (op, repr(values.tolist()))
         assert results[op].shape == values.shape
+        if results[op] is not np.ma.masked and results[op].dtype.kind not in "biu":
+            assert (op, results[op].dtype) == (op, np.dtype(dtype))
+
+
+def check(results, request):
+    """Compares with the values and the float type that the keywords of a `reduce` ask for."""
+    assert_matches(results, reduce(**request), request.get("dtype"))
 
 
 def assert_same_bits(got, want):

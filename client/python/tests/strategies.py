@@ -14,6 +14,7 @@ EXTRA_FLOATS = [
     np.dtype(getattr(ml_dtypes, n)) for n in ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 ]
 TYPES = [*map(np.dtype, ("f8", "f4", "f2")), *EXTRA_FLOATS, *INTEGERS, np.dtype(bool)]
+RESULT_TYPES = [*map(np.dtype, ("f8", "f4", "f2", ml_dtypes.bfloat16))]
 
 shapes = st.lists(st.sampled_from([3, 5, 2, 4, 1, 7, 3, 2, 0]), min_size=1, max_size=3).map(tuple)
 
@@ -44,7 +45,7 @@ def laid_out(draw, array):
     room = np.zeros(
         [array.shape[axis] * 2 if steps[axis] == 2 else array.shape[axis] for axis in order], dtype
     )
-    view = room.transpose(np.argsort(order))[tuple(slice(None, None, step) for step in steps)]
+    view = room.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
     view[...] = array
     return view
 
@@ -63,10 +64,22 @@ def indices(draw, shape, most, ascending=False):
 
 
 @st.composite
+def broadcasting(draw, shape):
+    """A shape that broadcasts to this one. Some extents are 1, and first axes may be missing."""
+    extents = [draw(st.sampled_from([extent, 1])) for extent in shape]
+    return tuple(extents[draw(st.integers(0, len(shape))) :])
+
+
+@st.composite
 def requests(
-    draw, kinds=("whole", "axis", "keys", "offsets", "block"), order=False, rows=True, shapes=shapes
+    draw,
+    kinds=("whole", "axis", "keys", "offsets", "block"),
+    order=False,
+    rows=True,
+    shapes=shapes,
+    broadcast=False,
 ):
-    """The keywords of a valid `reduce`."""
+    """The keywords of a valid `reduce`. With `broadcast`, there is a `b`, mostly a smaller one."""
     shape, skip = draw(shapes), draw(st.booleans())
     a = draw(arrays(shape, skip))
     request = {"a": a, "ops": oracle.ONE_ARRAY, "ddof": draw(st.integers(0, 2))}
@@ -77,9 +90,13 @@ def requests(
         request["ops"] = ("count", *oracle.ORDER)
         request["q"] = draw(st.lists(st.floats(0, 1), min_size=1, max_size=3))
         request |= {"k": draw(st.integers(1, 4)), "bins": draw(st.integers(1, 7)), "range": (-2, 3)}
-    elif draw(st.booleans()):
+    elif broadcast or draw(st.booleans()):
         request["ops"] += oracle.TWO_ARRAYS
-        request |= {"b": draw(arrays(shape, skip)), "atol": 1.5}
+        smaller = broadcast or draw(st.booleans())
+        request["b"] = draw(arrays(draw(broadcasting(shape)) if smaller else shape, skip))
+        request["atol"] = 1.5
+    if draw(st.booleans()):
+        request["dtype"] = draw(st.sampled_from(RESULT_TYPES))
 
     leading = st.integers(1, len(shape)).map(lambda rank: shape[:rank])
     if draw(st.booleans()):
@@ -118,6 +135,20 @@ def map_inputs(request, change):
     return changed
 
 
+def part_of(request, box):
+    """The request for a box of `a`, which is a slice for each of its leading axes."""
+    shape = request["a"].shape
+    box = box + (slice(None),) * (len(shape) - len(box))
+
+    def cut(role, x):
+        if role != "b":
+            return x if role == "offsets" else x[box[: x.ndim]]
+        axes = enumerate(x.shape, start=len(shape) - x.ndim)
+        return x[(*(box[i] if extent == shape[i] else slice(None) for i, extent in axes), ...)]
+
+    return map_inputs(request, cut)
+
+
 @st.composite
 def masked(draw, requests):
     """A request with nulls in some of its arrays. What lies under them would spoil the results."""
@@ -125,7 +156,7 @@ def masked(draw, requests):
     def mask(role, x):
         if role == "offsets" or draw(st.integers(0, 2)) == 2:
             return x
-        nulls = np.random.default_rng(draw(st.integers(0, 2**32))).random(x.shape) < 0.3
+        nulls = np.asarray(np.random.default_rng(draw(st.integers(0, 2**32))).random(x.shape) < 0.3)
         x[nulls] = 99 if x.dtype.kind in "biu" else np.nan
         return np.ma.array(x, mask=draw(laid_out(nulls)), fill_value=0)
 

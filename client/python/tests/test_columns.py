@@ -76,11 +76,11 @@ def test_columns_as_any_arguments(client, column, request_):
     def native(role, x):
         dtype = x.dtype.newbyteorder("=")
         dtype = np.float32 if dtype in strategies.EXTRA_FLOATS else dtype
-        return np.ma.array(np.array(x, dtype), mask=np.ma.getmaskarray(x).copy())
+        return np.ma.array(np.array(x, dtype), mask=np.ma.getmaskarray(x).copy()).reshape(-1)
 
     request = strategies.map_inputs(request_, native)
     results = client.reduce(**strategies.map_inputs(request, lambda role, x: column(x)))
-    oracle.assert_matches(results, oracle.reduce(**request))
+    oracle.check(results, request)
 
 
 @pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)

@@ -266,3 +266,12 @@ def test_a_result_that_is_cut_short_is_an_error(folder):
 
 def test_a_far_deadline_is_no_deadline(client):
     assert client.sum([1], timeout=1e30) == 1
+
+
+def test_a_server_that_passes_over_dtype_is_found_out(folder):
+    def handle(requests, context):
+        next(requests)
+        yield pb.ReduceResponse(results=[SEVEN])
+
+    with fake(folder, handle) as client, pytest.raises(warpfold.Error, match="gave float64 where"):
+        client.sum([7], dtype=np.float32)

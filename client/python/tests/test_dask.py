@@ -69,11 +69,12 @@ def computed(lazy, scheduler="synchronous"):
     return values
 
 
-@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.float32])
-def test_every_operation_declares_its_type_and_shape(client, addresses, dtype):
+@pytest.mark.parametrize("result_type", [None, np.float16, "bfloat16"])
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.float32, ml_dtypes.bfloat16])
+def test_every_operation_declares_its_type_and_shape(client, addresses, dtype, result_type):
     x = da.ones((2, 3), dtype=dtype)
     ops = client.info().operations
-    computed(Reducer(addresses).reduce(x, ops, b=x, axis=1, q=[0.5], k=2))
+    computed(Reducer(addresses).reduce(x, ops, b=x, axis=1, q=[0.5], k=2, dtype=result_type))
 
 
 @given(st.data(), strategies.requests(("whole", "axis", "keys")), st.integers(2, 4))
@@ -93,7 +94,25 @@ def test_masked_chunks(addresses, data, request_):
     expected = oracle.reduce(**request_)
     for op, values in computed(lazy).items():
         defined = np.not_equal(expected[op], None)
-        assert (op, np.asarray(values)[defined].tolist()) == (op, expected[op][defined].tolist())
+        assert (op, oracle.widened(values)[defined].tolist()) == (
+            op,
+            expected[op][defined].tolist(),
+        )
+
+
+@given(st.data(), strategies.requests(("whole", "axis", "keys"), broadcast=True))
+def test_a_broadcast_b_in_any_chunking(client, addresses, data, request_):
+    lazy = Reducer(addresses).reduce(
+        **strategies.map_inputs(request_, functools.partial(chunked, data))
+    )
+    oracle.assert_same_bits(computed(lazy), client.reduce(**request_))
+
+
+def test_a_matrix_times_a_vector_in_bfloat16_on_a_cluster(client, cluster):
+    matrix, vector = RNG.normal(size=(40, 30)), RNG.normal(size=30)
+    request = {"ops": ["dot", "weighted_mean"], "axis": 1, "dtype": ml_dtypes.bfloat16}
+    lazy = Reducer(client.address).reduce(da.from_array(matrix, (25, 8)), b=vector, **request)
+    oracle.assert_same_bits(computed(lazy, cluster), client.reduce(matrix, b=vector, **request))
 
 
 def test_an_undefined_integer_is_masked(client, cluster):
@@ -269,6 +288,8 @@ def test_order_statistics_where_they_can_be_had(client):
         ({"block": 2}, "by axis or by keys"),
         ({"axis": (0, -1)}, "not distinct axes"),
         ({"b": [1, 2]}, "differ in shape"),
+        ({"ops": "max", "dtype": np.float32}, "max gives int64"),
+        ({"dtype": int}, "bad dtype"),
         ({"keys": np.zeros(6)}, "must be integers"),
         ({"a": warpfold.File("x", "float32")}, "cannot read"),
         ({"a": da.arange(6)[da.arange(6) > 2]}, "compute_chunk_sizes"),

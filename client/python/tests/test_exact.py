@@ -15,6 +15,7 @@ import strategies
 import warpfold
 from servers import REPOSITORY
 from warpfold._arrays.element_types import SHORT_NAMES, numpy_type
+from warpfold._reductions.operations import TRAITS
 
 CHUNK_SIZES = st.sampled_from([8, 24, 100, 1 << 20])
 CASES = json.loads((REPOSITORY / "tests/client/cases.json").read_text())
@@ -30,7 +31,7 @@ def test_sum_of_any_floats(client, values):
 def test_local_arrays(client, set_chunk_bytes, order, data, chunk_bytes):
     request = data.draw(strategies.requests(order=order))
     set_chunk_bytes(chunk_bytes)
-    oracle.assert_matches(client.reduce(**request), oracle.reduce(**request))
+    oracle.check(client.reduce(**request), request)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_any_mix_of_local_resident_and_file(
     request = data.draw(strategies.requests(kinds))
     set_chunk_bytes(chunk_bytes)
     results = client.reduce(**strategies.map_inputs(request, deliver))
-    oracle.assert_matches(results, oracle.reduce(**request))
+    oracle.check(results, request)
 
 
 @given(st.lists(strategies.requests(), max_size=3), st.sampled_from([2000, 1 << 20]))
@@ -59,7 +60,7 @@ def test_batches(client, set_chunk_bytes, requests, chunk_bytes):
     set_chunk_bytes(chunk_bytes)
     outcomes = client.batch(warpfold.Request(**request) for request in requests)
     for results, request in zip(outcomes, requests, strict=True):
-        oracle.assert_matches(results, oracle.reduce(**request))
+        oracle.check(results, request)
 
 
 @given(st.data(), strategies.requests(rows=False), CHUNK_SIZES)
@@ -74,16 +75,14 @@ def test_states_of_any_boxes_merged_in_any_order(
     states = []
     for ends in itertools.product(*(itertools.pairwise(np.cumsum([0, *c])) for c in chunks)):
         box = tuple(slice(*each) for each in ends)
-        part = strategies.map_inputs(
-            request_, lambda role, x, box=box: x if role == "offsets" else x[box[: x.ndim]]
-        )
+        part = strategies.part_of(request_, box)
         origin = [each.start for each in box] + [0] * (len(shape) - len(box))
         states.append(client.partial(**part, global_shape=shape, origin=origin))
     states = data.draw(st.permutations(states))
     half = len(states) // 2 + 1
     with warpfold.Client(other_server.address) as other:
         merged = other.merge([*states[half:], client.merge_partial(states[:half])])
-    oracle.assert_matches(merged, oracle.reduce(**request_))
+    oracle.check(merged, request_)
 
 
 def test_each_method_is_its_operation(client):
@@ -106,6 +105,18 @@ def test_every_operation_of_the_server_has_a_method(client):
     assert {op for op in client.info().operations if not hasattr(client, op)} == parts
 
 
+def test_the_package_knows_what_each_operation_gives(client):
+    assert set(TRAITS) == set(client.info().operations)
+    for op, traits in TRAITS.items():
+        for ranged in (None, (0, 1)):
+            request = {"a": [1], "ops": op, "b": [1], "q": 0.5, "k": 1, "range": ranged}
+            if traits.state == "always" or (traits.state == "with a range" and ranged):
+                assert client.merge([client.partial(**request)]).keys() == {op}
+            else:
+                with pytest.raises(warpfold.InvalidArgumentError, match="partial state"):
+                    client.partial(**request)
+
+
 def test_order_statistics_read_like_numpy(client):
     x = np.array([[5, 1, 8], [2, 4, 4]], np.int32)
     assert repr(client.quantile(x, 0.5)) == repr(np.float64(4))
@@ -117,10 +128,14 @@ def test_order_statistics_read_like_numpy(client):
     assert (values.tolist(), positions.tolist()) == ([8, 5, 4], [2, 0, 4])
 
 
+def long_name(dtype):
+    [name] = [name for name, short in SHORT_NAMES.items() if short == dtype]
+    return name
+
+
 def case_array(spec):
-    [name] = [name for name, short in SHORT_NAMES.items() if short == spec["dtype"]]
     values = [float(each) if isinstance(each, str) else each for each in spec["values"]]
-    return np.array(values, numpy_type(name)).reshape(spec.get("shape", -1))
+    return np.array(values, numpy_type(long_name(spec["dtype"]))).reshape(spec.get("shape", -1))
 
 
 def case_value(value):
@@ -133,6 +148,8 @@ def case_value(value):
 def test_known_values(client, case):
     request = {k: case_array(case[k]) for k in ("a", "b", "keys", "offsets", "where") if k in case}
     request |= {name.replace("-", "_"): value for name, value in case.get("options", {}).items()}
+    if "result_dtype" in request:
+        request["dtype"] = long_name(request.pop("result_dtype"))
     bounds = request.pop("where_min", None), request.pop("where_max", None)
     if bounds != (None, None):
         request["where"] = warpfold.Between(request["where"], *bounds)

@@ -21,14 +21,14 @@ HOLED = np.ma.array([BIG, 7, BIG + 102], mask=[0, 1, 0])
 def test_masks_on_any_arguments(client, set_chunk_bytes, order, data, chunk_bytes):
     request = data.draw(strategies.masked(strategies.requests(order=order)))
     set_chunk_bytes(chunk_bytes)
-    oracle.assert_matches(client.reduce(**request), oracle.reduce(**request))
+    oracle.check(client.reduce(**request), request)
 
 
 @given(st.lists(strategies.masked(strategies.requests()), max_size=2))
 def test_masks_in_a_batch(client, requests):
     outcomes = client.batch(warpfold.Request(**request) for request in requests)
     for results, request in zip(outcomes, requests, strict=True):
-        oracle.assert_matches(results, oracle.reduce(**request))
+        oracle.check(results, request)
 
 
 @given(st.data(), strategies.masked(strategies.requests(rows=False)))
@@ -39,12 +39,10 @@ def test_masks_in_partial_states(client, data, request_):
     [chunks] = data.draw(strategies.chunkings(shape[:1]))
     states = []
     for start, stop in itertools.pairwise(np.cumsum([0, *chunks])):
-        part = strategies.map_inputs(
-            request_, lambda role, x, cut=slice(start, stop): x if role == "offsets" else x[cut]
-        )
+        part = strategies.part_of(request_, (slice(start, stop),))
         origin = [start] + [0] * (len(shape) - 1)
         states.append(client.partial(**part, global_shape=shape, origin=origin))
-    oracle.assert_matches(client.merge(states), oracle.reduce(**request_))
+    oracle.check(client.merge(states), request_)
 
 
 def test_masks_in_stripes(client, monkeypatch, rpcs):

@@ -10,14 +10,6 @@ import strategies
 import warpfold
 from servers import serving
 from warpfold._arrays.local import Local
-from warpfold._service import striping
-
-
-@pytest.fixture
-def striped(client, monkeypatch):
-    monkeypatch.setattr(striping, "STRIPE_BYTES", 1000)
-    with warpfold.Client(client.address, connections=3) as made:
-        yield made
 
 
 def break_reads_from(monkeypatch, position):

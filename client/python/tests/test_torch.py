@@ -41,6 +41,13 @@ def test_tensors_as_keys_filters_scalars_and_lazy_negations(client):
     assert client.sum(torch.tensor([1 + 2j]).conj().imag) == -2
 
 
+@pytest.mark.parametrize("name", ["float64", "float32", "float16", "bfloat16"])
+def test_pytorchs_types_name_the_results(client, name):
+    assert client.mean(torch.tensor([1, 2]), dtype=getattr(torch, name)).dtype.name == name
+    with pytest.raises(warpfold.InvalidArgumentError, match="bad dtype: int32 is not one of"):
+        client.mean([1], dtype=torch.int32)
+
+
 def test_tensors_that_are_refused(client):
     with pytest.raises(warpfold.InvalidArgumentError, match="complex64"):
         client.sum(torch.tensor([1j]))

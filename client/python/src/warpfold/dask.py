@@ -23,7 +23,7 @@ try:
 except ImportError as error:
     raise ImportError("warpfold.dask needs Dask: pip install 'warpfold[dask]'") from error
 
-from warpfold._arrays.element_types import type_name
+from warpfold._arrays.element_types import numpy_type, type_name
 from warpfold._arrays.labels import check_labels
 from warpfold._arrays.libraries import is_instance
 from warpfold._arrays.reading import as_local, unwrap
@@ -33,7 +33,7 @@ from warpfold._reductions.keywords import Between, Operation, ReduceOptions, che
 from warpfold._reductions.operations import TRAITS, Operations
 from warpfold._reductions.reduction import as_integers_if_blank, count_groups
 from warpfold._reductions.results import Results
-from warpfold._reductions.shapes import check_shapes
+from warpfold._reductions.shapes import check_shapes, paired_axes
 from warpfold._reductions.spec import Spec
 from warpfold._service.client import Client
 from warpfold._service.connection import ConnectionOptions
@@ -42,6 +42,7 @@ from warpfold._service.server_choice import Servers
 __all__ = ["Reducer"]
 
 Index = tuple[int, ...]
+Axes = Sequence[int | None]
 Graph = dict[Any, Any]
 
 
@@ -84,6 +85,8 @@ class Reducer(Operations[da.Array]):
             raise InvalidArgumentError("a Dask array is grouped by axis or by keys")
         arrays = _take_arrays(a, b, options)
         x = arrays["a"]
+        spec = spec.for_elements(x.dtype.name)
+        options["dtype"] = spec.dtype  # As a name, it needs no library to be unpickled.
         reduced = _reduced_axes(spec, arrays)
         leading: Index = ()
         if "keys" in arrays:
@@ -203,11 +206,25 @@ class _Tree:
         graph[root] = (functools.partial(job.finish, next(turns)), *level)
 
     def _keys(self, block: Index) -> list[tuple[Any, ...]]:
-        return [(name, *block[:rank]) for name, rank in self._inputs]
+        """The chunk of each array that goes with this block of `a`."""
+        return [
+            (name, *(0 if axis is None else block[axis] for axis in axes))
+            for name, axes in self._inputs
+        ]
 
     @functools.cached_property
-    def _inputs(self) -> list[tuple[str, int]]:
-        return [(_key_name(each), each.ndim) for each in self.arrays.values()]
+    def _inputs(self) -> list[tuple[str, Axes]]:
+        axes = _axes_in_a(self.arrays)
+        return [(_key_name(each), axes[role]) for role, each in self.arrays.items()]
+
+
+def _axes_in_a(arrays: dict[str, da.Array]) -> dict[str, Axes]:
+    """For each axis of each array, the axis of `a` that it runs along; None if it is repeated."""
+    shape = arrays["a"].shape
+    return {
+        role: paired_axes(shape, each.shape) if role == "b" else range(each.ndim)
+        for role, each in arrays.items()
+    }
 
 
 def _key_name(x: da.Array) -> str:
@@ -225,11 +242,17 @@ def _take_arrays(a: Input, b: Input | None, options: ReduceOptions) -> dict[str,
     given = {"a": a, "b": b, "keys": options.pop("keys", None), "where": where}
     arrays = {role: _as_dask(role, each) for role, each in given.items() if each is not None}
     check_shapes({role: each.shape for role, each in arrays.items()})
-    check_labels(given)
+    axes = _axes_in_a(arrays)
+    check_labels(given, axes)
     if rows is not None:
-        arrays = {role: each[rows] for role, each in arrays.items()}
+        whole = {"b"} if 0 not in axes.get("b", ()) else set()  # It serves every row.
+        arrays = {role: x if role in whole else x[rows] for role, x in arrays.items()}
+        axes = _axes_in_a(arrays)
     chunks = arrays["a"].chunks
-    return {role: _rechunk(each, chunks[: each.ndim]) for role, each in arrays.items()}
+    return {
+        role: _rechunk(each, tuple((1,) if axis is None else chunks[axis] for axis in axes[role]))
+        for role, each in arrays.items()
+    }
 
 
 def _rechunk(x: da.Array, chunks: tuple[Index, ...]) -> da.Array:
@@ -329,7 +352,7 @@ def _result(
     if TRAITS[op].last_axis == "edges":
         chunks, places = (), {(0,): columns[0]}
     result_type = spec.result_type(op, dtype.name)
-    template = _template(f"{op}-{token}", chunks + last, result_type)
+    template = _template(f"{op}-{token}", chunks + last, numpy_type(result_type))
     name, source = _key_name(template), f"warpfold-{token}"
     pick = functools.partial(_pick, op, result_type)
     layer: Graph = {(name, *place): (pick, (source, *column)) for place, column in places.items()}
@@ -339,7 +362,7 @@ def _result(
     return result
 
 
-def _template(name: str, chunks: tuple[Index, ...], dtype: str) -> da.Array:
+def _template(name: str, chunks: tuple[Index, ...], dtype: np.dtype[Any]) -> da.Array:
     """An array with keys of its own, to be rebuilt on another graph.
 
     Under query planning `da.Array` takes no graph, but every collection can be rebuilt on one.

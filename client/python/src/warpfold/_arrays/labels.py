@@ -1,26 +1,37 @@
 """Arrays are paired by position. This refuses those whose labels ask for another pairing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from warpfold._arrays.libraries import is_instance
 from warpfold._errors import InvalidArgumentError
 
 
-def check_labels(arrays: Mapping[str, Any]) -> None:
-    """Wherever two arguments both name an axis, or both label its places, they must agree."""
-    named: dict[int, tuple[str, tuple[Any, ...]]] = {}
+def check_labels(
+    arrays: Mapping[str, Any], moved: Mapping[str, Sequence[int | None]] | None = None
+) -> None:
+    """Wherever two arguments both name an axis, or both label its places, they must agree.
+
+    Axes pair up by number, unless `moved` gives an argument's axes other numbers, or None for no
+    partner.
+    """
+    named: dict[int, tuple[str, tuple[Any, ...], Any]] = {}
     labelled: dict[int, tuple[str, Any]] = {}
     for argument, array in arrays.items():
+        numbers = dict(enumerate((moved or {}).get(argument, ())))
         names = _axis_names(array)
-        for axis, name in enumerate(names):
-            other, expected = named.setdefault(axis, (argument, names))
-            if name != expected[axis]:
+        for own, name in enumerate(names):
+            if (axis := numbers.get(own, own)) is None:
+                continue
+            other, others, expected = named.setdefault(axis, (argument, names, name))
+            if name != expected:
                 raise InvalidArgumentError(
-                    f"{argument} has the axes {names}, but {other} has {expected}; transpose or "
+                    f"{argument} has the axes {names}, but {other} has {others}; transpose or "
                     "rename them to match"
                 )
-        for axis, labels in _labels(array).items():
+        for own, labels in _labels(array).items():
+            if (axis := numbers.get(own, own)) is None:
+                continue
             other, first = labelled.setdefault(axis, (argument, labels))
             if not _same(first, labels):
                 raise InvalidArgumentError(

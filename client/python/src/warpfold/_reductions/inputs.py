@@ -127,6 +127,11 @@ def shape_of(source: Source) -> tuple[int, ...]:
     return (-1,) if source.shape is None else tuple(source.shape)
 
 
+def type_of(source: Source) -> str:
+    """The name of its element type."""
+    return type_name(source.dtype)
+
+
 def as_int64(value: Any) -> int:
     number = operator.index(value)
     if not INT64_MIN <= number <= INT64_MAX:

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Unpack
 
 from warpfold._reductions.inputs import Input
@@ -26,7 +26,7 @@ class Between:
     max: float | None = None
 
 
-class _Selection(TypedDict, total=False):
+class _Common(TypedDict, total=False):
     axis: int | Sequence[int] | None
     """Reduces these axes. At most one of `axis`, `keys`, `offsets` and `block` may be given."""
     keys: Input | None
@@ -42,9 +42,12 @@ class _Selection(TypedDict, total=False):
     where: Input | Between | None
     """Keeps the places where it is non-zero. It is shaped like the input's leading axes."""
     nan: NanPolicy
+    dtype: DTypeLike | Any
+    """What float results are rounded to, once: float64, float32, float16 or bfloat16, as a name or
+    a type of NumPy, ml_dtypes or PyTorch. It makes a sum of integers a float."""
 
 
-class Options(_Selection, total=False):
+class Options(_Common, total=False):
     """The keywords of a `Request`. Each operation reads those that concern it."""
 
     ddof: int
@@ -58,7 +61,7 @@ class Options(_Selection, total=False):
     range: tuple[float, float] | None
 
 
-class CallOptions(_Selection, total=False):
+class CallOptions(_Common, total=False):
     """The keywords that every operation takes."""
 
     timeout: float | None

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from warpfold._arrays.element_types import CARRIERS
 from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
-from warpfold._reductions.inputs import Source
+from warpfold._reductions.inputs import Source, shape_of
+from warpfold._reductions.shapes import Shape, check_broadcast
 from warpfold._reductions.spec import Bounds, Spec
 
 
@@ -29,6 +30,8 @@ def filter_out_nulls(spec: Spec, sources: dict[str, Source]) -> tuple[Spec, dict
         return spec, sources
     if "offsets" in masks:
         raise InvalidArgumentError("offsets has a null, which bounds no group; fill it or drop it")
+    if "b" in masks:
+        masks["b"] = _repeat(masks["b"], shape_of(sources["a"]))
     everything = Local("bool", np.array(True))
     where = sources.get("where", everything)
     if not isinstance(where, Local):
@@ -55,7 +58,21 @@ def filter_out_nulls(spec: Spec, sources: dict[str, Source]) -> tuple[Spec, dict
     return spec, sources
 
 
-def _extend(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+def _repeat(nulls: NDArray[np.bool_], a: Shape) -> NDArray[np.bool_]:
+    """The nulls of `b` as a view with as few of the leading axes of `a` as will do."""
+    if a[:1] == (-1,) and nulls.ndim:
+        if len(nulls) == 1:
+            raise InvalidArgumentError(
+                "b has nulls and one row, so the File a needs its whole shape"
+            )
+        a = (len(nulls), *a[1:])
+    check_broadcast(a, nulls.shape)
+    while nulls.ndim > 1 and nulls.shape[-1] != a[nulls.ndim - 1]:
+        nulls = nulls[..., 0]
+    return np.broadcast_to(nulls, a[: nulls.ndim])
+
+
+def _extend(array: NDArray[Any], shape: Shape) -> NDArray[Any]:
     """A view that repeats each element along the trailing axes."""
     return np.broadcast_to(array.reshape(array.shape + (1,) * (len(shape) - array.ndim)), shape)
 

@@ -108,12 +108,12 @@ class Operations(ABC, Generic[R]):
 
     @_operation(Traits("total"))
     def sum(self, a: Input, *, as_float: bool = False, **options: Unpack[CallOptions]) -> R:
-        """The sum. Integers give int64, or uint64 if unsigned, unless `as_float`."""
+        """The sum. Integers give int64, or uint64 if unsigned, unless `as_float` or `dtype`."""
         return self.reduce(a, "sum", as_float=as_float, **options)["sum"]
 
     @_operation(Traits("float"))
     def prod(self, a: Input, **options: Unpack[CallOptions]) -> R:
-        """The product as float64, within one ulp."""
+        """The product as a float, within one ulp."""
         return self.reduce(a, "prod", **options)["prod"]
 
     @_operation(Traits("float"))
@@ -212,8 +212,13 @@ class Operations(ABC, Generic[R]):
 
     @_operation(Traits("float"))
     def dot(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
-        """The sum of a * b over all axes, as `numpy.vdot`; it is no matrix product."""
+        """The sum of a * b, as `numpy.vdot`. With a matrix, a vector and axis=1, their product."""
         return self.reduce(a, "dot", b=b, **options)["dot"]
+
+    @_operation(Traits("float"))
+    def weighted_mean(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
+        """The sum of a * b divided by that of the weights b. It is null if they add up to zero."""
+        return self.reduce(a, "weighted_mean", b=b, **options)["weighted_mean"]
 
     @_operation(Traits("float"))
     def sse(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:

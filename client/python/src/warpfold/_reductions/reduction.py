@@ -1,23 +1,38 @@
 """Reads the arguments of a call, and checks them against each other."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from warpfold._arrays.labels import check_labels
 from warpfold._arrays.local import Local
-from warpfold._reductions.inputs import INT64_MAX, Input, Source, as_source
+from warpfold._errors import InvalidArgumentError
+from warpfold._reductions.inputs import (
+    INT64_MAX,
+    File,
+    Input,
+    Resident,
+    Source,
+    as_source,
+    shape_of,
+    type_of,
+)
 from warpfold._reductions.keywords import Between, Operation, Options
 from warpfold._reductions.nulls import filter_out_nulls
-from warpfold._reductions.shapes import check_shapes
+from warpfold._reductions.shapes import check_shapes, paired_axes
 from warpfold._reductions.spec import Spec
+
+LookUp = Callable[[str], Resident]
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """A checked call. Its filter leaves out the nulls, and local keys have their `groups`."""
+    """A checked call.
+
+    Its `b` has the rank of `a`, its filter leaves out the nulls, and local keys have `groups`.
+    """
 
     spec: Spec
     sources: dict[str, Source]
@@ -25,9 +40,23 @@ class Reduction:
 
     @classmethod
     def of(
-        cls, a: Input, ops: Operation | Sequence[Operation], b: Input | None, options: Options
+        cls,
+        a: Input,
+        ops: Operation | Sequence[Operation],
+        b: Input | None,
+        options: Options,
+        look_up: LookUp,
+        *,
+        state: bool = False,
     ) -> "Reduction":
+        """`state` says that the call is for a partial state.
+
+        A handle may be older than its array, so `look_up` is asked for a new one where the call
+        depends on the array's type or shape.
+        """
         spec = Spec.of(ops, options)
+        if state and options.get("keys") is not None and spec.groups is None:
+            raise InvalidArgumentError("a partial state by keys needs groups")
         where = options.get("where")
         others = {
             "b": b,
@@ -43,13 +72,66 @@ class Reduction:
         # Local arrays are cut side by side, so they must agree. The server checks the others.
         if isinstance(sources["a"], Local):
             check_shapes({role: x.shape for role, x in sources.items() if isinstance(x, Local)})
-        check_labels({role: array for role, array in given.items() if role != "offsets"})
+        moved = {}
+        if "b" in sources:
+            sources["a"], sources["b"] = _current_pair(sources["a"], sources["b"], look_up)
+            moved["b"] = paired_axes(shape_of(sources["a"]), shape_of(sources["b"]))
+            sources["b"] = _with_rank(sources["b"], len(shape_of(sources["a"])))
+        check_labels({role: array for role, array in given.items() if role != "offsets"}, moved)
+        spec = _with_dtype(spec, sources["a"], look_up, state=state)
         spec = _with_groups(spec, sources.get("keys"))
         return cls(*filter_out_nulls(spec, sources))
 
     @property
     def local(self) -> dict[str, Local]:
         return {role: each for role, each in self.sources.items() if isinstance(each, Local)}
+
+    @property
+    def repeated_axes(self) -> set[int]:
+        """The axes of `a` along which `b` is repeated. One of open length counts if it may be."""
+        if "b" not in self.sources:
+            return set()
+        paired = paired_axes(shape_of(self.sources["a"]), shape_of(self.sources["b"]))
+        return {axis for axis, partner in enumerate(paired) if partner is None}
+
+
+def _current(source: Source, look_up: LookUp) -> Source:
+    if not isinstance(source, Resident):
+        return source
+    now = look_up(source.name)
+    return dataclasses.replace(source, dtype=now.dtype) if source._reshaped else now
+
+
+def _current_pair(a: Source, b: Source, look_up: LookUp) -> tuple[Source, Source]:
+    """The shapes matter here if `b` gains axes, or if its nulls are repeated."""
+    has_nulls = isinstance(b, Local) and b.nulls is not None
+    if len(shape_of(b)) < len(shape_of(a)) or (has_nulls and shape_of(b) != shape_of(a)):
+        return _current(a, look_up), _current(b, look_up)
+    return a, b
+
+
+def _with_rank(b: Source, rank: int) -> Source:
+    """Puts extents of 1 in front."""
+    own = shape_of(b)
+    if len(own) >= rank:
+        return b
+    shape = (1,) * (rank - len(own)) + own
+    if not isinstance(b, File):
+        return b.reshape(shape)
+    if -1 in own:
+        raise InvalidArgumentError(
+            "b is a File with fewer axes than a, so it needs its whole shape"
+        )
+    return dataclasses.replace(b, shape=shape)
+
+
+def _with_dtype(spec: Spec, a: Source, look_up: LookUp, *, state: bool) -> Spec:
+    if spec.dtype is None:
+        return spec
+    if isinstance(a, Resident) and not state and spec.yields("float", "total"):
+        # This spares a look-up: what suits integers gives the same results for floats.
+        return spec.for_elements("int64")
+    return spec.for_elements(type_of(_current(a, look_up)))
 
 
 def _with_groups(spec: Spec, keys: Source | None) -> Spec:

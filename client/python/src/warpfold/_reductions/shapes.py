@@ -1,15 +1,48 @@
-"""How the shapes of a reduction's arrays must fit together."""
+"""How the shapes of a reduction's arrays fit together.
+
+The keys and the filter have the leading axes of `a`. As in NumPy, `b` lines up with its trailing
+axes, and is repeated along those that it lacks or where its extent is 1.
+"""
 
 from warpfold._errors import InvalidArgumentError
 
+Shape = tuple[int, ...]
 
-def check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
-    shape = shapes["a"]
-    if shapes.get("b", shape) != shape:
-        raise InvalidArgumentError(f"the arrays differ in shape: {shape} and {shapes['b']}")
+
+def check_shapes(shapes: dict[str, Shape]) -> None:
+    """The shapes are by role, and none is open."""
+    a = shapes["a"]
+    if "b" in shapes:
+        check_broadcast(a, shapes["b"])
     for role in ("keys", "where"):
-        if role in shapes and shapes[role] != shape[: len(shapes[role])]:
+        if role in shapes and shapes[role] != a[: len(shapes[role])]:
             raise InvalidArgumentError(
                 f"{role} has the shape {shapes[role]}, which is not that of the leading axes of "
-                f"the input's {shape}"
+                f"the input's {a}"
             )
+
+
+def check_broadcast(a: Shape, b: Shape) -> None:
+    if _broadcasts(a, b):
+        return
+    leading = b + (1,) * (len(a) - len(b))
+    if _broadcasts(a, leading):
+        advice = (
+            f"b lines up with the last axes of a, so for the first ones reshape it to {leading}"
+        )
+    else:
+        advice = "only b is repeated, along the first axes that it lacks and its extents of 1"
+    raise InvalidArgumentError(f"the arrays differ in shape: {a} and {b}; {advice}")
+
+
+def paired_axes(a: Shape, b: Shape) -> list[int | None]:
+    """For each axis of `b`, the axis of `a` that it runs along, or None if it is repeated."""
+    if len(b) > len(a):  # It will be refused.
+        return [*range(len(b))]
+    axes = enumerate(b, start=len(a) - len(b))
+    return [None if extent == 1 and a[axis] != 1 else axis for axis, extent in axes]
+
+
+def _broadcasts(a: Shape, b: Shape) -> bool:
+    pairs = zip(reversed(a), reversed(b), strict=False)
+    return len(b) <= len(a) and all(extent in (1, whole) for whole, extent in pairs)

@@ -1,5 +1,6 @@
 """Checks the operations and keywords of a call, and tells what results they give."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from warpfold._arrays.element_types import float_result_type
 from warpfold._errors import InvalidArgumentError
 from warpfold._reductions.inputs import INT64_MAX, INT64_MIN, as_int64
 from warpfold._reductions.keywords import (
@@ -43,6 +45,7 @@ class Spec:
     k: int = 0
     bins: int = 10
     range: tuple[float, float] | None = None
+    dtype: str | None = None
 
     @classmethod
     def of(cls, ops: Operation | Sequence[Operation], options: Options) -> "Spec":
@@ -69,13 +72,33 @@ class Spec:
                 raise InvalidArgumentError(f"bad {name}: {error}") from None
         return cls(ops=names, **fields)
 
+    def for_elements(self, elements: str) -> "Spec":
+        """Applies `dtype` to an `a` of this element type, or raises an error if it cannot."""
+        if self.dtype is None or not self.ops:
+            return self
+        types = {op: self.result_type(op, elements) for op in self.ops}
+        if self.dtype not in types.values():
+            given = ", ".join(f"{op} gives {name}" for op, name in types.items())
+            raise InvalidArgumentError(
+                f"dtype applies only to float results, but of {elements} elements, {given}"
+            )
+        # A state records `as_float`, so it is set only where it changes a result.
+        if "float" not in elements and self.yields("total"):
+            return dataclasses.replace(self, as_float=True)
+        return self
+
+    def yields(self, *kinds: str) -> bool:
+        """Whether some operation has a result of one of these kinds."""
+        return any(TRAITS[op].yields in kinds for op in self.ops)
+
     def result_type(self, op: Operation, elements: str) -> str:
         """The type of an operation's result, given the element type of `a`."""
         yields = TRAITS[op].yields
         if yields in ("integer", "bool"):
             return "int64" if yields == "integer" else "bool"
-        if yields == "float" or "float" in elements or (yields == "total" and self.as_float):
-            return "float64"
+        floats = yields == "float" or "float" in elements
+        if floats or (yields == "total" and (self.as_float or self.dtype)):
+            return self.dtype or "float64"
         return "uint64" if elements.startswith("uint") else "int64"
 
     def last_axis(self, op: Operation) -> tuple[int, ...]:
@@ -113,6 +136,8 @@ def _plain(name: str, value: Any) -> Any:
         case "range":
             low, high = map(float, value)
             return low, high
+        case "dtype":
+            return float_result_type(value)
         case "rtol" | "atol":
             return float(value)
         case "as_float" | "equal_nan":

@@ -1,5 +1,6 @@
 """The client."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, overload
@@ -8,12 +9,13 @@ from numpy.typing import NDArray
 from typing_extensions import Self, Unpack
 
 from warpfold import _pb as pb
+from warpfold._arrays.element_types import numpy_type
 from warpfold._arrays.local import Local
 from warpfold._errors import Error, InvalidArgumentError, UnavailableError
 from warpfold._reductions.inputs import Input, Resident, as_source
 from warpfold._reductions.keywords import Operation, ReduceOptions, Request, check_keywords
 from warpfold._reductions.operations import Operations
-from warpfold._reductions.reduction import Reduction
+from warpfold._reductions.reduction import LookUp, Reduction
 from warpfold._reductions.results import Results, Value
 from warpfold._service import calls, striping
 from warpfold._service.connection import Call, Connection, ConnectionOptions, Retry, default_address
@@ -80,7 +82,8 @@ class Client(Operations[Value]):
     ) -> Results:
         """Computes several operations in one pass. Those on one array read `a`."""
         call = self._call(options.pop("timeout", None))
-        return self._run(WireRequest(Reduction.of(a, ops, b, options)), call).as_results()
+        reduction = _for_results(Reduction.of(a, ops, b, options, self._look_up(call)))
+        return self._run(WireRequest(reduction), call).as_results()
 
     @overload
     def batch(
@@ -118,10 +121,13 @@ class Client(Operations[Value]):
             outcomes[index] = error
 
         checked: dict[int, WireRequest] = {}
+        look_up = functools.cache(self._look_up(call))
         for index, request in enumerate(requests):
             try:
-                reduction = Reduction.of(request.a, request.ops, request.b, request.options)
-                checked[index] = WireRequest(reduction)
+                reduction = Reduction.of(
+                    request.a, request.ops, request.b, request.options, look_up
+                )
+                checked[index] = WireRequest(_for_results(reduction))
             except Error as error:
                 fail(index, error)
         small = {index: each for index, each in checked.items() if each.fits_one_message()}
@@ -130,7 +136,7 @@ class Client(Operations[Value]):
         replies = calls.reduce_batch(self._main, [*small.values()], self._batch_limit, call)
         for index, reply in zip(small, replies, strict=True):
             if isinstance(reply, Reply):
-                outcomes[index] = reply.as_results()
+                outcomes[index] = reply.check_floats(small[index].reduction.spec.dtype).as_results()
             elif not isinstance(reply, UnavailableError):
                 fail(index, reply)
         # What is left is large, or was turned away for now.
@@ -157,7 +163,7 @@ class Client(Operations[Value]):
                 f"names is {names!r}, but must be a mapping from each operation to the name of its "
                 "result, such as {'sum': 'total'}"
             )
-        reduction = Reduction.of(a, list(names), b, options)
+        reduction = Reduction.of(a, list(names), b, options, self._look_up(call))
         store = pb.Store(names=names.values(), ttl_seconds=_seconds(ttl))
         stored = self._stored(self._run(WireRequest(reduction, store=store), call))
         return dict(zip(names, stored, strict=True))
@@ -174,12 +180,11 @@ class Client(Operations[Value]):
     ) -> bytes:
         """The exact state of a part, which lies at `origin` in a whole of `global_shape`.
 
-        The grouping is that of the whole, so keys need `groups`. Any server can merge the state.
+        The grouping is that of the whole, so keys need `groups`. Any server can merge the state,
+        which gives results of the `dtype` that is named here.
         """
         call = self._call(options.pop("timeout", None))
-        if options.get("keys") is not None and options.get("groups") is None:
-            raise InvalidArgumentError("a partial state by keys needs groups")
-        reduction = Reduction.of(a, ops, b, options)
+        reduction = Reduction.of(a, ops, b, options, self._look_up(call), state=True)
         place = pb.Partial(origin=origin)
         if global_shape is not None:
             place.global_shape.CopyFrom(pb.Shape(dims=global_shape))
@@ -241,9 +246,7 @@ class Client(Operations[Value]):
 
     def resident(self, name: str, *, timeout: float | None = None) -> Resident:
         """A handle on an array that the server already holds."""
-        request = pb.GetArrayRequest(name=name, info_only=True)
-        response = self._main.unary("GetArray", request, pb.GetArrayResponse, self._call(timeout))
-        return as_resident(self, response.array, response.instance)
+        return self._look_up(self._call(timeout))(name)
 
     def residents(self, prefix: str = "", *, timeout: float | None = None) -> list[Resident]:
         """Handles on the arrays whose names start with `prefix`, in order of name."""
@@ -288,8 +291,17 @@ class Client(Operations[Value]):
     def _call(self, timeout: float | None) -> Call:
         return Call(self._timeout if timeout is None else timeout, self._retry)
 
+    def _look_up(self, call: Call) -> LookUp:
+        def look_up(name: str) -> Resident:
+            request = pb.GetArrayRequest(name=name, info_only=True)
+            response = self._main.unary("GetArray", request, pb.GetArrayResponse, call)
+            return as_resident(self, response.array, response.instance)
+
+        return look_up
+
     def _run(self, request: WireRequest, call: Call) -> Reply:
-        return striping.reduce(self._connections, request, call)
+        reply = striping.reduce(self._connections, request, call)
+        return reply.check_floats(request.reduction.spec.dtype)
 
     def _merge(
         self, header: "pb.MergeRequest.Header", states: Iterable[bytes], timeout: float | None
@@ -303,6 +315,13 @@ class Client(Operations[Value]):
     def _stored(self, reply: Reply) -> list[Resident]:
         instance = reply.execution.instance
         return [as_resident(self, each.array, instance, each.nulls) for each in reply.stored]
+
+
+def _for_results(reduction: Reduction) -> Reduction:
+    """Raises ImportError, before anything is sent, if NumPy could not hold the results."""
+    if reduction.spec.dtype is not None:
+        numpy_type(reduction.spec.dtype)
+    return reduction
 
 
 def _seconds(ttl: float | None) -> float:

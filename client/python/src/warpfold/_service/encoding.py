@@ -21,6 +21,7 @@ def encode_spec(spec: Spec) -> pb.ReduceRequest:
         q=spec.q,
         k=spec.k,
         bins=spec.bins,
+        result_dtype=TYPES[spec.dtype] if spec.dtype else None,
     )
     if spec.range is not None:
         options.range.low, options.range.high = spec.range
@@ -40,7 +41,7 @@ def encode_spec(spec: Spec) -> pb.ReduceRequest:
     return request
 
 
-def encode_input(source: Source, out: pb.Input, *, inline: bool) -> None:
+def encode_input(source: Source, out: pb.Input, *, inline: bool, ahead: bool = False) -> None:
     """Fills in `out`. The elements of a local array go in it if `inline`, or else must follow."""
     if not isinstance(source, Resident) or source._reshaped:
         out.shape.SetInParent()
@@ -59,3 +60,4 @@ def encode_input(source: Source, out: pb.Input, *, inline: bool) -> None:
             out.data = source.read(0, source.data.size)
         else:
             out.streamed.SetInParent()
+            out.streamed.ahead = ahead

@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpfold import _pb as pb
-from warpfold._arrays.element_types import numpy_type
+from warpfold._arrays.element_types import FLOAT_RESULT_TYPES, narrow, numpy_type
 from warpfold._errors import Error
 from warpfold._reductions.inputs import Holder, Resident
 from warpfold._reductions.results import Execution, Result, Results
 from warpfold._service.enums import OPERATION_NAMES, TYPE_NAMES
 
 _LISTS = {
-    "float64": "float_values",
     "int64": "int_values",
     "uint64": "uint_values",
     "bool": "bool_values",
@@ -31,7 +30,11 @@ class _Arriving(Result):
     filled: int = 0
 
     def add(self, piece: pb.Result) -> None:
-        values = np.asarray(getattr(piece, _LISTS[self.values.dtype.name]), self.values.dtype)
+        name = TYPE_NAMES[piece.dtype]
+        if name in FLOAT_RESULT_TYPES:
+            values = narrow(np.asarray(piece.float_values, np.float64), name)
+        else:
+            values = np.asarray(getattr(piece, _LISTS[name]), name)
         span = slice(self.filled, self.filled + len(values))
         if piece.first != self.filled or span.stop > self.values.size:
             raise Error(f"the server sent a piece of {self.op} that is out of place")
@@ -51,6 +54,15 @@ class Reply:
     results: list[_Arriving] = field(default_factory=list)
     state: bytearray = field(default_factory=bytearray)
     stored: list[pb.Stored] = field(default_factory=list)
+
+    def check_floats(self, dtype: str | None) -> "Reply":
+        """A server passes over an option that it does not know, so see that it heeded `dtype`."""
+        if dtype is not None:
+            given = {each.values.dtype.name for each in self.results}
+            given |= {TYPE_NAMES[each.array.dtype] for each in self.stored}
+            if others := given & {*FLOAT_RESULT_TYPES} - {dtype}:
+                raise Error(f"the server gave {others.pop()} where dtype is {dtype}; upgrade it")
+        return self
 
     def as_results(self) -> Results:
         execution = Execution(
@@ -85,7 +97,7 @@ def of_outcome(outcome: "pb.ReduceBatchResponse.Outcome", execution: pb.Executio
 def _add_results(reply: Reply, pieces: Iterable[pb.Result]) -> None:
     for piece in pieces:
         if piece.first == 0 or not reply.results:
-            values = np.empty(tuple(piece.shape), TYPE_NAMES[piece.dtype])
+            values = np.empty(tuple(piece.shape), numpy_type(TYPE_NAMES[piece.dtype]))
             reply.results.append(_Arriving(OPERATION_NAMES[piece.operation], values))
         reply.results[-1].add(piece)
 

@@ -56,13 +56,13 @@ def reduce(connections: Sequence[Connection], request: WireRequest, call: Call) 
     if count < 2:
         return calls.reduce(connections[0], request, call)
     arrays = request.reduction.local
-    shape = arrays["a"].shape
+    shape, shared = arrays["a"].shape, _shared_roles(request.reduction)
 
     def state_of(connection: Connection, rows: range) -> bytes:
         origin = [rows.start] + [0] * (len(shape) - 1)
         place = pb.Partial(global_shape=pb.Shape(dims=shape), origin=origin)
         cut = slice(rows.start, rows.stop)
-        part = {role: x if role == "offsets" else x.rows(cut) for role, x in arrays.items()}
+        part = {role: x if role in shared else x.rows(cut) for role, x in arrays.items()}
         stripe = WireRequest(Reduction(request.reduction.spec, {**part}), place)
         return bytes(calls.reduce(connection, stripe, call).state)
 
@@ -82,9 +82,16 @@ def _stripe_count(request: WireRequest, connections: int) -> int:
         return 1
     if request.partial is not None or spec.rows is not None or spec.without_state():
         return 1
-    # A stripe must also outweigh its state, which travels back and forth.
-    least = max(STRIPE_BYTES, request.reply_bytes(state=True))
-    return min(connections, arrays["a"].shape[0], int(request.input_bytes / least))
+    # A stripe must also outweigh its state, which travels back and forth, and what each repeats.
+    shared = sum(arrays[role].data.nbytes for role in _shared_roles(reduction))
+    least = max(STRIPE_BYTES, request.reply_bytes(state=True), shared)
+    return min(connections, arrays["a"].shape[0], int((request.input_bytes - shared) / least))
+
+
+def _shared_roles(reduction: Reduction) -> set[str]:
+    """The arrays that every stripe needs whole."""
+    roles = {"offsets", "b"} if 0 in reduction.repeated_axes else {"offsets"}
+    return roles & reduction.sources.keys()
 
 
 def _split(size: int, count: int) -> list[range]:

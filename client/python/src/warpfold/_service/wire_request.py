@@ -60,7 +60,8 @@ class WireRequest:
         for role, source in self.reduction.sources.items():
             # An empty array is never streamed, so that the keys of empty rows can be by themselves.
             empty = isinstance(source, Local) and source.data.size == 0
-            encode_input(source, _FIELDS[role](request), inline=inline or empty)
+            ahead = role == "b" and bool(self.reduction.repeated_axes)
+            encode_input(source, _FIELDS[role](request), inline=inline or empty, ahead=ahead)
         return request
 
     def stream(self) -> Iterator[pb.ReduceStreamRequest]:
@@ -76,10 +77,10 @@ class WireRequest:
     def _chunks(self) -> Iterator[dict[str, bytes]]:
         arrays = self.reduction.local
         shape = shape_of(self.reduction.sources["a"])
-        # Offsets come first. With no elements, nothing ties the other arrays together either.
-        for role in sorted(arrays, key=lambda role: role != "offsets"):
-            if role == "offsets" or 0 in shape:
-                alone = arrays.pop(role)
+        # These come first, each by itself. With no elements, nothing ties the others together.
+        first = ["offsets", "b"] if self.reduction.repeated_axes else ["offsets"]
+        for role in first + ([*arrays] if 0 in shape else []):
+            if (alone := arrays.pop(role, None)) is not None:
                 yield from ({role: data} for data in pieces(alone, 0, alone.data.size))
         if not arrays:
             return
