@@ -32,8 +32,8 @@ add_executable(service_bench service_baseline.cc service_bench.cc service_peers.
   service_process.cc)
 warpfold_target(service_bench)
 target_link_libraries(service_bench
-  PRIVATE warpfold_client warpfold_measure warpfold_proto warpfold_tuning absl::base absl::strings
-          fmt::fmt)
+  PRIVATE warpfold_client warpfold_measure warpfold_proto warpfold_tuning absl::strings
+          absl::synchronization fmt::fmt)
 if(WARPFOLD_HAS_CUDA)
   set_source_files_properties(service_peers.cc PROPERTIES COMPILE_DEFINITIONS WARPFOLD_HAS_CUDA)
   target_link_libraries(service_bench PRIVATE CUDA::cudart_static)

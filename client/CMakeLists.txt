@@ -25,7 +25,7 @@ target_include_directories(warpfold_client
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(warpfold_client
   PUBLIC warpfold_types Threads::Threads
-  PRIVATE warpfold_proto absl::base absl::inlined_vector absl::strings fmt::fmt)
+  PRIVATE warpfold_proto absl::inlined_vector absl::strings absl::synchronization fmt::fmt)
 # So that it can go into a shared library.
 set_target_properties(warpfold_client warpfold_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)
 

@@ -4,7 +4,6 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/unknown_field_set.h>
-#include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <string>
@@ -25,13 +24,35 @@ absl::Status Malformed(const Message& message) {
       fmt::format("the message is not a valid {}", std::string(message.GetTypeName())));
 }
 
+// Passes over what follows a tag. The two ends of a group are tags with no value.
+bool SkipValue(google::protobuf::io::CodedInputStream& input, uint32_t tag) {
+  enum : uint8_t { kVarint, kFixed64, kLengthDelimited, kStartGroup, kEndGroup, kFixed32 };
+  uint64_t value = 0;
+  int length = 0;
+  switch (tag & 7) {
+    case kVarint:
+      return input.ReadVarint64(&value);
+    case kFixed32:
+      return input.Skip(4);
+    case kFixed64:
+      return input.Skip(8);
+    case kLengthDelimited:
+      return input.ReadVarintSizeAsInt(&length) && input.Skip(length);
+    case kStartGroup:
+    case kEndGroup:
+      return true;
+    default:
+      return false;
+  }
+}
+
 // Up to the first fault, which parsing will find too.
 int CountRequests(grpc::ByteBuffer& bytes) {
   grpc::ProtoBufferReader reader(&bytes);
   google::protobuf::io::CodedInputStream input(&reader);
   int count = 0;
   for (uint32_t tag = input.ReadTag(); tag != 0; tag = input.ReadTag()) {
-    if (!google::protobuf::internal::WireFormatLite::SkipField(&input, tag)) break;
+    if (!SkipValue(input, tag)) break;
     if (tag == TagOfMessage(v1::ReduceBatchRequest::kRequestsFieldNumber)) ++count;
   }
   return count;

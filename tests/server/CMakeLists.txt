@@ -26,7 +26,7 @@ warpfold_test(server_test
           refusals_test.cc relay.cc results_test.cc scheduling_test.cc scrape.cc
           security_test.cc service_fixture.cc states_test.cc
   LIBRARIES warpfold_test_server warpfold_test_backends warpfold_test_certificates warpfold_proto
-            warpfold_health_proto absl::base httplib::httplib)
+            warpfold_health_proto absl::synchronization httplib::httplib)
 add_dependencies(server_test faulty_server warpfold-server)
 if(TARGET PkgConfig::TCMALLOC)
   set_source_files_properties(program_test.cc PROPERTIES COMPILE_DEFINITIONS WARPFOLD_TCMALLOC)

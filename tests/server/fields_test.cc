@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "server/rpc/raw_message.h"
+#include "server/rpc/wire.h"
 #include "tests/server/service_fixture.h"
 
 namespace warpfold::test {
@@ -107,6 +109,20 @@ TEST(FieldsTest, ARepeatDiffersFromTheRequestBeforeItOnlyInItsData) {
     if (!valid) continue;
     ASSERT_TRUE(batch.ParseFromString(damaged));
     EXPECT_EQ(found.SerializeAsString(), batch.SerializeAsString());
+  }
+}
+
+TEST(WireTest, NoFieldHidesTheRequestsOfABatchFromItsLimit) {
+  const std::string request("\x0a\0", 2);
+  // Field 9 as each wire type. The values look like the tags of requests.
+  for (const std::string field :
+       {"\x48\x8a\x0a", "\x49\n\n\n\n\n\n\n\n", "\x4a\x02\n\n", "\x4b\x48\n\x4c", "\x4d\n\n\n\n"}) {
+    const std::string bytes = absl::StrCat(request, field, request, request);
+    v1::ReduceBatchRequest batch;
+    EXPECT_EQ(rpc::MergeBatch(Cut(bytes, 3), 2, batch).message(),
+              "the batch has 3 requests; the limit is 2 (--max-batch-requests)");
+    EXPECT_EQ(batch.requests_size(), 0);
+    EXPECT_TRUE(absl::IsInvalidArgument(rpc::MergeBatch(Cut(bytes, 3), 3, batch)));
   }
 }
 

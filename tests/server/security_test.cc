@@ -3,6 +3,8 @@
 #include "server/rpc/security.h"
 
 #include <gmock/gmock.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <string>
 #include <string_view>
@@ -172,10 +174,16 @@ TEST(ExposureTest, BeyondLoopbackNeedsAuthenticationOrLeave) {
 
 std::string Logged(log::Format format, const std::string& message) {
   log::Configure(log::Level::kInfo, format, std::vector<std::string>{"sesame"});
-  ::testing::internal::CaptureStderr();
+  const int original = dup(STDERR_FILENO), capture = memfd_create("log", 0);
+  dup2(capture, STDERR_FILENO);
   log::Write(log::Level::kWarn, message);
   log::Configure(log::Level::kInfo);
-  return ::testing::internal::GetCapturedStderr();
+  dup2(original, STDERR_FILENO);
+  std::string text(lseek(capture, 0, SEEK_END), '\0');
+  EXPECT_EQ(pread(capture, text.data(), text.size(), 0), std::ssize(text));
+  close(capture);
+  close(original);
+  return text;
 }
 
 TEST(LogTest, NoTextForgesALineOrShowsAToken) {
