@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/operations.h"
 #include "client/formats/file.h"
+#include "client/formats/file_source.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
 
@@ -129,8 +130,7 @@ void ReportUnread(const Entry& entry) {
 void ReportFailure(const Entry& entry, const absl::Status& error) {
   // A reader's error names its file, and the server's does not.
   const std::string message(error.message());
-  const bool named = entry.found && message.starts_with(entry.found->file.label());
-  PrintMessage(named ? message : entry.label() + ": " + message);
+  PrintMessage(formats::IsLabelled(error) ? message : entry.label() + ": " + message);
 }
 
 void CompleteShape(Shape& shape, int64_t elements) {

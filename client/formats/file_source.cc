@@ -12,6 +12,8 @@
 namespace warpfold::formats {
 namespace {
 
+constexpr const char* kLabelledPayload = "warpfold/labelled";
+
 constexpr size_t kSwapBandBytes = 256 << 10;
 constexpr size_t kTransposeBandBytes = 32 << 20;
 
@@ -178,7 +180,13 @@ class PieceSource final : public Source {
 
 absl::Status Labelled(const std::string& label, const absl::Status& status) {
   if (status.ok() || label.empty()) return status;
-  return {status.code(), label + ": " + std::string(status.message())};
+  absl::Status error(status.code(), label + ": " + std::string(status.message()));
+  error.SetPayload(kLabelledPayload, absl::Cord());
+  return error;
+}
+
+bool IsLabelled(const absl::Status& error) {
+  return error.GetPayload(kLabelledPayload).has_value();
 }
 
 bool NeedsConversion(const StoredArray& array) {

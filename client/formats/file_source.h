@@ -22,6 +22,8 @@ namespace warpfold::formats {
 // Puts `label`, the name of a file or of an array in one, before an error's message. An empty
 // label adds nothing.
 absl::Status Labelled(const std::string& label, const absl::Status& status);
+// Whether an error has had a label put before it.
+bool IsLabelled(const absl::Status& error);
 
 template <typename T>
 absl::StatusOr<T> Labelled(const std::string& label, absl::StatusOr<T> result) {

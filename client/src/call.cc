@@ -8,21 +8,27 @@
 
 #include "client/src/retry.h"
 #include "client/src/security.h"
+#include "client/src/status.h"
 #include "grpcpp/alarm.h"
 #include "grpcpp/client_context.h"
 
 namespace warpfold::internal {
 namespace {
 
-absl::Status FromGrpc(const grpc::Status& status, const ClientOptions& options,
-                      const std::stop_token& stop) {
+absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context,
+                      const ClientOptions& options, const std::stop_token& stop) {
   if (status.ok()) return absl::OkStatus();
   // A stopping server's gRPC cancels the calls that it has not yet handed over (grpc/grpc#41785).
   if (status.error_code() == grpc::CANCELLED && !stop.stop_requested()) {
     return absl::UnavailableError("the server dropped the call, and may be stopping");
   }
-  return {static_cast<absl::StatusCode>(status.error_code()),
-          ExplainFailure(status.error_message(), options)};
+  absl::Status error(static_cast<absl::StatusCode>(status.error_code()),
+                     ExplainFailure(status.error_message(), options));
+  for (const auto& [key, value] : context.GetServerTrailingMetadata()) {
+    if (key == "warpfold-instance")
+      error.SetPayload(kInstancePayload, absl::Cord(std::string(value.begin(), value.end())));
+  }
+  return error;
 }
 
 // A ClientContext that follows a deadline and a stop token, and carries any bearer token.
@@ -76,18 +82,20 @@ void Call::ReportSent(int64_t bytes) {
 
 Task<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
                                grpc::ByteBuffer& response, const Lender& lender) {
-  grpc::Status status;
+  absl::Status status;
   {
     const std::string name = method;
     Context context(deadline_, options_->stop, connection_->options().token);
     const auto rpc = stub_->PrepareUnaryCall(context.get(), name, request, queue_);
     Event finished;
     rpc->StartCall();
-    rpc->Finish(&response, &status, &finished);
+    grpc::Status final_status;
+    rpc->Finish(&response, &final_status, &finished);
     co_await finished;
+    status = FromGrpc(final_status, *context.get(), connection_->options(), options_->stop);
   }
   request.Clear();
-  co_return co_await Reclaim(lender, FromGrpc(status, connection_->options(), options_->stop));
+  co_return co_await Reclaim(lender, status);
 }
 
 Task<absl::Status> Call::UnaryWithRetries(const char* method, const std::string& request,
@@ -138,7 +146,7 @@ Task<absl::Status> Call::StreamOnce(const char* method, Conversation& conversati
     grpc::Status final_status;
     stream->Finish(&final_status, &event);
     co_await event;
-    status.Update(FromGrpc(final_status, connection_->options(), options_->stop));
+    status.Update(FromGrpc(final_status, *context.get(), connection_->options(), options_->stop));
   }
   if (!status.ok()) RevertSent(sent_before);
   co_return co_await Reclaim(lender_, status);

@@ -6,6 +6,7 @@
 
 #include "client/src/address.h"
 #include "client/src/connect_errno.h"
+#include "client/src/status.h"
 #include "fmt/core.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
@@ -59,15 +60,13 @@ void Connection::NoteHolder(const std::string& instance) {
 }
 
 absl::Status Connection::ExplainUnknownName(const absl::Status& status) const {
-  if (!absl::IsNotFound(status)) return status;
-  const std::string message(status.message());
+  const auto instance = status.GetPayload(kInstancePayload);
   const std::lock_guard lock(mutex_);
-  // A server names itself when it does not know an array.
-  if (holder_.empty() || message.find(holder_) != std::string::npos) return status;
+  if (!instance || holder_.empty() || *instance == holder_) return status;
   return absl::NotFoundError(fmt::format(
       "{}; this client last stored an array on instance {}. Arrays do not outlive a restart, or "
       "follow a load balancer to another server",
-      message, holder_));
+      std::string(status.message()), holder_));
 }
 
 }  // namespace warpfold::internal

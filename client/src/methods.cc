@@ -8,7 +8,6 @@
 #include <variant>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "client/src/chunker.h"
 #include "client/src/inputs.h"
 #include "client/src/replies.h"
@@ -181,14 +180,10 @@ bool MayRepeat(const Request& request) {
 }
 
 absl::StatusOr<Reply> Conclude(Call& call, const Request& request, absl::StatusOr<Reply> reply) {
-  // What was not found may also be a file.
-  const auto is_blamed = [&reply](const Input* input) {
-    return input->resident() != nullptr &&
-           absl::StrContains(reply.status().message(), "'" + input->resident()->name + "'");
-  };
+  const auto is_resident = [](const Input* input) { return input->resident() != nullptr; };
   if (reply.ok()) {
     if (!reply->stored.empty()) call.connection().NoteHolder(reply->execution.instance);
-  } else if (std::ranges::any_of(InputsOf(request), is_blamed)) {
+  } else if (std::ranges::any_of(InputsOf(request), is_resident)) {
     return call.connection().ExplainUnknownName(reply.status());
   }
   return reply;

@@ -125,8 +125,10 @@ absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t re
     if (outcome.code() == 0) {
       replies.push_back(DecodeWhole(outcome, response.execution()));
     } else {
-      replies.emplace_back(
-          absl::Status(static_cast<absl::StatusCode>(outcome.code()), outcome.message()));
+      absl::Status error(static_cast<absl::StatusCode>(outcome.code()), outcome.message());
+      if (absl::IsNotFound(error))
+        error.SetPayload(kInstancePayload, absl::Cord(response.execution().instance()));
+      replies.emplace_back(std::move(error));
     }
   }
   return replies;

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
 #include "fmt/core.h"
 
 // Returns the error of an absl::Status, if it has one.
@@ -28,6 +29,9 @@
 #define WARPFOLD_TRY_PASTE(a, b) a##b
 
 namespace warpfold::internal {
+
+// A NOT_FOUND has this payload, which names the server process that gave it.
+inline constexpr const char* kInstancePayload = "warpfold/instance";
 
 template <typename... Args>
 absl::Status Invalid(fmt::format_string<Args...> format, Args&&... args) {

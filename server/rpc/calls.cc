@@ -134,6 +134,7 @@ grpc::Status Call::Conclude(const absl::Status& status, const engine::Execution&
   calls_.metrics_.CountCall(method_, seen, now - start_, execution);
   if (status.ok()) return grpc::Status::OK;
 
+  if (absl::IsNotFound(status)) AddTrailingMetadata("warpfold-instance", calls_.engine_.instance());
   // Only the device's faults are errors, so that no caller can flood the log.
   const bool fault = absl::IsUnavailable(status) && engine::IsDeviceFault(status);
   const std::string message(status.message());

@@ -60,6 +60,7 @@ TEST_F(CliFilesTest, VerifiesTheChecksumOfAStoredMemberOnEveryPath) {
     EXPECT_TRUE(Exits(2, "warpfold reduce sum m.npz:a" + way, "CRC")) << way;
     EXPECT_TRUE(Exits(2, "warpfold reduce sum m.npz:a --rows :5" + way, "CRC")) << way;
     EXPECT_TRUE(Exits(2, "warpfold describe m.npz" + way, "CRC")) << way;
+    EXPECT_TRUE(Exits(2, "warpfold describe m.npz" + way, "warpfold: m.npz:a: it is a")) << way;
   }
 }
 
