@@ -36,19 +36,25 @@ endif()
 # The file readers and writers. They are not part of the public API.
 add_library(warpfold_formats STATIC
   formats/array_file.cc
-  formats/file.cc
-  formats/file_source.cc
-  formats/npy.cc
-  formats/npz.cc
-  formats/output_file.cc
-  formats/printing.cc
+  formats/arrays/catalog_reader.cc
+  formats/arrays/file_source.cc
+  formats/arrays/npy.cc
+  formats/arrays/npz.cc
+  formats/arrays/safetensors.cc
+  formats/arrays/shards.cc
+  formats/arrays/transpose.cc
+  formats/arrays/writers.cc
+  formats/io/arrow_io.cc
+  formats/io/content.cc
+  formats/io/file.cc
+  formats/io/output_file.cc
+  formats/io/printing.cc
+  formats/io/source.cc
+  formats/io/spool.cc
+  formats/io/unicode.cc
+  formats/io/zip_archive.cc
   formats/reader.cc
-  formats/safetensors.cc
-  formats/shards.cc
-  formats/spool.cc
-  formats/tables/arrow_io.cc
   formats/tables/batches.cc
-  formats/tables/content.cc
   formats/tables/keys.cc
   formats/tables/table_writer.cc
   formats/tables/typed_table.cc
@@ -56,11 +62,7 @@ add_library(warpfold_formats STATIC
   formats/text/layout.cc
   formats/text/number.cc
   formats/text/rows.cc
-  formats/text/table.cc
-  formats/transpose.cc
-  formats/unicode.cc
-  formats/writers.cc
-  formats/zip_archive.cc)
+  formats/text/table.cc)
 warpfold_target(warpfold_formats)
 target_link_libraries(warpfold_formats
   PUBLIC warpfold_client

@@ -11,7 +11,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/result_file.h"
 #include "client/formats/array_file.h"
-#include "client/formats/unicode.h"
+#include "client/formats/io/unicode.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {

@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "client/formats/catalog.h"
-#include "client/formats/file.h"
-#include "client/formats/file_source.h"
+#include "client/formats/io/file.h"
+#include "client/formats/io/source.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {

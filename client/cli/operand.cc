@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "client/formats/file_source.h"
+#include "client/formats/arrays/file_source.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {

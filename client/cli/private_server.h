@@ -13,7 +13,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/formats/file.h"
+#include "client/formats/io/file.h"
 
 namespace warpfold::cli {
 

@@ -5,9 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "client/cli/operations.h"
-#include "client/formats/output_file.h"
+#include "client/formats/arrays/writers.h"
+#include "client/formats/io/output_file.h"
 #include "client/formats/tables/table_writer.h"
-#include "client/formats/writers.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {

@@ -15,7 +15,7 @@
 #include "client/cli/exit_status.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
-#include "client/formats/file_source.h"
+#include "client/formats/io/source.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
 

@@ -13,10 +13,10 @@
 #include "client/cli/result_file.h"
 #include "client/cli/session.h"
 #include "client/cli/table.h"
+#include "client/formats/arrays/writers.h"
 #include "client/formats/catalog.h"
-#include "client/formats/output_file.h"
+#include "client/formats/io/output_file.h"
 #include "client/formats/tables/table_writer.h"
-#include "client/formats/writers.h"
 #include "client/src/status.h"
 
 namespace warpfold::cli {

@@ -9,8 +9,8 @@
 
 #include "absl/strings/str_join.h"
 #include "client/cli/operations.h"
-#include "client/formats/file.h"
-#include "client/formats/file_source.h"
+#include "client/formats/io/file.h"
+#include "client/formats/io/source.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
 

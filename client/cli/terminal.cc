@@ -12,7 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "client/cli/text.h"
-#include "client/formats/file.h"
+#include "client/formats/io/file.h"
 
 namespace warpfold::cli {
 namespace {

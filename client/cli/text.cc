@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <variant>
 
-#include "client/formats/printing.h"
+#include "client/formats/io/printing.h"
 #include "fmt/compile.h"
 #include "fmt/core.h"
 

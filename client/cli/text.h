@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "client/formats/cell.h"
-#include "client/formats/unicode.h"
+#include "client/formats/io/unicode.h"
 #include "warpfold/result.h"
 
 namespace warpfold::cli {

@@ -5,13 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <numeric>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "client/formats/file_source.h"
+#include "client/formats/io/source.h"
+#include "client/formats/io/unicode.h"
 #include "client/formats/tables/keys.h"
-#include "client/formats/unicode.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
 
@@ -26,16 +25,19 @@ bool HasExtension(const std::string& path, std::string_view extension) {
   return absl::AsciiStrToLower(path).ends_with(extension);
 }
 
-bool IsZip(std::string_view probe) {
-  return probe.starts_with("PK\x03\x04") || probe.starts_with("PK\x05\x06");
-}
+// The formats that a file's first bytes name.
+enum class Signature : uint8_t { kNone, kNpy, kNpz, kSafetensors, kArrowStream, kTypedTable };
 
-bool IsArrowStream(std::string_view probe) { return probe.starts_with("\xff\xff\xff\xff"); }
-
-bool IsTypedTable(std::string_view probe) {
+Signature SignatureOf(std::string_view probe) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(probe));
+  if (kNpy.matches(bytes)) return Signature::kNpy;
+  if (probe.starts_with("PK\x03\x04") || probe.starts_with("PK\x05\x06")) return Signature::kNpz;
+  if (kSafetensors.matches(bytes)) return Signature::kSafetensors;
+  if (probe.starts_with("\xff\xff\xff\xff")) return Signature::kArrowStream;
   // Parquet's first page or its footer starts with a 32-bit field.
-  return probe.starts_with("PAR1\x15") || probe.starts_with({"ARROW1\0\0", 8}) ||
-         IsArrowStream(probe);
+  if (probe.starts_with("PAR1\x15") || probe.starts_with({"ARROW1\0\0", 8}))
+    return Signature::kTypedTable;
+  return Signature::kNone;
 }
 
 bool IsJsonObject(std::string_view probe) {
@@ -133,16 +135,19 @@ absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std:
   };
   WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> start, file->Peek(kProbeBytes));
   std::string probe(AsText(start));
-  if (kNpy.matches(start)) return keep(Kind::kBinary, OpenWithHeader(file, kNpy));
+  const Signature signature = SignatureOf(probe);
+  if (signature == Signature::kNpy) return keep(Kind::kBinary, OpenWithHeader(file, kNpy));
 
   // Raw numbers can start like the other formats by chance, so then a name or a valid header tells.
   const bool may_be_raw = options.raw && !named({".csv", ".tsv", ".json", ".npz", ".safetensors",
                                                  ".parquet", ".arrow", ".arrows", ".feather"});
-  if (IsZip(probe) || kSafetensors.matches(start)) {
+  if (signature == Signature::kNpz || signature == Signature::kSafetensors) {
     absl::Status status =
-        keep(Kind::kBinary, IsZip(probe) ? OpenNpz(file) : OpenWithHeader(file, kSafetensors));
+        keep(Kind::kBinary,
+             signature == Signature::kNpz ? OpenNpz(file) : OpenWithHeader(file, kSafetensors));
     if (status.ok() || !may_be_raw) return status;
-  } else if (IsTypedTable(probe) && !(may_be_raw && IsArrowStream(probe))) {
+  } else if (signature == Signature::kTypedTable ||
+             (signature == Signature::kArrowStream && !may_be_raw)) {
     absl::Status status = keep(Kind::kTypedTable, OpenTypedTable(file));
     if (status.ok() || !may_be_raw) return status;
   }
@@ -159,8 +164,7 @@ absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std:
     probe.resize(kProbeBytes);
     WARPFOLD_TRY_ASSIGN(const size_t size, source->Read(std::as_writable_bytes(std::span(probe))));
     probe.resize(size);
-    const std::span<const std::byte> bytes = std::as_bytes(std::span(probe));
-    if (kNpy.matches(bytes) || kSafetensors.matches(bytes) || IsZip(probe) || IsTypedTable(probe) ||
+    if (SignatureOf(probe) != Signature::kNone ||
         (may_be_raw && !HasExtension(inner, ".csv") && !HasExtension(inner, ".tsv"))) {
       WARPFOLD_TRY_ASSIGN(source, content());
       WARPFOLD_TRY_ASSIGN(const std::shared_ptr<File> copy, File::CopyOf(*source));
@@ -179,7 +183,12 @@ std::string ArrayFile::LabelOf(const StoredArray& array) const {
 
 absl::StatusOr<const StoredArray*> ArrayFile::Find(const std::optional<std::string>& name) const {
   if (arrays().empty()) return Invalid("{}: it holds no tensors", label_);
-  if (!name) return Labelled(label_, FindOnly());
+  if (!name) {
+    std::vector<const StoredArray*> all;
+    for (const StoredArray& array : arrays()) all.push_back(&array);
+    WARPFOLD_TRY(Load(all));
+    return Labelled(label_, FindOnly());
+  }
   if (is_table()) return Labelled(label_, FindColumn(*name));
   if (const auto found = std::ranges::find(arrays(), *name, &StoredArray::name);
       found != arrays().end()) {
@@ -193,10 +202,6 @@ absl::StatusOr<const StoredArray*> ArrayFile::Find(const std::optional<std::stri
 }
 
 absl::StatusOr<const StoredArray*> ArrayFile::FindOnly() const {
-  std::vector<size_t> all(arrays().size());
-  std::iota(all.begin(), all.end(), 0);
-  WARPFOLD_TRY(reader_->doubt);
-  WARPFOLD_TRY(reader_->Load(all));
   // A line of words is a header, and the columns below it have no rows.
   if (is_text() && arrays()[0].shape[0] == 0) {
     return Invalid("it has no numbers; if it is raw binary, give its --dtype");

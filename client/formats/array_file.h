@@ -91,7 +91,7 @@ class ArrayFile {
   absl::Status OpenReader(const std::shared_ptr<File>& file, const std::string& path,
                           const ReadOptions& options);
   std::vector<size_t> IndicesOf(std::span<const StoredArray* const> arrays) const;
-  absl::StatusOr<const StoredArray*> FindOnly() const;
+  absl::StatusOr<const StoredArray*> FindOnly() const;  // Once all are loaded.
   absl::StatusOr<const StoredArray*> FindColumn(const std::string& name) const;
   size_t IndexOf(const StoredArray& array) const { return &array - arrays().data(); }
 

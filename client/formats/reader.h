@@ -16,8 +16,8 @@
 #include "absl/status/statusor.h"
 #include "client/formats/catalog.h"
 #include "client/formats/cell.h"
-#include "client/formats/file.h"
-#include "client/formats/tables/content.h"
+#include "client/formats/io/content.h"
+#include "client/formats/io/file.h"
 #include "client/formats/text/options.h"
 #include "warpfold/request.h"
 

@@ -42,9 +42,7 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/docs/cpp.md)
   target_include_directories(client_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 
-warpfold_test(formats_test
-  SOURCES archives_test.cc formats_test.cc text_test.cc typed_tables_test.cc writers_test.cc
-  LIBRARIES warpfold_arrow warpfold_formats warpfold_test_files)
+add_subdirectory(formats)
 
 warpfold_test(cli_test
   SOURCES cases_test.cc cli_files_test.cc cli_manners_test.cc cli_nulls_test.cc cli_store_test.cc
@@ -60,6 +58,6 @@ if(WARPFOLD_EXAMPLES)
 endif()
 
 # The tests' own code needs no speed, and it builds sooner unoptimized.
-foreach(target client_test formats_test cli_test)
+foreach(target client_test cli_test)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()

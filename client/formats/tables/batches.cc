@@ -9,7 +9,7 @@
 #include "arrow/ipc/reader.h"
 #include "arrow/record_batch.h"
 #include "client/formats/catalog.h"
-#include "client/formats/tables/arrow_io.h"
+#include "client/formats/io/arrow_io.h"
 #include "client/src/status.h"
 #include "parquet/arrow/reader.h"
 #include "parquet/arrow/schema.h"

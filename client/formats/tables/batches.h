@@ -11,7 +11,7 @@
 
 #include "arrow/result.h"
 #include "arrow/type_fwd.h"
-#include "client/formats/file.h"
+#include "client/formats/io/file.h"
 
 namespace warpfold::formats {
 

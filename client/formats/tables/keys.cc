@@ -7,11 +7,11 @@
 #include <unordered_set>
 #include <utility>
 
-#include "client/formats/file_source.h"
-#include "client/formats/printing.h"
-#include "client/formats/spool.h"
+#include "client/formats/io/printing.h"
+#include "client/formats/io/source.h"
+#include "client/formats/io/spool.h"
+#include "client/formats/io/unicode.h"
 #include "client/formats/text/number.h"
-#include "client/formats/unicode.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {

@@ -14,10 +14,10 @@
 #include "arrow/compute/exec.h"
 #include "arrow/extension_type.h"
 #include "arrow/record_batch.h"
-#include "client/formats/file_source.h"
+#include "client/formats/io/arrow_io.h"
+#include "client/formats/io/source.h"
+#include "client/formats/io/spool.h"
 #include "client/formats/reader.h"
-#include "client/formats/spool.h"
-#include "client/formats/tables/arrow_io.h"
 #include "client/formats/tables/batches.h"
 #include "client/src/status.h"
 

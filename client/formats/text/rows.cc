@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "arrow/csv/parser.h"
-#include "client/formats/tables/arrow_io.h"
+#include "client/formats/io/arrow_io.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {

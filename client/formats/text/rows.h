@@ -3,7 +3,7 @@
 #ifndef WARPFOLD_CLIENT_FORMATS_TEXT_ROWS_H_
 #define WARPFOLD_CLIENT_FORMATS_TEXT_ROWS_H_
 
-#include "client/formats/tables/content.h"
+#include "client/formats/io/content.h"
 #include "client/formats/text/options.h"
 #include "client/src/rows.h"
 

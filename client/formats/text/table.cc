@@ -7,11 +7,11 @@
 #include <cmath>
 #include <cstring>
 
+#include "client/formats/io/spool.h"
+#include "client/formats/io/unicode.h"
 #include "client/formats/reader.h"
-#include "client/formats/spool.h"
 #include "client/formats/text/number.h"
 #include "client/formats/text/rows.h"
-#include "client/formats/unicode.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {

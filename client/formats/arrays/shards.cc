@@ -1,0 +1,191 @@
+// A sharded checkpoint is a JSON index whose "weight_map" gives the .safetensors file of each
+// tensor.
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <stdexcept>
+#include <system_error>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "client/formats/io/source.h"
+#include "client/formats/reader.h"
+#include "client/src/status.h"
+#include "nlohmann/json.hpp"
+
+namespace warpfold::formats {
+namespace {
+
+namespace fs = std::filesystem;
+using internal::Invalid;
+using nlohmann::json;
+
+constexpr size_t kMaxIndexBytes = 32 << 20;
+
+struct Entry {
+  std::string tensor;
+  std::string shard;
+};
+
+// In the index's order. The parser keeps nothing, so memory follows the number of tensors.
+absl::StatusOr<std::vector<Entry>> ParseIndex(std::string_view text) {
+  constexpr int kMaxDepth = 8;
+  std::vector<Entry> entries;
+  bool in_map = false;
+  const auto take = [&](int depth, json::parse_event_t event, json& value) {
+    if (depth > kMaxDepth) throw std::runtime_error("it is nested too deeply");
+    const bool is_key = event == json::parse_event_t::key;
+    if (depth == 1 && is_key) in_map = value == "weight_map";
+    if (!in_map || depth < 2) return depth == 0 || in_map;
+    if (is_key) {
+      entries.push_back({value.get<std::string>(), ""});
+    } else if (value.is_string() && !entries.empty() && entries.back().shard.empty()) {
+      entries.back().shard = value.get<std::string>();
+    } else {
+      throw std::runtime_error("its 'weight_map' does not map names to files");
+    }
+    return false;
+  };
+  try {
+    std::ignore = json::parse(text, take);
+  } catch (const json::exception&) {
+    return Invalid("it starts like the JSON index of a sharded checkpoint, but is not valid JSON");
+  } catch (const std::runtime_error& error) {
+    return Invalid("it is a damaged index of shards: {}", error.what());
+  }
+  if (entries.empty()) return Invalid("it is JSON, but has no 'weight_map' that lists shards");
+  return entries;
+}
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+struct Home {
+  // The folder that the index was named in.
+  fs::path named;
+  // That one, and the others that a link to a shard may lead into.
+  std::vector<fs::path> allowed;
+};
+
+// In a Hugging Face cache, CACHE/REPOSITORY/snapshots/... holds links into the repository's blobs,
+// and those of large files lead on into CACHE/blobs, which has a mark.
+Home HomeOf(const fs::path& named, const fs::path& real_index) {
+  Home home = {named, {named, real_index.parent_path()}};
+  for (fs::path folder = named; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (folder.filename() != "snapshots") continue;
+    const fs::path repository = folder.parent_path();
+    home.allowed.push_back(repository / "blobs");
+    std::error_code error;
+    const fs::path shared = fs::canonical(repository.parent_path() / "blobs", error);
+    if (!error && fs::is_regular_file(shared / ".huggingface-shared-blobs", error)) {
+      home.allowed.push_back(shared);
+    }
+  }
+  return home;
+}
+
+struct Shard {
+  std::shared_ptr<File> file;
+  std::shared_ptr<Reader> reader;
+  std::unordered_map<std::string_view, size_t> indices;
+};
+
+absl::StatusOr<Shard> OpenShard(const Home& home, const std::string& name) {
+  const fs::path relative = name;
+  if (relative.is_absolute() || std::ranges::count(relative, fs::path("..")) > 0 ||
+      name.find('\0') != std::string::npos) {
+    return Invalid("it is outside the index's folder");
+  }
+  std::error_code error;
+  const fs::path path = fs::canonical(home.named / relative, error);
+  if (error) return Invalid("cannot open it: {}", error.message());
+  if (std::ranges::none_of(home.allowed, [&](const fs::path& in) { return IsWithin(path, in); })) {
+    return Invalid("it is a link that leads outside the index's folder");
+  }
+  if (!fs::is_regular_file(path, error)) return Invalid("it is not a regular file");
+  WARPFOLD_TRY_ASSIGN(std::shared_ptr<File> file, File::Open(path));
+  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
+  if (AsText(probe) == "version https://") return Invalid("it is a Git LFS pointer");
+  if (!kSafetensors.matches(probe)) return Invalid("it is not a .safetensors file");
+  Shard shard = {.file = file};
+  WARPFOLD_TRY_ASSIGN(shard.reader, OpenWithHeader(std::move(file), kSafetensors));
+  for (const StoredArray& array : shard.reader->arrays()) {
+    shard.indices.emplace(array.name, shard.indices.size());
+  }
+  return shard;
+}
+
+class Shards final : public Reader {
+ public:
+  void Add(const Entry& entry, const absl::StatusOr<Shard>& shard) {
+    if (shard.ok()) files_.insert(shard->file);
+    const bool found = shard.ok() && shard->indices.contains(entry.tensor);
+    if (found) {
+      const size_t index = shard->indices.at(entry.tensor);
+      arrays_.push_back(shard->reader->arrays()[index]);
+      places_.emplace_back(shard->reader, index);
+      return;
+    }
+    const absl::Status why = shard.ok() ? Invalid("it lacks this tensor") : shard.status();
+    arrays_.push_back(
+        {.name = entry.tensor, .dtype = Labelled(fmt::format("shard '{}'", entry.shard), why)});
+    places_.emplace_back();
+  }
+
+  std::span<const StoredArray> arrays() const override { return arrays_; }
+
+  absl::StatusOr<std::unique_ptr<Source>> Read(size_t index,
+                                               const std::string& label) const override {
+    return places_[index].first->Read(places_[index].second, label);
+  }
+
+  std::optional<FileRange> Locate(size_t index) const override {
+    return places_[index].first->Locate(places_[index].second);
+  }
+
+  bool AlsoReads(const struct stat& other) const override {
+    return std::ranges::any_of(files_, [&](const auto& file) { return file->Is(other); });
+  }
+
+ private:
+  std::unordered_set<std::shared_ptr<File>> files_;
+  std::vector<StoredArray> arrays_;
+  // For each array, its shard and its index there.
+  std::vector<std::pair<std::shared_ptr<Reader>, size_t>> places_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string& path) {
+  if (!file.real_path()) {
+    return Invalid(
+        "it is JSON; an index of shards must be given by its path, as they lie beside it");
+  }
+  if (std::cmp_greater(*file.size(), kMaxIndexBytes)) {
+    return Invalid("it is JSON, and over the limit of {} bytes for an index of shards",
+                   kMaxIndexBytes);
+  }
+  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> text, file.Peek(*file.size()));
+  WARPFOLD_TRY_ASSIGN(const std::vector<Entry> entries, ParseIndex(AsText(text)));
+  std::error_code error;
+  const fs::path named = fs::canonical(fs::absolute(path, error).parent_path(), error);
+  if (error) return Invalid("cannot find its folder: {}", error.message());
+  const Home home = HomeOf(named, *file.real_path());
+
+  auto reader = std::make_shared<Shards>();
+  std::map<std::string_view, absl::StatusOr<Shard>> shards;
+  std::unordered_set<std::string_view> tensors;
+  for (const Entry& entry : entries) {
+    if (!tensors.insert(entry.tensor).second) return Invalid("it lists '{}' twice", entry.tensor);
+    const auto [shard, added] = shards.try_emplace(entry.shard);
+    if (added) shard->second = OpenShard(home, entry.shard);
+    reader->Add(entry, shard->second);
+  }
+  return reader;
+}
+
+}  // namespace warpfold::formats

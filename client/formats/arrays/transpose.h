@@ -1,0 +1,45 @@
+// Turns an array in Fortran order into C order, a band at a time.
+
+#ifndef WARPFOLD_CLIENT_FORMATS_ARRAYS_TRANSPOSE_H_
+#define WARPFOLD_CLIENT_FORMATS_ARRAYS_TRANSPOSE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "warpfold/array.h"
+
+namespace warpfold::formats {
+
+// Whether an array of this shape lies differently in the two orders.
+bool OrderMatters(const Shape& shape);
+
+// The output is seen as a matrix: a row for each index of the first axis. A band is as many whole
+// rows as fit, or a part of one. Each column of a band is contiguous in the input, so more rows
+// mean fewer passes over it.
+class Transposer {
+ public:
+  // OrderMatters(shape) holds, and ByteSize accepts the shape.
+  Transposer(Shape shape, size_t element_size, size_t band_bytes);
+
+  // Replaces `band` with the output from element `position` on, which is 0 or the end of an earlier
+  // band. `input` is the whole array.
+  void ReadBand(const std::byte* input, int64_t position, std::vector<std::byte>& band) const;
+
+ private:
+  template <size_t kSize>
+  void Copy(const std::byte* input, int64_t rows, int64_t first_column, int64_t columns,
+            std::byte* output) const;
+
+  int64_t rows_;
+  int64_t columns_ = 1;
+  // The other axes, last first, with their strides in the input's elements.
+  std::vector<int64_t> extents_;
+  std::vector<int64_t> strides_;
+  size_t element_size_;
+  int64_t band_elements_;
+};
+
+}  // namespace warpfold::formats
+
+#endif  // WARPFOLD_CLIENT_FORMATS_ARRAYS_TRANSPOSE_H_

@@ -1,0 +1,98 @@
+#include "client/formats/io/source.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/src/status.h"
+
+namespace warpfold::formats {
+namespace {
+
+constexpr const char* kLabelledPayload = "warpfold/labelled";
+
+class LazySource final : public Source {
+ public:
+  using Opener = std::function<absl::StatusOr<std::unique_ptr<Source>>()>;
+
+  LazySource(DType dtype, Shape shape, std::string label, Opener open)
+      : Source(dtype, std::move(shape)), label_(std::move(label)), open_(std::move(open)) {}
+
+  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
+    if (ended_) return 0;
+    if (!source_) {
+      WARPFOLD_TRY_ASSIGN(source_, Labelled(label_, open_()));
+    }
+    WARPFOLD_TRY_ASSIGN(const size_t count, Labelled(label_, source_->Read(buffer)));
+    ended_ = count == 0;
+    if (ended_) source_.reset();
+    return count;
+  }
+
+  bool Rewind() override {
+    source_.reset();
+    ended_ = false;
+    return true;
+  }
+
+ private:
+  std::string label_;
+  Opener open_;
+  std::unique_ptr<Source> source_;
+  bool ended_ = false;
+};
+
+class PieceSource final : public Source {
+ public:
+  PieceSource(DType dtype, Shape shape, Producer produce)
+      : Source(dtype, std::move(shape)), produce_(std::move(produce)) {}
+
+  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
+    if (unread_.empty()) {
+      piece_.clear();
+      WARPFOLD_TRY(produce_(piece_));
+      unread_ = piece_;
+    }
+    return TakeBytes(unread_, buffer);
+  }
+
+ private:
+  Producer produce_;
+  std::vector<std::byte> piece_;
+  std::span<const std::byte> unread_;
+};
+
+}  // namespace
+
+absl::Status Labelled(const std::string& label, const absl::Status& status) {
+  if (status.ok() || label.empty()) return status;
+  absl::Status error(status.code(), label + ": " + std::string(status.message()));
+  error.SetPayload(kLabelledPayload, absl::Cord());
+  return error;
+}
+
+bool IsLabelled(const absl::Status& error) {
+  return error.GetPayload(kLabelledPayload).has_value();
+}
+
+size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer) {
+  const size_t count = std::min(buffer.size(), unread.size());
+  std::copy_n(unread.begin(), count, buffer.begin());
+  unread = unread.subspan(count);
+  return count;
+}
+
+// Data that needs no conversion is read straight into the caller's buffer. Other data passes
+// through a band of whole elements.
+std::unique_ptr<Source> MakeLazySource(DType dtype, Shape shape, std::string label,
+                                       LazySource::Opener open) {
+  return std::make_unique<LazySource>(dtype, std::move(shape), std::move(label), std::move(open));
+}
+
+std::unique_ptr<Source> MakePieceSource(DType dtype, int64_t length, std::string label,
+                                        Producer produce) {
+  return MakeLazySource(dtype, {length}, std::move(label), [=, first = std::move(produce)] {
+    return std::make_unique<PieceSource>(dtype, Shape{length}, first);
+  });
+}
+
+}  // namespace warpfold::formats
