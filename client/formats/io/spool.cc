@@ -28,8 +28,7 @@ absl::StatusOr<size_t> Spool::ReadAt(int64_t offset, std::span<std::byte> buffer
   }
   if (offset < written_ || offset >= size()) return count;
   const size_t rest = std::min<size_t>(buffer.size() - count, size() - offset);
-  std::ranges::copy(std::span(tail_).subspan(offset - written_, rest),
-                    buffer.subspan(count).begin());
+  std::copy_n(&tail_[offset - written_], rest, buffer.data() + count);
   return count + rest;
 }
 

@@ -18,47 +18,38 @@ using internal::Invalid;
 bool IsNumber(const Field& cell) { return ParseNumber(Trim(cell.text)).is_number(); }
 
 struct Body {
-  absl::StatusOr<const Row*> operator()() {
-    while (index < range.stop) {
-      if (list.empty()) {
-        WARPFOLD_TRY_ASSIGN(const Row* next, next_row());
-        if (next == nullptr) break;
-        // Most rows are plain, and need no further look.
-        if (index >= range.start && IsPlain(*next)) {
-          ++index;
-          return next;
+  absl::StatusOr<RowSpan> operator()() {
+    for (kept.clear(); kept.empty() && index < range.stop;) {
+      WARPFOLD_TRY_ASSIGN(const RowSpan rows, next_rows());
+      if (rows.empty()) break;
+      for (const Row& row : rows) {
+        if (index >= range.stop) break;
+        if (row.is_comment && index >= range.start) WARPFOLD_TRY(CheckComment(row));
+        if (row.is_comment || RepeatsHeader(row)) continue;
+        for (size_t i = 0; layout.is_list && i < row.filled && index < range.stop; ++i) {
+          if (index++ >= range.start)
+            kept.push_back({row.line, row.line, row.fields.subspan(i, 1), 1});
         }
-        row = *next;
-        if (row.is_comment && index >= range.start) WARPFOLD_TRY(CheckComment());
-        if (row.is_comment || RepeatsHeader()) continue;
-        if (layout.is_list) list = row.fields.first(row.filled);
+        if (layout.is_list || index++ < range.start) continue;
+        if (row.filled > layout.headings.size() || row.fields.size() < layout.least_width)
+          return RefuseWidth(row);
+        if (row.last_line > row.line) WARPFOLD_TRY(CheckQuotes(row));
+        kept.push_back(row);
       }
-      if (!list.empty())
-        row = {row.line, row.line, std::exchange(list, list.subspan(1)).first(1), 1};
-      if (passed != nullptr && index < range.start) ++*passed;
-      if (index++ < range.start) continue;
-      WARPFOLD_TRY(Check());
-      return &row;
     }
-    return nullptr;
-  }
-
-  bool IsPlain(const Row& next) const {
-    return next.fields.size() == layout.headings.size() &&
-           next.fields.size() >= layout.least_width && !next.is_comment &&
-           next.last_line == next.line && !layout.is_list &&
-           next.fields.back().text != layout.headings.back();
+    if (count != nullptr) *count = index;
+    return kept;
   }
 
   // Files that were joined have the header again.
-  bool RepeatsHeader() const {
+  bool RepeatsHeader(const Row& row) const {
     return std::ranges::equal(row.fields, layout.headings, {}, &Field::text) && row.filled > 0 &&
            std::ranges::none_of(row.fields, IsNumber) &&
            std::ranges::count(layout.holds_numbers, true) > 0;
   }
 
   // How many of the row's lines would be rows, if quotes and # meant nothing.
-  int64_t CountRows() const {
+  int64_t CountRows(const Row& row) const {
     std::string text;
     for (const Field& field : row.fields) text.append(field.text) += layout.options.delimiter;
     text.pop_back();
@@ -73,24 +64,25 @@ struct Body {
     return rows;
   }
 
-  absl::Status CheckComment() const {
-    if (layout.options.comments || std::ranges::none_of(row.fields, IsNumber) || CountRows() == 0)
+  absl::Status CheckComment(const Row& row) const {
+    if (layout.options.comments || std::ranges::none_of(row.fields, IsNumber) ||
+        CountRows(row) == 0)
       return absl::OkStatus();
     return Invalid("line {} may be a comment or data; give --comments or --no-comments", row.line);
   }
 
-  absl::Status Check() const {
-    const size_t cells = row.fields.size(), columns = layout.headings.size();
-    if (row.filled > columns || (cells < layout.least_width && !layout.is_list)) {
-      const std::string rows =
-          index == 1 ? "1: to start below it" : fmt::format(":{} to stop above it", index - 1);
-      const char* hint = columns > 1 ? "" : ", or if it is one number, --decimal or --thousands";
-      return Invalid("line {} has {} cell(s), not {}; give --rows {}{}", row.line, cells, columns,
-                     rows, hint);
-    }
-    // Two lone quotes would swallow the rows between them.
-    if (row.last_line == row.line || layout.options.quotes || CountRows() < 2)
-      return absl::OkStatus();
+  absl::Status RefuseWidth(const Row& row) const {
+    const size_t columns = layout.headings.size();
+    const std::string rows =
+        index == 1 ? "1: to start below it" : fmt::format(":{} to stop above it", index - 1);
+    const char* hint = columns > 1 ? "" : ", or if it is one number, --decimal or --thousands";
+    return Invalid("line {} has {} cell(s), not {}; give --rows {}{}", row.line, row.fields.size(),
+                   columns, rows, hint);
+  }
+
+  // Two lone quotes would swallow the rows between them.
+  absl::Status CheckQuotes(const Row& row) const {
+    if (layout.options.quotes || CountRows(row) < 2) return absl::OkStatus();
     return Invalid(
         "line {} opens a quote around what may be rows; give --no-quotes if they are, and --quotes "
         "if they are one cell",
@@ -98,12 +90,11 @@ struct Body {
   }
 
   const Layout& layout;
-  RowReader next_row;
+  RowReader next_rows;
   internal::Interval range;
-  int64_t* passed;
+  int64_t* count;
   int64_t index = 0;
-  Row row;
-  std::span<const Field> list;
+  std::vector<Row> kept;
 };
 
 enum class Label : uint8_t { kOther, kLikeTotal, kTotal };
@@ -121,21 +112,29 @@ constexpr auto kStartsTotal = [] {
   return starts;
 }();
 
+Label LabelOf(std::string_view text) {
+  if (text.size() < 3) return Label::kOther;
+  Label label = text.back() == 'l' && text.ends_with(" Total") ? Label::kLikeTotal : Label::kOther;
+  if (!kStartsTotal[StartOf(text)]) return label;
+  for (const std::string_view& word : kTotalWords) {
+    const auto lower = absl::ascii_tolower;
+    if (!std::ranges::equal(text.substr(0, word.size()), word, {}, lower, lower)) continue;
+    const std::string_view rest = text.substr(word.size());
+    const bool alone = rest.empty() || rest == "s" || rest == ":" || rest.starts_with(" (");
+    const bool is_everyday = &word < &kTotalWords[4];
+    if (alone && !is_everyday) return Label::kTotal;
+    if (alone || (!is_everyday && rest[0] != '_')) label = Label::kLikeTotal;
+  }
+  return label;
+}
+
 Label LabelOf(const Row& row) {
+  const auto is_figure = [](char c) { return c >= '+' && c <= '9'; };
   Label label = Label::kOther;
-  for (const Field& field : row.fields) {
-    const std::string_view text = Trim(field.text);
-    if (text.ends_with(" Total")) label = Label::kLikeTotal;
-    if (text.size() < 3 || !kStartsTotal[StartOf(text)]) continue;
-    for (const std::string_view& word : kTotalWords) {
-      const auto lower = absl::ascii_tolower;
-      if (!std::ranges::equal(text.substr(0, word.size()), word, {}, lower, lower)) continue;
-      const std::string_view rest = text.substr(word.size());
-      const bool alone = rest.empty() || rest == "s" || rest == ":" || rest.starts_with(" (");
-      const bool is_everyday = &word < &kTotalWords[4];
-      if (alone && !is_everyday) return Label::kTotal;
-      if (alone || (!is_everyday && rest[0] != '_')) label = Label::kLikeTotal;
-    }
+  for (const auto& [text, quoted] : row.fields) {
+    // Most cells are numbers, which this passes over at little cost.
+    if (text.empty() || (is_figure(text[0]) && is_figure(text.back()))) continue;
+    label = std::max(label, LabelOf(Trim(text)));
   }
   return label;
 }
@@ -151,15 +150,17 @@ bool AddsUp(const Values& total, const Values& sum, double low, double high) {
 }  // namespace
 
 absl::StatusOr<RowReader> ReadBody(const Content& content, const Layout& layout,
-                                   internal::Interval range, int64_t* passed) {
+                                   internal::Interval range, int64_t* count) {
   WARPFOLD_TRY_ASSIGN(RowReader rows, ReadRows(content, layout.options));
-  return Body{layout, std::move(rows), range, passed};
+  return Body{layout, std::move(rows), range, count};
 }
 
-bool MentionsTotal(const Row& row) { return LabelOf(row) != Label::kOther; }
+bool MentionTotal(RowSpan rows) {
+  return std::ranges::any_of(rows, [](const Row& row) { return LabelOf(row) != Label::kOther; });
+}
 
 // A row that is named like a total need only be near the sum, which may be rounded or taxed.
-absl::Status CheckTotals(const RowReader& next, size_t columns) {
+absl::Status CheckTotals(RowByRow next, size_t columns) {
   struct Seen {
     int64_t line = 0;
     Label label = Label::kOther;

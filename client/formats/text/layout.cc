@@ -36,7 +36,8 @@ struct Sample {
 
 absl::Status ReadLines(const Content& content, TextOptions options, std::vector<Line>& lines) {
   options.quotes = options.quotes.value_or(true);  // A title may hold any quotes.
-  WARPFOLD_TRY_ASSIGN(const RowReader next, ReadRows(content, options));
+  RowByRow next;
+  WARPFOLD_TRY_ASSIGN(next.read, ReadRows(content, options));
   std::vector<std::string> comment;
   for (size_t bytes = 0; lines.size() < (bytes > 4 << 20 ? 3 : 256);) {
     WARPFOLD_TRY_ASSIGN(const Row* row, next());

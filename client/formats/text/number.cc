@@ -12,6 +12,10 @@
 namespace warpfold::formats {
 namespace {
 
+// 15 digits and these powers are exact as doubles, so their quotient is correctly rounded.
+constexpr std::array kPowersOfTen = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+
 Number ParseWord(std::string_view text) {
   // Not in any case: Na is sodium, and Nan a name.
   constexpr auto kMissing = std::to_array<std::string_view>(
@@ -69,13 +73,17 @@ Number ParseNumber(std::string_view text, std::span<const std::string> also_miss
   const char* const begin = text.data() + sign;
   const char* const end = text.data() + text.size();
   if (begin == end || *begin == '-') return {Number::kWord};
-  uint64_t whole = 0;
-  const char* const after = std::find_if(begin, end, [](char c) { return c < '0' || c > '9'; });
+  uint64_t whole = 0;  // The digits so far. It wraps from the twentieth on.
+  const auto take_digits = [&](const char* at) {
+    for (; at < end && *at >= '0' && *at <= '9'; ++at) whole = 10 * whole + (*at - '0');
+    return at;
+  };
+  const char* const after = take_digits(begin);
   const std::string_view rest(after, end);
   const auto with_sign = [&](Number::Kind kind) {
     return Number{.kind = kind, .bits = negative ? 0 - whole : whole};
   };
-  if (rest.empty() && std::from_chars(begin, end, whole).ec == std::errc() &&
+  if (rest.empty() && (end - begin < 20 || std::from_chars(begin, end, whole).ec == std::errc()) &&
       (!negative || whole <= uint64_t{1} << 63)) {
     if (negative && whole == 0) return {Number::kMinusZero};
     return with_sign(negative || whole >> 63 == 0 ? Number::kInteger : Number::kUnsigned);
@@ -83,10 +91,12 @@ Number ParseNumber(std::string_view text, std::span<const std::string> also_miss
   const char mark =
       rest.starts_with('.') || (rest.starts_with(',') && rest.size() > 1) ? rest[0] : '\0';
   const bool may_lead_groups = after > begin && after - begin <= 3 && *begin != '0';
-  if (may_lead_groups && mark != 0 && rest.size() == 4 && StartsWithThreeDigits(rest.substr(1))) {
-    for (const char c : std::string_view(begin, end))
-      whole = c == mark ? whole : 10 * whole + (c - '0');
-    return with_sign(mark == '.' ? Number::kPointed : Number::kCommaed);
+  if (mark != 0 && end - begin > 1 && end - begin <= std::ssize(kPowersOfTen) &&
+      take_digits(after + 1) == end) {
+    if (rest.size() == 4 && may_lead_groups)
+      return with_sign(mark == '.' ? Number::kPointed : Number::kCommaed);
+    const double value = static_cast<double>(whole) / kPowersOfTen[rest.size() - 1];
+    return {Number::kFloat, mark, false, std::bit_cast<uint64_t>(value) | uint64_t{negative} << 63};
   }
   double value = 0;
   const fast_float::parse_options options(fast_float::chars_format::general,

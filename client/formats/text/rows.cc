@@ -12,6 +12,7 @@ namespace {
 using internal::Invalid;
 
 constexpr size_t kMaxLineBytes = 4 << 20;
+constexpr size_t kRowsAtOnce = 128;
 constexpr size_t kNone = std::string::npos;
 
 absl::Status BadQuote(int64_t line, std::string_view what) {
@@ -33,31 +34,40 @@ class Splitter {
   Splitter(Decoder decode, TextOptions options)
       : decode_(std::move(decode)), options_(std::move(options)) {}
 
-  absl::StatusOr<const Row*> Next() {
-    for (row_.follows_gap = false;; row_.follows_gap = true) {
-      if (unread_.empty()) WARPFOLD_TRY(NextBlock());
-      if (unread_.empty()) return nullptr;
-      row_.fields = std::exchange(unread_, unread_.subspan(width_)).first(width_);
-      row_.line = line_++;
-      for (const auto& [text, quoted] : row_.fields.first(has_quotes_ ? width_ : 0)) {
-        for (size_t i = 0; quoted && i < text.size(); ++i) {
-          if (text[i] == '\r' ? text.substr(i, 2) != "\r\n" : text[i] == '\n') ++line_;
-        }
+  absl::StatusOr<RowSpan> Next() {
+    for (rows_.clear(); rows_.size() < kRowsAtOnce; unread_ = unread_.subspan(width_)) {
+      if (unread_.empty() && rows_.empty()) WARPFOLD_TRY(NextBlock());
+      if (unread_.empty()) break;
+      const Row row = Describe(unread_.first(width_));
+      if (row.is_comment && row.last_line > row.line) {
+        if (rows_.empty()) return BadQuote(line_, "a comment opens a quote");
+        break;  // The caller may want no more than the rows above it.
       }
-      row_.last_line = line_ - 1;
-      for (row_.filled = width_; row_.filled > 0 && row_[row_.filled - 1].empty();) --row_.filled;
-      const auto [first, quoted] = row_.fields[0];
-      const bool alone = row_.filled == 1 || options_.delimiter == ' ';
-      row_.is_comment = options_.comments != false && !quoted &&
-                        (first.starts_with("# ") || (first == "#" && alone));
-      if (row_.is_comment && row_.last_line > row_.line)
-        return BadQuote(row_.line, "a comment opens a quote");
-      if (row_.filled > 0 ? !IsRule(row_) : quoted && width_ == 1)
-        return &row_;  // "" is a missing cell.
+      line_ = row.last_line + 1;
+      const bool is_missing_cell = width_ == 1 && row.has_quotes;  // It is "".
+      after_gap_ = row.filled > 0 ? IsRule(row) : !is_missing_cell;
+      if (!after_gap_) rows_.push_back(row);
     }
+    return rows_;
   }
 
  private:
+  Row Describe(std::span<const Field> fields) const {
+    Row row = {line_, line_, fields, width_, after_gap_};
+    for (const auto& [text, quoted] : row.fields.first(has_quotes_ ? width_ : 0)) {
+      row.has_quotes |= quoted;
+      for (size_t i = 0; quoted && i < text.size(); ++i) {
+        if (text[i] == '\r' ? text.substr(i, 2) != "\r\n" : text[i] == '\n') ++row.last_line;
+      }
+    }
+    while (row.filled > 0 && row[row.filled - 1].empty()) --row.filled;
+    const auto& [first, quoted] = row.fields[0];
+    if (!first.starts_with('#') || quoted || options_.comments == false) return row;
+    const bool alone = row.filled == 1 || options_.delimiter == ' ';
+    row.is_comment = first.starts_with("# ") || (first == "#" && alone);
+    return row;
+  }
+
   bool EndsCell(char c) const { return c == options_.delimiter || c == '\n' || c == '\r'; }
   bool Pads(char c) const { return !EndsCell(c) && (c == ' ' || c == '\t'); }
 
@@ -68,7 +78,7 @@ class Splitter {
       const size_t end = rest.find_first_of("\r\n");
       if (end == 0 || (end != kNone && line_ <= options_.skip_rows)) {
         parsed_ += end + (rest.substr(end).starts_with("\r\n") ? 2 : 1);
-        row_.follows_gap = true;
+        after_gap_ = true;
         ++line_;
         continue;
       }
@@ -167,13 +177,13 @@ class Splitter {
   TextOptions options_;
   std::string text_;
   size_t parsed_ = 0, checked_ = 0;  // Offsets in `text_`.
-  bool more_ = true, in_quotes_ = false, has_quotes_ = false;
+  bool more_ = true, in_quotes_ = false, has_quotes_ = false, after_gap_ = false;
   int64_t line_ = 1;
   std::optional<arrow::csv::BlockParser> parser_;
   std::vector<Field> fields_;  // Its rows, one after another.
   size_t width_ = 0;
   std::span<const Field> unread_;
-  Row row_;
+  std::vector<Row> rows_;
 };
 
 }  // namespace

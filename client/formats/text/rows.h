@@ -6,6 +6,7 @@
 #include "client/formats/io/content.h"
 #include "client/formats/text/options.h"
 #include "client/src/rows.h"
+#include "client/src/status.h"
 
 namespace warpfold::formats {
 
@@ -29,10 +30,25 @@ struct Row {
   size_t filled = 0;  // Its cells, less the empty ones at its end.
   bool follows_gap = false;
   bool is_comment = false;
+  bool has_quotes = false;
 };
 
-// Gives the next row that is not blank, which is valid until the next call; null at the end.
-using RowReader = std::function<absl::StatusOr<const Row*>()>;
+// Gives the next few rows that are not blank, which are valid until the next call; none at the end.
+using RowSpan = std::span<const Row>;
+using RowReader = std::function<absl::StatusOr<RowSpan>()>;
+
+// Gives a reader's rows one at a time, and then null.
+struct RowByRow {
+  absl::StatusOr<const Row*> operator()() {
+    if (unread.empty()) {
+      WARPFOLD_TRY_ASSIGN(unread, read());
+    }
+    return unread.empty() ? nullptr : std::exchange(unread, unread.subspan(1)).data();
+  }
+
+  RowReader read;
+  RowSpan unread;
+};
 
 // `options` has a delimiter.
 absl::StatusOr<RowReader> ReadRows(const Content& content, const TextOptions& options);
@@ -50,16 +66,16 @@ struct Layout {
 absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start,
                                   TextOptions options);
 
-// The rows of data in `range`. It adds those above the range to `*passed`, if given. `layout`
-// must outlive it.
+// The rows of data in `range`. `*count`, if given, is how many it has read, with those above the
+// range. `layout` must outlive it.
 absl::StatusOr<RowReader> ReadBody(const Content& content, const Layout& layout,
-                                   internal::Interval range, int64_t* passed = nullptr);
+                                   internal::Interval range, int64_t* count = nullptr);
 
 // Whether a cell names a total, which takes CheckTotals to confirm.
-bool MentionsTotal(const Row& row);
+bool MentionTotal(RowSpan rows);
 
 // Fails if one of the rows may be a total of others.
-absl::Status CheckTotals(const RowReader& next, size_t columns);
+absl::Status CheckTotals(RowByRow next, size_t columns);
 
 }  // namespace warpfold::formats
 

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 
 #include "client/formats/io/spool.h"
 #include "client/formats/io/unicode.h"
@@ -36,20 +37,25 @@ struct Column {
     std::string text;
   };
 
-  absl::Status Add(std::string_view text, int64_t line, const TextOptions& options) {
-    const auto note = [&](Example& example) {
-      if (example.count++ == 0) example = {1, line, Abridge(text)};
-    };
-    const Number number = ParseNumber(text, options.na);
-    note(kinds[number.kind]);
-    if (number.mark != 0) note(number.mark == '.' ? point : comma);
-    has_groups |= number.grouped && number.mark != 0;
-    codes += number.grouped && number.kind == Number::kInteger ? 1 : 0;
-    const double value = number.ToDouble('.');
-    negative |= value < 0;
-    if (std::abs(value) >= 0x1p53) note(beyond_double);
-    ++rows;
-    const std::array kept = {Kept{number.kind, number.bits}};
+  // Takes cell `i` of each row. `kept` is scratch space.
+  absl::Status Add(RowSpan more, size_t i, const TextOptions& options, std::vector<Kept>& kept) {
+    kept.clear();
+    for (const Row& row : more) {
+      const auto note = [&](Example& example) {
+        if (example.count++ == 0) example = {1, row.line, Abridge(row[i])};
+      };
+      const Number number = ParseNumber(row[i], options.na);
+      kept.push_back({number.kind, number.bits});
+      note(kinds[number.kind]);
+      if (number.mark != 0) note(number.mark == '.' ? point : comma);
+      has_groups |= number.grouped && number.mark != 0;
+      if (number.kind == Number::kFloat) continue;  // The rest matters only among integers.
+      codes += number.grouped && number.kind == Number::kInteger ? 1 : 0;
+      const double value = number.ToDouble('.');
+      negative |= value < 0;
+      if (std::abs(value) >= 0x1p53) note(beyond_double);
+    }
+    rows += std::ssize(more);
     return kinds[Number::kWord] ? absl::OkStatus() : cells.Append(std::as_bytes(std::span(kept)));
   }
 
@@ -107,7 +113,8 @@ struct Column {
   char decimal = '.';
 };
 
-bool HasDecimalComma(const Row& row) {
+bool HasDecimalComma(char delimiter, const Row& row) {
+  if (delimiter == ',' && !row.has_quotes) return false;
   // The parser keeps a row's cells side by side.
   const std::string_view text(row.fields[0].text.begin(), row.fields.back().text.end());
   const auto has_one = [](const Field& cell) { return ParseNumber(Trim(cell.text)).mark == ','; };
@@ -145,18 +152,19 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
     WARPFOLD_TRY_ASSIGN(RowReader next, ReadBody(content_, layout_, range_));
     bool may_have_total = false, ends_unnamed = false;
     bool doubts_points = layout_.options.delimiter == ';';  // Whether 1.234 may well be 1234.
-    for (int64_t rows = 0;; ++rows) {
-      WARPFOLD_TRY_ASSIGN(const Row* row, next());
-      if (row == nullptr) break;
-      for (auto& [i, column] : columns)
-        WARPFOLD_TRY(column.Add((*row)[i], row->line, layout_.options));
-      ends_unnamed = (*row)[0].empty();
-      may_have_total = may_have_total || (ends_unnamed && rows == 0) || MentionsTotal(*row);
-      doubts_points = doubts_points || HasDecimalComma(*row);
+    const auto has_decimal_comma = std::bind_front(HasDecimalComma, layout_.options.delimiter);
+    std::vector<Column::Kept> scratch;
+    for (bool first = true;; first = false) {
+      WARPFOLD_TRY_ASSIGN(const RowSpan rows, next());
+      if (rows.empty()) break;
+      for (auto& [i, column] : columns) WARPFOLD_TRY(column.Add(rows, i, layout_.options, scratch));
+      ends_unnamed = rows.back()[0].empty();
+      may_have_total = may_have_total || (first && rows[0][0].empty()) || MentionTotal(rows);
+      doubts_points = doubts_points || std::ranges::any_of(rows, has_decimal_comma);
     }
     if ((may_have_total || ends_unnamed) && !layout_.options.with_totals) {
       WARPFOLD_TRY_ASSIGN(next, ReadBody(content_, layout_, range_));
-      WARPFOLD_TRY(CheckTotals(next, arrays_.size()));
+      WARPFOLD_TRY(CheckTotals({next}, arrays_.size()));
     }
     for (auto& [i, column] : columns) {
       StoredArray& array = arrays_[i];
@@ -186,16 +194,16 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
   }
 
   absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const override {
-    WARPFOLD_TRY_ASSIGN(const RowReader next, ReadBody(content_, layout_, range_));
-    return [self = shared_from_this(), next, indices](TextRow& text) {
-      const absl::StatusOr<const Row*> row = next();
-      if (!row.ok() || *row == nullptr)
-        return row.ok() ? absl::StatusOr<bool>(false) : row.status();
-      text.line = (*row)->line;
+    WARPFOLD_TRY_ASSIGN(const RowReader read, ReadBody(content_, layout_, range_));
+    return [self = shared_from_this(), next = RowByRow{read},
+            indices](TextRow& text) mutable -> absl::StatusOr<bool> {
+      WARPFOLD_TRY_ASSIGN(const Row* row, next());
+      if (row == nullptr) return false;
+      text.line = row->line;
       text.cells.clear();
-      for (const size_t i : indices) text.cells.emplace_back((**row)[i]);
+      for (const size_t i : indices) text.cells.emplace_back((*row)[i]);
       std::ranges::replace(text.cells, "", std::nullopt);
-      return absl::StatusOr<bool>(true);
+      return true;
     };
   }
 
