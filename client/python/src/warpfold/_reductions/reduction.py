@@ -73,7 +73,7 @@ class Reduction:
         if isinstance(sources["a"], Local):
             check_shapes({role: x.shape for role, x in sources.items() if isinstance(x, Local)})
         moved = {}
-        if "b" in sources:
+        if "b" in sources and shape_of(sources["b"]) != shape_of(sources["a"]):
             sources["a"], sources["b"] = _current_pair(sources["a"], sources["b"], look_up)
             moved["b"] = paired_axes(shape_of(sources["a"]), shape_of(sources["b"]))
             sources["b"] = _with_rank(sources["b"], len(shape_of(sources["a"])))
@@ -103,9 +103,9 @@ def _current(source: Source, look_up: LookUp) -> Source:
 
 
 def _current_pair(a: Source, b: Source, look_up: LookUp) -> tuple[Source, Source]:
-    """The shapes matter here if `b` gains axes, or if its nulls are repeated."""
+    """Shapes that differ matter here if `b` gains axes, or if its nulls are repeated."""
     has_nulls = isinstance(b, Local) and b.nulls is not None
-    if len(shape_of(b)) < len(shape_of(a)) or (has_nulls and shape_of(b) != shape_of(a)):
+    if len(shape_of(b)) < len(shape_of(a)) or has_nulls:
         return _current(a, look_up), _current(b, look_up)
     return a, b
 

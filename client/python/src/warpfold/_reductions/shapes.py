@@ -23,7 +23,7 @@ def check_shapes(shapes: dict[str, Shape]) -> None:
 
 
 def check_broadcast(a: Shape, b: Shape) -> None:
-    if _broadcasts(a, b):
+    if a == b or _broadcasts(a, b):
         return
     leading = b + (1,) * (len(a) - len(b))
     if _broadcasts(a, leading):

@@ -60,7 +60,7 @@ class WireRequest:
         for role, source in self.reduction.sources.items():
             # An empty array is never streamed, so that the keys of empty rows can be by themselves.
             empty = isinstance(source, Local) and source.data.size == 0
-            ahead = role == "b" and bool(self.reduction.repeated_axes)
+            ahead = role == "b" and not inline and bool(self.reduction.repeated_axes)
             encode_input(source, _FIELDS[role](request), inline=inline or empty, ahead=ahead)
         return request
 
