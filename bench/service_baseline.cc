@@ -15,7 +15,7 @@
 #include "bench/measure.h"
 #include "bench/service_process.h"
 #include "client/src/connect_errno.h"
-#include "client/src/wire.h"
+#include "client/src/wire/encoding.h"
 #include "server/rpc/tuning.h"
 #include "warpfold/v1/reduction.grpc.pb.h"
 

@@ -1,23 +1,23 @@
 add_library(warpfold_client STATIC
   src/address.cc
-  src/arrays.cc
-  src/batch.cc
-  src/call.cc
-  src/chunker.cc
   src/client.cc
   src/connection.cc
-  src/grouping.cc
-  src/inputs.cc
-  src/joiner.cc
-  src/methods.cc
-  src/replies.cc
+  src/methods/batch.cc
+  src/methods/methods.cc
+  src/methods/resident_arrays.cc
+  src/methods/stripes.cc
   src/request.cc
+  src/requests/inputs.cc
+  src/requests/outline.cc
+  src/requests/row_range.cc
   src/result.cc
-  src/rows.cc
-  src/scheduler.cc
+  src/runtime/call.cc
+  src/runtime/event_loop.cc
   src/security.cc
-  src/stripes.cc
-  src/wire.cc)
+  src/wire/chunker.cc
+  src/wire/decoding.cc
+  src/wire/encoding.cc
+  src/wire/result_joiner.cc)
 add_library(warpfold::client ALIAS warpfold_client)
 warpfold_target(warpfold_client)
 target_compile_features(warpfold_client PUBLIC cxx_std_20)
@@ -70,31 +70,31 @@ target_link_libraries(warpfold_formats
           PkgConfig::UTF8PROC PkgConfig::ZIP warpfold_arrow)
 
 add_library(warpfold_commands STATIC
-  cli/answer.cc
-  cli/commands.cc
-  cli/compare.cc
-  cli/comparison.cc
-  cli/completion.cc
+  cli/commands/array_report.cc
+  cli/commands/commands.cc
+  cli/commands/compare.cc
+  cli/commands/comparison.cc
+  cli/commands/completion.cc
+  cli/commands/describe.cc
+  cli/commands/pairing.cc
+  cli/commands/reduce.cc
+  cli/commands/resident_arrays.cc
+  cli/commands/server_info.cc
   cli/credentials.cc
-  cli/describe.cc
   cli/flags.cc
-  cli/info.cc
-  cli/json.cc
-  cli/nulls.cc
-  cli/operand.cc
-  cli/operations.cc
-  cli/pairing.cc
-  cli/plot.cc
+  cli/input_array.cc
+  cli/named_operations.cc
+  cli/output/aligned_table.cc
+  cli/output/answer.cc
+  cli/output/formatting.cc
+  cli/output/json.cc
+  cli/output/plot.cc
+  cli/output/progress.cc
+  cli/output/result_file.cc
+  cli/output/terminal.cc
   cli/private_server.cc
-  cli/progress.cc
-  cli/reduce.cc
-  cli/result_file.cc
-  cli/session.cc
-  cli/store.cc
-  cli/survey.cc
-  cli/table.cc
-  cli/terminal.cc
-  cli/text.cc)
+  cli/row_mask.cc
+  cli/session.cc)
 warpfold_target(warpfold_commands)
 target_link_libraries(warpfold_commands
   PUBLIC warpfold_formats fmt::fmt nlohmann_json::nlohmann_json

@@ -7,17 +7,17 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/cli/terminal.h"
+#include "client/cli/output/terminal.h"
 
 namespace warpfold::cli {
 
 // The numbers are exit statuses. A command returns a fault only if it has said why.
-enum class Outcome : uint8_t { kDone = 0, kDifferent = 1, kInputFault = 2, kServerFault = 3 };
+enum class ExitStatus : uint8_t { kDone = 0, kDifferent = 1, kInputFault = 2, kServerFault = 3 };
 
 // kDone, or the error of a command's last step.
-inline absl::StatusOr<Outcome> DoneIf(const absl::Status& status) {
+inline absl::StatusOr<ExitStatus> DoneIf(const absl::Status& status) {
   if (!status.ok()) return status;
-  return Outcome::kDone;
+  return ExitStatus::kDone;
 }
 
 // Whether the fault lies in the usage or the input, and not with the server.
@@ -29,7 +29,7 @@ inline bool IsInputFault(const absl::Status& status) {
 // Prints `error`, and returns the exit status for it.
 inline int ReportError(const absl::Status& error) {
   PrintMessage(std::string(error.message()));
-  return static_cast<int>(IsInputFault(error) ? Outcome::kInputFault : Outcome::kServerFault);
+  return static_cast<int>(IsInputFault(error) ? ExitStatus::kInputFault : ExitStatus::kServerFault);
 }
 
 }  // namespace warpfold::cli

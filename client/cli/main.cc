@@ -15,10 +15,10 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
-#include "client/cli/commands.h"
-#include "client/cli/completion.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/completion.h"
 #include "client/cli/exit_status.h"
-#include "client/cli/terminal.h"
+#include "client/cli/output/terminal.h"
 #include "client/src/status.h"
 #include "kernels/types/float_mode.h"
 #include "kernels/types/names.h"
@@ -96,7 +96,7 @@ absl::Status Complain(const CLI::App& app, const Command& command, const CLI::Pa
   return Invalid("{} (see warpfold {})", error.what(), help);
 }
 
-absl::StatusOr<Outcome> Run(int argc, char** argv) {
+absl::StatusOr<ExitStatus> Run(int argc, char** argv) {
   if (argc > 1 && argv[1] == kCompleteWord) return CompleteForBash(argc > 3 ? argv[3] : "");
   Flags flags;
   const Command root = MakeRoot(flags);
@@ -141,7 +141,7 @@ void ReserveStandardDescriptors() {
 void ReportNoMemory() {
   EraseStatusLine();
   std::fputs("warpfold: out of memory; ask for a smaller result, or raise the limit\n", stderr);
-  std::_Exit(static_cast<int>(Outcome::kInputFault));
+  std::_Exit(static_cast<int>(ExitStatus::kInputFault));
 }
 
 }  // namespace
@@ -155,7 +155,7 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   std::set_new_handler(cli::ReportNoMemory);
   try {
-    const absl::StatusOr<cli::Outcome> outcome = cli::Run(argc, argv);
+    const absl::StatusOr<cli::ExitStatus> outcome = cli::Run(argc, argv);
     return outcome.ok() ? static_cast<int>(*outcome) : cli::ReportError(outcome.status());
   } catch (const std::exception& error) {
     return cli::ReportError(absl::InternalError(error.what()));

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "client/cli/exit_status.h"
-#include "client/cli/progress.h"
-#include "client/cli/terminal.h"
+#include "client/cli/output/progress.h"
+#include "client/cli/output/terminal.h"
 #include "client/formats/io/source.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
@@ -23,7 +23,7 @@ namespace warpfold::cli {
 namespace {
 
 using internal::Invalid;
-using OperandsByFile = std::map<std::shared_ptr<formats::File>, std::vector<Operand*>>;
+using ArraysByFile = std::map<std::shared_ptr<formats::File>, std::vector<InputArray*>>;
 using Time = std::chrono::system_clock::time_point;
 
 absl::StatusOr<Time> ParseDeadline(const std::string& timeout) {
@@ -60,29 +60,29 @@ int64_t BytesOf(const Request& request) {
   return BytesOf(request.a).value_or(0) + (request.b ? BytesOf(*request.b).value_or(0) : 0);
 }
 
-std::optional<int64_t> TotalBytes(std::span<Operand* const> operands) {
+std::optional<int64_t> TotalBytes(std::span<InputArray* const> arrays) {
   int64_t total = 0;
-  for (const Operand* operand : operands) {
-    const std::optional<int64_t> bytes = BytesOf(operand->input());
+  for (const InputArray* array : arrays) {
+    const std::optional<int64_t> bytes = BytesOf(array->input());
     if (!bytes || __builtin_add_overflow(total, *bytes, &total)) return std::nullopt;
   }
   return total;
 }
 
-// The operands that are still streamed though a file holds their bytes, by file.
-OperandsByFile ByFile(std::span<Operand* const> operands) {
-  OperandsByFile files;
-  for (Operand* operand : operands) {
-    if (operand->input().source() == nullptr || !operand->range()) continue;
-    if (operand->range()->length > 0) files[operand->range()->file].push_back(operand);
+// The arrays that are still streamed though a file holds their bytes, by file.
+ArraysByFile ByFile(std::span<InputArray* const> arrays) {
+  ArraysByFile files;
+  for (InputArray* array : arrays) {
+    if (array->input().source() == nullptr || !array->range()) continue;
+    if (array->range()->length > 0) files[array->range()->file].push_back(array);
   }
   return files;
 }
 
-int64_t EndOf(std::span<Operand* const> in_one_file) {
+int64_t EndOf(std::span<InputArray* const> in_one_file) {
   int64_t end = 0;
-  for (const Operand* operand : in_one_file) {
-    end = std::max(end, operand->range()->offset + operand->range()->length);
+  for (const InputArray* array : in_one_file) {
+    end = std::max(end, array->range()->offset + array->range()->length);
   }
   return end;
 }
@@ -92,7 +92,7 @@ void ReportShrunkenFile(int /*signal*/) {
       "warpfold: an input was truncated while it was being read\n";
   EraseStatusLine();
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
-  std::_Exit(static_cast<int>(Outcome::kInputFault));
+  std::_Exit(static_cast<int>(ExitStatus::kInputFault));
 }
 
 }  // namespace
@@ -124,19 +124,19 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
   return session;
 }
 
-absl::Status Session::Connect(Server server, std::span<Operand* const> operands) {
-  const auto is_resident = [](const Operand* operand) { return operand->input().resident(); };
+absl::Status Session::Connect(Server server, std::span<InputArray* const> arrays) {
+  const auto is_resident = [](const InputArray* array) { return array->input().resident(); };
   const bool shared =
-      server == Server::kShared || address_ || std::ranges::any_of(operands, is_resident);
-  WARPFOLD_TRY(shared ? ConnectShared() : ConnectPrivate(operands));
-  for (Operand* operand : operands) {
-    if (!is_resident(operand)) continue;
-    WARPFOLD_TRY_ASSIGN(const ArrayInfo info, FindResident(operand->input().resident()->name));
-    operand->Describe(info);
+      server == Server::kShared || address_ || std::ranges::any_of(arrays, is_resident);
+  WARPFOLD_TRY(shared ? ConnectShared() : ConnectPrivate(arrays));
+  for (InputArray* array : arrays) {
+    if (!is_resident(array)) continue;
+    WARPFOLD_TRY_ASSIGN(const ArrayInfo info, FindResident(array->input().resident()->name));
+    array->Describe(info);
   }
-  if (!shared || flags_.server_reads) WARPFOLD_TRY(OfferFiles(operands));
-  if (shared && connections_ > 1) MapFiles(operands);
-  if (!operands.empty()) ShowProgressOf(TotalBytes(operands));
+  if (!shared || flags_.server_reads) WARPFOLD_TRY(OfferFiles(arrays));
+  if (shared && connections_ > 1) MapFiles(arrays);
+  if (!arrays.empty()) ShowProgressOf(TotalBytes(arrays));
   return absl::OkStatus();
 }
 
@@ -153,12 +153,12 @@ absl::Status Session::ConnectShared() {
   return absl::OkStatus();
 }
 
-absl::Status Session::ConnectPrivate(std::span<Operand* const> operands) {
+absl::Status Session::ConnectPrivate(std::span<InputArray* const> arrays) {
   // The server keeps each root open. Files in further folders are streamed.
   constexpr size_t kMostRoots = 64;
   PrivateServer::Options options = {.backend = flags_.backend.value_or(""),
                                     .deadline = options_.deadline};
-  for (const auto& [file, in_file] : ByFile(operands)) {
+  for (const auto& [file, in_file] : ByFile(arrays)) {
     if (options.data_roots.size() == kMostRoots) break;
     const std::string& path = *file->real_path();
     options.data_roots.insert(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
@@ -172,8 +172,8 @@ absl::Status Session::ConnectPrivate(std::span<Operand* const> operands) {
 
 // It tries the last byte of each file first. To fall back after a real call had failed would be too
 // late for an input from a pipe.
-absl::Status Session::OfferFiles(std::span<Operand* const> operands) const {
-  const OperandsByFile files = ByFile(operands);
+absl::Status Session::OfferFiles(std::span<InputArray* const> arrays) const {
+  const ArraysByFile files = ByFile(arrays);
   std::vector<Request> probes;
   probes.reserve(files.size());
   for (const auto& [file, in_file] : files) {
@@ -189,7 +189,7 @@ absl::Status Session::OfferFiles(std::span<Operand* const> operands) const {
   for (const auto& [file, in_file] : files) {
     const absl::Status& status = (reply++)->status();
     if (status.ok()) {
-      for (Operand* operand : in_file) operand->LetServerRead();
+      for (InputArray* array : in_file) array->LetServerRead();
     } else if (absl::IsUnavailable(status) || absl::IsUnauthenticated(status) ||
                absl::IsDeadlineExceeded(status)) {
       return Explain(status);
@@ -202,13 +202,13 @@ absl::Status Session::OfferFiles(std::span<Operand* const> operands) const {
 }
 
 // Only arrays in memory are cut into stripes. A file that cannot be mapped stays streamed.
-void Session::MapFiles(std::span<Operand* const> operands) {
+void Session::MapFiles(std::span<InputArray* const> arrays) {
   std::signal(SIGBUS, ReportShrunkenFile);
-  for (const auto& [file, in_file] : ByFile(operands)) {
+  for (const auto& [file, in_file] : ByFile(arrays)) {
     const absl::StatusOr<std::shared_ptr<const std::byte>> mapping = file->Map(*file->size());
     if (!mapping.ok()) continue;
     mapped_.push_back(file);
-    for (Operand* operand : in_file) operand->UseMapping(*mapping);
+    for (InputArray* array : in_file) array->UseMapping(*mapping);
   }
 }
 

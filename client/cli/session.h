@@ -15,7 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/flags.h"
-#include "client/cli/operand.h"
+#include "client/cli/input_array.h"
 #include "client/cli/private_server.h"
 #include "warpfold/client.h"
 
@@ -35,14 +35,14 @@ class Session {
   // Starts the clock. `flags` must outlive the session.
   static absl::StatusOr<std::unique_ptr<Session>> Begin(const Flags& flags);
 
-  // Call it once, before the methods below. It describes the resident operands, and changes the
+  // Call it once, before the methods below. It describes the resident arrays, and changes the
   // inputs of others to the fastest kind that this server takes.
-  absl::Status Connect(Server server, std::span<Operand* const> operands = {});
+  absl::Status Connect(Server server, std::span<InputArray* const> arrays = {});
 
   const Client& client() const { return *client_; }
   const CallOptions& options() const { return options_; }
 
-  // Shows the progress of the calls from here on. Connect does so if it has operands.
+  // Shows the progress of the calls from here on. Connect does so if it has arrays.
   void ShowProgressOf(std::optional<int64_t> total_bytes);
 
   // Names the server in an error that is its fault. The status of every call passes through it,
@@ -59,9 +59,9 @@ class Session {
   explicit Session(const Flags& flags) : flags_(flags) {}
 
   absl::Status ConnectShared();
-  absl::Status ConnectPrivate(std::span<Operand* const> operands);
-  absl::Status OfferFiles(std::span<Operand* const> operands) const;
-  void MapFiles(std::span<Operand* const> operands);
+  absl::Status ConnectPrivate(std::span<InputArray* const> arrays);
+  absl::Status OfferFiles(std::span<InputArray* const> arrays) const;
+  void MapFiles(std::span<InputArray* const> arrays);
   absl::Status CheckMappedFiles() const;
   int64_t BytesReadByServer() const { return server_ ? server_->BytesRead() : 0; }
 

@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"
 #include "client/formats/catalog.h"
 #include "client/formats/reader.h"
-#include "client/src/rows.h"
+#include "client/src/requests/row_range.h"
 #include "warpfold/array.h"
 
 namespace warpfold::formats {

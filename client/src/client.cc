@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/src/call.h"
-#include "client/src/joiner.h"
-#include "client/src/methods.h"
-#include "client/src/scheduler.h"
+#include "client/src/methods/methods.h"
+#include "client/src/runtime/call.h"
+#include "client/src/runtime/event_loop.h"
 #include "client/src/security.h"
 #include "client/src/status.h"
+#include "client/src/wire/result_joiner.h"
 
 namespace warpfold {
 
 using internal::Call;
-using internal::Task;
+using internal::Coroutine;
 
 namespace {
 
@@ -41,10 +41,10 @@ class ArraySink final : public Sink {
   Array* array_;
 };
 
-// An asynchronous call, as a Scheduler::Job. `method` makes its task from a Call.
+// An asynchronous call, as an AsyncRunner::Job. `method` makes its coroutine from a Call.
 template <typename T, typename Method>
 struct AsyncCall {
-  Task<bool> operator()(grpc::CompletionQueue& queue) {
+  Coroutine<bool> operator()(grpc::CompletionQueue& queue) {
     Call call(*connection, queue, options, start);
     T result = co_await method(call);
     done(std::move(result));
@@ -82,14 +82,14 @@ struct Client::Impl {
     AsyncCall<T, Method> job = {&connection, std::move(options), Call::Clock::now(),
                                 std::move(method), std::move(done)};
     if (may_block) {
-      scheduler.PostBlocking(std::move(job));
+      async_runner.PostBlocking(std::move(job));
     } else {
-      scheduler.Post(std::move(job));
+      async_runner.Post(std::move(job));
     }
   }
 
   internal::Connection connection;
-  internal::Scheduler scheduler;
+  internal::AsyncRunner async_runner;
 };
 
 absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOptions& options) {
@@ -117,13 +117,13 @@ Client::Client(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Client::~Client() {
   // Callbacks may start further calls, so they must end while `impl_` is whole.
-  if (impl_) impl_->scheduler.WaitUntilIdle();
+  if (impl_) impl_->async_runner.WaitUntilIdle();
 }
 
 Client::Client(Client&& other) noexcept = default;
 
 Client& Client::operator=(Client&& other) noexcept {
-  if (impl_) impl_->scheduler.WaitUntilIdle();
+  if (impl_) impl_->async_runner.WaitUntilIdle();
   impl_ = std::move(other.impl_);
   return *this;
 }

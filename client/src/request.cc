@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "client/src/grouping.h"
-#include "client/src/inputs.h"
+#include "client/src/requests/inputs.h"
+#include "client/src/requests/outline.h"
 #include "client/src/status.h"
 #include "kernels/types/float_mode.h"
 #include "kernels/types/options.h"

@@ -15,8 +15,8 @@ target_link_libraries(warpfold_fake_server
   PRIVATE warpfold_proto)
 
 warpfold_test(client_test
-  SOURCES client_test.cc faults_test.cc float_mode_test.cc groups_test.cc queries_test.cc
-          resident_test.cc stripes_test.cc
+  SOURCES src/client_test.cc src/faults_test.cc src/float_mode_test.cc src/groups_test.cc
+          src/queries_test.cc src/resident_test.cc src/stripes_test.cc
   LIBRARIES warpfold_client warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_proto absl::synchronization)
 
@@ -38,16 +38,16 @@ endfunction()
 if(EXISTS ${PROJECT_SOURCE_DIR}/docs/cpp.md)
   warpfold_extract_examples(${PROJECT_SOURCE_DIR}/README.md)
   warpfold_extract_examples(${PROJECT_SOURCE_DIR}/docs/cpp.md)
-  target_sources(client_test PRIVATE manual_test.cc)
+  target_sources(client_test PRIVATE src/manual_test.cc)
   target_include_directories(client_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 
 add_subdirectory(formats)
 
 warpfold_test(cli_test
-  SOURCES cases_test.cc cli_files_test.cc cli_manners_test.cc cli_nulls_test.cc cli_store_test.cc
-          cli_survey_test.cc cli_tables_test.cc cli_test.cc output_test.cc security_test.cc shell.cc
-          text_cases_test.cc
+  SOURCES cli/cases_test.cc cli/cli_test.cc cli/describe_compare_test.cc cli/files_test.cc
+          cli/manners_test.cc cli/nulls_test.cc cli/output_test.cc cli/resident_arrays_test.cc
+          cli/security_test.cc cli/shell.cc cli/tables_test.cc cli/text_cases_test.cc
   LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_test_certificates nlohmann_json::nlohmann_json)
 target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "client/formats/reader.h"
-#include "client/src/rows.h"
+#include "client/src/requests/row_range.h"
 
 namespace warpfold::formats {
 

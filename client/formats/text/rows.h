@@ -5,7 +5,7 @@
 
 #include "client/formats/io/content.h"
 #include "client/formats/text/options.h"
-#include "client/src/rows.h"
+#include "client/src/requests/row_range.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {

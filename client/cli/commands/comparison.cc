@@ -1,0 +1,216 @@
+#include "client/cli/commands/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "client/cli/commands/pairing.h"
+#include "client/cli/output/result_file.h"
+#include "client/cli/row_mask.h"
+#include "client/cli/session.h"
+#include "client/src/status.h"
+
+namespace warpfold::cli {
+namespace {
+
+struct Job {
+  const Pair* pair;
+  InputArray a;
+  // Absent in a job that counts the rows where `a` has a value and `lacking` has none.
+  std::optional<InputArray> b;
+  std::optional<InputArray> where;
+  const Entry* lacking = nullptr;
+};
+
+// Raw data in a pipe may turn out to have any number of rows.
+bool MayBeAlike(const Shape& a, const Shape& b) {
+  if (a.empty() || b.empty() || (a[0] != kUnknownLength && b[0] != kUnknownLength)) return a == b;
+  return std::equal(a.begin() + 1, a.end(), b.begin() + 1, b.end());
+}
+
+// Rows with a mismatch come first. A NaN is the largest difference.
+std::tuple<bool, bool, double> Badness(const Row& row) {
+  const double largest = std::get<double>(row.Get(Op::kMaxAbsDiff));
+  return {row.Count(Op::kMismatches) > 0, std::isnan(largest), std::isnan(largest) ? 0 : largest};
+}
+
+// With --nan, the missing cells of text are NaNs like any other.
+bool IsMasked(const Entry& entry, const Flags& flags) {
+  return entry.has_nulls() || (entry.missing_cells() > 0 && !flags.nan);
+}
+
+// The first job is for the rows that both sides have. A cell that only one side has is a mismatch,
+// and those take a further job for each side.
+absl::Status AddJobs(const Pair& pair, const Flags& flags, std::vector<Job>& jobs) {
+  for (const Entry* entry : {&pair.a, &pair.b}) {
+    if (entry->found && (IsMasked(pair.a, flags) || IsMasked(pair.b, flags)))
+      WARPFOLD_TRY(entry->found->file.KeepPipe());
+  }
+  RowMask mask;
+  const auto open = [&](const Entry& entry) {
+    return IsMasked(entry, flags) ? mask.Open(entry) : InputArray::Open(entry);
+  };
+  WARPFOLD_TRY_ASSIGN(InputArray a, open(pair.a));
+  WARPFOLD_TRY_ASSIGN(InputArray b, open(pair.b));
+  jobs.push_back({&pair, std::move(a), std::move(b), mask.Take()});
+  for (const auto& [lacking, other] : {std::pair(&pair.a, &pair.b), std::pair(&pair.b, &pair.a)}) {
+    if (!IsMasked(*lacking, flags)) continue;
+    WARPFOLD_TRY_ASSIGN(InputArray values, open(*other));
+    WARPFOLD_TRY(mask.Keep(*lacking, false));
+    jobs.push_back({&pair, std::move(values), std::nullopt, mask.Take(), lacking});
+  }
+  return absl::OkStatus();
+}
+
+Request RequestOf(const Job& job, const Options& options) {
+  Request request = {.ops = {Op::kCount, Op::kNanCount}, .a = job.a.input()};
+  if (job.b) {
+    request.ops = {kComparisonOps.begin(), kComparisonOps.end()};
+    request.b = job.b->input();
+    request.options = options;
+  }
+  if (job.where) request.where = Where{job.where->input()};
+  return request;
+}
+
+// The jobs are those of one pair.
+absl::StatusOr<Row> RowOf(std::span<const Job> jobs, std::span<absl::StatusOr<Reply>> replies) {
+  for (const absl::StatusOr<Reply>& reply : replies) WARPFOLD_TRY(reply.status());
+  const Job& job = jobs[0];
+  Row row = {.name = job.pair->name,
+             .dtype = job.a.dtype(),
+             .dtype_b = job.b->dtype(),
+             .shape = std::max(job.a.shape(), job.b->shape()),  // The one that is known.
+             .reply = *std::move(replies[0])};
+  CompleteShape(row.shape, row.Count(Op::kCount));
+  int64_t mismatches = row.Count(Op::kMismatches);
+  for (size_t i = 1; i < jobs.size(); ++i) {
+    const Row lone = {.reply = *std::move(replies[i])};
+    // Text cannot tell a missing cell from a NaN.
+    mismatches +=
+        lone.Count(Op::kCount) - (jobs[i].lacking->is_text() ? lone.Count(Op::kNanCount) : 0);
+  }
+  row.reply.results.back() = Result(Op::kMismatches, {}, std::vector<int64_t>{mismatches});
+  return row;
+}
+
+absl::Status CompareNumbers(std::span<const Pair> pairs, const Flags& flags, const Options& options,
+                            Session& session, Comparison& comparison) {
+  std::vector<Job> opened;
+  for (const Pair& pair : pairs) WARPFOLD_TRY(AddJobs(pair, flags, opened));
+  std::vector<InputArray*> inputs;
+  for (Job& job : opened) {
+    inputs.push_back(&job.a);
+    if (job.b) inputs.push_back(&*job.b);
+  }
+  WARPFOLD_TRY(session.Connect(Session::Server::kAny, inputs));
+  std::vector<Job> jobs;
+  std::vector<Request> requests;
+  bool alike = false;
+  for (Job& job : opened) {
+    if (job.b) alike = MayBeAlike(job.a.shape(), job.b->shape());
+    if (alike) {
+      requests.push_back(RequestOf(jobs.emplace_back(std::move(job)), options));
+    } else if (job.b) {
+      comparison.unlike.push_back({job.pair->name, job.a.shape(), job.b->shape()});
+    }
+  }
+  WARPFOLD_TRY_ASSIGN(BatchReply replies, session.ReduceAll(requests));
+  for (size_t first = 0, count = 0; first < jobs.size(); first += count) {
+    for (count = 1; first + count < jobs.size() && !jobs[first + count].b;) ++count;
+    absl::StatusOr<Row> row =
+        RowOf(std::span(jobs).subspan(first, count), std::span(replies).subspan(first, count));
+    if (row.ok()) {
+      comparison.rows.push_back(*std::move(row));
+    } else {
+      ReportFailure(jobs[first].pair->a, row.status());
+      comparison.skipped.push_back(jobs[first].pair->name);
+    }
+  }
+  std::ranges::stable_sort(comparison.rows, std::greater(), Badness);
+  return absl::OkStatus();
+}
+
+// Text shows neither a null beside an empty string, nor how an accent is stored.
+bool AreAlike(std::optional<std::string_view> a, std::optional<std::string_view> b, bool in_text) {
+  return a == b ||
+         (in_text && formats::Compose(a.value_or("")) == formats::Compose(b.value_or("")));
+}
+
+// The pairs are columns of two tables, or else one pair of members.
+absl::Status CompareText(std::span<const Pair> pairs, Comparison& comparison) {
+  std::vector<const formats::StoredArray*> left, right;
+  for (const Pair& pair : pairs) {
+    left.push_back(pair.a.found->array);
+    right.push_back(pair.b.found->array);
+  }
+  const Pair& any = pairs[0];
+  WARPFOLD_TRY_ASSIGN(const formats::Cursor next_a, any.a.found->file.ReadText(left));
+  WARPFOLD_TRY_ASSIGN(const formats::Cursor next_b, any.b.found->file.ReadText(right));
+  std::vector<std::optional<int64_t>> differences(pairs.size());
+  formats::TextRow a, b;
+  for (int64_t row = 0;; ++row) {
+    WARPFOLD_TRY_ASSIGN(const bool has_a, next_a(a));
+    WARPFOLD_TRY_ASSIGN(const bool has_b, next_b(b));
+    if (!has_a && !has_b) break;
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      if (differences[i]) continue;
+      if (has_a != has_b || !AreAlike(a.cells[i], b.cells[i], any.a.is_text() || any.b.is_text()))
+        differences[i] = row;
+    }
+    if (has_a != has_b) break;
+  }
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    if (differences[i]) {
+      comparison.different_text.push_back(
+          {pairs[i].name, any.a.is_table() && any.b.is_table() ? differences[i] : std::nullopt});
+    } else {
+      comparison.same_text.push_back(pairs[i].name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Comparison> Compare(const Flags& flags) {
+  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_TRY_ASSIGN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
+  const std::vector<double> nothing;
+  WARPFOLD_TRY(
+      Validate({.ops = {Op::kMismatches}, .a = nothing, .b = nothing, .options = options}));
+  if (flags.output) WARPFOLD_TRY(CheckTableFile(*flags.output));
+  WARPFOLD_TRY_ASSIGN(const std::vector<Selection> sides,
+                      Select(std::array{*flags.a, *flags.b}, flags));
+  WARPFOLD_TRY_ASSIGN(const Pairing pairing, PairUp(sides[0], sides[1], flags));
+  Comparison comparison = {.only_in_a = pairing.only_in_a, .only_in_b = pairing.only_in_b};
+  std::set<std::string_view> skipped;
+  for (const Entry& entry : pairing.unread) {
+    ReportUnread(entry);
+    if (skipped.insert(entry.name).second) comparison.skipped.push_back(entry.name);
+  }
+  // With no tolerance, the digits that f64 drops count too.
+  std::vector<Pair> texts = pairing.texts;
+  const auto is_rounded = [](const Entry& entry) {
+    return entry.found && entry.found->array->is_rounded;
+  };
+  std::ranges::copy_if(pairing.pairs, std::back_inserter(texts), [&](const Pair& pair) {
+    return options.rtol == 0 && options.atol == 0 && is_rounded(pair.a) && is_rounded(pair.b);
+  });
+  for (std::span<const Pair> rest = texts; !rest.empty();) {
+    const size_t count = rest[0].a.is_table() && rest[0].b.is_table() ? rest.size() : 1;
+    WARPFOLD_TRY(CompareText(rest.first(count), comparison));
+    rest = rest.subspan(count);
+  }
+  if (!pairing.pairs.empty()) {
+    WARPFOLD_TRY(CompareNumbers(pairing.pairs, flags, options, *session, comparison));
+  } else if (pairing.texts.empty() && comparison.skipped.empty() && !comparison.differs()) {
+    return NothingToDo(flags, sides);  // To compare nothing is not to find no difference.
+  }
+  return comparison;
+}
+
+}  // namespace warpfold::cli
