@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/src/status.h"
+#include "kernels/types/dtypes.h"
 
 namespace warpfold::cli {
 namespace {
@@ -96,8 +97,8 @@ long double ValueOf(const Bound& bound) {
 // The bits of an element that a filter with these bounds does not keep, if there is one.
 std::optional<uint64_t> Rejected(DType dtype, const Bound& min, const Bound& max) {
   if (min == Bound() && max == Bound()) return 0;
-  if (dtype >= DType::kF8E4M3) return ~uint64_t{0};  // NaN in every float type.
-  const bool is_signed = dtype >= DType::kI8 && dtype <= DType::kI64;
+  if (core::IsFloat(dtype)) return ~uint64_t{0};  // NaN in every float type.
+  const bool is_signed = core::IsInteger(dtype) && !core::IsUnsigned(dtype);
   const uint64_t most =
       dtype == DType::kBool ? 1 : ~uint64_t{0} >> (64 - 8 * SizeOf(dtype) + (is_signed ? 1 : 0));
   const auto least = static_cast<int64_t>(is_signed ? ~most : 0);

@@ -1,31 +1,64 @@
 #include "warpfold/request.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <limits>
+#include <string_view>
+#include <variant>
 
 #include "client/src/requests/inputs.h"
-#include "client/src/requests/outline.h"
 #include "client/src/status.h"
 #include "kernels/types/float_mode.h"
 #include "kernels/types/options.h"
+#include "kernels/types/shapes.h"
 
 namespace warpfold {
 namespace {
 
 using internal::Invalid;
-using internal::IsOpen;
 using internal::ShapeOf;
 
-absl::Status ValidatePair(const Input& a, const Input& b) {
-  const Shape* left = ShapeOf(a);
-  const Shape* right = ShapeOf(b);
-  if (left == nullptr || right == nullptr) return absl::OkStatus();
-  const int unknown = IsOpen(*left) || IsOpen(*right) ? 1 : 0;
-  if (left->size() != right->size() ||
-      !std::equal(left->begin() + unknown, left->end(), right->begin() + unknown)) {
-    return Invalid("the arrays differ in shape: {} and {}", ToString(*left), ToString(*right));
+// As the server's errors have it.
+std::string_view NameOf(const Input* input, const Request& request) {
+  if (input == &request.a) return "input a";
+  if (input == internal::KeysOf(request)) return "input keys";
+  if (input == internal::OffsetsOf(request)) return "input offsets";
+  return input == internal::FilterOf(request) ? "input where" : "input b";
+}
+
+// Checks the inputs against each other and the grouping. What only the server knows, the type and
+// perhaps the shape of a resident array, is left to the server.
+absl::Status ValidateShapes(const Request& request) {
+  const Shape* const a = ShapeOf(request.a);
+  const auto known = [a](const Input* input) {
+    return a != nullptr && input != nullptr ? ShapeOf(*input) : nullptr;
+  };
+  if (const Shape* b = known(request.b ? &*request.b : nullptr)) {
+    WARPFOLD_TRY(core::CheckBroadcast(*a, *b).status());
+  }
+  if (const Shape* filter = known(internal::FilterOf(request))) {
+    WARPFOLD_TRY(core::CheckLeadingAxes("filter value", *filter, *a));
+  }
+  if (const Shape* keys = known(internal::KeysOf(request))) {
+    WARPFOLD_TRY(core::CheckLeadingAxes("key", *keys, *a));
+  }
+  if (const Shape* offsets = known(internal::OffsetsOf(request))) {
+    return core::CheckOffsetsShape(*offsets, *a);
+  }
+  const auto* by = std::get_if<ByAxes>(&request.grouping);
+  if (by == nullptr || a == nullptr) return absl::OkStatus();
+  return core::ReducedAxes(*by, std::ssize(*a)).status();
+}
+
+absl::Status ValidateGrouping(const Grouping& grouping) {
+  const auto check_integers = [](std::string_view name, const Input& input) {
+    if (input.resident() != nullptr) return absl::OkStatus();
+    return core::CheckIntegers(name, internal::TypeOf(input));
+  };
+  if (const auto* by = std::get_if<ByBlock>(&grouping)) return core::CheckBlock(*by);
+  if (const auto* by = std::get_if<ByOffsets>(&grouping))
+    return check_integers("offsets", by->offsets);
+  if (const auto* by = std::get_if<ByKeys>(&grouping)) {
+    WARPFOLD_TRY(check_integers("keys", by->keys));
+    return core::CheckGroupCount(by->groups.value_or(0));
   }
   return absl::OkStatus();
 }
@@ -39,7 +72,7 @@ absl::Status ValidateRows(const Rows& rows, const Request& request) {
     }
   }
   const auto is_open = [](const Input* input) {
-    return input->source() != nullptr && IsOpen(input->source()->shape());
+    return input->source() != nullptr && core::IsOpen(input->source()->shape());
   };
   if ((rows.start < 0 || rows.stop.value_or(0) < 0) && std::ranges::any_of(inputs, is_open)) {
     return Invalid("rows cannot count from the end of an input whose length is unknown");
@@ -75,18 +108,15 @@ absl::Status Validate(const Request& request) {
   }
   const internal::Inputs inputs = internal::InputsOf(request);
   for (const Input* input : inputs) {
-    WARPFOLD_TRY(internal::ValidateInput(*input));
+    WARPFOLD_TRY(internal::ValidateInput(NameOf(input, request), *input));
     if (input->source() != nullptr &&
         std::ranges::count(inputs, input->source(), &Input::source) > 1) {
       return Invalid("one Source cannot be both inputs");
     }
   }
-  if (request.b) WARPFOLD_TRY(ValidatePair(request.a, *request.b));
   if (request.rows) WARPFOLD_TRY(ValidateRows(*request.rows, request));
-  if (request.where) {
-    WARPFOLD_TRY(internal::CheckLeadingAxes("filter's", request.where->values, request.a));
-  }
-  WARPFOLD_TRY(internal::ValidateGrouping(request));
+  WARPFOLD_TRY(ValidateGrouping(request.grouping));
+  WARPFOLD_TRY(ValidateShapes(request));
   return ValidateOutput(request);
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/cli/named_operations.h"
+#include "kernels/types/dtypes.h"
 
 namespace warpfold::cli {
 namespace {
@@ -129,9 +130,7 @@ Section Tolerances(Flags& flags) {
 
 Section RawInput(Flags& flags) {
   Argument dtype = {"--dtype", "T", &flags.dtype, "Its type: f32, bf16, i64, ..."};
-  for (auto type = DType::kBool; SizeOf(type) > 0; type = DType(static_cast<int>(type) + 1)) {
-    dtype.choices.emplace_back(Name(type));
-  }
+  for (const core::DTypeInfo& type : core::kDTypes) dtype.choices.emplace_back(type.name);
   return {"Raw little-endian input",
           {dtype, {"--shape", "N[,N...]", &flags.shape, "Its shape; the first extent may be -1"}}};
 }

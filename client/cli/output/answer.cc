@@ -4,34 +4,31 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
-#include <numeric>
 #include <utility>
 
 #include "client/cli/named_operations.h"
 #include "client/cli/output/plot.h"
+#include "kernels/types/options.h"
+#include "kernels/types/sizes.h"
 
 namespace warpfold::cli {
 namespace {
 
 bool HasOwnTable(Op op) { return op == Op::kTopk || op == Op::kHistogram; }
 
-size_t Product(std::span<const int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies());
-}
-
 Shape GroupShape(const Answer& answer) {
   const Op op = answer.ops.front();
   Shape shape = answer.reply.Find(op)->shape();
-  if (HasOwnTable(op) || op == Op::kQuantile) shape.pop_back();
+  if (core::LastAxis(op, 0, 0, 0).has_value()) shape.pop_back();
   return shape;
 }
 
 // A table with a column for each axis of the groups, which says where each row belongs.
 Table GroupTable(const Answer& answer, size_t rows_per_group) {
   const Shape shape = GroupShape(answer);
-  Table table = {.rows = Product(shape) * rows_per_group};
+  Table table = {.rows = core::Product(shape) * rows_per_group};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const size_t stride = rows_per_group * Product(std::span(shape).subspan(axis + 1));
+    const size_t stride = rows_per_group * core::Product(std::span(shape).subspan(axis + 1));
     const size_t extent = shape[axis];
     const Labels* labels = answer.labels && axis == 0 ? &*answer.labels : nullptr;
     std::string heading = shape.size() == 1 ? "group" : "group_" + std::to_string(axis);
@@ -146,7 +143,7 @@ std::string PlaceOf(std::span<const int64_t> axes, size_t row) {
 Table Matrix(const Column& values, const Shape& shape, size_t edge) {
   const std::span<const int64_t> row_axes = std::span(shape).first(shape.size() - 1);
   const size_t columns = shape.back();
-  Table table = {.rows = Product(row_axes)};
+  Table table = {.rows = static_cast<size_t>(core::Product(row_axes))};
   table.columns.push_back(
       {.cell = [row_axes](size_t row) { return Cell(PlaceOf(row_axes, row)); }, .left = true});
   for (size_t i = 0; i < columns; ++i) {
@@ -164,7 +161,7 @@ Table Matrix(const Column& values, const Shape& shape, size_t edge) {
 // Each of these returns whether it left anything out.
 bool PrintMatrix(const Column& values, const Shape& shape, Printer& printer) {
   printer.Append(values.heading + " " + ToString(shape) + "\n");
-  if (Product(shape) == 0) return false;
+  if (core::Product(shape) == 0) return false;
   const size_t columns = shape.back();
   const std::optional<size_t> room = printer.terminal().width;
   // No column is narrower than three characters.
@@ -241,8 +238,8 @@ bool PrintTables(const Answer& answer, Printer& printer) {
       DrawHistogram(answer, printer.terminal(), table);
     }
     // Whoever asks for many bins of a few groups wants to see them.
-    constexpr size_t kFewGroups = 10;
-    if (Product(GroupShape(answer)) <= kFewGroups) {
+    constexpr int64_t kFewGroups = 10;
+    if (core::Product(GroupShape(answer)) <= kFewGroups) {
       PrintTable(table, printer);
     } else {
       abbreviated |= PrintGroups(std::move(table), printer);

@@ -164,7 +164,7 @@ class Download final : public Conversation {
 absl::StatusOr<v1::PutArrayRequest> PutHeader(std::string_view name, const Input& array,
                                               const PutOptions& options) {
   WARPFOLD_TRY(ValidateName(name));
-  WARPFOLD_TRY(ValidateInput(array));
+  WARPFOLD_TRY(ValidateInput("the array", array));
   WARPFOLD_TRY(ValidateTimeToLive(options.ttl));
   v1::PutArrayRequest request;
   v1::PutArrayRequest::Header& header = *request.mutable_header();

@@ -43,7 +43,7 @@ Request JoinLeadingAxes(Request request) {
     const ArrayView& view = *input->view();
     const std::span<const int64_t> axes = view.shape();
     Shape shape(axes.begin() + static_cast<ptrdiff_t>(rank - 1), axes.end());
-    shape[0] = ElementsAfter(0, axes.first(rank));
+    shape[0] = core::Product(axes.first(rank));
     Within(request, input) = ArrayView(view.dtype(), std::move(shape), view.bytes());
   }
   return request;

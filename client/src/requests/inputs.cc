@@ -17,7 +17,7 @@ namespace {
 absl::Status CheckLength(const Source& source, size_t bytes, bool ended) {
   const DType dtype = source.dtype();
   const Shape& shape = source.shape();
-  if (IsOpen(shape)) {
+  if (core::IsOpen(shape)) {
     WARPFOLD_TRY_ASSIGN(const size_t row, ByteSize(dtype, std::span(shape).subspan(1)));
     if (!ended || bytes == 0 || (row != 0 && bytes % row == 0)) return absl::OkStatus();
     return Invalid("the data ends after {} bytes, which is not a multiple of the {} in each {} {}",
@@ -27,11 +27,6 @@ absl::Status CheckLength(const Source& source, size_t bytes, bool ended) {
   if (bytes == needed || (bytes < needed && !ended)) return absl::OkStatus();
   return Invalid("shape {} of {} needs {} bytes, but the data has {}", ToString(shape), Name(dtype),
                  needed, bytes > needed ? "more" : std::to_string(bytes));
-}
-
-// The size of an array, or of one row if its length is open.
-absl::StatusOr<int64_t> KnownBytes(DType dtype, const Shape& shape) {
-  return ByteSize(dtype, std::span(shape).subspan(IsOpen(shape) ? 1 : 0));
 }
 
 bool IsUtf8(std::string_view text) {
@@ -100,17 +95,19 @@ absl::Status ValidateStore(const Store& store) {
   return ValidateTimeToLive(store.ttl);
 }
 
-absl::Status ValidateInput(const Input& input) {
+absl::Status ValidateInput(std::string_view name, const Input& input) {
+  if (const Shape* shape = ShapeOf(input)) {
+    // Only the server knows the type of a resident array.
+    const DType dtype = input.resident() != nullptr ? DType::kU8 : TypeOf(input);
+    WARPFOLD_TRY(core::CheckShape(name, dtype, *shape));
+  }
   if (const ArrayView* view = input.view()) {
     WARPFOLD_TRY_ASSIGN(const int64_t bytes, ByteSize(view->dtype(), view->shape()));
     if (std::ssize(view->bytes()) == bytes) return absl::OkStatus();
     return Invalid("shape {} of {} needs {} bytes, but the data has {}", ToString(view->shape()),
                    Name(view->dtype()), bytes, view->bytes().size());
   }
-  if (const Resident* resident = input.resident()) {
-    WARPFOLD_TRY(ValidateName(resident->name));
-    return resident->shape ? KnownBytes(DType::kU8, *resident->shape).status() : absl::OkStatus();
-  }
+  if (const Resident* resident = input.resident()) return ValidateName(resident->name);
   if (const ServerFile* file = input.file()) {
     if (file->path.empty()) return Invalid("the path of a file on the server is empty");
     WARPFOLD_TRY(ValidateText("the path", file->path));
@@ -118,7 +115,7 @@ absl::Status ValidateInput(const Input& input) {
       return Invalid("the offset and length in '{}' must be 0 or more", file->path);
     }
   }
-  return KnownBytes(TypeOf(input), *ShapeOf(input)).status();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<size_t> FillFrom(Source& source, size_t offset, std::span<std::byte> buffer) {

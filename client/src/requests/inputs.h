@@ -6,14 +6,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <numeric>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
+#include "kernels/types/shapes.h"
 #include "warpfold/request.h"
 
 namespace warpfold::internal {
@@ -36,14 +35,6 @@ inline const Shape* ShapeOf(const Input& input) {
   if (const ServerFile* file = input.file()) return &file->shape;
   const std::optional<Shape>& shape = input.resident()->shape;
   return shape ? &*shape : nullptr;
-}
-
-inline bool IsOpen(const Shape& shape) { return !shape.empty() && shape[0] == kUnknownLength; }
-
-// The elements that share an index on the first `rank` axes. None of the other extents is open.
-inline int64_t ElementsAfter(size_t rank, std::span<const int64_t> shape) {
-  const std::span<const int64_t> rest = shape.subspan(rank);
-  return std::accumulate(rest.begin(), rest.end(), int64_t{1}, std::multiplies());
 }
 
 // Each is null if the request has none.
@@ -97,7 +88,7 @@ std::optional<int64_t> DataBytes(const Request& request);
 absl::Status ValidateName(std::string_view name);
 absl::Status ValidateTimeToLive(TimeToLive ttl);
 absl::Status ValidateStore(const Store& store);
-absl::Status ValidateInput(const Input& input);
+absl::Status ValidateInput(std::string_view name, const Input& input);
 
 // Refuses what is not UTF-8, since it would make a whole message unreadable. `what` names it.
 absl::Status ValidateText(std::string_view what, std::string_view text);

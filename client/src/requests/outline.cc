@@ -4,7 +4,6 @@
 #include <cstring>
 #include <limits>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -25,60 +24,14 @@ Shape WithTrailingAxes(int64_t groups, const Shape& shape, size_t rank) {
   return result;
 }
 
-absl::Status CheckIntegers(std::string_view what, const Input& input) {
-  if (input.resident() != nullptr) return absl::OkStatus();
-  const DType dtype = TypeOf(input);
-  if (dtype >= DType::kI8 && dtype <= DType::kU64) return absl::OkStatus();
-  return Invalid("{} must be integers, not {}", what, Name(dtype));
-}
-
 // The shape that is left when the axes are reduced.
-absl::StatusOr<Shape> KeptAxes(const ByAxes& by, const Shape& shape) {
-  const int64_t rank = std::ssize(shape);
-  std::vector<bool> reduced(rank);
-  for (const int64_t axis : by.axes) {
-    if (axis < -rank || axis >= rank) {
-      return Invalid("axis {} is out of range for shape {}", axis, ToString(shape));
-    }
-    const int64_t index = axis < 0 ? axis + rank : axis;
-    if (reduced[index]) return Invalid("axis {} is named twice", index);
-    reduced[index] = true;
-  }
+absl::StatusOr<Shape> KeptShape(const ByAxes& by, const Shape& shape) {
+  WARPFOLD_TRY_ASSIGN(const std::vector<bool> reduced, core::ReducedAxes(by, std::ssize(shape)));
   Shape kept;
-  for (int64_t i = 0; i < rank; ++i) {
-    if (!reduced[i]) kept.push_back(shape[i]);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!reduced[axis]) kept.push_back(shape[axis]);
   }
   return kept;
-}
-
-absl::Status Check(std::monostate /*whole*/, const Input& /*a*/) { return absl::OkStatus(); }
-
-absl::Status Check(const ByAxes& by, const Input& a) {
-  return ShapeOf(a) != nullptr ? KeptAxes(by, *ShapeOf(a)).status() : absl::OkStatus();
-}
-
-absl::Status Check(const ByBlock& by, const Input& /*a*/) {
-  if (by.size > 0) return absl::OkStatus();
-  return Invalid("a block must have 1 element or more, not {}", by.size);
-}
-
-absl::Status Check(const ByOffsets& by, const Input& a) {
-  WARPFOLD_TRY(CheckIntegers("offsets", by.offsets));
-  const Shape* shape = ShapeOf(by.offsets);
-  if (shape != nullptr && (shape->size() != 1 || shape->front() == 0)) {
-    return Invalid("offsets must have one axis and at least one element, not shape {}",
-                   ToString(*shape));
-  }
-  if (ShapeOf(a) != nullptr && ShapeOf(a)->empty()) {
-    return Invalid("offsets cut axis 0, but the array has no axes");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Check(const ByKeys& by, const Input& a) {
-  WARPFOLD_TRY(CheckIntegers("keys", by.keys));
-  if (by.groups && *by.groups < 0) return Invalid("groups must be 0 or more, not {}", *by.groups);
-  return CheckLeadingAxes("keys'", by.keys, a);
 }
 
 // Finds the largest key plus one, from the keys' bytes piece by piece. A key that no number of
@@ -149,12 +102,9 @@ Interval BytesToScan(const Input& keys, const std::optional<Rows>& range) {
   const Shape& shape = *ShapeOf(keys);
   if (!range) return {0, kEnd};
   const Interval rows = Resolve(*range, shape[0]);
-  const int64_t row = ElementsAfter(1, shape) * static_cast<int64_t>(SizeOf(TypeOf(keys)));
-  const auto bytes = [row](int64_t count) {
-    int64_t product = 0;
-    return __builtin_mul_overflow(count, row, &product) ? kEnd : product;
-  };
-  return {bytes(rows.start), bytes(rows.stop)};
+  const int64_t row =
+      core::Product(std::span(shape).subspan(1)) * static_cast<int64_t>(SizeOf(TypeOf(keys)));
+  return {core::SaturatingProduct(rows.start, row), core::SaturatingProduct(rows.stop, row)};
 }
 
 absl::StatusOr<int64_t> CountGroups(const Input& keys, const Request& request,
@@ -189,15 +139,15 @@ absl::StatusOr<int64_t> CountGroups(const Input& keys, const Request& request,
 // The shape of a grouped result, where `shape` is that of the rows that take part.
 absl::StatusOr<std::optional<Shape>> GroupedShape(const Request& request, const Shape& shape,
                                                   std::optional<int64_t> groups) {
-  if (const auto* by = std::get_if<ByAxes>(&request.grouping)) return KeptAxes(*by, shape);
+  if (const auto* by = std::get_if<ByAxes>(&request.grouping)) return KeptShape(*by, shape);
   if (const auto* by = std::get_if<ByBlock>(&request.grouping)) {
-    if (IsOpen(shape)) return Shape{kUnknownLength};
-    const int64_t elements = ElementsAfter(0, shape);
+    if (core::IsOpen(shape)) return Shape{kUnknownLength};
+    const int64_t elements = core::Product(shape);
     return Shape{elements / by->size + (elements % by->size != 0 ? 1 : 0)};
   }
   if (const Input* offsets = OffsetsOf(request)) {
     const Shape* count = ShapeOf(*offsets);
-    const bool known = count != nullptr && !IsOpen(*count);
+    const bool known = count != nullptr && !core::IsOpen(*count);
     return WithTrailingAxes(known ? count->front() - 1 : kUnknownLength, shape, 1);
   }
   const Shape* keys = ShapeOf(*KeysOf(request));
@@ -206,23 +156,6 @@ absl::StatusOr<std::optional<Shape>> GroupedShape(const Request& request, const 
 }
 
 }  // namespace
-
-absl::Status CheckLeadingAxes(std::string_view whose, const Input& input, const Input& a) {
-  if (ShapeOf(input) == nullptr || ShapeOf(a) == nullptr) return absl::OkStatus();
-  const Shape& leading = *ShapeOf(input);
-  const Shape& shape = *ShapeOf(a);
-  const int unknown = IsOpen(leading) || IsOpen(shape) ? 1 : 0;
-  if (leading.size() > shape.size() || std::ssize(leading) < unknown ||
-      !std::equal(leading.begin() + unknown, leading.end(), shape.begin() + unknown)) {
-    return Invalid("the {} shape {} is not that of the leading axes of {}", whose,
-                   ToString(leading), ToString(shape));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ValidateGrouping(const Request& request) {
-  return std::visit([&](const auto& by) { return Check(by, request.a); }, request.grouping);
-}
 
 const Input* KeysToScan(const Request& request) {
   const auto* by = std::get_if<ByKeys>(&request.grouping);
@@ -240,17 +173,9 @@ absl::StatusOr<Outline> MakeOutline(const Request& request,
   }
   if (ShapeOf(request.a) == nullptr) return outline;
   Shape shape = *ShapeOf(request.a);
-  if (request.rows && !IsOpen(shape)) shape[0] = Resolve(*request.rows, shape[0]).size();
+  if (request.rows && !core::IsOpen(shape)) shape[0] = Resolve(*request.rows, shape[0]).size();
   WARPFOLD_TRY_ASSIGN(outline.shape, GroupedShape(request, shape, outline.groups));
   return outline;
-}
-
-Shape ResultShape(Op op, const Options& options, Shape groups) {
-  if (op == Op::kHistogramEdges) return {options.bins + 1};
-  if (op == Op::kHistogram) groups.push_back(options.bins);
-  if (op == Op::kQuantile) groups.push_back(std::ssize(options.q));
-  if (op == Op::kTopk || op == Op::kArgtopk) groups.push_back(options.k);
-  return groups;
 }
 
 }  // namespace warpfold::internal

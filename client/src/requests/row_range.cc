@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 #include <utility>
 
 #include "client/src/requests/inputs.h"
@@ -22,7 +23,7 @@ Request CutRows(Request request, Interval rows) {
   for (const Input* input : AlignedInputsOf(request)) {
     const ArrayView& view = *input->view();
     Shape shape = view.shape();
-    const size_t row = ElementsAfter(1, shape) * SizeOf(view.dtype());
+    const size_t row = core::Product(std::span(shape).subspan(1)) * SizeOf(view.dtype());
     shape[0] = rows.size();
     Within(request, input) = ArrayView(view.dtype(), std::move(shape),
                                        view.bytes().subspan(rows.start * row, rows.size() * row));

@@ -36,7 +36,8 @@ Chunker::Chunker(const Request& request, Lender& lender) : request_(&request), l
   std::ranges::stable_sort(tracks_, std::greater(),
                            [](const Track& track) { return RankOf(*track.input); });
   const Shape& lead = *ShapeOf(*tracks_[0].input);
-  for (Track& track : tracks_) track.row = ElementsAfter(RankOf(*track.input), lead);
+  for (Track& track : tracks_)
+    track.row = core::Product(std::span(lead).subspan(RankOf(*track.input)));
   // A chunk has keys only for the rows that its elements touch.
   std::erase_if(tracks_, [](const Track& track) { return track.row == 0; });
   ChooseChunkSize();

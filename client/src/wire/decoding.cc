@@ -11,6 +11,7 @@
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "grpcpp/support/proto_buffer_reader.h"
+#include "kernels/types/options.h"
 #include "warpfold/v1/reduction.pb.h"
 
 namespace warpfold::internal {
@@ -41,6 +42,11 @@ absl::Status AddResponse(grpc::ByteBuffer& message, StreamDecoder& decoder) {
   return decoder.Add(response, response.has_execution() ? &response.execution() : nullptr);
 }
 
+Shape ShapeOfResult(Op op, const Options& options, const Shape& groups) {
+  return core::ResultShape(op, groups,
+                           core::LastAxis(op, std::ssize(options.q), options.k, options.bins));
+}
+
 absl::Status CheckState(const Reply& reply) {
   return reply.state.empty() ? Malformed("it has no state") : absl::OkStatus();
 }
@@ -59,10 +65,10 @@ absl::Status CheckResults(const Reply& reply, const Request& request, const Outl
   Shape groups = *outline.shape;
   for (const Result& result : reply.results) {
     // The first result that has the groups' axes settles their number for the others.
-    if (IsOpen(groups) && result.op() != Op::kHistogramEdges && !result.shape().empty()) {
+    if (core::IsOpen(groups) && result.op() != Op::kHistogramEdges && !result.shape().empty()) {
       groups[0] = result.shape()[0];
     }
-    const Shape shape = ResultShape(result.op(), request.options, groups);
+    const Shape shape = ShapeOfResult(result.op(), request.options, groups);
     if (result.shape() != shape) {
       return Malformed(
           fmt::format("a result has shape {}, not {}", ToString(result.shape()), ToString(shape)));
@@ -203,7 +209,7 @@ std::optional<int64_t> ResultBytes(const Request& request, const Outline& outlin
   if (!outline.shape) return std::nullopt;
   int64_t bytes = 0;
   for (const Op op : request.ops) {
-    const Shape shape = ResultShape(op, request.options, *outline.shape);
+    const Shape shape = ShapeOfResult(op, request.options, *outline.shape);
     const int64_t count = ByteSize(DType::kU8, shape).value_or(-1);
     if (count < 0 || std::cmp_greater(count, kMessageLimit)) return std::nullopt;
     bytes += count * kValueBytes + std::ssize(shape) * kExtentBytes + kOtherBytes;

@@ -61,17 +61,17 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum b.bin", "--dtype"},
       {"reduce sum b.bin --dtype float", "choose from bool"},
       {"reduce sum b.bin --shape 3", "needs --dtype"},
-      {"reduce dot a.npy b.bin --dtype u8", "differ in shape: [3] and [6]"},
+      {"reduce dot a.npy b.bin --dtype u8", "a is [3] and b is [6]"},
       {"reduce var a.npy --ddof 1.5", "--ddof takes whole numbers"},
-      {"reduce var a.npy --ddof -1", "ddof must be"},
+      {"reduce var a.npy --ddof -1", "ddof must not be negative"},
       {"reduce sum a.npy --nan drop", "--nan takes"},
       {"reduce sum a.npy --timeout 0", "--timeout"},
       {"reduce sum a.npy --backend tpu", "tpu"},
       {"reduce sum a.npy --backend cpu --server unix:$PWD/none", "--backend"},
-      {"reduce sum a.npy --axis 1", "axis 1 is out of range for shape [3]"},
+      {"reduce sum a.npy --axis 1", "no axis 1 in an input of rank 1"},
       {"reduce sum a.npy --axis ''", "--axis needs at least one axis"},
       {"reduce sum a.npy --axis x", "--axis takes whole numbers"},
-      {"reduce sum a.npy --block -1", "not -1"},
+      {"reduce sum a.npy --block -1", "must be positive, but it is -1"},
       {"reduce sum a.npy --axis 0 --keys a.npy", "--axis and --keys exclude each other"},
       {"reduce sum a.npy --block 1 --offsets a.npy", "--block and --offsets exclude each other"},
       {"reduce sum a.npy --groups 2", "needs --keys"},
@@ -94,7 +94,7 @@ TEST_F(CliTest, BadUsageOrInputExitsWith2BeforeAnyServerStarts) {
       {"reduce sum a.npy -o out.txt", "ends in .npy, .npz, .csv"},
       {"describe a.npy gone.npy", "gone.npy: cannot open"},
       {"describe a.npy --dtype u8", "--dtype is for raw binary"},
-      {"describe a.npy --ddof -1", "ddof must be"},
+      {"describe a.npy --ddof -1", "ddof must not be negative"},
       {"describe a.npy -o out.npy", "ends in .csv"},
       {"compare a.npy", "B is required"},
       {"compare a.npy a.npy --rtol -1", "rtol"},
@@ -113,6 +113,10 @@ TEST_F(CliTest, FaultsThatShowLaterExitWith2Too) {
   EXPECT_TRUE(Exits(2, "head -c -1 a.npy | warpfold reduce sum -", "input: it is truncated"));
   EXPECT_TRUE(Exits(2, "cat b.bin | warpfold reduce sum - --dtype f32", "not a multiple"));
   EXPECT_TRUE(Exits(2, "warpfold reduce sum a.npy > /dev/full", "cannot write"));
+}
+
+TEST_F(CliTest, IgnoresTheOptionsOfOtherOperations) {
+  EXPECT_EQ(Output("warpfold reduce sum a.npy --bins 0"), "sum  6.0\n");
 }
 
 TEST_F(CliTest, GroupsByAxesAndBlocks) {

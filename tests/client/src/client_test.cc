@@ -69,10 +69,10 @@ TEST(ValidateTest, NamesTheFault) {
   EXPECT_TRUE(Refused(check({.ops = {Op::kDot}, .a = six}), "dot needs two arrays"));
   EXPECT_TRUE(Refused(check({.ops = {Op::kSum}, .a = ArrayView(six, {7})}), "needs 28 bytes"));
   EXPECT_TRUE(Refused(check({.ops = {Op::kSum}, .a = ArrayView(six, {-1})}), "negative"));
-  EXPECT_TRUE(
-      Refused(check({.ops = {Op::kSum}, .a = ArrayView(six, {1L << 40, 1L << 40})}), "too large"));
+  EXPECT_TRUE(Refused(check({.ops = {Op::kSum}, .a = ArrayView(six, {1L << 40, 1L << 40})}),
+                      "overflows 2^63 bytes"));
   EXPECT_TRUE(Refused(check({.ops = {Op::kDot}, .a = six, .b = ArrayView(six, {2, 3})}),
-                      "differ in shape: [6] and [2, 3]"));
+                      "a is [6] and b is [2, 3]"));
   EXPECT_TRUE(Refused(check({.ops = {Op::kVar}, .a = six, .options = {.ddof = -1}}), "ddof"));
   EXPECT_TRUE(Refused(check({.ops = {Op::kSum}, .a = six, .options = {.rtol = NAN}}), "rtol"));
   PieceSource source(DType::kF32, {6}, BytesOf(six), {});

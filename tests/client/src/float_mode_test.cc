@@ -69,7 +69,7 @@ TEST_F(FloatModeTest, OptionsMayBeSubnormal) {
   const std::vector<double> one = {1};
   EXPECT_TRUE(
       Refused(Validate({.ops = {Op::kMismatches}, .a = one, .b = one, .options = {.atol = -kTiny}}),
-              "atol must be 0 or more"));
+              "atol must be zero or more"));
 }
 
 }  // namespace

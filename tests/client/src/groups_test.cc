@@ -49,18 +49,18 @@ TEST_F(GroupsTest, ValidateNamesTheFault) {
   };
   const std::vector<int> three(3);
   const std::vector<int> none;
-  EXPECT_TRUE(Refused(check(ByAxes{{-3}}), "axis -3 is out of range for shape [2, 3]"));
-  EXPECT_TRUE(Refused(check(ByAxes{{2}}), "axis 2 is out of range"));
-  EXPECT_TRUE(Refused(check(ByAxes{{1, -1}}), "axis 1 is named twice"));
-  EXPECT_TRUE(Refused(check(ByBlock{0}), "not 0"));
+  EXPECT_TRUE(Refused(check(ByAxes{{-3}}), "no axis -3 in an input of rank 2"));
+  EXPECT_TRUE(Refused(check(ByAxes{{2}}), "no axis 2"));
+  EXPECT_TRUE(Refused(check(ByAxes{{1, -1}}), "axis 1 is listed twice"));
+  EXPECT_TRUE(Refused(check(ByBlock{0}), "must be positive, but it is 0"));
   EXPECT_TRUE(Refused(check(ByOffsets{six_}), "offsets must be integers, not f32"));
   EXPECT_TRUE(Refused(check(ByOffsets{ArrayView(three, {3, 1})}), "one axis"));
-  EXPECT_TRUE(Refused(check(ByOffsets{none}), "at least one element"));
+  EXPECT_TRUE(Refused(check(ByOffsets{none}), "there are no offsets"));
   EXPECT_TRUE(Refused(check(ByKeys{six_}), "keys must be integers"));
-  EXPECT_TRUE(Refused(check(ByKeys{three}), "shape [3] is not that of the leading axes of [2, 3]"));
+  EXPECT_TRUE(Refused(check(ByKeys{three}), "the keys are [3] and the input is [2, 3]"));
   EXPECT_TRUE(Refused(check(ByKeys{ArrayView(three, {1, 1, 3})}), "leading axes"));
   EXPECT_TRUE(Refused(check(ByKeys{ArrayView(three, {2})}), "needs 8 bytes"));
-  EXPECT_TRUE(Refused(check(ByKeys{std::span(three).first(2), -1}), "groups must be"));
+  EXPECT_TRUE(Refused(check(ByKeys{std::span(three).first(2), -1}), "groups must not be negative"));
   PieceSource source(DType::kI32, {3}, BytesOf(three), {});
   EXPECT_TRUE(Refused(client_.Sums(source, ByKeys{source}).status(), "both inputs"));
 }

@@ -38,9 +38,14 @@ TEST_F(QueriesTest, ValidateNamesTheFault) {
   const Ints keys(6);
   PieceSource open(DType::kU8, {kUnknownLength}, {}, {});
   EXPECT_TRUE(refused(Op::kQuantile, nothing, "at least one q"));
-  EXPECT_TRUE(refused(Op::kArgtopk, nothing, "k of 1 or more"));
+  EXPECT_TRUE(refused(Op::kArgtopk, nothing, "k of at least 1"));
   EXPECT_TRUE(refused(Op::kQuantile, [](Request& r) { r.options.q = {0, NAN}; }, "0 to 1"));
   EXPECT_TRUE(refused(Op::kHistogram, [](Request& r) { r.options.bins = 0; }, "bins"));
+  EXPECT_EQ(client_.Reduce({.ops = {Op::kSum}, .a = six_, .options = {.bins = 0}})
+                .value()
+                .Get<double>(Op::kSum)
+                .value(),
+            21);
   EXPECT_TRUE(refused(Op::kHistogram, [](Request& r) { r.options.range = {1, 1}; }, "low below"));
   EXPECT_TRUE(refused(Op::kMedian, [](Request& r) { r.output = Partial{}; }, "no partial state"));
   EXPECT_TRUE(refused(Op::kHistogram, [](Request& r) { r.output = Partial{}; }, "range is given"));
@@ -50,7 +55,7 @@ TEST_F(QueriesTest, ValidateNamesTheFault) {
   EXPECT_TRUE(refused(Op::kSum, [](Request& r) { r.a = ServerFile{"x"}; }, "element type"));
   EXPECT_TRUE(refused(
       Op::kSum, [&](Request& r) { r.where = Where{std::span(keys).first(5)}; },
-      "filter's shape [5]"));
+      "filter values are [5]"));
   EXPECT_TRUE(Refused(Validate({.ops = {Op::kSum}, .a = open, .rows = Rows{-1}}), "from the end"));
   EXPECT_TRUE(Refused(Validate({.ops = {Op::kSum}, .a = Resident{"x", Shape{}}, .rows = Rows{}}),
                       "no axes"));
