@@ -30,9 +30,9 @@ std::string FormatValue(const Cell& value) {
       []<typename T>(const T& held) -> std::string {
         if constexpr (std::is_same_v<T, std::monostate>) {
           return "null";
-        } else if constexpr (std::is_same_v<T, double>) {
+        } else if constexpr (std::is_same_v<T, double> || std::is_same_v<T, NarrowFloat>) {
           std::string text;
-          formats::AppendFloat(text, held);
+          formats::AppendCell(text, held);
           return text;
         } else if constexpr (std::is_same_v<T, std::string>) {
           return Printable(held);
@@ -44,6 +44,9 @@ std::string FormatValue(const Cell& value) {
 }
 
 std::string FormatBriefly(const Cell& value) {
+  if (const auto* narrow = std::get_if<NarrowFloat>(&value)) {
+    return FormatBriefly(formats::ShortestDecimal(*narrow));
+  }
   const double* number = std::get_if<double>(&value);
   if (number == nullptr || !std::isfinite(*number)) return FormatValue(value);
   // These take no more room in full than with an exponent.

@@ -18,13 +18,14 @@ namespace warpfold::cli {
 
 using formats::Cell;
 using formats::DisplayWidth;
+using formats::NarrowFloat;
 // All text from a file or a server passes through it.
 using formats::Printable;
 
 Cell CellOf(const Result& result, size_t index = 0);
 
-// A float has the shortest form that reads back exactly, with a point or an exponent; or it is NaN,
-// Infinity or -Infinity. Text is made printable.
+// A float has the shortest form that reads back exactly in its own type, with a point or an
+// exponent; or it is NaN, Infinity or -Infinity. Text is made printable.
 std::string FormatValue(const Cell& value);
 // The same, but a float has about four digits.
 std::string FormatBriefly(const Cell& value);

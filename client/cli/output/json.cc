@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/strings/str_replace.h"
+#include "client/formats/io/printing.h"
 
 namespace warpfold::cli {
 
@@ -15,6 +16,8 @@ Json ToJson(const Cell& value) {
           return nullptr;
         } else if constexpr (std::is_same_v<T, double>) {
           return std::isfinite(held) ? Json(held) : Json(FormatValue(value));
+        } else if constexpr (std::is_same_v<T, NarrowFloat>) {
+          return ToJson(formats::ShortestDecimal(held));
         } else {
           return held;
         }

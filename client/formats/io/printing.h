@@ -13,6 +13,10 @@ namespace warpfold::formats {
 // or -Infinity.
 void AppendFloat(std::string& text, double value);
 
+// The shortest decimal that rounds to `number` in its own type. It comes as the nearest double,
+// which prints as the same digits.
+double ShortestDecimal(NarrowFloat number);
+
 // A string as it is, a bool as 0 or 1, and a missing value as nothing.
 void AppendCell(std::string& text, const Cell& cell);
 

@@ -14,6 +14,7 @@
 #include "arrow/ipc/writer.h"
 #include "arrow/record_batch.h"
 #include "arrow/util/compression.h"
+#include "arrow/util/float16.h"
 #include "client/formats/io/arrow_io.h"
 #include "client/formats/io/output_file.h"
 #include "client/formats/io/printing.h"
@@ -80,6 +81,15 @@ bool NeedsQuotes(std::string_view text) {
          text.starts_with(' ') || text.ends_with(' ');
 }
 
+template <typename T>
+std::shared_ptr<arrow::DataType> ArrowTypeOf(const T& /*value*/) {
+  return arrow::CTypeTraits<T>::type_singleton();
+}
+
+std::shared_ptr<arrow::DataType> ArrowTypeOf(const NarrowFloat& number) {
+  return number.dtype == DType::kF16 ? arrow::float16() : arrow::float32();
+}
+
 // What a column's cells have in common.
 struct Census {
   void Add(const Cell& cell) {
@@ -93,7 +103,7 @@ struct Census {
           if constexpr (std::is_same_v<T, std::monostate>) {
             has_null = true;
           } else {
-            const auto own = arrow::CTypeTraits<T>::type_singleton();
+            const auto own = ArrowTypeOf(value);
             mixed |= first && first->id() != own->id();
             has_text |= own->id() == Type::STRING;
             if (!first) first = own;
@@ -123,6 +133,8 @@ arrow::Status AppendNumber(arrow::ArrayBuilder& builder, const Cell& cell) {
         if constexpr (std::is_arithmetic_v<T>)
           return static_cast<Builder&>(builder).Append(
               static_cast<typename Builder::value_type>(value));
+        if constexpr (std::is_same_v<T, NarrowFloat>)
+          return AppendNumber<Builder>(builder, double{value.value});
         return builder.AppendNull();
       },
       cell);
@@ -130,10 +142,15 @@ arrow::Status AppendNumber(arrow::ArrayBuilder& builder, const Cell& cell) {
 
 arrow::Status Append(arrow::ArrayBuilder& builder, Type::type type, const Cell& cell) {
   if (type == Type::DOUBLE) return AppendNumber<arrow::DoubleBuilder>(builder, cell);
+  if (type == Type::FLOAT) return AppendNumber<arrow::FloatBuilder>(builder, cell);
   if (type == Type::INT64) return AppendNumber<arrow::Int64Builder>(builder, cell);
   if (type == Type::UINT64) return AppendNumber<arrow::UInt64Builder>(builder, cell);
   if (type == Type::BOOL) return AppendNumber<arrow::BooleanBuilder>(builder, cell);
   if (std::holds_alternative<std::monostate>(cell)) return builder.AppendNull();
+  if (type == Type::HALF_FLOAT) {
+    const auto half = arrow::util::Float16::FromFloat(std::get<NarrowFloat>(cell).value);
+    return static_cast<arrow::HalfFloatBuilder&>(builder).Append(half.bits());
+  }
   std::string text;
   AppendCell(text, cell);
   return static_cast<arrow::StringBuilder&>(builder).Append(IsUtf8(text) ? text : Printable(text));
@@ -190,12 +207,15 @@ arrow::Status WriteText(const Target& target, Output output, std::span<const std
   const bool lone_nulls = columns.size() == 1 && columns[0].has_null;
   const bool quotes = lone_nulls || std::ranges::any_of(columns, &Census::needs_quotes);
   for (size_t i = 0; i < fields.size() && quotes && !lone_nulls; ++i) {
-    fields[i] = arrow::field(
-        "", columns[i].type()->id() == Type::BOOL ? arrow::int64() : columns[i].type());
+    std::shared_ptr<arrow::DataType> type = columns[i].type();
+    if (type->id() == Type::BOOL) type = arrow::int64();
+    if (arrow::is_floating(type->id())) type = arrow::float64();
+    fields[i] = arrow::field("", type);
   }
   ARROW_RETURN_NOT_OK(write(fields, rows, quotes, [&](size_t row, size_t column) -> Cell {
     Cell value = cell(row, column);
     if (const auto* text = std::get_if<std::string>(&value)) return ForSpreadsheet(*text);
+    if (const auto* number = std::get_if<NarrowFloat>(&value)) return ShortestDecimal(*number);
     return lone_nulls && value == Cell() ? Cell("") : value;
   }));
   return stream->Close();

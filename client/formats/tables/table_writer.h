@@ -18,8 +18,9 @@ namespace warpfold::formats {
 bool IsTablePath(const std::string& path);
 
 // It asks for each cell twice. In text, a missing value is an empty cell, a bool is 0 or 1, and
-// floats read back exactly. A string stays text there: an apostrophe goes before one that a
-// spreadsheet would take for a formula, and control characters become escapes.
+// floats read back exactly in their own type. Parquet and Arrow keep that type, but hold bf16 as
+// f32. In text, a string stays text: an apostrophe goes before one that a spreadsheet would take
+// for a formula, and control characters become escapes.
 absl::Status WriteTable(const std::string& path, std::span<const std::string> header, size_t rows,
                         const std::function<Cell(size_t row, size_t column)>& cell);
 
