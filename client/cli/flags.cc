@@ -43,6 +43,13 @@ absl::StatusOr<NanPolicy> ParseNanPolicy(const std::string& text) {
   return Invalid("--nan takes propagate, skip or error, not '{}'", text);
 }
 
+absl::StatusOr<DType> ParseResultType(const std::string& text) {
+  for (const DType dtype : kResultTypes) {
+    if (text == Name(dtype)) return dtype;
+  }
+  return Invalid("--result-dtype takes f64, f32, bf16 or f16, not '{}'", text);
+}
+
 absl::StatusOr<Range> ParseRange(const std::string& text) {
   WARPFOLD_TRY_ASSIGN(const std::vector<double> ends, ParseList("--range", text, ParseFloat));
   if (ends.size() != 2) return Invalid("--range takes LO,HI, not '{}'", text);
@@ -141,6 +148,7 @@ absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan) {
   if (flags.nan) {
     WARPFOLD_TRY_ASSIGN(options.nan, ParseNanPolicy(*flags.nan));
   }
+  WARPFOLD_TRY_ASSIGN(options.result_dtype, ParseResultType(flags.result_dtype.value_or("f64")));
   WARPFOLD_TRY_ASSIGN(options.ddof, ParseInteger("--ddof", flags.ddof.value_or("0")));
   WARPFOLD_TRY_ASSIGN(options.rtol, ParseFloat("--rtol", flags.rtol.value_or("0")));
   WARPFOLD_TRY_ASSIGN(options.atol, ParseFloat("--atol", flags.atol.value_or("0")));

@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_CLIENT_CLI_FLAGS_H_
 #define WARPFOLD_CLIENT_CLI_FLAGS_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -44,7 +45,7 @@ struct Flags {
   Text axis, block, offsets, keys, groups, by;
   Text rows, where, where_min, where_max;
 
-  Text nan, ddof, rtol, atol, q, bins, range, k;
+  Text nan, result_dtype, ddof, rtol, atol, q, bins, range, k;
   bool as_float = false;
   bool equal_nan = false;
 
@@ -52,6 +53,9 @@ struct Flags {
   bool json = false;
   bool plot = false;
 };
+
+// What --result-dtype takes.
+inline constexpr std::array kResultTypes = {DType::kF64, DType::kF32, DType::kBF16, DType::kF16};
 
 // Each error names `flag`. CLI11 would read 010 as octal, and round a double twice.
 absl::StatusOr<int64_t> ParseInteger(std::string_view flag, std::string_view text);

@@ -81,6 +81,13 @@ Argument Nan(Flags& flags, const std::string& usual) {
                 {"propagate", "skip", "error"});
 }
 
+Argument ResultType(Flags& flags) {
+  Argument argument = {"--result-dtype", "f64|f32|bf16|f16", &flags.result_dtype,
+                       "Round float results to this type, once (default f64)"};
+  for (const DType dtype : kResultTypes) argument.choices.emplace_back(Name(dtype));
+  return argument;
+}
+
 Argument Json(Flags& flags) { return {"--json", "", &flags.json, "Print JSON"}; }
 
 Argument Ddof(Flags& flags) {
@@ -190,8 +197,9 @@ Command Reduce(Flags& flags) {
        Nan(flags, "default: propagate, but skip for text"),
        Ddof(flags),
        {"--as-float", "", &flags.as_float, "Give the sum of integers as a float"},
+       ResultType(flags),
        {"-o,--output", "OUT", &flags.output,
-        "Save to .npy, .npz, .csv or .parquet, or keep as @name"},
+        "A .npy, .npz, .safetensors, .csv or .parquet file, or @name"},
        Ttl(flags)}};
   const Section groups = {
       "Groups",

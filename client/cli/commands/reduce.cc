@@ -47,7 +47,9 @@ absl::Status CheckFlags(const Flags& flags, std::span<const Op> ops) {
   if (flags.ttl && !Stores(flags)) return Invalid("--ttl is for a result that -o @name keeps");
   if (Has(ops, Op::kQuantile) && !flags.q) return Invalid("quantile needs --q, as in --q 0.5,0.99");
   if (Has(ops, Op::kTopk) && !flags.k) return Invalid("topk needs --k, as in --k 5");
-  return flags.output && !Stores(flags) ? CheckResultFile(*flags.output, ops) : absl::OkStatus();
+  if (!flags.output || Stores(flags)) return absl::OkStatus();
+  WARPFOLD_TRY_ASSIGN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
+  return CheckResultFile(*flags.output, ops, options.result_dtype);
 }
 
 // One result has the name itself, and each of several has ".OP" after it.
@@ -248,7 +250,7 @@ absl::Status ReportStored(const Flags& flags, const Answer& answer) {
 absl::StatusOr<ExitStatus> RunReduce(const Flags& flags) {
   WARPFOLD_TRY_ASSIGN(const Answer answer, Compute(flags));
   if (answer.labels && !flags.json && flags.output &&
-      (Stores(flags) || HasExtension(*flags.output, ".npy"))) {
+      (Stores(flags) || HoldsOneArray(*flags.output))) {
     PrintMessage(
         fmt::format("{} has no room for the groups' labels; --json prints them", *flags.output));
   }

@@ -89,14 +89,17 @@ Table HistogramTable(const Answer& answer) {
   const std::span<const int64_t> counts = counts_of(Op::kHistogram);
   const std::span<const int64_t> below = counts_of(Op::kHistogramBelow);
   const std::span<const int64_t> above = counts_of(Op::kHistogramAbove);
-  const std::span<const double> edges = answer.reply.Find(Op::kHistogramEdges)->values<double>();
-  const int64_t bins = std::ssize(edges) - 1;
+  const Result* edges = answer.reply.Find(Op::kHistogramEdges);
+  const int64_t bins = edges->shape()[0] - 1;
   const int64_t first = std::ranges::any_of(below, std::identity()) ? -1 : 0;
   const int64_t rows = bins - first + (std::ranges::any_of(above, std::identity()) ? 1 : 0);
 
   const auto bin_of = [=](size_t row) { return static_cast<int64_t>(row % rows) + first; };
   const auto edge = [=](int64_t i) -> Cell {
-    return i < 0 ? -HUGE_VAL : i > bins ? HUGE_VAL : edges[i];
+    if (i >= 0 && i <= bins) return CellOf(*edges, i);
+    const float beyond = i < 0 ? -HUGE_VALF : HUGE_VALF;
+    return edges->dtype() == DType::kF64 ? Cell(double{beyond})
+                                         : NarrowFloat{beyond, edges->dtype()};
   };
   const auto count = [=](size_t row) -> Cell {
     const size_t group = row / rows;
@@ -112,9 +115,12 @@ Table HistogramTable(const Answer& answer) {
 
 // Gives a histogram's table its bars, and rounds the edges if that keeps them apart.
 void DrawHistogram(const Answer& answer, const Terminal& terminal, Table& table) {
-  const auto look_alike = [](double a, double b) { return FormatBriefly(a) == FormatBriefly(b); };
-  const std::span<const double> edges = answer.reply.Find(Op::kHistogramEdges)->values<double>();
-  if (std::ranges::adjacent_find(edges, look_alike) == edges.end()) {
+  const Result& edges = *answer.reply.Find(Op::kHistogramEdges);
+  bool apart = true;
+  for (size_t i = 1; apart && i < edges.size(); ++i) {
+    apart = FormatBriefly(CellOf(edges, i - 1)) != FormatBriefly(CellOf(edges, i));
+  }
+  if (apart) {
     for (Column& column : std::span(table.columns).last(3).first(2)) column.format = FormatBriefly;
   }
   const auto count = [cell = table.columns.back().cell](size_t row) {

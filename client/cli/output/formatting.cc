@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
 #include <type_traits>
 #include <variant>
 
@@ -22,6 +23,10 @@ std::string FormatNumber(T number) {
 }  // namespace
 
 Cell CellOf(const Result& result, size_t index) {
+  if (const std::span<const float> floats = result.values<float>();
+      !floats.empty() && !result.is_null(index)) {
+    return NarrowFloat{floats[index], result.dtype()};
+  }
   return std::visit([](auto held) { return Cell(held); }, result.value(index));
 }
 

@@ -1,11 +1,13 @@
 #include "client/cli/output/result_file.h"
 
+#include <array>
 #include <cstddef>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "client/cli/named_operations.h"
 #include "client/formats/arrays/writers.h"
+#include "client/formats/catalog.h"
 #include "client/formats/io/output_file.h"
 #include "client/formats/tables/table_writer.h"
 #include "client/src/status.h"
@@ -24,16 +26,32 @@ absl::Status WriteNpz(const std::string& path, const Answer& answer) {
   return formats::WriteNpz(path, members);
 }
 
+// The array has the name of its operation.
+absl::Status WriteSafetensors(const std::string& path, const Result& result) {
+  WARPFOLD_TRY_ASSIGN(const std::string header,
+                      formats::MakeSafetensorsHeader(std::string(Name(result.op())), result.dtype(),
+                                                     result.shape()));
+  return formats::WriteAtomically(
+      path, std::array{std::as_bytes(std::span(header)), result.view().bytes()});
+}
+
 }  // namespace
 
 bool HasExtension(const std::string& path, std::string_view extension) {
   return absl::AsciiStrToLower(path).ends_with(extension);
 }
 
-absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops) {
-  if (HasExtension(path, ".npy")) {
+bool HoldsOneArray(const std::string& path) {
+  return HasExtension(path, ".npy") || HasExtension(path, ".safetensors");
+}
+
+absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops, DType floats) {
+  if (floats == DType::kBF16 && (HasExtension(path, ".npy") || HasExtension(path, ".npz"))) {
+    return Invalid("NumPy has no bf16; save the result as .safetensors or .parquet");
+  }
+  if (HoldsOneArray(path)) {
     if (const size_t arrays = WithParts(ops).size(); arrays > 1) {
-      return Invalid("a .npy file holds one array, and this gives {}; use .npz", arrays);
+      return Invalid("-o {} holds one array, and this gives {}; use .npz or a table", path, arrays);
     }
   } else if (formats::IsTablePath(path)) {
     if (!FitsOneTable(ops)) {
@@ -41,8 +59,8 @@ absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops) {
     }
   } else if (!HasExtension(path, ".npz")) {
     return Invalid(
-        "-o takes @name, or a file that ends in .npy, .npz, .csv, .tsv, .parquet or .arrow, not "
-        "'{}'",
+        "-o takes @name, or a file that ends in .npy, .npz, .csv, .tsv, .parquet, .arrow or "
+        ".safetensors, not '{}'",
         path);
   }
   return formats::CheckWritable(path);
@@ -56,7 +74,9 @@ absl::Status WriteResultFile(const std::string& path, const Answer& answer) {
     }
   }
   if (HasExtension(path, ".npz")) return WriteNpz(path, answer);
-  return formats::WriteNpy(path, answer.reply.results.front().view());
+  const Result& only = answer.reply.results.front();
+  return HasExtension(path, ".npy") ? formats::WriteNpy(path, only.view())
+                                    : WriteSafetensors(path, only);
 }
 
 absl::Status CheckTableFile(const std::string& path) {

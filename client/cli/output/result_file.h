@@ -16,8 +16,11 @@ namespace warpfold::cli {
 // In any case.
 bool HasExtension(const std::string& path, std::string_view extension);
 
-// Whether the results of `ops` could be saved there. It changes no file.
-absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops);
+// Whether it names a format for a single array: .npy or .safetensors.
+bool HoldsOneArray(const std::string& path);
+
+// Whether the results of `ops`, with floats of that type, could be saved there. It changes no file.
+absl::Status CheckResultFile(const std::string& path, std::span<const Op> ops, DType floats);
 
 // Saves an answer whose operations have passed that check. It refuses nulls that the file
 // could not tell from values.

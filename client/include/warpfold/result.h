@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_RESULT_H_
 #define WARPFOLD_RESULT_H_
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -18,11 +19,15 @@
 
 namespace warpfold {
 
-// One value of a result. std::monostate is null: undefined, such as the mean of nothing.
+// One value of a result. std::monostate is null: undefined, such as the mean of nothing. A float of
+// any type is a double of the same value.
 using Value = std::variant<std::monostate, double, int64_t, uint64_t, bool>;
 
 // The outcome of one operation: an array in C order, whose values may be null. A whole-array
 // reduction gives one value and no axes, so the accessors default to index 0.
+//
+// Floats have the type that Options::result_dtype names. They can always be read as double, and
+// those of kF32, kBF16 and kF16 also as float. Neither changes a value.
 class Result {
  public:
   // Bools are held as bytes of 0 or 1.
@@ -30,11 +35,13 @@ class Result {
                                std::vector<uint8_t>>;
 
   // `values` fills `shape`. `valid` has a flag for each value, or is empty if none is null.
-  Result(Op op, Shape shape, Storage values, std::vector<bool> valid = {});
+  // Doubles are values of the type `floats`, and must need no rounding to it.
+  Result(Op op, Shape shape, Storage values, std::vector<bool> valid = {},
+         DType floats = DType::kF64);
 
   Op op() const { return op_; }
-  // kF64, kI64, kU64 or kBool.
-  DType dtype() const;
+  // kF64, kF32, kBF16, kF16, kI64, kU64 or kBool.
+  DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   size_t size() const;
 
@@ -42,14 +49,19 @@ class Result {
   bool is_null(size_t index = 0) const { return !valid_.empty() && !valid_[index]; }
   Value value(size_t index = 0) const;
 
-  // One value as a double, int64_t, uint64_t or bool. It never converts: the status is
-  // FAILED_PRECONDITION if the value is null or of another type, and OUT_OF_RANGE past the end.
+  // One value as a double, float, int64_t, uint64_t or bool. It never rounds, and an integer is no
+  // float: the status is FAILED_PRECONDITION if the value is null or of another type, and
+  // OUT_OF_RANGE past the end.
   template <typename T>
   absl::StatusOr<T> As(size_t index = 0) const {
-    if (index >= size() || is_null(index) || dtype() != DTypeOf<T>()) {
+    if (index >= size() || is_null(index) || !ReadsAs(DTypeOf<T>())) {
       return WhyNot(DTypeOf<T>(), index);
     }
-    return std::get<T>(value(index));
+    if constexpr (std::same_as<T, float>) {
+      return floats_[index];
+    } else {
+      return std::get<T>(value(index));
+    }
   }
 
   // Whether a plain array can hold the result. There, a null is NaN for a float and -1 for a
@@ -57,33 +69,47 @@ class Result {
   // FAILED_PRECONDITION, and the values must be read beside is_null().
   absl::Status CheckPlain() const;
 
-  // Every value, or none if Storage holds another type. For bools, T is uint8_t. Where is_null()
+  // Every value, or none if they cannot be read as a T. For bools, T is uint8_t. Where is_null()
   // holds, a float is NaN, a position is -1, and any other integer means nothing.
   template <typename T>
   std::span<const T> values() const {
-    const auto* held = std::get_if<std::vector<T>>(&values_);
+    const auto* held = Held<T>(*this);
     return held != nullptr ? std::span<const T>(*held) : std::span<const T>();
   }
 
   // The same values, moved out. They leave their nulls behind, so none if CheckPlain() fails.
   template <typename T>
   std::vector<T> TakeValues() && {
-    auto* held = std::get_if<std::vector<T>>(&values_);
+    auto* held = Held<T>(*this);
     return held != nullptr && plain_ ? std::move(*held) : std::vector<T>();
   }
 
-  // The same values with their type and shape: to save, or as the input of another request. If
-  // CheckPlain() fails it has no bytes, so a request refuses it.
+  // The same values, packed as dtype(), with their shape: to save, or as the input of another
+  // request. If CheckPlain() fails it has no bytes, so a request refuses it.
   ArrayView view() const;
 
  private:
+  template <typename T, typename Self>
+  static auto* Held(Self& self) {
+    if constexpr (std::same_as<T, float>) {
+      return &self.floats_;
+    } else {
+      return std::get_if<std::vector<T>>(&self.values_);
+    }
+  }
+
+  bool ReadsAs(DType wanted) const;
   absl::Status WhyNot(DType wanted, size_t index) const;
 
   Op op_;
   Shape shape_;
   Storage values_;
   std::vector<bool> valid_;
+  DType dtype_;
   bool plain_;
+  // The values again: the first for any type narrower than kF64, and the second for kBF16 and kF16.
+  std::vector<float> floats_;
+  std::vector<uint16_t> halves_;
 };
 
 // How a call was served.

@@ -11,6 +11,7 @@
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "grpcpp/support/proto_buffer_reader.h"
+#include "kernels/types/dtypes.h"
 #include "kernels/types/options.h"
 #include "warpfold/v1/reduction.pb.h"
 
@@ -55,6 +56,19 @@ absl::Status CheckStored(const Reply& reply, const Store& store) {
   const auto name = [](const Stored& stored) -> const std::string& { return stored.array.name; };
   if (std::ranges::equal(reply.stored, store.names, {}, name)) return absl::OkStatus();
   return Malformed("its stored arrays are not those asked for");
+}
+
+// A server that does not know `result_dtype` ignores it.
+absl::Status CheckFloatType(const Reply& reply, DType wanted) {
+  const auto is_other = [wanted](DType dtype) { return core::IsFloat(dtype) && dtype != wanted; };
+  if (std::ranges::none_of(reply.results, is_other, &Result::dtype) &&
+      std::ranges::none_of(reply.stored, is_other,
+                           [](const Stored& stored) { return stored.array.dtype; })) {
+    return absl::OkStatus();
+  }
+  return absl::UnimplementedError(
+      fmt::format("the server did not give its results as {}; it may be too old for result_dtype",
+                  Name(wanted)));
 }
 
 absl::Status CheckResults(const Reply& reply, const Request& request, const Outline& outline) {
@@ -238,6 +252,7 @@ absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, const Request& r
   } else {
     WARPFOLD_TRY(CheckResults(*reply, request, outline));
   }
+  WARPFOLD_TRY(CheckFloatType(*reply, request.options.result_dtype));
   return reply;
 }
 

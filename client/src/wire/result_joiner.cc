@@ -16,6 +16,9 @@ constexpr int64_t kMaxReserved = 1 << 26;
 absl::StatusOr<Result::Storage> EmptyStorage(v1::DataType dtype) {
   switch (dtype) {
     case v1::DATA_TYPE_F64:
+    case v1::DATA_TYPE_F32:
+    case v1::DATA_TYPE_BF16:
+    case v1::DATA_TYPE_F16:
       return std::vector<double>();
     case v1::DATA_TYPE_I64:
       return std::vector<int64_t>();
@@ -60,7 +63,8 @@ absl::Status ResultJoiner::Add(const v1::Result& piece) {
   if (joined_ < size_) return absl::OkStatus();
   if (!valid_.empty()) valid_.resize(size_, true);
   results_.emplace_back(static_cast<Op>(operation_), std::exchange(shape_, {}),
-                        std::exchange(values_, {}), std::exchange(valid_, {}));
+                        std::exchange(values_, {}), std::exchange(valid_, {}),
+                        static_cast<DType>(dtype_));
   return absl::OkStatus();
 }
 

@@ -45,6 +45,13 @@ TEST_F(FloatModeTest, SubnormalsCountInSmallAndStreamedCalls) {
   }
 }
 
+TEST_F(FloatModeTest, NarrowResultsKeepSubnormals) {
+  const std::vector<double> values = {0x1p-149, 0x1p-149};
+  const Result sum =
+      Ask({.ops = {Op::kSum}, .a = values, .options = {.result_dtype = DType::kF32}});
+  EXPECT_EQ(std::bit_cast<uint32_t>(sum.As<float>().value()), 2U);
+}
+
 TEST_F(FloatModeTest, ResultsRoundToNearest) {
   for (const size_t count : {3, 3'000'000}) {
     std::vector<double> values(count);

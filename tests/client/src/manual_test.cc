@@ -43,6 +43,7 @@ TEST(ManualTest, TheLibrarysPage) {
   EXPECT_THAT(Copy(largest), ElementsAre(2.5, 8));
   EXPECT_EQ(recent.value().Get<double>(Op::kSum).value(), 5.5);
   EXPECT_THAT(Copy(quantiles), ElementsAre(2.75, 8));
+  EXPECT_EQ(rounded.value(), 1.0000001F);
   EXPECT_GT(info.value().ttl, std::chrono::minutes(59));
   EXPECT_EQ(kept.value().stored.size(), 1U);
   EXPECT_THAT(client.Sums(totals.value().view(), warpfold::ByBlock{1}).value(),
