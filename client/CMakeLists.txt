@@ -71,6 +71,7 @@ target_link_libraries(warpfold_formats
 
 add_library(warpfold_commands STATIC
   cli/commands/array_report.cc
+  cli/commands/broadcast.cc
   cli/commands/commands.cc
   cli/commands/compare.cc
   cli/commands/comparison.cc

@@ -4,8 +4,26 @@
 
 #include "client/formats/arrays/file_source.h"
 #include "client/src/status.h"
+#include "kernels/types/shapes.h"
 
 namespace warpfold::cli {
+namespace {
+
+class Reshaped final : public Source {
+ public:
+  Reshaped(std::unique_ptr<Source> source, Shape shape)
+      : Source(source->dtype(), std::move(shape)), source_(std::move(source)) {}
+
+  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
+    return source_->Read(buffer);
+  }
+  bool Rewind() override { return source_->Rewind(); }
+
+ private:
+  std::unique_ptr<Source> source_;
+};
+
+}  // namespace
 
 absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inputs,
                                                const Flags& flags, std::optional<Rows> rows) {
@@ -83,6 +101,36 @@ absl::Status InputArray::MakeRewindable() {
   input_ = *source_;
   shape_ = source_->shape();
   return absl::OkStatus();
+}
+
+absl::Status InputArray::FindLength() {
+  WARPFOLD_TRY(core::CheckShape("the array", dtype_, shape_));
+  WARPFOLD_TRY_ASSIGN(const int64_t row_bytes, ByteSize(dtype_, std::span(shape_).subspan(1)));
+  WARPFOLD_TRY(MakeRewindable());
+  std::vector<std::byte> buffer(64 << 10);
+  int64_t bytes = 0;
+  for (size_t count = 1; count > 0; bytes += static_cast<int64_t>(count)) {
+    WARPFOLD_TRY_ASSIGN(count, source_->Read(buffer));
+  }
+  if (!source_->Rewind()) return internal::Invalid("an input could not be read a second time");
+  Shape shape = shape_;
+  shape[0] = bytes / row_bytes;
+  Reshape(std::move(shape));
+  return absl::OkStatus();
+}
+
+void InputArray::Reshape(Shape shape) {
+  shape_ = std::move(shape);
+  if (const Resident* resident = input_.resident()) {
+    input_ = Resident{.name = resident->name, .shape = shape_};
+  } else if (const ArrayView* view = input_.view()) {
+    input_ = ArrayView(dtype_, shape_, view->bytes());
+  } else if (input_.file() != nullptr) {
+    LetServerRead();
+  } else {
+    source_ = std::make_unique<Reshaped>(std::move(source_), shape_);
+    input_ = *source_;
+  }
 }
 
 }  // namespace warpfold::cli

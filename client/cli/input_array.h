@@ -76,6 +76,12 @@ class InputArray {
   // Copies a pipe to a temporary file, so that it can be read twice.
   absl::Status MakeRewindable();
 
+  // Settles an open length, by reading the data once more.
+  absl::Status FindLength();
+
+  // Reads the same elements in another shape. If they turn out not to fill it, the request fails.
+  void Reshape(Shape shape);
+
  private:
   explicit InputArray(Resident resident) : input_(std::move(resident)) {}
 

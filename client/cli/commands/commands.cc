@@ -26,6 +26,7 @@ Examples:
   warpfold reduce mean,median penguins.csv:body_mass_g --by species
   warpfold reduce quantile,histogram latency.npy --q 0.5,0.99 --bins 20
   warpfold reduce sse,mismatches a.npy b.npy --rtol 1e-5
+  warpfold reduce dot matrix.npy vector.npy --axis 1 --result-dtype f32
   warpfold reduce sum forces.npy --keys elements.npy -o nodal.npy
   warpfold reduce sum @price --keys @shop --where @year --where-min 2020
   zcat samples.bin.gz | warpfold reduce mean - --dtype f32)";
@@ -193,7 +194,7 @@ Command Reduce(Flags& flags) {
       "Options",
       {Operations(flags),
        {"A", "", &flags.a, kInput, kRequired},
-       {"B", "", &flags.b, "A second array of the same shape"},
+       {"B", "", &flags.b, "A second array; it is repeated along its axes of length 1"},
        Nan(flags, "default: propagate, but skip for text"),
        Ddof(flags),
        {"--as-float", "", &flags.as_float, "Give the sum of integers as a float"},

@@ -12,6 +12,7 @@
 #include "client/cli/row_mask.h"
 #include "client/cli/session.h"
 #include "client/src/status.h"
+#include "kernels/types/shapes.h"
 
 namespace warpfold::cli {
 namespace {
@@ -29,6 +30,11 @@ struct Job {
 bool MayBeAlike(const Shape& a, const Shape& b) {
   if (a.empty() || b.empty() || (a[0] != kUnknownLength && b[0] != kUnknownLength)) return a == b;
   return std::equal(a.begin() + 1, a.end(), b.begin() + 1, b.end());
+}
+
+// The server would repeat a `b` of one row for every row of a pipe, so that must have just one too.
+void PreventBroadcast(InputArray& a, const Shape& b) {
+  if (core::IsOpen(a.shape()) && b[0] == 1) a.Reshape(b);
 }
 
 // Rows with a mismatch come first. A NaN is the largest difference.
@@ -113,6 +119,7 @@ absl::Status CompareNumbers(std::span<const Pair> pairs, const Flags& flags, con
   for (Job& job : opened) {
     if (job.b) alike = MayBeAlike(job.a.shape(), job.b->shape());
     if (alike) {
+      if (job.b) PreventBroadcast(job.a, job.b->shape());
       requests.push_back(RequestOf(jobs.emplace_back(std::move(job)), options));
     } else if (job.b) {
       comparison.unlike.push_back({job.pair->name, job.a.shape(), job.b->shape()});

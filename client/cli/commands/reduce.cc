@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/cli/commands/broadcast.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/resident_arrays.h"
 #include "client/cli/input_array.h"
@@ -17,6 +18,7 @@
 #include "client/cli/row_mask.h"
 #include "client/cli/session.h"
 #include "client/src/status.h"
+#include "kernels/types/shapes.h"
 
 namespace warpfold::cli {
 namespace {
@@ -81,7 +83,8 @@ class RequestBuilder {
     // Where it can, text is sliced as it is read, so that the other rows need not be numbers.
     const bool may_slice = rows_ && !flags_.offsets;
     WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, flags_, may_slice ? rows_ : std::nullopt));
-    if (may_slice && std::ranges::all_of(entries_, &Entry::is_text)) rows_.reset();
+    sliced_as_read_ = may_slice && std::ranges::all_of(entries_, &Entry::is_text);
+    if (sliced_as_read_) rows_.reset();
     for (const Entry& entry : entries_) {
       if (!Stores(flags_)) WARPFOLD_TRY(CheckIsNoInput(flags_.output, entry));
     }
@@ -107,6 +110,33 @@ class RequestBuilder {
       WARPFOLD_TRY_ASSIGN(filter_, mask.Apply(entries_.back(), min_, max_));
     } else {
       filter_ = mask.Take();
+    }
+    return b_ && entries_[0].found && entries_[1].found ? FitB() : absl::OkStatus();
+  }
+
+  // Readies a second array to be repeated, if its shape asks for that. It needs both shapes, and
+  // only a Session can tell those of resident arrays. A second call changes nothing.
+  absl::Status FitB() {
+    if (!b_) return absl::OkStatus();
+    const Shape& a = a_->shape();
+    const bool fewer_axes = b_->shape().size() < a.size();
+    // Only an array of known length can be repeated.
+    if (core::IsOpen(b_->shape()) && (fewer_axes || !core::CheckBroadcast(a, b_->shape()).ok())) {
+      WARPFOLD_TRY(b_->FindLength());
+    }
+    if (fewer_axes) {
+      WARPFOLD_TRY_ASSIGN(const Grouping grouping, MakeGrouping());
+      WARPFOLD_TRY_ASSIGN(Shape shape, AddLeadingAxes(a, b_->shape(), grouping));
+      b_->Reshape(std::move(shape));
+    }
+    WARPFOLD_TRY_ASSIGN(const bool repeated, core::CheckBroadcast(a, b_->shape()));
+    if (repeated && sliced_as_read_) {
+      return Invalid("--rows leaves {} of A and 1 of B; text that it slices is not repeated",
+                     Counted(a[0], "row"));
+    }
+    if (repeated && IsMasked(entries_[1])) {
+      return Invalid("{} has missing cells, so it cannot be repeated to fill A",
+                     entries_[1].label());
     }
     return absl::OkStatus();
   }
@@ -204,6 +234,8 @@ class RequestBuilder {
   std::vector<Entry> entries_;
   Options options_;
   std::optional<Rows> rows_;
+  // Whether the inputs are text that holds only the rows of --rows.
+  bool sliced_as_read_ = false;
   // `index_` is the offsets or the keys.
   std::optional<InputArray> a_, b_, index_, filter_;
   Bound min_, max_;
@@ -221,6 +253,7 @@ absl::StatusOr<Answer> Compute(const Flags& flags) {
 
   WARPFOLD_TRY(session->Connect(Stores(flags) ? Session::Server::kShared : Session::Server::kAny,
                                 builder.inputs()));
+  WARPFOLD_TRY(builder.FitB());
   WARPFOLD_TRY_ASSIGN(const Request request, builder.MakeRequest());
   absl::StatusOr<Reply> reply = session->client().Reduce(request, session->options());
   WARPFOLD_TRY(session->Explain(reply.status()));

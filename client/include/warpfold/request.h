@@ -109,12 +109,13 @@ struct Request {
   // At least one. They share the work, so ask for them together.
   std::vector<Op> ops;
   Input a;
-  // For the two-array operations. Each of its extents is that of `a`, or 1 to repeat it.
+  // For the two-array operations. It has as many axes as `a`. Each extent is that of `a`, or 1 to
+  // repeat `b` along that axis. A Source that is repeated must know its length.
   std::optional<Input> b;
   Grouping grouping;
   Options options;
   // Slices `a`, `b`, the keys and the filter before anything else. Positions and offsets then count
-  // from its start.
+  // from its start. A `b` of one row serves every row.
   std::optional<Rows> rows;
   std::optional<Where> where;
   Output output;

@@ -49,11 +49,12 @@ Coroutine<absl::StatusOr<Reply>> ReduceUnary(Call& call, const Request& request,
 // One ReduceStream call.
 class StreamedReduction final : public Conversation {
  public:
-  StreamedReduction(const Request& request, const Outline& outline, Lender& lender)
+  StreamedReduction(const Request& request, const Outline& outline, bool b_ahead, Lender& lender)
       : request_(&request),
         lender_(&lender),
-        header_(request, outline.groups, EncodedRequest::Data::kStreamed),
-        chunker_(request, lender) {}
+        header_(request, outline.groups,
+                b_ahead ? EncodedRequest::Data::kStreamedBAhead : EncodedRequest::Data::kStreamed),
+        chunker_(request, lender, b_ahead) {}
 
   grpc::ByteBuffer Header() override {
     MessageBuilder message(*lender_);
@@ -84,6 +85,16 @@ class StreamedReduction final : public Conversation {
   Chunker chunker_;
   StreamDecoder decoder_;
 };
+
+// Whether a stream must carry `b` ahead of the other arrays, as it does if `b` is repeated.
+Coroutine<bool> SendsBAhead(Call& call, const Request& request) {
+  if (!request.b || !IsStreamed(*request.b) || !MayBroadcast(request)) co_return false;
+  if (ShapeOf(request.a) != nullptr || IsSmall(DataBytes(*request.b))) co_return true;
+  // The server holds all of a `b` that comes ahead, so for a large one it pays to ask. If that
+  // fails, the reduction will say why.
+  const absl::StatusOr<ArrayInfo> a = co_await GetArray(call, request.a.resident()->name, nullptr);
+  co_return !a.ok() || a->shape != *ShapeOf(*request.b);
+}
 
 // One Merge call.
 class Merger final : public Conversation {
@@ -214,7 +225,8 @@ Coroutine<absl::StatusOr<Reply>> ReduceAlone(Call& call, const Admitted& admitte
 
 Coroutine<absl::StatusOr<Reply>> ReduceStreamed(Call& call, const Request& request,
                                                 const Outline& outline) {
-  StreamedReduction reduction(request, outline, call.lender());
+  const bool b_ahead = co_await SendsBAhead(call, request);
+  StreamedReduction reduction(request, outline, b_ahead, call.lender());
   const absl::Status status = co_await call.Stream(kReduceStream, reduction);
   if (!status.ok()) co_return status;
   co_return CheckAnswers(std::move(reduction).Finish(), request, outline);

@@ -30,6 +30,13 @@ bool SuitsStripes(const Request& request) {
          std::ranges::all_of(InputsOf(request), has_rows);
 }
 
+// How many leading axes can be made one, which needs `b` to be repeated along all of them or none.
+size_t JoinableAxes(const Shape& a, const Shape& b) {
+  const auto alike = std::ranges::mismatch(a, b).in2;
+  const auto repeated = std::ranges::find_if(b, [](int64_t extent) { return extent != 1; });
+  return std::max(alike, repeated) - b.begin();
+}
+
 // Joins the leading axes that all inputs share, so that a short axis 0 does not limit the stripes.
 // No position changes, unless the grouping names axes.
 Request JoinLeadingAxes(Request request) {
@@ -38,6 +45,7 @@ Request JoinLeadingAxes(Request request) {
   }
   const Inputs inputs = AlignedInputsOf(request);
   size_t rank = request.a.view()->shape().size();
+  if (request.b) rank = JoinableAxes(request.a.view()->shape(), request.b->view()->shape());
   for (const Input* input : inputs) rank = std::min(rank, input->view()->shape().size());
   for (const Input* input : inputs) {
     const ArrayView& view = *input->view();
@@ -57,10 +65,12 @@ Coroutine<absl::Status> ReduceStripe(Call& call, const Request& stripe, const Ou
   co_return absl::OkStatus();
 }
 
-// Every stripe carries all of them.
-int64_t OffsetBytes(const Request& request) {
-  const Input* offsets = OffsetsOf(request);
-  return offsets != nullptr ? std::ssize(offsets->view()->bytes()) : 0;
+// The data that every stripe of `whole` carries in full: the offsets, and a `b` of one row.
+int64_t PreambleBytes(const Request& whole) {
+  int64_t bytes = 0;
+  if (const Input* offsets = OffsetsOf(whole)) bytes += std::ssize(offsets->view()->bytes());
+  if (whole.b && whole.b->view()->shape()[0] == 1) bytes += std::ssize(whole.b->view()->bytes());
+  return bytes;
 }
 
 // RunStripes, for stripes that all begin with the same `preamble` bytes. Progress counts them once.
@@ -128,8 +138,8 @@ std::vector<Request> CutIntoStripes(const Request& request, const Outline& outli
   const std::optional<int64_t> result_bytes = ResultBytes(request, outline);
   if (!result_bytes) return {};
 
-  const int64_t overhead = *result_bytes * kMinDataPerResultByte + OffsetBytes(request);
   const Request whole = JoinLeadingAxes(request);
+  const int64_t overhead = *result_bytes * kMinDataPerResultByte + PreambleBytes(whole);
   const Shape& shape = whole.a.view()->shape();
   const int count = static_cast<int>(std::min<int64_t>({most, shape[0], bytes / overhead}));
   if (count < 2) return {};
@@ -148,10 +158,11 @@ Coroutine<absl::StatusOr<Reply>> ReduceStriped(Call& call, const Request& reques
                                                const Outline& outline,
                                                const std::vector<Request>& stripes) {
   std::vector<Reply> parts(stripes.size());
-  const absl::Status status = RunWithPreamble(
-      call, static_cast<int>(stripes.size()), OffsetBytes(request), [&](Call& part, int index) {
-        return ReduceStripe(part, stripes[index], outline, parts[index]);
-      });
+  const absl::Status status =
+      RunWithPreamble(call, static_cast<int>(stripes.size()),
+                      PreambleBytes(JoinLeadingAxes(request)), [&](Call& part, int index) {
+                        return ReduceStripe(part, stripes[index], outline, parts[index]);
+                      });
   if (!status.ok()) co_return status;
 
   std::vector<State> states;

@@ -48,6 +48,14 @@ bool IsUtf8(std::string_view text) {
 
 }  // namespace
 
+bool MayBroadcast(const Request& request) {
+  const Shape* a = ShapeOf(request.a);
+  const Shape* b = request.b ? ShapeOf(*request.b) : nullptr;
+  if (b == nullptr || core::IsOpen(*b)) return false;
+  return a != nullptr ? core::CheckBroadcast(*a, *b).value_or(false)
+                      : std::ranges::count(*b, 1) > 0;
+}
+
 std::optional<int64_t> DataBytes(const Input& input) {
   if (!IsLocal(input)) return 0;
   const absl::StatusOr<int64_t> bytes = ByteSize(TypeOf(input), *ShapeOf(input));

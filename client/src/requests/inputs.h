@@ -80,6 +80,10 @@ inline bool HasSource(const Request& request) {
   return std::ranges::any_of(InputsOf(request), &Input::source);
 }
 
+// Whether the `b` of a valid request is repeated along some axis. Where only the server knows the
+// shape of `a`, whether it may be. False if only the server knows that of `b`.
+bool MayBroadcast(const Request& request);
+
 // How much has to be sent, if that is known.
 std::optional<int64_t> DataBytes(const Input& input);
 std::optional<int64_t> DataBytes(const Request& request);

@@ -23,6 +23,7 @@ Request CutRows(Request request, Interval rows) {
   for (const Input* input : AlignedInputsOf(request)) {
     const ArrayView& view = *input->view();
     Shape shape = view.shape();
+    if (shape[0] == 1 && request.b && input == &*request.b) continue;
     const size_t row = core::Product(std::span(shape).subspan(1)) * SizeOf(view.dtype());
     shape[0] = rows.size();
     Within(request, input) = ArrayView(view.dtype(), std::move(shape),

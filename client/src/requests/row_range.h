@@ -23,7 +23,7 @@ struct Interval {
 Interval Resolve(const Rows& rows, int64_t length);
 
 // A valid request, on those rows alone and with no row range. Its aligned inputs are views, each
-// with an axis.
+// with an axis. A `b` of one row is kept whole.
 Request CutRows(Request request, Interval rows);
 
 // A valid request with its row range applied, so that no more is sent than is needed. Absent if it

@@ -24,12 +24,18 @@ size_t RankOf(const Input& input) { return ShapeOf(input)->size(); }
 
 }  // namespace
 
-Chunker::Chunker(const Request& request, Lender& lender) : request_(&request), lender_(&lender) {
+Chunker::Chunker(const Request& request, Lender& lender, bool b_ahead)
+    : request_(&request), lender_(&lender) {
+  const Input* b = request.b ? &*request.b : nullptr;
+  for (const Preamble& preamble : {Preamble{OffsetsOf(request), &Chunk::offsets},
+                                   Preamble{b_ahead ? b : nullptr, &Chunk::b}}) {
+    if (preamble.input != nullptr && IsStreamed(*preamble.input)) preambles_.push_back(preamble);
+  }
   const auto add = [this](const Input* input, grpc::Slice Chunk::* field) {
     if (input != nullptr && IsStreamed(*input)) tracks_.push_back({input, field});
   };
   add(&request.a, &Chunk::a);
-  add(request.b ? &*request.b : nullptr, &Chunk::b);
+  if (!b_ahead) add(b, &Chunk::b);
   add(KeysOf(request), &Chunk::keys);
   add(FilterOf(request), &Chunk::where);
   if (tracks_.empty()) return;
@@ -68,12 +74,12 @@ absl::StatusOr<Chunk> Chunker::Next() {
 
 absl::StatusOr<Chunk> Chunker::Read() {
   Chunk chunk;
-  if (const Input* offsets = OffsetsOf(*request_);
-      offsets != nullptr && IsStreamed(*offsets) && !offsets_ended_) {
-    const size_t size = SizeOf(TypeOf(*offsets));
-    WARPFOLD_TRY_ASSIGN(chunk.offsets, ReadInput(*offsets, offsets_read_, kChunkBytes / size));
-    offsets_read_ += chunk.offsets.size() / size;
-    offsets_ended_ = chunk.bytes() < kChunkBytes;
+  for (auto& [input, field, elements_read, ended] : preambles_) {
+    if (ended) continue;
+    const size_t size = SizeOf(TypeOf(*input));
+    WARPFOLD_TRY_ASSIGN(chunk.*field, ReadInput(*input, elements_read, kChunkBytes / size));
+    elements_read += (chunk.*field).size() / size;
+    ended = chunk.bytes() < kChunkBytes;
     if (chunk.bytes() > 0) return chunk;
   }
   if (tracks_.empty()) return chunk;
@@ -136,8 +142,9 @@ bool Chunker::Rewind() {
   for (const Input* input : InputsOf(*request_)) {
     if (started_ && input->source() != nullptr && !input->source()->Rewind()) return false;
   }
-  position_ = offsets_read_ = 0;
-  started_ = offsets_ended_ = ended_ = false;
+  for (Preamble& preamble : preambles_) preamble = {preamble.input, preamble.field};
+  position_ = 0;
+  started_ = ended_ = false;
   return true;
 }
 

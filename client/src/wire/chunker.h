@@ -17,11 +17,12 @@
 namespace warpfold::internal {
 
 // Cuts the streamed inputs of a valid request into chunks of at most kChunkBytes, one key and one
-// value of the filter. Offsets come first. The others follow the lead, which is the one with the
-// most axes: a chunk holds whole rows of each, or else lies within one of its rows.
+// value of the filter. Offsets come first, and then all of `b` if `b_ahead` is set. The others
+// follow the lead, which is the one with the most axes: a chunk holds whole rows of each, or else
+// lies within one of its rows.
 class Chunker {
  public:
-  Chunker(const Request& request, Lender& lender);
+  Chunker(const Request& request, Lender& lender, bool b_ahead = false);
 
   // Empty after the last. Fails if a Source does, or if it turns out to have the wrong length.
   absl::StatusOr<Chunk> Next();
@@ -39,6 +40,14 @@ class Chunker {
     grpc::Slice held;
   };
 
+  // An input that is sent whole before the tracks, in chunks of its own.
+  struct Preamble {
+    const Input* input;
+    grpc::Slice Chunk::* field;
+    size_t elements_read = 0;
+    bool ended = false;
+  };
+
   void ChooseChunkSize();
   absl::StatusOr<Chunk> Read();
   absl::StatusOr<grpc::Slice> Follow(Track& track, size_t wanted, size_t elements);
@@ -47,11 +56,10 @@ class Chunker {
 
   const Request* request_;
   Lender* lender_;
+  std::vector<Preamble> preambles_;
   std::vector<Track> tracks_;  // The lead first.
   size_t chunk_elements_ = 0;
   size_t position_ = 0;  // In the lead's elements.
-  size_t offsets_read_ = 0;
-  bool offsets_ended_ = false;
   bool started_ = false;
   bool ended_ = false;
   bool failed_ = false;

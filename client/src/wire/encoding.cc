@@ -139,8 +139,8 @@ void EncodedRequest::EncodedInput::Nest(int number, const std::string& before) {
 EncodedRequest::EncodedInput EncodedRequest::EncodeInput(const Input& input, Data data) {
   v1::Input message;
   Describe(input, message);
-  const bool streamed = data == Data::kStreamed && IsStreamed(input);
-  if (streamed) message.mutable_streamed();
+  const bool streamed = data != Data::kInline && IsStreamed(input);
+  if (streamed) message.mutable_streamed()->set_ahead(data == Data::kStreamedBAhead);
   EncodedInput encoded = {.description = message.SerializeAsString()};
   if (!streamed && input.view() != nullptr) {
     encoded.data = input.view()->bytes();
@@ -152,7 +152,9 @@ EncodedRequest::EncodedInput EncodedRequest::EncodeInput(const Input& input, Dat
 EncodedRequest::EncodedRequest(const Request& request, std::optional<int64_t> groups, Data data)
     : settings_(EncodeSettings(request)) {
   const auto add = [&](const Input& input) -> EncodedInput& {
-    return inputs_.emplace_back(EncodeInput(input, data));
+    const bool is_b = request.b && &input == &*request.b;
+    return inputs_.emplace_back(
+        EncodeInput(input, is_b || data == Data::kInline ? data : Data::kStreamed));
   };
   add(request.a).Nest(v1::ReduceRequest::kAFieldNumber);
   if (request.b) add(*request.b).Nest(v1::ReduceRequest::kBFieldNumber);

@@ -72,7 +72,11 @@ inline bool IsStreamed(const Input& input) {
 // A ReduceRequest message that refers to its inputs' data.
 class EncodedRequest {
  public:
-  enum class Data : uint8_t { kInline, kStreamed };
+  enum class Data : uint8_t {
+    kInline,
+    kStreamed,
+    kStreamedBAhead,  // All of `b` comes before the other arrays.
+  };
 
   // `request` is valid, and for kInline it has no Source. `groups` takes the place of the keys'
   // own.

@@ -41,6 +41,7 @@ TEST(ManualTest, TheLibrarysPage) {
   EXPECT_EQ(position.value(), 3);
   EXPECT_THAT(sums.value(), ElementsAre(10.5, 0, 4));
   EXPECT_THAT(Copy(largest), ElementsAre(2.5, 8));
+  EXPECT_THAT(Copy(product), ElementsAre(26, 83));
   EXPECT_EQ(recent.value().Get<double>(Op::kSum).value(), 5.5);
   EXPECT_THAT(Copy(quantiles), ElementsAre(2.75, 8));
   EXPECT_EQ(rounded.value(), 1.0000001F);
