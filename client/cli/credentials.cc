@@ -19,8 +19,8 @@ using internal::Invalid;
 constexpr size_t kMaxFileBytes = 1 << 20;
 
 absl::StatusOr<std::string> ReadWhole(const std::string& path) {
-  WARPFOLD_TRY_ASSIGN(const std::shared_ptr<formats::File> file, formats::File::Open(path));
-  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> bytes, file->Peek(kMaxFileBytes + 1));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::shared_ptr<formats::File> file, formats::File::Open(path));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> bytes, file->Peek(kMaxFileBytes + 1));
   if (bytes.empty()) return Invalid("it is empty");
   if (bytes.size() > kMaxFileBytes) return Invalid("it has over {} bytes", kMaxFileBytes);
   return std::string(formats::AsText(bytes));
@@ -33,7 +33,7 @@ absl::StatusOr<std::string> ReadSetting(const std::optional<std::string>& flag, 
   const std::optional<std::string> path = FlagOrVariable(flag, variable);
   if (!path) return "";
   absl::StatusOr<std::string> text = ReadWhole(*path);
-  WARPFOLD_TRY(
+  WARPFOLD_RETURN_IF_ERROR(
       formats::Labelled(fmt::format("the file of {}", flag ? name : variable), text.status()));
   return text;
 }
@@ -63,24 +63,26 @@ std::optional<std::string> FlagOrVariable(const std::optional<std::string>& flag
 
 absl::StatusOr<ClientOptions> ReadCredentials(const CredentialFlags& flags) {
   ClientOptions options;
-  WARPFOLD_TRY_ASSIGN(const std::string tokens,
-                      ReadSetting(flags.token_file, "--token-file", "WARPFOLD_CLIENT_TOKEN_FILE"));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::string tokens, ReadSetting(flags.token_file, "--token-file",
+                                                                  "WARPFOLD_CLIENT_TOKEN_FILE"));
   if (!tokens.empty()) {
-    WARPFOLD_TRY_ASSIGN(options.token, FirstToken(tokens));
+    WARPFOLD_ASSIGN_OR_RETURN(options.token, FirstToken(tokens));
   }
-  WARPFOLD_TRY_ASSIGN(
+  WARPFOLD_ASSIGN_OR_RETURN(
       options.allow_cleartext_token,
       ReadSwitch(flags.allow_cleartext_token, "WARPFOLD_CLIENT_ALLOW_CLEARTEXT_TOKEN"));
 
   TlsOptions tls;
-  WARPFOLD_TRY_ASSIGN(tls.ca, ReadSetting(flags.tls_ca, "--tls-ca", "WARPFOLD_CLIENT_TLS_CA"));
-  WARPFOLD_TRY_ASSIGN(tls.cert,
-                      ReadSetting(flags.tls_cert, "--tls-cert", "WARPFOLD_CLIENT_TLS_CERT"));
-  WARPFOLD_TRY_ASSIGN(tls.key, ReadSetting(flags.tls_key, "--tls-key", "WARPFOLD_CLIENT_TLS_KEY"));
+  WARPFOLD_ASSIGN_OR_RETURN(tls.ca,
+                            ReadSetting(flags.tls_ca, "--tls-ca", "WARPFOLD_CLIENT_TLS_CA"));
+  WARPFOLD_ASSIGN_OR_RETURN(tls.cert,
+                            ReadSetting(flags.tls_cert, "--tls-cert", "WARPFOLD_CLIENT_TLS_CERT"));
+  WARPFOLD_ASSIGN_OR_RETURN(tls.key,
+                            ReadSetting(flags.tls_key, "--tls-key", "WARPFOLD_CLIENT_TLS_KEY"));
   const std::optional<std::string> name =
       FlagOrVariable(flags.tls_server_name, "WARPFOLD_CLIENT_TLS_SERVER_NAME");
   tls.server_name = name.value_or("");
-  WARPFOLD_TRY_ASSIGN(const bool asked, ReadSwitch(flags.tls, "WARPFOLD_CLIENT_TLS"));
+  WARPFOLD_ASSIGN_OR_RETURN(const bool asked, ReadSwitch(flags.tls, "WARPFOLD_CLIENT_TLS"));
   if (asked || name || !tls.ca.empty() || !tls.cert.empty() || !tls.key.empty()) {
     options.tls = std::move(tls);
   }

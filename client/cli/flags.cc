@@ -31,7 +31,7 @@ absl::StatusOr<std::vector<T>> ParseList(std::string_view flag, const std::strin
                                                                     std::string_view)) {
   std::vector<T> numbers;
   for (const std::string& item : SplitList(text)) {
-    WARPFOLD_TRY_ASSIGN(numbers.emplace_back(), parse(flag, item));
+    WARPFOLD_ASSIGN_OR_RETURN(numbers.emplace_back(), parse(flag, item));
   }
   return numbers;
 }
@@ -51,7 +51,7 @@ absl::StatusOr<DType> ParseResultType(const std::string& text) {
 }
 
 absl::StatusOr<Range> ParseRange(const std::string& text) {
-  WARPFOLD_TRY_ASSIGN(const std::vector<double> ends, ParseList("--range", text, ParseFloat));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<double> ends, ParseList("--range", text, ParseFloat));
   if (ends.size() != 2) return Invalid("--range takes LO,HI, not '{}'", text);
   return Range{.low = ends[0], .high = ends[1]};
 }
@@ -61,10 +61,10 @@ absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const Flags& fl
     if (flags.shape) return Invalid("--shape describes raw binary, so it needs --dtype");
     return std::nullopt;
   }
-  WARPFOLD_TRY_ASSIGN(const DType dtype, ParseDType(*flags.dtype));
+  WARPFOLD_ASSIGN_OR_RETURN(const DType dtype, ParseDType(*flags.dtype));
   formats::RawLayout raw = {.dtype = dtype};
   if (flags.shape) {
-    WARPFOLD_TRY_ASSIGN(raw.shape, ParseIntegers("--shape", *flags.shape));
+    WARPFOLD_ASSIGN_OR_RETURN(raw.shape, ParseIntegers("--shape", *flags.shape));
   }
   return raw;
 }
@@ -90,18 +90,20 @@ absl::StatusOr<std::optional<bool>> ParseEither(std::string_view name, bool yes,
 
 absl::StatusOr<formats::TextOptions> ParseTextOptions(const Flags& flags) {
   formats::TextOptions options = {.na = flags.na, .with_totals = flags.with_totals};
-  WARPFOLD_TRY_ASSIGN(options.comments, ParseEither("comments", flags.comments, flags.no_comments));
-  WARPFOLD_TRY_ASSIGN(options.delimiter, ParseCharacter("--delimiter", flags.delimiter));
-  WARPFOLD_TRY_ASSIGN(options.decimal, ParseCharacter("--decimal", flags.decimal, ".,"));
-  WARPFOLD_TRY_ASSIGN(options.thousands, ParseCharacter("--thousands", flags.thousands, ".,' "));
+  WARPFOLD_ASSIGN_OR_RETURN(options.comments,
+                            ParseEither("comments", flags.comments, flags.no_comments));
+  WARPFOLD_ASSIGN_OR_RETURN(options.delimiter, ParseCharacter("--delimiter", flags.delimiter));
+  WARPFOLD_ASSIGN_OR_RETURN(options.decimal, ParseCharacter("--decimal", flags.decimal, ".,"));
+  WARPFOLD_ASSIGN_OR_RETURN(options.thousands,
+                            ParseCharacter("--thousands", flags.thousands, ".,' "));
   if (options.decimal != 0 && options.decimal == options.thousands)
     return Invalid("--decimal and --thousands must differ");
   if (options.thousands == '.') options.decimal = ',';
   if (options.thousands == ',') options.decimal = '.';
-  WARPFOLD_TRY_ASSIGN(options.header, ParseEither("header", flags.header, flags.no_header));
-  WARPFOLD_TRY_ASSIGN(options.quotes, ParseEither("quotes", flags.quotes, flags.no_quotes));
-  WARPFOLD_TRY_ASSIGN(options.skip_rows,
-                      ParseInteger("--skip-rows", flags.skip_rows.value_or("0")));
+  WARPFOLD_ASSIGN_OR_RETURN(options.header, ParseEither("header", flags.header, flags.no_header));
+  WARPFOLD_ASSIGN_OR_RETURN(options.quotes, ParseEither("quotes", flags.quotes, flags.no_quotes));
+  WARPFOLD_ASSIGN_OR_RETURN(options.skip_rows,
+                            ParseInteger("--skip-rows", flags.skip_rows.value_or("0")));
   if (options.skip_rows < 0)
     return Invalid("--skip-rows takes 0 or more, not {}", options.skip_rows);
   if (flags.encoding) options.encoding = absl::AsciiStrToUpper(*flags.encoding);
@@ -128,7 +130,7 @@ absl::StatusOr<double> ParseSeconds(std::string_view flag, std::string_view text
 absl::StatusOr<Bound> ParseBound(std::string_view flag, const Flags::Text& text) {
   if (!text) return Bound();
   if (const std::optional<int64_t> whole = ToNumber<int64_t>(*text)) return Bound(*whole);
-  WARPFOLD_TRY_ASSIGN(const double number, ParseFloat(flag, *text));
+  WARPFOLD_ASSIGN_OR_RETURN(const double number, ParseFloat(flag, *text));
   // Rounding it would move the bound past some values of a u64 filter.
   const std::optional<uint64_t> large = ToNumber<uint64_t>(*text);
   if (large && (number >= 0x1p64 || static_cast<uint64_t>(number) != *large)) {
@@ -146,27 +148,28 @@ std::vector<std::string> SplitList(const std::string& text) {
 absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan) {
   Options options = {.nan = nan, .as_float = flags.as_float, .equal_nan = flags.equal_nan};
   if (flags.nan) {
-    WARPFOLD_TRY_ASSIGN(options.nan, ParseNanPolicy(*flags.nan));
+    WARPFOLD_ASSIGN_OR_RETURN(options.nan, ParseNanPolicy(*flags.nan));
   }
-  WARPFOLD_TRY_ASSIGN(options.result_dtype, ParseResultType(flags.result_dtype.value_or("f64")));
-  WARPFOLD_TRY_ASSIGN(options.ddof, ParseInteger("--ddof", flags.ddof.value_or("0")));
-  WARPFOLD_TRY_ASSIGN(options.rtol, ParseFloat("--rtol", flags.rtol.value_or("0")));
-  WARPFOLD_TRY_ASSIGN(options.atol, ParseFloat("--atol", flags.atol.value_or("0")));
-  WARPFOLD_TRY_ASSIGN(options.q, ParseList("--q", flags.q.value_or(""), ParseFloat));
-  WARPFOLD_TRY_ASSIGN(options.k, ParseInteger("--k", flags.k.value_or("0")));
+  WARPFOLD_ASSIGN_OR_RETURN(options.result_dtype,
+                            ParseResultType(flags.result_dtype.value_or("f64")));
+  WARPFOLD_ASSIGN_OR_RETURN(options.ddof, ParseInteger("--ddof", flags.ddof.value_or("0")));
+  WARPFOLD_ASSIGN_OR_RETURN(options.rtol, ParseFloat("--rtol", flags.rtol.value_or("0")));
+  WARPFOLD_ASSIGN_OR_RETURN(options.atol, ParseFloat("--atol", flags.atol.value_or("0")));
+  WARPFOLD_ASSIGN_OR_RETURN(options.q, ParseList("--q", flags.q.value_or(""), ParseFloat));
+  WARPFOLD_ASSIGN_OR_RETURN(options.k, ParseInteger("--k", flags.k.value_or("0")));
   if (flags.bins) {
-    WARPFOLD_TRY_ASSIGN(options.bins, ParseInteger("--bins", *flags.bins));
+    WARPFOLD_ASSIGN_OR_RETURN(options.bins, ParseInteger("--bins", *flags.bins));
   }
   if (flags.range) {
-    WARPFOLD_TRY_ASSIGN(options.range, ParseRange(*flags.range));
+    WARPFOLD_ASSIGN_OR_RETURN(options.range, ParseRange(*flags.range));
   }
   return options;
 }
 
 absl::StatusOr<formats::ReadOptions> ParseReadOptions(const Flags& flags) {
   formats::ReadOptions options;
-  WARPFOLD_TRY_ASSIGN(options.raw, ParseRawLayout(flags));
-  WARPFOLD_TRY_ASSIGN(options.text, ParseTextOptions(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(options.raw, ParseRawLayout(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(options.text, ParseTextOptions(flags));
   return options;
 }
 
@@ -179,17 +182,17 @@ absl::StatusOr<std::optional<Rows>> ParseRows(const Flags& flags) {
   }
   Rows rows;
   if (!ends[0].empty()) {
-    WARPFOLD_TRY_ASSIGN(rows.start, ParseInteger("--rows", ends[0]));
+    WARPFOLD_ASSIGN_OR_RETURN(rows.start, ParseInteger("--rows", ends[0]));
   }
   if (!ends[1].empty()) {
-    WARPFOLD_TRY_ASSIGN(rows.stop, ParseInteger("--rows", ends[1]));
+    WARPFOLD_ASSIGN_OR_RETURN(rows.stop, ParseInteger("--rows", ends[1]));
   }
   return rows;
 }
 
 absl::StatusOr<TimeToLive> ParseTimeToLive(const Flags& flags) {
   if (!flags.ttl) return TimeToLive();
-  WARPFOLD_TRY_ASSIGN(const double seconds, ParseSeconds("--ttl", *flags.ttl));
+  WARPFOLD_ASSIGN_OR_RETURN(const double seconds, ParseSeconds("--ttl", *flags.ttl));
   return TimeToLive(seconds);
 }
 

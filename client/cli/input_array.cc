@@ -27,7 +27,7 @@ class Reshaped final : public Source {
 
 absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inputs,
                                                const Flags& flags, std::optional<Rows> rows) {
-  WARPFOLD_TRY_ASSIGN(const formats::ReadOptions options, ParseReadOptions(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const formats::ReadOptions options, ParseReadOptions(flags));
   std::vector<std::string> files;
   for (const std::string& input : inputs) {
     if (!input.starts_with('@')) files.push_back(input);
@@ -36,8 +36,8 @@ absl::StatusOr<std::vector<Entry>> FindEntries(std::span<const std::string> inpu
     return internal::Invalid("--dtype is for raw files; a resident array keeps its own type");
   }
   if (rows && files.size() < inputs.size()) rows.reset();
-  WARPFOLD_TRY_ASSIGN(const std::vector<formats::FoundArray> found,
-                      formats::FindInputs(files, options, rows));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<formats::FoundArray> found,
+                            formats::FindInputs(files, options, rows));
   std::vector<Entry> entries;
   auto next = found.begin();
   for (const std::string& input : inputs) {
@@ -64,7 +64,7 @@ absl::Status CheckIsNoInput(const std::optional<std::string>& output, const Entr
 absl::StatusOr<InputArray> InputArray::Open(const Entry& entry) {
   if (!entry.found) return InputArray(Resident{.name = entry.name});
   const auto& [file, array] = *entry.found;
-  WARPFOLD_TRY_ASSIGN(std::unique_ptr<Source> source, file.Read(*array));
+  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, file.Read(*array));
   InputArray opened(std::move(source));
   opened.range_ = file.Locate(*array);
   return opened;
@@ -97,20 +97,21 @@ void InputArray::UseMapping(std::shared_ptr<const std::byte> file) {
 
 absl::Status InputArray::MakeRewindable() {
   if (!source_) return absl::OkStatus();
-  WARPFOLD_TRY_ASSIGN(source_, formats::MakeRewindable(std::move(source_)));
+  WARPFOLD_ASSIGN_OR_RETURN(source_, formats::MakeRewindable(std::move(source_)));
   input_ = *source_;
   shape_ = source_->shape();
   return absl::OkStatus();
 }
 
 absl::Status InputArray::FindLength() {
-  WARPFOLD_TRY(core::CheckShape("the array", dtype_, shape_));
-  WARPFOLD_TRY_ASSIGN(const int64_t row_bytes, ByteSize(dtype_, std::span(shape_).subspan(1)));
-  WARPFOLD_TRY(MakeRewindable());
+  WARPFOLD_RETURN_IF_ERROR(core::CheckShape("the array", dtype_, shape_));
+  WARPFOLD_ASSIGN_OR_RETURN(const int64_t row_bytes,
+                            ByteSize(dtype_, std::span(shape_).subspan(1)));
+  WARPFOLD_RETURN_IF_ERROR(MakeRewindable());
   std::vector<std::byte> buffer(64 << 10);
   int64_t bytes = 0;
   for (size_t count = 1; count > 0; bytes += static_cast<int64_t>(count)) {
-    WARPFOLD_TRY_ASSIGN(count, source_->Read(buffer));
+    WARPFOLD_ASSIGN_OR_RETURN(count, source_->Read(buffer));
   }
   if (!source_->Rewind()) return internal::Invalid("an input could not be read a second time");
   Shape shape = shape_;

@@ -78,7 +78,7 @@ std::vector<Op> NamedOps() {
 absl::StatusOr<std::vector<Op>> ParseOps(const std::string& text) {
   std::vector<Op> ops;
   for (const std::string& name : SplitList(text)) {
-    WARPFOLD_TRY_ASSIGN(const Op op, ParseNamedOp(name));
+    WARPFOLD_ASSIGN_OR_RETURN(const Op op, ParseNamedOp(name));
     if (std::ranges::count(ops, op) == 0) ops.push_back(op);
   }
   return ops;

@@ -100,13 +100,13 @@ absl::StatusOr<std::unique_ptr<PrivateServer>> PrivateServer::Start(const Option
   std::unique_ptr<PrivateServer> server(new PrivateServer);
   server->log_ = Descriptor(memfd_create("warpfold-server.log", MFD_CLOEXEC));
   if (server->log_.get() < 0) return SystemError("memfd_create");
-  WARPFOLD_TRY_ASSIGN(Pipe ready, MakePipe());
-  WARPFOLD_TRY_ASSIGN(Pipe lifeline, MakePipe());
+  WARPFOLD_ASSIGN_OR_RETURN(Pipe ready, MakePipe());
+  WARPFOLD_ASSIGN_OR_RETURN(Pipe lifeline, MakePipe());
   server->lifeline_ = std::move(lifeline.write);
-  WARPFOLD_TRY_ASSIGN(server->folder_, MakeFolder());
-  WARPFOLD_TRY(server->Spawn(options, ready.write.get(), lifeline.read.get()));
+  WARPFOLD_ASSIGN_OR_RETURN(server->folder_, MakeFolder());
+  WARPFOLD_RETURN_IF_ERROR(server->Spawn(options, ready.write.get(), lifeline.read.get()));
   ready.write = Descriptor();
-  WARPFOLD_TRY(server->AwaitReady(options, ready.read.get()));
+  WARPFOLD_RETURN_IF_ERROR(server->AwaitReady(options, ready.read.get()));
   return server;
 }
 

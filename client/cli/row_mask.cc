@@ -33,20 +33,20 @@ class Blanked final : public Source {
 
   absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
     if (!values_) {
-      WARPFOLD_TRY_ASSIGN(const size_t count, rows_->Read(buffer));
+      WARPFOLD_ASSIGN_OR_RETURN(const size_t count, rows_->Read(buffer));
       for (std::byte& row : buffer.first(count)) row = std::byte{(row != std::byte{0}) == wanted_};
       return count;
     }
-    WARPFOLD_TRY_ASSIGN(const size_t count, values_->Read(buffer));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count, values_->Read(buffer));
     for (std::byte& byte : buffer.first(count)) {
-      if (place_ == 0) WARPFOLD_TRY(NextRow());
+      if (place_ == 0) WARPFOLD_RETURN_IF_ERROR(NextRow());
       if (!keeps_) byte = static_cast<std::byte>(blank_ >> 8 * (place_ % size_));
       if (++place_ == row_bytes_) place_ = 0;
     }
     if (count > 0 || row_bytes_ == 0) return count;
     // A source makes its last checks when it is read to its end.
     std::byte extra{};
-    WARPFOLD_TRY_ASSIGN(const size_t more, rows_->Read({&extra, 1}));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t more, rows_->Read({&extra, 1}));
     if (more > 0 || !unread_.empty()) return Unlike();
     piece_ = std::vector<std::byte>();
     return 0;
@@ -66,7 +66,7 @@ class Blanked final : public Source {
   absl::Status NextRow() {
     if (unread_.empty()) {
       piece_.resize(64 << 10);
-      WARPFOLD_TRY_ASSIGN(const size_t count, rows_->Read(piece_));
+      WARPFOLD_ASSIGN_OR_RETURN(const size_t count, rows_->Read(piece_));
       if (count == 0) return Unlike();
       unread_ = std::span(piece_).first(count);
     }
@@ -113,13 +113,15 @@ void RowMask::Add(std::unique_ptr<Source> present, bool wanted) {
 }
 
 absl::StatusOr<InputArray> RowMask::Open(const Entry& column) {
-  WARPFOLD_TRY_ASSIGN(formats::Masked masked, column.found->file.ReadMasked(*column.found->array));
+  WARPFOLD_ASSIGN_OR_RETURN(formats::Masked masked,
+                            column.found->file.ReadMasked(*column.found->array));
   Add(std::move(masked.present), true);
   return InputArray(std::move(masked.values));
 }
 
 absl::Status RowMask::Keep(const Entry& column, bool present) {
-  WARPFOLD_TRY_ASSIGN(formats::Masked masked, column.found->file.ReadMasked(*column.found->array));
+  WARPFOLD_ASSIGN_OR_RETURN(formats::Masked masked,
+                            column.found->file.ReadMasked(*column.found->array));
   Add(std::move(masked.present), present);
   return absl::OkStatus();
 }
@@ -137,11 +139,11 @@ absl::StatusOr<InputArray> RowMask::Apply(const Entry& filter, Bound& min, Bound
   const auto& [file, array] = *filter.found;
   std::unique_ptr<Source> values;
   if (filter.missing_cells() > 0) {
-    WARPFOLD_TRY_ASSIGN(formats::Masked masked, file.ReadMasked(*array));
+    WARPFOLD_ASSIGN_OR_RETURN(formats::Masked masked, file.ReadMasked(*array));
     Add(std::move(masked.present), true);
     values = std::move(masked.values);
   } else {
-    WARPFOLD_TRY_ASSIGN(values, file.Read(*array));
+    WARPFOLD_ASSIGN_OR_RETURN(values, file.Read(*array));
   }
   const Shape& shape = values->shape();
   if (shape.empty() || (shape[0] != kUnknownLength && shape[0] != kept_->shape()[0])) {

@@ -28,7 +28,7 @@ using Time = std::chrono::system_clock::time_point;
 
 absl::StatusOr<Time> ParseDeadline(const std::string& timeout) {
   constexpr double kAsGoodAsForever = 1e9;
-  WARPFOLD_TRY_ASSIGN(const double seconds, ParseSeconds("--timeout", timeout));
+  WARPFOLD_ASSIGN_OR_RETURN(const double seconds, ParseSeconds("--timeout", timeout));
   return std::chrono::system_clock::now() +
          std::chrono::duration_cast<std::chrono::microseconds>(
              std::chrono::duration<double>(std::min(seconds, kAsGoodAsForever)));
@@ -105,8 +105,8 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
     return Invalid("--backend takes auto, cuda or cpu, not '{}'", name);
   }
   constexpr int kMostConnections = 64;
-  WARPFOLD_TRY_ASSIGN(const int64_t connections,
-                      ParseInteger("--connections", flags.connections.value_or("1")));
+  WARPFOLD_ASSIGN_OR_RETURN(const int64_t connections,
+                            ParseInteger("--connections", flags.connections.value_or("1")));
   if (connections < 1 || connections > kMostConnections) {
     return Invalid("--connections takes 1 to {}, not {}", kMostConnections, connections);
   }
@@ -118,7 +118,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
     if (!self.CheckMappedFiles().ok()) self.stop_.request_stop();
   };
   if (flags.timeout) {
-    WARPFOLD_TRY_ASSIGN(session->options_.deadline, ParseDeadline(*flags.timeout));
+    WARPFOLD_ASSIGN_OR_RETURN(session->options_.deadline, ParseDeadline(*flags.timeout));
     session->watchdog_ = StartWatchdog(*session->options_.deadline);
   }
   return session;
@@ -128,13 +128,13 @@ absl::Status Session::Connect(Server server, std::span<InputArray* const> arrays
   const auto is_resident = [](const InputArray* array) { return array->input().resident(); };
   const bool shared =
       server == Server::kShared || address_ || std::ranges::any_of(arrays, is_resident);
-  WARPFOLD_TRY(shared ? ConnectShared() : ConnectPrivate(arrays));
+  WARPFOLD_RETURN_IF_ERROR(shared ? ConnectShared() : ConnectPrivate(arrays));
   for (InputArray* array : arrays) {
     if (!is_resident(array)) continue;
-    WARPFOLD_TRY_ASSIGN(const ArrayInfo info, FindResident(array->input().resident()->name));
+    WARPFOLD_ASSIGN_OR_RETURN(const ArrayInfo info, FindResident(array->input().resident()->name));
     array->Describe(info);
   }
-  if (!shared || flags_.server_reads) WARPFOLD_TRY(OfferFiles(arrays));
+  if (!shared || flags_.server_reads) WARPFOLD_RETURN_IF_ERROR(OfferFiles(arrays));
   if (shared && connections_ > 1) MapFiles(arrays);
   if (!arrays.empty()) ShowProgressOf(TotalBytes(arrays));
   return absl::OkStatus();
@@ -147,9 +147,9 @@ absl::Status Session::ConnectShared() {
                    address);
   }
   server_name_ = "server at " + address;
-  WARPFOLD_TRY_ASSIGN(ClientOptions options, ReadCredentials(flags_.credentials));
+  WARPFOLD_ASSIGN_OR_RETURN(ClientOptions options, ReadCredentials(flags_.credentials));
   options.connections = connections_;
-  WARPFOLD_TRY_ASSIGN(client_, Client::Connect(address, options));
+  WARPFOLD_ASSIGN_OR_RETURN(client_, Client::Connect(address, options));
   return absl::OkStatus();
 }
 
@@ -164,9 +164,10 @@ absl::Status Session::ConnectPrivate(std::span<InputArray* const> arrays) {
     options.data_roots.insert(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
   }
   server_name_ = "private server";
-  WARPFOLD_TRY_ASSIGN(server_, PrivateServer::Start(options));
+  WARPFOLD_ASSIGN_OR_RETURN(server_, PrivateServer::Start(options));
   // Nothing would start it again.
-  WARPFOLD_TRY_ASSIGN(client_, Client::Connect(server_->address(), {.retry = {.max_attempts = 1}}));
+  WARPFOLD_ASSIGN_OR_RETURN(client_,
+                            Client::Connect(server_->address(), {.retry = {.max_attempts = 1}}));
   return absl::OkStatus();
 }
 
@@ -214,7 +215,7 @@ void Session::MapFiles(std::span<InputArray* const> arrays) {
 
 absl::Status Session::CheckMappedFiles() const {
   for (const std::shared_ptr<formats::File>& file : mapped_) {
-    WARPFOLD_TRY(formats::Labelled(*file->real_path(), file->CheckUnchanged()));
+    WARPFOLD_RETURN_IF_ERROR(formats::Labelled(*file->real_path(), file->CheckUnchanged()));
   }
   return absl::OkStatus();
 }
@@ -226,7 +227,7 @@ void Session::ShowProgressOf(std::optional<int64_t> total_bytes) {
 }
 
 absl::Status Session::Explain(const absl::Status& status) const {
-  WARPFOLD_TRY(CheckMappedFiles());
+  WARPFOLD_RETURN_IF_ERROR(CheckMappedFiles());
   if (status.ok() || IsInputFault(status)) return status;
   const std::string log = server_ ? server_->Log() : "";
   return {status.code(),
@@ -264,7 +265,7 @@ absl::StatusOr<BatchReply> Session::ReduceAll(std::span<const Request> requests)
       if (!reply.ok() && !IsInputFault(reply.status())) return Explain(reply.status());
       replies.push_back(std::move(reply));
     }
-    WARPFOLD_TRY(CheckMappedFiles());
+    WARPFOLD_RETURN_IF_ERROR(CheckMappedFiles());
     requests = requests.subspan(count);
     done_bytes += bytes;
     sent_bytes_ = 0;

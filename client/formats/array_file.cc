@@ -78,9 +78,9 @@ absl::Status CheckMayBeText(const std::string& path, std::string_view probe) {
 // Fails if it is binary. A tenth of random bytes are control characters, and exports leave the odd
 // one in text.
 absl::StatusOr<std::string> StartOfText(const Content& content, const std::string& encoding) {
-  WARPFOLD_TRY_ASSIGN(const Decoder decode, Decode(content, encoding));
+  WARPFOLD_ASSIGN_OR_RETURN(const Decoder decode, Decode(content, encoding));
   std::string start;
-  WARPFOLD_TRY(decode(start).status());
+  WARPFOLD_RETURN_IF_ERROR(decode(start).status());
   const auto is_control = [](char c) {
     return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c) && c != '\x1a' && c != '\x1b';
   };
@@ -118,8 +118,8 @@ bool IsSamePipe(const InputName& a, const InputName& b) {
 absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& path, const ReadOptions& options) {
   ArrayFile opened;
   opened.label_ = LabelOfPath(path);
-  WARPFOLD_TRY_ASSIGN(opened.file_, Labelled(opened.label_, File::Open(path)));
-  WARPFOLD_TRY(Labelled(opened.label_, opened.OpenReader(opened.file_, path, options)));
+  WARPFOLD_ASSIGN_OR_RETURN(opened.file_, Labelled(opened.label_, File::Open(path)));
+  WARPFOLD_RETURN_IF_ERROR(Labelled(opened.label_, opened.OpenReader(opened.file_, path, options)));
   return opened;
 }
 
@@ -133,7 +133,7 @@ absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std:
   const auto named = [&](std::initializer_list<std::string_view> ends) {
     return std::ranges::any_of(ends, [&](std::string_view end) { return HasExtension(path, end); });
   };
-  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> start, file->Peek(kProbeBytes));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> start, file->Peek(kProbeBytes));
   std::string probe(AsText(start));
   const Signature signature = SignatureOf(probe);
   if (signature == Signature::kNpy) return keep(Kind::kBinary, OpenWithHeader(file, kNpy));
@@ -156,23 +156,24 @@ absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std:
   if (may_be_raw && !inflates) return keep(Kind::kRaw, OpenRaw(file, *options.raw));
   if (IsJsonObject(probe)) return keep(Kind::kBinary, OpenShards(*file, path));
 
-  WARPFOLD_TRY_ASSIGN(Content content, ContentOf(file));
+  WARPFOLD_ASSIGN_OR_RETURN(Content content, ContentOf(file));
   if (inflates) {
     // Text is inflated each time it is read, and other formats once, to a temporary file.
     const std::string inner = path.substr(0, path.rfind('.'));
-    WARPFOLD_TRY_ASSIGN(std::unique_ptr<Source> source, content());
+    WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, content());
     probe.resize(kProbeBytes);
-    WARPFOLD_TRY_ASSIGN(const size_t size, source->Read(std::as_writable_bytes(std::span(probe))));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t size,
+                              source->Read(std::as_writable_bytes(std::span(probe))));
     probe.resize(size);
     if (SignatureOf(probe) != Signature::kNone ||
         (may_be_raw && !HasExtension(inner, ".csv") && !HasExtension(inner, ".tsv"))) {
-      WARPFOLD_TRY_ASSIGN(source, content());
-      WARPFOLD_TRY_ASSIGN(const std::shared_ptr<File> copy, File::CopyOf(*source));
+      WARPFOLD_ASSIGN_OR_RETURN(source, content());
+      WARPFOLD_ASSIGN_OR_RETURN(const std::shared_ptr<File> copy, File::CopyOf(*source));
       return OpenReader(copy, inner, options);
     }
   }
-  WARPFOLD_TRY(CheckMayBeText(path, probe));
-  WARPFOLD_TRY_ASSIGN(const std::string text, StartOfText(content, options.text.encoding));
+  WARPFOLD_RETURN_IF_ERROR(CheckMayBeText(path, probe));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::string text, StartOfText(content, options.text.encoding));
   return keep(Kind::kText, OpenText(std::move(content), text, options.text));
 }
 
@@ -186,7 +187,7 @@ absl::StatusOr<const StoredArray*> ArrayFile::Find(const std::optional<std::stri
   if (!name) {
     std::vector<const StoredArray*> all;
     for (const StoredArray& array : arrays()) all.push_back(&array);
-    WARPFOLD_TRY(Load(all));
+    WARPFOLD_RETURN_IF_ERROR(Load(all));
     return Labelled(label_, FindOnly());
   }
   if (is_table()) return Labelled(label_, FindColumn(*name));
@@ -272,7 +273,7 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindColumn(const std::string& name
   }
   if (is_place) return &arrays()[number - 1];
   if (!is_number) {
-    WARPFOLD_TRY(Labelled(fmt::format("it has no column '{}'", name), reader_->doubt));
+    WARPFOLD_RETURN_IF_ERROR(Labelled(fmt::format("it has no column '{}'", name), reader_->doubt));
     const std::vector<std::string_view> names = NamesOf(arrays());
     const auto invalid = std::ranges::find_if_not(names, IsUtf8);
     return Invalid("it has no column '{}'; {}", name,
@@ -294,25 +295,25 @@ absl::Status ArrayFile::KeepRows(const Rows& rows) const {
 }
 
 absl::Status ArrayFile::Load(std::span<const StoredArray* const> columns) const {
-  WARPFOLD_TRY(Labelled(label_, reader_->doubt));
+  WARPFOLD_RETURN_IF_ERROR(Labelled(label_, reader_->doubt));
   return Labelled(label_, reader_->Load(IndicesOf(columns)));
 }
 
 absl::StatusOr<std::unique_ptr<Source>> ArrayFile::Read(const StoredArray& array) const {
   const std::string label = LabelOf(array);
-  WARPFOLD_TRY(Load(std::array{&array}));
-  WARPFOLD_TRY(Labelled(label, array.dtype.status()));
+  WARPFOLD_RETURN_IF_ERROR(Load(std::array{&array}));
+  WARPFOLD_RETURN_IF_ERROR(Labelled(label, array.dtype.status()));
   return Labelled(label, reader_->Read(IndexOf(array), label));
 }
 
 absl::StatusOr<Masked> ArrayFile::ReadMasked(const StoredArray& column) const {
   const std::string label = LabelOf(column);
-  WARPFOLD_TRY(Labelled(label, column.dtype.status()));
+  WARPFOLD_RETURN_IF_ERROR(Labelled(label, column.dtype.status()));
   return Labelled(label, reader_->ReadMasked(IndexOf(column), label));
 }
 
 absl::StatusOr<Cursor> ArrayFile::ReadText(std::span<const StoredArray* const> columns) const {
-  WARPFOLD_TRY_ASSIGN(Cursor cursor, Labelled(label_, reader_->ReadText(IndicesOf(columns))));
+  WARPFOLD_ASSIGN_OR_RETURN(Cursor cursor, Labelled(label_, reader_->ReadText(IndicesOf(columns))));
   return [cursor = std::move(cursor), label = label_](TextRow& row) {
     return Labelled(label, cursor(row));
   };
@@ -320,7 +321,8 @@ absl::StatusOr<Cursor> ArrayFile::ReadText(std::span<const StoredArray* const> c
 
 absl::StatusOr<Keys> ArrayFile::ReadKeys(const StoredArray& column, internal::Interval rows) const {
   const std::string label = LabelOf(column);
-  WARPFOLD_TRY_ASSIGN(const Cursor cursor, Labelled(label, reader_->ReadText({IndexOf(column)})));
+  WARPFOLD_ASSIGN_OR_RETURN(const Cursor cursor,
+                            Labelled(label, reader_->ReadText({IndexOf(column)})));
   return Labelled(label, MakeKeys(cursor, rows, is_text() || !column.words, label));
 }
 
@@ -365,20 +367,21 @@ absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> 
   for (size_t i = 0; i < names.size(); ++i) {
     // Raw data has no members.
     const ReadOptions own = {names[i].member ? std::nullopt : options.raw, options.text};
-    WARPFOLD_TRY_ASSIGN(ArrayFile file, openers[i] < i ? found[openers[i]].file
-                                                       : ArrayFile::Open(names[i].path, own));
-    if (openers[i] < i) WARPFOLD_TRY(file.KeepPipe());
+    WARPFOLD_ASSIGN_OR_RETURN(ArrayFile file, openers[i] < i ? found[openers[i]].file
+                                                             : ArrayFile::Open(names[i].path, own));
+    if (openers[i] < i) WARPFOLD_RETURN_IF_ERROR(file.KeepPipe());
     found.push_back({std::move(file)});
   }
   const bool all_text =
       std::ranges::all_of(found, [](const FoundArray& input) { return input.file.is_text(); });
   std::vector<std::vector<const StoredArray*>> wanted(found.size());
   for (size_t i = 0; i < found.size(); ++i) {
-    if (rows && all_text && openers[i] == i) WARPFOLD_TRY(found[i].file.KeepRows(*rows));
-    WARPFOLD_TRY_ASSIGN(found[i].array, found[i].file.Find(names[i].member));
+    if (rows && all_text && openers[i] == i)
+      WARPFOLD_RETURN_IF_ERROR(found[i].file.KeepRows(*rows));
+    WARPFOLD_ASSIGN_OR_RETURN(found[i].array, found[i].file.Find(names[i].member));
     wanted[openers[i]].push_back(found[i].array);
   }
-  for (size_t i = 0; i < found.size(); ++i) WARPFOLD_TRY(found[i].file.Load(wanted[i]));
+  for (size_t i = 0; i < found.size(); ++i) WARPFOLD_RETURN_IF_ERROR(found[i].file.Load(wanted[i]));
   if (options.raw && !found.empty() &&
       std::ranges::none_of(found, [](const FoundArray& input) { return input.file.is_raw(); })) {
     return Invalid("{}: {}, and --dtype is for raw binary", found[0].file.label(),

@@ -109,7 +109,7 @@ absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOpt
   if (options.min_stripe_bytes < 1) {
     return internal::Invalid("a stripe has 1 byte or more, not {}", options.min_stripe_bytes);
   }
-  WARPFOLD_TRY(internal::CheckSecurity(address, options));
+  WARPFOLD_RETURN_IF_ERROR(internal::CheckSecurity(address, options));
   return Client(std::make_unique<Impl>(std::string(address), options));
 }
 
@@ -130,7 +130,7 @@ Client& Client::operator=(Client&& other) noexcept {
 
 absl::StatusOr<double> Client::Sum(Input array, const CallOptions& options) const {
   const Request request = {.ops = {Op::kSum}, .a = std::move(array), .options = {.as_float = true}};
-  WARPFOLD_TRY_ASSIGN(const Reply reply, Reduce(request, options));
+  WARPFOLD_ASSIGN_OR_RETURN(const Reply reply, Reduce(request, options));
   return reply.Get<double>(Op::kSum);
 }
 
@@ -140,7 +140,7 @@ absl::StatusOr<std::vector<double>> Client::Sums(Input array, Grouping grouping,
                            .a = std::move(array),
                            .grouping = std::move(grouping),
                            .options = {.as_float = true}};
-  WARPFOLD_TRY_ASSIGN(Reply reply, Reduce(request, options));
+  WARPFOLD_ASSIGN_OR_RETURN(Reply reply, Reduce(request, options));
   if (reply.results[0].dtype() != DType::kF64) return internal::Malformed("its sums are not f64");
   return std::move(reply.results[0]).TakeValues<double>();
 }
@@ -204,7 +204,7 @@ absl::StatusOr<ArrayInfo> Client::PutArray(std::string_view name, const Input& a
 absl::StatusOr<Array> Client::GetArray(std::string_view name, const CallOptions& options) const {
   Array array;
   ArraySink sink(array);
-  WARPFOLD_TRY(GetArray(name, sink, options));
+  WARPFOLD_RETURN_IF_ERROR(GetArray(name, sink, options));
   return array;
 }
 

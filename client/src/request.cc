@@ -32,13 +32,13 @@ absl::Status ValidateShapes(const Request& request) {
     return a != nullptr && input != nullptr ? ShapeOf(*input) : nullptr;
   };
   if (const Shape* b = known(request.b ? &*request.b : nullptr)) {
-    WARPFOLD_TRY(core::CheckBroadcast(*a, *b).status());
+    WARPFOLD_RETURN_IF_ERROR(core::CheckBroadcast(*a, *b).status());
   }
   if (const Shape* filter = known(internal::FilterOf(request))) {
-    WARPFOLD_TRY(core::CheckLeadingAxes("filter value", *filter, *a));
+    WARPFOLD_RETURN_IF_ERROR(core::CheckLeadingAxes("filter value", *filter, *a));
   }
   if (const Shape* keys = known(internal::KeysOf(request))) {
-    WARPFOLD_TRY(core::CheckLeadingAxes("key", *keys, *a));
+    WARPFOLD_RETURN_IF_ERROR(core::CheckLeadingAxes("key", *keys, *a));
   }
   if (const Shape* offsets = known(internal::OffsetsOf(request))) {
     return core::CheckOffsetsShape(*offsets, *a);
@@ -57,7 +57,7 @@ absl::Status ValidateGrouping(const Grouping& grouping) {
   if (const auto* by = std::get_if<ByOffsets>(&grouping))
     return check_integers("offsets", by->offsets);
   if (const auto* by = std::get_if<ByKeys>(&grouping)) {
-    WARPFOLD_TRY(check_integers("keys", by->keys));
+    WARPFOLD_RETURN_IF_ERROR(check_integers("keys", by->keys));
     return core::CheckGroupCount(by->groups.value_or(0));
   }
   return absl::OkStatus();
@@ -101,22 +101,23 @@ absl::Status ValidateOutput(const Request& request) {
 absl::Status Validate(const Request& request) {
   {
     const core::StandardFloatMode mode;
-    WARPFOLD_TRY(core::CheckOperations(request.ops, request.b.has_value(), request.options));
+    WARPFOLD_RETURN_IF_ERROR(
+        core::CheckOperations(request.ops, request.b.has_value(), request.options));
   }
   if (std::holds_alternative<Partial>(request.output)) {
-    WARPFOLD_TRY(core::CheckPartialStates(request.ops, request.options));
+    WARPFOLD_RETURN_IF_ERROR(core::CheckPartialStates(request.ops, request.options));
   }
   const internal::Inputs inputs = internal::InputsOf(request);
   for (const Input* input : inputs) {
-    WARPFOLD_TRY(internal::ValidateInput(NameOf(input, request), *input));
+    WARPFOLD_RETURN_IF_ERROR(internal::ValidateInput(NameOf(input, request), *input));
     if (input->source() != nullptr &&
         std::ranges::count(inputs, input->source(), &Input::source) > 1) {
       return Invalid("one Source cannot be both inputs");
     }
   }
-  if (request.rows) WARPFOLD_TRY(ValidateRows(*request.rows, request));
-  WARPFOLD_TRY(ValidateGrouping(request.grouping));
-  WARPFOLD_TRY(ValidateShapes(request));
+  if (request.rows) WARPFOLD_RETURN_IF_ERROR(ValidateRows(*request.rows, request));
+  WARPFOLD_RETURN_IF_ERROR(ValidateGrouping(request.grouping));
+  WARPFOLD_RETURN_IF_ERROR(ValidateShapes(request));
   return ValidateOutput(request);
 }
 

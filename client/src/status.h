@@ -9,24 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "fmt/core.h"
-
-// Returns the error of an absl::Status, if it has one.
-#define WARPFOLD_TRY(expression) \
-  if (absl::Status tried = (expression); !tried.ok()) return tried
-
-// Returns the error of an absl::StatusOr, or else moves its value to `target`, which may be a
-// declaration.
-#define WARPFOLD_TRY_ASSIGN(target, expression) \
-  WARPFOLD_TRY_ASSIGN_VIA(WARPFOLD_TRY_JOIN(tried_, __LINE__), target, expression)
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define WARPFOLD_TRY_ASSIGN_VIA(name, target, expression) \
-  auto name = (expression);                               \
-  if (!name.ok()) return name.status();                   \
-  target = *std::move(name)
-// NOLINTEND(bugprone-macro-parentheses)
-#define WARPFOLD_TRY_JOIN(a, b) WARPFOLD_TRY_PASTE(a, b)
-#define WARPFOLD_TRY_PASTE(a, b) a##b
+#include "kernels/types/status_macros.h"  // IWYU pragma: export
 
 namespace warpfold::internal {
 

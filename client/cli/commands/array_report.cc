@@ -31,15 +31,15 @@ absl::StatusOr<Selection> SelectIn(const ArrayFile& file, const std::optional<st
                                    const Flags& flags) {
   std::span<const StoredArray> arrays = file.arrays();
   if (member) {
-    WARPFOLD_TRY_ASSIGN(const StoredArray* array, file.Find(member));
+    WARPFOLD_ASSIGN_OR_RETURN(const StoredArray* array, file.Find(member));
     arrays = {array, 1};
   }
-  if (arrays.size() > 1) WARPFOLD_TRY(file.KeepPipe());
+  if (arrays.size() > 1) WARPFOLD_RETURN_IF_ERROR(file.KeepPipe());
   std::vector<const StoredArray*> wanted;
   for (const StoredArray& array : arrays) {
     if (arrays.size() == 1 || cli::Matches(flags, array.name)) wanted.push_back(&array);
   }
-  WARPFOLD_TRY(file.Load(wanted));
+  WARPFOLD_RETURN_IF_ERROR(file.Load(wanted));
   Selection selection = {.label = file.label(),
                          .single = member || (arrays.size() == 1 && arrays[0].name.empty())};
   for (const StoredArray& array : arrays) {
@@ -47,7 +47,7 @@ absl::StatusOr<Selection> SelectIn(const ArrayFile& file, const std::optional<st
     selection.entries.push_back({.name = array.name, .found = formats::FoundArray{file, &array}});
   }
   if (selection.single && !arrays[0].dtype.ok() && !arrays[0].words)
-    WARPFOLD_TRY(file.Read(arrays[0]).status());
+    WARPFOLD_RETURN_IF_ERROR(file.Read(arrays[0]).status());
   return selection;
 }
 
@@ -79,8 +79,8 @@ absl::Status CheckGlobs(const Flags& flags, std::span<const Selection> selection
 
 absl::StatusOr<std::vector<Selection>> Select(std::span<const std::string> inputs,
                                               const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const formats::ReadOptions options, ParseReadOptions(flags));
-  WARPFOLD_TRY_ASSIGN(const std::optional<Rows> rows, ParseRows(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const formats::ReadOptions options, ParseReadOptions(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::optional<Rows> rows, ParseRows(flags));
   std::map<std::string, ArrayFile> files;
   std::vector<Selection> selections;
   for (const std::string& input : inputs) {
@@ -91,14 +91,15 @@ absl::StatusOr<std::vector<Selection>> Select(std::span<const std::string> input
     auto [path, member] = formats::SplitInputName(input);
     if (formats::IsStandardInput(path)) path = "-";
     if (files.contains(path)) {
-      WARPFOLD_TRY(files.at(path).KeepPipe());
+      WARPFOLD_RETURN_IF_ERROR(files.at(path).KeepPipe());
     } else {
-      WARPFOLD_TRY_ASSIGN(ArrayFile file, ArrayFile::Open(path, options));
-      if (rows) WARPFOLD_TRY(file.KeepRows(*rows));
+      WARPFOLD_ASSIGN_OR_RETURN(ArrayFile file, ArrayFile::Open(path, options));
+      if (rows) WARPFOLD_RETURN_IF_ERROR(file.KeepRows(*rows));
       files.emplace(path, std::move(file));
     }
-    WARPFOLD_TRY_ASSIGN(selections.emplace_back(), SelectIn(files.at(path), member, flags));
-    WARPFOLD_TRY(CheckIsNoInput(flags.output, {.found = formats::FoundArray{files.at(path)}}));
+    WARPFOLD_ASSIGN_OR_RETURN(selections.emplace_back(), SelectIn(files.at(path), member, flags));
+    WARPFOLD_RETURN_IF_ERROR(
+        CheckIsNoInput(flags.output, {.found = formats::FoundArray{files.at(path)}}));
   }
   if (options.raw &&
       std::ranges::none_of(files, [](const auto& file) { return file.second.is_raw(); })) {
@@ -106,7 +107,7 @@ absl::StatusOr<std::vector<Selection>> Select(std::span<const std::string> input
   }
   if (rows && std::ranges::none_of(files, [](const auto& file) { return file.second.is_text(); }))
     return RowsNeedText();
-  WARPFOLD_TRY(CheckGlobs(flags, selections));
+  WARPFOLD_RETURN_IF_ERROR(CheckGlobs(flags, selections));
   return selections;
 }
 
@@ -167,7 +168,7 @@ Json JsonOf(const std::vector<Row>& rows, std::span<const Op> named) {
 }
 
 absl::Status Finish(Printer& printer, std::span<const std::string> left_out) {
-  WARPFOLD_TRY(printer.Flush());
+  WARPFOLD_RETURN_IF_ERROR(printer.Flush());
   if (!left_out.empty()) {
     PrintMessage(fmt::format("no room for {}; a wider terminal or a pipe gets every column",
                              absl::StrJoin(left_out, ", ")));

@@ -24,7 +24,8 @@ absl::StatusOr<Shape> AddLeadingAxes(const Shape& a, const Shape& b, const Group
   }
   if (!suits_first) return along_last;
   if (const auto* by = std::get_if<ByAxes>(&grouping)) {
-    WARPFOLD_TRY_ASSIGN(const std::vector<bool> reduced, core::ReducedAxes(*by, std::ssize(a)));
+    WARPFOLD_ASSIGN_OR_RETURN(const std::vector<bool> reduced,
+                              core::ReducedAxes(*by, std::ssize(a)));
     std::vector<bool> last(added, false);
     last.resize(a.size(), true);
     if (reduced == last) return along_last;

@@ -124,8 +124,9 @@ Json JsonOf(const Comparison& comparison) {
 }  // namespace
 
 absl::StatusOr<ExitStatus> RunCompare(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const Comparison comparison, Compare(flags));
-  if (flags.output) WARPFOLD_TRY(WriteTableFile(*flags.output, TableOf(comparison.rows)));
+  WARPFOLD_ASSIGN_OR_RETURN(const Comparison comparison, Compare(flags));
+  if (flags.output)
+    WARPFOLD_RETURN_IF_ERROR(WriteTableFile(*flags.output, TableOf(comparison.rows)));
   Printer printer;
   std::vector<std::string> left_out;
   if (flags.json) {
@@ -139,7 +140,7 @@ absl::StatusOr<ExitStatus> RunCompare(const Flags& flags) {
     if (!comparison.rows.empty()) printer.Append(Summary(comparison, flags));
     printer.Append(ListOthers(comparison));
   }
-  WARPFOLD_TRY(Finish(printer, left_out));
+  WARPFOLD_RETURN_IF_ERROR(Finish(printer, left_out));
   if (!comparison.skipped.empty()) return ExitStatus::kInputFault;
   return comparison.differs() ? ExitStatus::kDifferent : ExitStatus::kDone;
 }

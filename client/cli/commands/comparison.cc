@@ -53,19 +53,19 @@ bool IsMasked(const Entry& entry, const Flags& flags) {
 absl::Status AddJobs(const Pair& pair, const Flags& flags, std::vector<Job>& jobs) {
   for (const Entry* entry : {&pair.a, &pair.b}) {
     if (entry->found && (IsMasked(pair.a, flags) || IsMasked(pair.b, flags)))
-      WARPFOLD_TRY(entry->found->file.KeepPipe());
+      WARPFOLD_RETURN_IF_ERROR(entry->found->file.KeepPipe());
   }
   RowMask mask;
   const auto open = [&](const Entry& entry) {
     return IsMasked(entry, flags) ? mask.Open(entry) : InputArray::Open(entry);
   };
-  WARPFOLD_TRY_ASSIGN(InputArray a, open(pair.a));
-  WARPFOLD_TRY_ASSIGN(InputArray b, open(pair.b));
+  WARPFOLD_ASSIGN_OR_RETURN(InputArray a, open(pair.a));
+  WARPFOLD_ASSIGN_OR_RETURN(InputArray b, open(pair.b));
   jobs.push_back({&pair, std::move(a), std::move(b), mask.Take()});
   for (const auto& [lacking, other] : {std::pair(&pair.a, &pair.b), std::pair(&pair.b, &pair.a)}) {
     if (!IsMasked(*lacking, flags)) continue;
-    WARPFOLD_TRY_ASSIGN(InputArray values, open(*other));
-    WARPFOLD_TRY(mask.Keep(*lacking, false));
+    WARPFOLD_ASSIGN_OR_RETURN(InputArray values, open(*other));
+    WARPFOLD_RETURN_IF_ERROR(mask.Keep(*lacking, false));
     jobs.push_back({&pair, std::move(values), std::nullopt, mask.Take(), lacking});
   }
   return absl::OkStatus();
@@ -84,7 +84,7 @@ Request RequestOf(const Job& job, const Options& options) {
 
 // The jobs are those of one pair.
 absl::StatusOr<Row> RowOf(std::span<const Job> jobs, std::span<absl::StatusOr<Reply>> replies) {
-  for (const absl::StatusOr<Reply>& reply : replies) WARPFOLD_TRY(reply.status());
+  for (const absl::StatusOr<Reply>& reply : replies) WARPFOLD_RETURN_IF_ERROR(reply.status());
   const Job& job = jobs[0];
   Row row = {.name = job.pair->name,
              .dtype = job.a.dtype(),
@@ -106,13 +106,13 @@ absl::StatusOr<Row> RowOf(std::span<const Job> jobs, std::span<absl::StatusOr<Re
 absl::Status CompareNumbers(std::span<const Pair> pairs, const Flags& flags, const Options& options,
                             Session& session, Comparison& comparison) {
   std::vector<Job> opened;
-  for (const Pair& pair : pairs) WARPFOLD_TRY(AddJobs(pair, flags, opened));
+  for (const Pair& pair : pairs) WARPFOLD_RETURN_IF_ERROR(AddJobs(pair, flags, opened));
   std::vector<InputArray*> inputs;
   for (Job& job : opened) {
     inputs.push_back(&job.a);
     if (job.b) inputs.push_back(&*job.b);
   }
-  WARPFOLD_TRY(session.Connect(Session::Server::kAny, inputs));
+  WARPFOLD_RETURN_IF_ERROR(session.Connect(Session::Server::kAny, inputs));
   std::vector<Job> jobs;
   std::vector<Request> requests;
   bool alike = false;
@@ -125,7 +125,7 @@ absl::Status CompareNumbers(std::span<const Pair> pairs, const Flags& flags, con
       comparison.unlike.push_back({job.pair->name, job.a.shape(), job.b->shape()});
     }
   }
-  WARPFOLD_TRY_ASSIGN(BatchReply replies, session.ReduceAll(requests));
+  WARPFOLD_ASSIGN_OR_RETURN(BatchReply replies, session.ReduceAll(requests));
   for (size_t first = 0, count = 0; first < jobs.size(); first += count) {
     for (count = 1; first + count < jobs.size() && !jobs[first + count].b;) ++count;
     absl::StatusOr<Row> row =
@@ -155,13 +155,13 @@ absl::Status CompareText(std::span<const Pair> pairs, Comparison& comparison) {
     right.push_back(pair.b.found->array);
   }
   const Pair& any = pairs[0];
-  WARPFOLD_TRY_ASSIGN(const formats::Cursor next_a, any.a.found->file.ReadText(left));
-  WARPFOLD_TRY_ASSIGN(const formats::Cursor next_b, any.b.found->file.ReadText(right));
+  WARPFOLD_ASSIGN_OR_RETURN(const formats::Cursor next_a, any.a.found->file.ReadText(left));
+  WARPFOLD_ASSIGN_OR_RETURN(const formats::Cursor next_b, any.b.found->file.ReadText(right));
   std::vector<std::optional<int64_t>> differences(pairs.size());
   formats::TextRow a, b;
   for (int64_t row = 0;; ++row) {
-    WARPFOLD_TRY_ASSIGN(const bool has_a, next_a(a));
-    WARPFOLD_TRY_ASSIGN(const bool has_b, next_b(b));
+    WARPFOLD_ASSIGN_OR_RETURN(const bool has_a, next_a(a));
+    WARPFOLD_ASSIGN_OR_RETURN(const bool has_b, next_b(b));
     if (!has_a && !has_b) break;
     for (size_t i = 0; i < pairs.size(); ++i) {
       if (differences[i]) continue;
@@ -184,15 +184,15 @@ absl::Status CompareText(std::span<const Pair> pairs, Comparison& comparison) {
 }  // namespace
 
 absl::StatusOr<Comparison> Compare(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY_ASSIGN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
   const std::vector<double> nothing;
-  WARPFOLD_TRY(
+  WARPFOLD_RETURN_IF_ERROR(
       Validate({.ops = {Op::kMismatches}, .a = nothing, .b = nothing, .options = options}));
-  if (flags.output) WARPFOLD_TRY(CheckTableFile(*flags.output));
-  WARPFOLD_TRY_ASSIGN(const std::vector<Selection> sides,
-                      Select(std::array{*flags.a, *flags.b}, flags));
-  WARPFOLD_TRY_ASSIGN(const Pairing pairing, PairUp(sides[0], sides[1], flags));
+  if (flags.output) WARPFOLD_RETURN_IF_ERROR(CheckTableFile(*flags.output));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Selection> sides,
+                            Select(std::array{*flags.a, *flags.b}, flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const Pairing pairing, PairUp(sides[0], sides[1], flags));
   Comparison comparison = {.only_in_a = pairing.only_in_a, .only_in_b = pairing.only_in_b};
   std::set<std::string_view> skipped;
   for (const Entry& entry : pairing.unread) {
@@ -209,11 +209,11 @@ absl::StatusOr<Comparison> Compare(const Flags& flags) {
   });
   for (std::span<const Pair> rest = texts; !rest.empty();) {
     const size_t count = rest[0].a.is_table() && rest[0].b.is_table() ? rest.size() : 1;
-    WARPFOLD_TRY(CompareText(rest.first(count), comparison));
+    WARPFOLD_RETURN_IF_ERROR(CompareText(rest.first(count), comparison));
     rest = rest.subspan(count);
   }
   if (!pairing.pairs.empty()) {
-    WARPFOLD_TRY(CompareNumbers(pairing.pairs, flags, options, *session, comparison));
+    WARPFOLD_RETURN_IF_ERROR(CompareNumbers(pairing.pairs, flags, options, *session, comparison));
   } else if (pairing.texts.empty() && comparison.skipped.empty() && !comparison.differs()) {
     return NothingToDo(flags, sides);  // To compare nothing is not to find no difference.
   }

@@ -53,7 +53,7 @@ struct Job {
 absl::StatusOr<Job> OpenJob(const Selection& selection, const Entry& entry, NanPolicy nan) {
   RowMask mask;
   const bool masked = entry.has_nulls() || (entry.has_gapped_integers() && nan == NanPolicy::kSkip);
-  WARPFOLD_TRY_ASSIGN(InputArray opened, masked ? mask.Open(entry) : InputArray::Open(entry));
+  WARPFOLD_ASSIGN_OR_RETURN(InputArray opened, masked ? mask.Open(entry) : InputArray::Open(entry));
   return Job{&selection, &entry, std::move(opened), mask.Take()};
 }
 
@@ -83,12 +83,12 @@ Row MakeRow(const Job& job, Reply reply, NanPolicy nan) {
 }
 
 absl::StatusOr<Description> Compute(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY_ASSIGN(Options options, ParseOptions(flags, NanPolicy::kSkip));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(Options options, ParseOptions(flags, NanPolicy::kSkip));
   for (const auto& [q, heading] : kQuartiles) options.q.push_back(q);
   options.bins = kSparklineBins;
-  if (flags.output) WARPFOLD_TRY(CheckTableFile(*flags.output));
-  WARPFOLD_TRY_ASSIGN(const std::vector<Selection> selections, Select(flags.list, flags));
+  if (flags.output) WARPFOLD_RETURN_IF_ERROR(CheckTableFile(*flags.output));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Selection> selections, Select(flags.list, flags));
 
   std::vector<Job> jobs;
   std::vector<std::string_view> words;
@@ -101,7 +101,7 @@ absl::StatusOr<Description> Compute(const Flags& flags) {
     for (const Entry& entry : selection.entries) {
       if (!Matches(flags, entry.name.empty() ? selection.label : entry.name)) continue;
       if (entry.is_readable()) {
-        WARPFOLD_TRY_ASSIGN(Job job, OpenJob(selection, entry, options.nan));
+        WARPFOLD_ASSIGN_OR_RETURN(Job job, OpenJob(selection, entry, options.nan));
         jobs.push_back(std::move(job));
       } else if (entry.has_words()) {
         words.push_back(entry.name);
@@ -120,19 +120,19 @@ absl::StatusOr<Description> Compute(const Flags& flags) {
   if (jobs.empty()) return description;
 
   const std::vector<Op> ops = WithParts(OpsOf(flags));
-  WARPFOLD_TRY(Validate({.ops = ops, .a = jobs[0].values.input(), .options = options}));
+  WARPFOLD_RETURN_IF_ERROR(Validate({.ops = ops, .a = jobs[0].values.input(), .options = options}));
   std::vector<InputArray*> inputs;
   for (Job& job : jobs) {
     inputs.push_back(&job.values);
     if (job.present) inputs.push_back(&*job.present);
   }
-  WARPFOLD_TRY(session->Connect(Session::Server::kAny, inputs));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kAny, inputs));
   std::vector<Request> requests;
   for (const Job& job : jobs) {
     requests.push_back({.ops = ops, .a = job.values.input(), .options = options});
     if (job.present) requests.back().where = Where{job.present->input()};
   }
-  WARPFOLD_TRY_ASSIGN(BatchReply replies, session->ReduceAll(requests));
+  WARPFOLD_ASSIGN_OR_RETURN(BatchReply replies, session->ReduceAll(requests));
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (replies[i].ok()) {
       description.rows.push_back(MakeRow(jobs[i], *std::move(replies[i]), options.nan));
@@ -206,10 +206,10 @@ std::vector<std::string> PrintText(const Flags& flags, const Description& descri
 }  // namespace
 
 absl::StatusOr<ExitStatus> RunDescribe(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const Description description, Compute(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const Description description, Compute(flags));
   const bool found = !description.rows.empty();
   if (flags.output && found)
-    WARPFOLD_TRY(WriteTableFile(*flags.output, TableOf(flags, description)));
+    WARPFOLD_RETURN_IF_ERROR(WriteTableFile(*flags.output, TableOf(flags, description)));
   Printer printer;
   std::vector<std::string> left_out;
   if (flags.json) {
@@ -219,7 +219,7 @@ absl::StatusOr<ExitStatus> RunDescribe(const Flags& flags) {
   } else if (!flags.output && found) {
     left_out = PrintText(flags, description, printer);
   }
-  WARPFOLD_TRY(Finish(printer, left_out));
+  WARPFOLD_RETURN_IF_ERROR(Finish(printer, left_out));
   return description.skipped.empty() ? ExitStatus::kDone : ExitStatus::kInputFault;
 }
 

@@ -20,9 +20,10 @@ absl::StatusOr<Entry> PartnerIn(const Selection& selection, const Entry& other) 
   if (selection.entries.empty())
     return internal::Invalid("{}: it holds no arrays", selection.label);
   const formats::ArrayFile& file = selection.entries[0].found->file;
-  WARPFOLD_TRY_ASSIGN(const formats::StoredArray* array,
-                      file.Find(other.name.empty() ? std::nullopt : std::optional(other.name)));
-  WARPFOLD_TRY(file.Load(std::array{array}));
+  WARPFOLD_ASSIGN_OR_RETURN(
+      const formats::StoredArray* array,
+      file.Find(other.name.empty() ? std::nullopt : std::optional(other.name)));
+  WARPFOLD_RETURN_IF_ERROR(file.Load(std::array{array}));
   return Entry{.name = array->name, .found = formats::FoundArray{file, array}};
 }
 
@@ -74,8 +75,8 @@ absl::StatusOr<Pairing> PairUp(const Selection& a, const Selection& b, const Fla
   if (!a.single && !b.single && !(HoldsOne(a) && HoldsOne(b))) return PairByName(a, b, flags);
   const Entry& alone = (a.single || !b.single ? a : b).entries[0];
   Pair pair;
-  WARPFOLD_TRY_ASSIGN(pair.a, PartnerIn(a, alone));
-  WARPFOLD_TRY_ASSIGN(pair.b, PartnerIn(b, alone));
+  WARPFOLD_ASSIGN_OR_RETURN(pair.a, PartnerIn(a, alone));
+  WARPFOLD_ASSIGN_OR_RETURN(pair.b, PartnerIn(b, alone));
   pair.name = !pair.a.name.empty() ? pair.a.name : !pair.b.name.empty() ? pair.b.name : a.label;
   Pairing pairing;
   if (Matches(flags, pair.name)) Add(pair, pairing);

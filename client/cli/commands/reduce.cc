@@ -50,7 +50,7 @@ absl::Status CheckFlags(const Flags& flags, std::span<const Op> ops) {
   if (Has(ops, Op::kQuantile) && !flags.q) return Invalid("quantile needs --q, as in --q 0.5,0.99");
   if (Has(ops, Op::kTopk) && !flags.k) return Invalid("topk needs --k, as in --k 5");
   if (!flags.output || Stores(flags)) return absl::OkStatus();
-  WARPFOLD_TRY_ASSIGN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
+  WARPFOLD_ASSIGN_OR_RETURN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
   return CheckResultFile(*flags.output, ops, options.result_dtype);
 }
 
@@ -58,7 +58,7 @@ absl::Status CheckFlags(const Flags& flags, std::span<const Op> ops) {
 absl::StatusOr<Output> ParseOutput(const Flags& flags, std::span<const Op> ops) {
   if (!Stores(flags)) return Output();
   Store store;
-  WARPFOLD_TRY_ASSIGN(store.ttl, ParseTimeToLive(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(store.ttl, ParseTimeToLive(flags));
   const std::string name = flags.output->substr(1);
   if (name.empty()) return Invalid("-o @ needs a name after the @");
   for (const Op op : ops) {
@@ -79,35 +79,37 @@ class RequestBuilder {
          {flags_.a, flags_.b, flags_.offsets, flags_.keys, flags_.where}) {
       if (name) names.push_back(*name);
     }
-    WARPFOLD_TRY_ASSIGN(rows_, ParseRows(flags_));
+    WARPFOLD_ASSIGN_OR_RETURN(rows_, ParseRows(flags_));
     // Where it can, text is sliced as it is read, so that the other rows need not be numbers.
     const bool may_slice = rows_ && !flags_.offsets;
-    WARPFOLD_TRY_ASSIGN(entries_, FindEntries(names, flags_, may_slice ? rows_ : std::nullopt));
+    WARPFOLD_ASSIGN_OR_RETURN(entries_,
+                              FindEntries(names, flags_, may_slice ? rows_ : std::nullopt));
     sliced_as_read_ = may_slice && std::ranges::all_of(entries_, &Entry::is_text);
     if (sliced_as_read_) rows_.reset();
     for (const Entry& entry : entries_) {
-      if (!Stores(flags_)) WARPFOLD_TRY(CheckIsNoInput(flags_.output, entry));
+      if (!Stores(flags_)) WARPFOLD_RETURN_IF_ERROR(CheckIsNoInput(flags_.output, entry));
     }
     const bool text = std::ranges::any_of(arrays(), &Entry::is_text);
-    WARPFOLD_TRY_ASSIGN(options_,
-                        ParseOptions(flags_, text ? NanPolicy::kSkip : NanPolicy::kPropagate));
+    WARPFOLD_ASSIGN_OR_RETURN(
+        options_, ParseOptions(flags_, text ? NanPolicy::kSkip : NanPolicy::kPropagate));
     RowMask mask;
     for (const Entry& entry : arrays()) {
       std::optional<InputArray>& opened = a_ ? b_ : a_;
-      WARPFOLD_TRY_ASSIGN(opened, IsMasked(entry) ? mask.Open(entry) : InputArray::Open(entry));
+      WARPFOLD_ASSIGN_OR_RETURN(opened,
+                                IsMasked(entry) ? mask.Open(entry) : InputArray::Open(entry));
     }
     if (flags_.offsets || flags_.keys) {
       const Entry& entry = entries_[arrays().size()];
-      WARPFOLD_TRY_ASSIGN(index_, flags_.keys && entry.missing_cells() > 0
-                                      ? mask.Open(entry)
-                                      : InputArray::Open(entry));
+      WARPFOLD_ASSIGN_OR_RETURN(index_, flags_.keys && entry.missing_cells() > 0
+                                            ? mask.Open(entry)
+                                            : InputArray::Open(entry));
     }
-    if (flags_.keys && !flags_.groups) WARPFOLD_TRY(index_->MakeRewindable());
-    if (flags_.by) WARPFOLD_TRY(OpenLabels());
-    WARPFOLD_TRY_ASSIGN(min_, ParseBound("--where-min", flags_.where_min));
-    WARPFOLD_TRY_ASSIGN(max_, ParseBound("--where-max", flags_.where_max));
+    if (flags_.keys && !flags_.groups) WARPFOLD_RETURN_IF_ERROR(index_->MakeRewindable());
+    if (flags_.by) WARPFOLD_RETURN_IF_ERROR(OpenLabels());
+    WARPFOLD_ASSIGN_OR_RETURN(min_, ParseBound("--where-min", flags_.where_min));
+    WARPFOLD_ASSIGN_OR_RETURN(max_, ParseBound("--where-max", flags_.where_max));
     if (flags_.where) {
-      WARPFOLD_TRY_ASSIGN(filter_, mask.Apply(entries_.back(), min_, max_));
+      WARPFOLD_ASSIGN_OR_RETURN(filter_, mask.Apply(entries_.back(), min_, max_));
     } else {
       filter_ = mask.Take();
     }
@@ -122,14 +124,14 @@ class RequestBuilder {
     const bool fewer_axes = b_->shape().size() < a.size();
     // Only an array of known length can be repeated.
     if (core::IsOpen(b_->shape()) && (fewer_axes || !core::CheckBroadcast(a, b_->shape()).ok())) {
-      WARPFOLD_TRY(b_->FindLength());
+      WARPFOLD_RETURN_IF_ERROR(b_->FindLength());
     }
     if (fewer_axes) {
-      WARPFOLD_TRY_ASSIGN(const Grouping grouping, MakeGrouping());
-      WARPFOLD_TRY_ASSIGN(Shape shape, AddLeadingAxes(a, b_->shape(), grouping));
+      WARPFOLD_ASSIGN_OR_RETURN(const Grouping grouping, MakeGrouping());
+      WARPFOLD_ASSIGN_OR_RETURN(Shape shape, AddLeadingAxes(a, b_->shape(), grouping));
       b_->Reshape(std::move(shape));
     }
-    WARPFOLD_TRY_ASSIGN(const bool repeated, core::CheckBroadcast(a, b_->shape()));
+    WARPFOLD_ASSIGN_OR_RETURN(const bool repeated, core::CheckBroadcast(a, b_->shape()));
     if (repeated && sliced_as_read_) {
       return Invalid("--rows leaves {} of A and 1 of B; text that it slices is not repeated",
                      Counted(a[0], "row"));
@@ -153,10 +155,10 @@ class RequestBuilder {
   absl::StatusOr<Request> MakeRequest() const {
     Request request = {.ops = ops_, .a = a_->input(), .options = options_, .rows = rows_};
     if (b_) request.b = b_->input();
-    WARPFOLD_TRY_ASSIGN(request.grouping, MakeGrouping());
-    WARPFOLD_TRY_ASSIGN(request.output, ParseOutput(flags_, ops_));
+    WARPFOLD_ASSIGN_OR_RETURN(request.grouping, MakeGrouping());
+    WARPFOLD_ASSIGN_OR_RETURN(request.output, ParseOutput(flags_, ops_));
     if (filter_) request.where = Where{.values = filter_->input(), .min = min_, .max = max_};
-    WARPFOLD_TRY(Validate(request));
+    WARPFOLD_RETURN_IF_ERROR(Validate(request));
     return request;
   }
 
@@ -198,10 +200,10 @@ class RequestBuilder {
     if (!a.is_table()) {
       return Invalid("--by names a column of a table, and {} is none; use --keys", a.label());
     }
-    WARPFOLD_TRY_ASSIGN(const formats::StoredArray* column, a.found->file.Find(flags_.by));
+    WARPFOLD_ASSIGN_OR_RETURN(const formats::StoredArray* column, a.found->file.Find(flags_.by));
     // Rows are sliced first, so only the labels that appear in them are groups, in that order.
     const internal::Interval rows = internal::Resolve(rows_.value_or(Rows()), a_->shape()[0]);
-    WARPFOLD_TRY_ASSIGN(formats::Keys keys, a.found->file.ReadKeys(*column, rows));
+    WARPFOLD_ASSIGN_OR_RETURN(formats::Keys keys, a.found->file.ReadKeys(*column, rows));
     if (!keys.warning.empty()) PrintMessage("warning: " + keys.warning);
     labels_ = Labels{.column = column->name, .cells = std::move(keys.labels)};
     index_ = InputArray(std::move(keys.keys));
@@ -210,12 +212,12 @@ class RequestBuilder {
 
   absl::StatusOr<Grouping> MakeGrouping() const {
     if (flags_.axis) {
-      WARPFOLD_TRY_ASSIGN(std::vector<int64_t> axes, ParseIntegers("--axis", *flags_.axis));
+      WARPFOLD_ASSIGN_OR_RETURN(std::vector<int64_t> axes, ParseIntegers("--axis", *flags_.axis));
       if (axes.empty()) return Invalid("--axis needs at least one axis");
       return ByAxes{std::move(axes)};
     }
     if (flags_.block) {
-      WARPFOLD_TRY_ASSIGN(const int64_t size, ParseInteger("--block", *flags_.block));
+      WARPFOLD_ASSIGN_OR_RETURN(const int64_t size, ParseInteger("--block", *flags_.block));
       return ByBlock{size};
     }
     if (labels_) return ByKeys{index_->input(), std::ssize(labels_->cells)};
@@ -223,7 +225,7 @@ class RequestBuilder {
     if (!flags_.keys) return Grouping();
     ByKeys by_keys = {index_->input()};
     if (flags_.groups) {
-      WARPFOLD_TRY_ASSIGN(by_keys.groups, ParseInteger("--groups", *flags_.groups));
+      WARPFOLD_ASSIGN_OR_RETURN(by_keys.groups, ParseInteger("--groups", *flags_.groups));
     }
     return by_keys;
   }
@@ -243,20 +245,20 @@ class RequestBuilder {
 };
 
 absl::StatusOr<Answer> Compute(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY_ASSIGN(std::vector<Op> ops, ParseOps(*flags.ops));
-  WARPFOLD_TRY(CheckFlags(flags, ops));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(std::vector<Op> ops, ParseOps(*flags.ops));
+  WARPFOLD_RETURN_IF_ERROR(CheckFlags(flags, ops));
   RequestBuilder builder(flags, ops);
-  WARPFOLD_TRY(builder.Open());
+  WARPFOLD_RETURN_IF_ERROR(builder.Open());
   // What is wrong with it shows before any server is started.
-  WARPFOLD_TRY(builder.MakeRequest().status());
+  WARPFOLD_RETURN_IF_ERROR(builder.MakeRequest().status());
 
-  WARPFOLD_TRY(session->Connect(Stores(flags) ? Session::Server::kShared : Session::Server::kAny,
-                                builder.inputs()));
-  WARPFOLD_TRY(builder.FitB());
-  WARPFOLD_TRY_ASSIGN(const Request request, builder.MakeRequest());
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(
+      Stores(flags) ? Session::Server::kShared : Session::Server::kAny, builder.inputs()));
+  WARPFOLD_RETURN_IF_ERROR(builder.FitB());
+  WARPFOLD_ASSIGN_OR_RETURN(const Request request, builder.MakeRequest());
   absl::StatusOr<Reply> reply = session->client().Reduce(request, session->options());
-  WARPFOLD_TRY(session->Explain(reply.status()));
+  WARPFOLD_RETURN_IF_ERROR(session->Explain(reply.status()));
   for (const std::string& note : builder.Notes()) PrintMessage(note);
   return Answer{.ops = std::move(ops),
                 .q = request.options.q,
@@ -281,19 +283,19 @@ absl::Status ReportStored(const Flags& flags, const Answer& answer) {
 }  // namespace
 
 absl::StatusOr<ExitStatus> RunReduce(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const Answer answer, Compute(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const Answer answer, Compute(flags));
   if (answer.labels && !flags.json && flags.output &&
       (Stores(flags) || HoldsOneArray(*flags.output))) {
     PrintMessage(
         fmt::format("{} has no room for the groups' labels; --json prints them", *flags.output));
   }
   if (Stores(flags)) return DoneIf(ReportStored(flags, answer));
-  if (flags.json) WARPFOLD_TRY(CheckPrintsAsJson(answer.reply));
-  if (flags.output) WARPFOLD_TRY(WriteResultFile(*flags.output, answer));
+  if (flags.json) WARPFOLD_RETURN_IF_ERROR(CheckPrintsAsJson(answer.reply));
+  if (flags.output) WARPFOLD_RETURN_IF_ERROR(WriteResultFile(*flags.output, answer));
   Printer printer;
   if (flags.json) PrintJson(answer, printer);
   const bool abbreviated = !flags.json && !flags.output && PrintTables(answer, printer);
-  WARPFOLD_TRY(printer.Flush());
+  WARPFOLD_RETURN_IF_ERROR(printer.Flush());
   if (abbreviated) PrintMessage("some values are left out; for all, use -o, --json or a pipe");
   return ExitStatus::kDone;
 }

@@ -32,21 +32,21 @@ absl::StatusOr<ExitStatus> Acknowledge(const Flags& flags, const Json& json) {
 }
 
 absl::StatusOr<ArrayInfo> Put(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY_ASSIGN(const TimeToLive ttl, ParseTimeToLive(flags));
-  WARPFOLD_TRY_ASSIGN(const std::optional<Rows> rows, ParseRows(flags));
-  WARPFOLD_TRY_ASSIGN(const std::vector<Entry> entries,
-                      FindEntries(std::array{*flags.a}, flags, rows));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const TimeToLive ttl, ParseTimeToLive(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::optional<Rows> rows, ParseRows(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Entry> entries,
+                            FindEntries(std::array{*flags.a}, flags, rows));
   if (rows && !entries[0].is_text()) return RowsNeedText();
   if (entries[0].has_nulls()) {
     return Invalid("{}: it has {}, and a resident array cannot hold one", entries[0].label(),
                    Counted(entries[0].missing_cells(), "null"));
   }
-  WARPFOLD_TRY_ASSIGN(InputArray opened, InputArray::Open(entries[0]));
-  WARPFOLD_TRY(session->Connect(Session::Server::kShared, std::array{&opened}));
+  WARPFOLD_ASSIGN_OR_RETURN(InputArray opened, InputArray::Open(entries[0]));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared, std::array{&opened}));
   absl::StatusOr<ArrayInfo> array = session->client().PutArray(
       BareName(*flags.name), opened.input(), {.ttl = ttl}, session->options());
-  WARPFOLD_TRY(session->Explain(array.status()));
+  WARPFOLD_RETURN_IF_ERROR(session->Explain(array.status()));
   if (const int64_t missing = entries[0].missing_cells(); missing > 0) {
     PrintMessage(fmt::format("{}: put NaN for its {}; reduce with --nan skip", entries[0].label(),
                              Counted(missing, "missing cell")));
@@ -65,8 +65,8 @@ class FileSink final : public Sink {
     if (HasExtension(path_, ".safetensors")) {
       header = formats::MakeSafetensorsHeader(array.name, array.dtype, array.shape);
     }
-    WARPFOLD_TRY(header.status());
-    WARPFOLD_TRY(file_.Open(path_));
+    WARPFOLD_RETURN_IF_ERROR(header.status());
+    WARPFOLD_RETURN_IF_ERROR(file_.Open(path_));
     return Write(std::as_bytes(std::span(*header)));
   }
 
@@ -79,7 +79,7 @@ class FileSink final : public Sink {
 };
 
 absl::Status GetAsNpz(const Session& session, const std::string& name, const std::string& path) {
-  WARPFOLD_TRY_ASSIGN(const Array array, session.client().GetArray(name, session.options()));
+  WARPFOLD_ASSIGN_OR_RETURN(const Array array, session.client().GetArray(name, session.options()));
   return formats::WriteNpz(path, std::array{formats::NpzMember{name, array.view()}});
 }
 
@@ -93,7 +93,7 @@ absl::Status GetAsTable(const Session& session, const ArrayInfo& array, const st
   const Request widen = {.ops = {Op::kMax},
                          .a = Resident{.name = array.name, .shape = array.shape},
                          .grouping = ByBlock{1}};
-  WARPFOLD_TRY_ASSIGN(const Reply reply, session.client().Reduce(widen, session.options()));
+  WARPFOLD_ASSIGN_OR_RETURN(const Reply reply, session.client().Reduce(widen, session.options()));
   const Result& values = reply.results.front();
   const size_t columns = array.shape.size() == 2 ? array.shape[1] : 1;
   Table table = {.rows = columns > 0 ? values.size() / columns : 0};
@@ -113,12 +113,12 @@ absl::Status Download(const Session& session, const ArrayInfo& array, const std:
   }
   if (HasExtension(path, ".npz")) return GetAsNpz(session, array.name, path);
   FileSink sink(path);
-  WARPFOLD_TRY(session.client().GetArray(array.name, sink, session.options()));
+  WARPFOLD_RETURN_IF_ERROR(session.client().GetArray(array.name, sink, session.options()));
   return sink.Commit();
 }
 
 absl::StatusOr<ArrayInfo> Get(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
   const std::string& path = *flags.output;
   if (!formats::IsTablePath(path) &&
       std::ranges::none_of(std::array{".npy", ".npz", ".safetensors", ".bin"},
@@ -128,27 +128,27 @@ absl::StatusOr<ArrayInfo> Get(const Flags& flags) {
         ".arrow, not '{}'",
         path);
   }
-  WARPFOLD_TRY(formats::CheckWritable(path));
-  WARPFOLD_TRY(session->Connect(Session::Server::kShared));
-  WARPFOLD_TRY_ASSIGN(ArrayInfo array, session->FindResident(BareName(*flags.name)));
+  WARPFOLD_RETURN_IF_ERROR(formats::CheckWritable(path));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
+  WARPFOLD_ASSIGN_OR_RETURN(ArrayInfo array, session->FindResident(BareName(*flags.name)));
   session->ShowProgressOf(array.bytes);
-  WARPFOLD_TRY(session->Explain(Download(*session, array, path)));
+  WARPFOLD_RETURN_IF_ERROR(session->Explain(Download(*session, array, path)));
   return array;
 }
 
 absl::StatusOr<ArrayList> List(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY(session->Connect(Session::Server::kShared));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
   absl::StatusOr<ArrayList> list =
       session->client().ListArrays(BareName(flags.name.value_or("")), session->options());
-  WARPFOLD_TRY(session->Explain(list.status()));
+  WARPFOLD_RETURN_IF_ERROR(session->Explain(list.status()));
   return list;
 }
 
 // Like rm, it goes on past a name that is unknown. It returns those that it removed.
 absl::StatusOr<std::vector<std::string>> Remove(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY(session->Connect(Session::Server::kShared));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
   std::vector<std::string> removed;
   for (const std::string& text : flags.list) {
     const std::string name = BareName(text);
@@ -197,17 +197,17 @@ Json JsonOf(const ArrayInfo& array) {
 }
 
 absl::StatusOr<ExitStatus> RunPut(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const ArrayInfo array, Put(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const ArrayInfo array, Put(flags));
   return Acknowledge(flags, JsonOf(array));
 }
 
 absl::StatusOr<ExitStatus> RunGet(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const ArrayInfo array, Get(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const ArrayInfo array, Get(flags));
   return Acknowledge(flags, JsonOf(array));
 }
 
 absl::StatusOr<ExitStatus> RunList(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const ArrayList list, List(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const ArrayList list, List(flags));
   if (flags.json) {
     Json arrays = Json::array();
     for (const ArrayInfo& array : list.arrays) arrays.push_back(JsonOf(array));
@@ -220,8 +220,8 @@ absl::StatusOr<ExitStatus> RunList(const Flags& flags) {
 }
 
 absl::StatusOr<ExitStatus> RunRemove(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::vector<std::string> removed, Remove(flags));
-  WARPFOLD_TRY(Acknowledge(flags, {{"removed", removed}}).status());
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<std::string> removed, Remove(flags));
+  WARPFOLD_RETURN_IF_ERROR(Acknowledge(flags, {{"removed", removed}}).status());
   return removed.size() == flags.list.size() ? ExitStatus::kDone : ExitStatus::kInputFault;
 }
 

@@ -16,16 +16,16 @@ namespace warpfold::cli {
 namespace {
 
 absl::StatusOr<ServerInfo> GetInfo(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY(session->Connect(Session::Server::kShared));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
   absl::StatusOr<ServerInfo> info = session->client().GetServerInfo(session->options());
-  WARPFOLD_TRY(session->Explain(info.status()));
+  WARPFOLD_RETURN_IF_ERROR(session->Explain(info.status()));
   return info;
 }
 
 absl::Status CheckHealth(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_TRY(session->Connect(Session::Server::kShared));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
   return session->Explain(session->client().CheckHealth(session->options()));
 }
 
@@ -74,12 +74,12 @@ std::string FormatInfo(const ServerInfo& info, bool as_json) {
 }  // namespace
 
 absl::StatusOr<ExitStatus> RunInfo(const Flags& flags) {
-  WARPFOLD_TRY_ASSIGN(const ServerInfo info, GetInfo(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(const ServerInfo info, GetInfo(flags));
   return DoneIf(Print(FormatInfo(info, flags.json)));
 }
 
 absl::StatusOr<ExitStatus> RunHealth(const Flags& flags) {
-  WARPFOLD_TRY(CheckHealth(flags));
+  WARPFOLD_RETURN_IF_ERROR(CheckHealth(flags));
   return DoneIf(Print((flags.json ? Dump({{"status", "SERVING"}}) : "SERVING") + "\n"));
 }
 

@@ -28,9 +28,9 @@ absl::Status WriteNpz(const std::string& path, const Answer& answer) {
 
 // The array has the name of its operation.
 absl::Status WriteSafetensors(const std::string& path, const Result& result) {
-  WARPFOLD_TRY_ASSIGN(const std::string header,
-                      formats::MakeSafetensorsHeader(std::string(Name(result.op())), result.dtype(),
-                                                     result.shape()));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::string header,
+                            formats::MakeSafetensorsHeader(std::string(Name(result.op())),
+                                                           result.dtype(), result.shape()));
   return formats::WriteAtomically(
       path, std::array{std::as_bytes(std::span(header)), result.view().bytes()});
 }

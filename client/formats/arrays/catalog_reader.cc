@@ -15,7 +15,8 @@ class CatalogReader final : public Reader {
  public:
   static absl::StatusOr<std::shared_ptr<Reader>> Make(std::shared_ptr<File> file, Catalog catalog) {
     // A pipe's size is checked when it has been read.
-    if (file->size() && catalog.file_size) WARPFOLD_TRY(file->CheckSize(*catalog.file_size));
+    if (file->size() && catalog.file_size)
+      WARPFOLD_RETURN_IF_ERROR(file->CheckSize(*catalog.file_size));
     return std::make_shared<CatalogReader>(std::move(file), std::move(catalog));
   }
 
@@ -46,9 +47,9 @@ class CatalogReader final : public Reader {
 absl::StatusOr<Catalog> RawCatalog(const RawLayout& raw, std::optional<int64_t> file_size) {
   Shape shape = raw.shape;
   if (shape.empty() || shape[0] != kUnknownLength) {
-    WARPFOLD_TRY_ASSIGN(file_size, ByteSize(raw.dtype, shape));
+    WARPFOLD_ASSIGN_OR_RETURN(file_size, ByteSize(raw.dtype, shape));
   } else {
-    WARPFOLD_TRY_ASSIGN(const int64_t row, ByteSize(raw.dtype, std::span(shape).subspan(1)));
+    WARPFOLD_ASSIGN_OR_RETURN(const int64_t row, ByteSize(raw.dtype, std::span(shape).subspan(1)));
     if (row == 0) return Invalid("shape {} does not tell the number of rows", ToString(shape));
     if (file_size && *file_size % row != 0) {
       return Invalid("its {} bytes are not a multiple of the {} in each {} {}", *file_size, row,
@@ -64,15 +65,15 @@ absl::StatusOr<Catalog> RawCatalog(const RawLayout& raw, std::optional<int64_t> 
 
 absl::StatusOr<std::shared_ptr<Reader>> OpenWithHeader(std::shared_ptr<File> file,
                                                        const Format& format) {
-  WARPFOLD_TRY_ASSIGN(std::span<const std::byte> bytes, file->Peek(kProbeBytes));
-  WARPFOLD_TRY_ASSIGN(const size_t size, format.header_size(bytes));
-  WARPFOLD_TRY_ASSIGN(bytes, file->Peek(size));
-  WARPFOLD_TRY_ASSIGN(Catalog catalog, format.parse(bytes));
+  WARPFOLD_ASSIGN_OR_RETURN(std::span<const std::byte> bytes, file->Peek(kProbeBytes));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t size, format.header_size(bytes));
+  WARPFOLD_ASSIGN_OR_RETURN(bytes, file->Peek(size));
+  WARPFOLD_ASSIGN_OR_RETURN(Catalog catalog, format.parse(bytes));
   return CatalogReader::Make(std::move(file), std::move(catalog));
 }
 
 absl::StatusOr<std::shared_ptr<Reader>> OpenRaw(std::shared_ptr<File> file, const RawLayout& raw) {
-  WARPFOLD_TRY_ASSIGN(Catalog catalog, RawCatalog(raw, file->size()));
+  WARPFOLD_ASSIGN_OR_RETURN(Catalog catalog, RawCatalog(raw, file->size()));
   return CatalogReader::Make(std::move(file), std::move(catalog));
 }
 

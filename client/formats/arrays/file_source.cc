@@ -46,7 +46,7 @@ class FileSource final : public Source {
 
   // Makes it read an array in Fortran order, which needs the whole file at hand.
   absl::Status Transpose() {
-    WARPFOLD_TRY_ASSIGN(mapping_, file_->Map(offset_ + size_));
+    WARPFOLD_ASSIGN_OR_RETURN(mapping_, file_->Map(offset_ + size_));
     transposer_.emplace(shape(), SizeOf(dtype()), kTransposeBandBytes);
     return absl::OkStatus();
   }
@@ -66,15 +66,16 @@ class FileSource final : public Source {
  private:
   absl::StatusOr<size_t> ReadStored(std::span<std::byte> buffer) {
     const size_t wanted = std::min<size_t>(buffer.size(), size_ - position_);
-    WARPFOLD_TRY_ASSIGN(const size_t count,
-                        file_->ReadAt(offset_ + position_, buffer.first(wanted)));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count,
+                              file_->ReadAt(offset_ + position_, buffer.first(wanted)));
     position_ += static_cast<int64_t>(count);
-    if (count < buffer.size() && file_size_) WARPFOLD_TRY(file_->CheckSize(*file_size_));
+    if (count < buffer.size() && file_size_)
+      WARPFOLD_RETURN_IF_ERROR(file_->CheckSize(*file_size_));
     return count;
   }
 
   absl::StatusOr<size_t> ReadConverted(std::span<std::byte> buffer) {
-    if (unread_.empty()) WARPFOLD_TRY(FillBand());
+    if (unread_.empty()) WARPFOLD_RETURN_IF_ERROR(FillBand());
     return TakeBytes(unread_, buffer);
   }
 
@@ -82,14 +83,14 @@ class FileSource final : public Source {
     const size_t element_size = SizeOf(dtype());
     if (!transposer_) {
       band_.resize(kSwapBandBytes);
-      WARPFOLD_TRY_ASSIGN(const size_t count, ReadStored(band_));
+      WARPFOLD_ASSIGN_OR_RETURN(const size_t count, ReadStored(band_));
       band_.resize(count);
     } else if (position_ < size_) {
       // Touching the mapping of a file that has since been cut short would raise SIGBUS.
-      WARPFOLD_TRY(file_->CheckSize(offset_ + size_));
+      WARPFOLD_RETURN_IF_ERROR(file_->CheckSize(offset_ + size_));
       transposer_->ReadBand(mapping_.get() + offset_,
                             position_ / static_cast<int64_t>(element_size), band_);
-      WARPFOLD_TRY(file_->CheckUnchanged());
+      WARPFOLD_RETURN_IF_ERROR(file_->CheckUnchanged());
       position_ += std::ssize(band_);
     } else {
       band_.clear();
@@ -125,15 +126,16 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
                                                        const StoredArray& array,
                                                        std::optional<int64_t> file_size,
                                                        std::string label) {
-  WARPFOLD_TRY(array.dtype.status());
+  WARPFOLD_RETURN_IF_ERROR(array.dtype.status());
   auto source = std::make_unique<FileSource>(std::move(file), array, file_size, std::move(label));
-  if (array.fortran_order && OrderMatters(array.shape)) WARPFOLD_TRY(source->Transpose());
+  if (array.fortran_order && OrderMatters(array.shape))
+    WARPFOLD_RETURN_IF_ERROR(source->Transpose());
   return source;
 }
 
 absl::StatusOr<std::unique_ptr<Source>> MakeRewindable(std::unique_ptr<Source> source) {
   if (source->Rewind()) return source;
-  WARPFOLD_TRY_ASSIGN(std::shared_ptr<File> copy, File::CopyOf(*source));
+  WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<File> copy, File::CopyOf(*source));
   return MakeFileSource(std::move(copy), {.dtype = source->dtype(), .shape = source->shape()},
                         std::nullopt, "a pipe's temporary copy");
 }

@@ -62,7 +62,7 @@ class LiteralReader {
   }
 
   absl::StatusOr<Shape> Extents() {
-    WARPFOLD_TRY(Expect("("));
+    WARPFOLD_RETURN_IF_ERROR(Expect("("));
     Shape shape;
     while (!Accept(")")) {
       if (shape.size() == kMaxRank) return Invalid("its shape has more than {} axes", kMaxRank);
@@ -72,7 +72,7 @@ class LiteralReader {
       rest_.remove_prefix(end - rest_.data());
       Accept("L");  // Python 2 marks long integers so.
       if (Accept(",")) continue;
-      WARPFOLD_TRY(Expect(")"));
+      WARPFOLD_RETURN_IF_ERROR(Expect(")"));
       break;
     }
     return shape;
@@ -132,17 +132,17 @@ absl::StatusOr<DType> ParseTypeCode(std::string_view code) {
 
 absl::Status ParseEntry(std::string_view key, LiteralReader& reader, StoredArray& array) {
   if (key == "shape") {
-    WARPFOLD_TRY_ASSIGN(array.shape, reader.Extents());
+    WARPFOLD_ASSIGN_OR_RETURN(array.shape, reader.Extents());
   } else if (key == "fortran_order") {
-    WARPFOLD_TRY_ASSIGN(array.fortran_order, reader.Bool());
+    WARPFOLD_ASSIGN_OR_RETURN(array.fortran_order, reader.Bool());
   } else if (key == "descr") {
     if (reader.Accept("[") || reader.Accept("(")) {
       return Invalid("unsupported type: it holds structured records; save one field as an array");
     }
-    WARPFOLD_TRY_ASSIGN(std::string_view code, reader.String());
+    WARPFOLD_ASSIGN_OR_RETURN(std::string_view code, reader.String());
     array.big_endian = code.starts_with('>');
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-    WARPFOLD_TRY_ASSIGN(array.dtype, ParseTypeCode(code));
+    WARPFOLD_ASSIGN_OR_RETURN(array.dtype, ParseTypeCode(code));
   } else {
     return Invalid("its .npy header is damaged: unknown key '{}'", key.substr(0, 20));
   }
@@ -153,17 +153,17 @@ absl::StatusOr<StoredArray> ParseDictionary(std::string_view text) {
   LiteralReader reader(text);
   StoredArray array;
   std::vector<std::string_view> missing = {"descr", "fortran_order", "shape"};
-  WARPFOLD_TRY(reader.Expect("{"));
+  WARPFOLD_RETURN_IF_ERROR(reader.Expect("{"));
   while (!reader.Accept("}")) {
-    WARPFOLD_TRY_ASSIGN(const std::string_view key, reader.String());
-    WARPFOLD_TRY(reader.Expect(":"));
-    WARPFOLD_TRY(ParseEntry(key, reader, array));
+    WARPFOLD_ASSIGN_OR_RETURN(const std::string_view key, reader.String());
+    WARPFOLD_RETURN_IF_ERROR(reader.Expect(":"));
+    WARPFOLD_RETURN_IF_ERROR(ParseEntry(key, reader, array));
     std::erase(missing, key);
     if (reader.Accept(",")) continue;
-    WARPFOLD_TRY(reader.Expect("}"));
+    WARPFOLD_RETURN_IF_ERROR(reader.Expect("}"));
     break;
   }
-  WARPFOLD_TRY(reader.ExpectEnd());
+  WARPFOLD_RETURN_IF_ERROR(reader.ExpectEnd());
   if (!missing.empty()) return Invalid("its .npy header is damaged: it lacks '{}'", missing[0]);
   return array;
 }
@@ -190,17 +190,17 @@ absl::StatusOr<TextRange> FindText(std::span<const std::byte> probe) {
 }
 
 absl::StatusOr<size_t> HeaderSize(std::span<const std::byte> probe) {
-  WARPFOLD_TRY_ASSIGN(const TextRange text, FindText(probe));
+  WARPFOLD_ASSIGN_OR_RETURN(const TextRange text, FindText(probe));
   return text.begin + text.size;
 }
 
 absl::StatusOr<Catalog> Parse(std::span<const std::byte> bytes) {
-  WARPFOLD_TRY_ASSIGN(const TextRange text, FindText(bytes));
+  WARPFOLD_ASSIGN_OR_RETURN(const TextRange text, FindText(bytes));
   if (bytes.size() < text.begin + text.size) return Truncated();
-  WARPFOLD_TRY_ASSIGN(StoredArray array,
-                      ParseDictionary(AsText(bytes.subspan(text.begin, text.size))));
+  WARPFOLD_ASSIGN_OR_RETURN(StoredArray array,
+                            ParseDictionary(AsText(bytes.subspan(text.begin, text.size))));
   array.offset = static_cast<int64_t>(text.begin + text.size);
-  WARPFOLD_TRY_ASSIGN(int64_t size, ByteSize(*array.dtype, array.shape));
+  WARPFOLD_ASSIGN_OR_RETURN(int64_t size, ByteSize(*array.dtype, array.shape));
   if (__builtin_add_overflow(size, array.offset, &size)) return Invalid("its shape is too large");
   return Catalog{.arrays = {std::move(array)}, .file_size = size};
 }

@@ -22,24 +22,24 @@ absl::Status ReadUpTo(Source& member, size_t size, std::vector<std::byte>& bytes
   const size_t held = bytes.size();
   if (size <= held) return absl::OkStatus();
   bytes.resize(size);
-  WARPFOLD_TRY_ASSIGN(const size_t count, member.Read(std::span(bytes).subspan(held)));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t count, member.Read(std::span(bytes).subspan(held)));
   bytes.resize(held + count);
   return absl::OkStatus();
 }
 
 absl::StatusOr<StoredArray> ReadHeader(ZipArchive& archive, size_t index) {
   const ZipMember& member = archive.members()[index];
-  WARPFOLD_TRY(member.status);
-  WARPFOLD_TRY_ASSIGN(const std::unique_ptr<Source> source, archive.Read(index));
+  WARPFOLD_RETURN_IF_ERROR(member.status);
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, archive.Read(index));
   std::vector<std::byte> bytes;
-  WARPFOLD_TRY(ReadUpTo(*source, kProbeBytes, bytes));
+  WARPFOLD_RETURN_IF_ERROR(ReadUpTo(*source, kProbeBytes, bytes));
   if (!kNpy.matches(bytes)) {
     const absl::Status error = Invalid("it is not a .npy file");
     return member.name.ends_with(kNpy.extension) ? error : OfOtherKind(error);
   }
-  WARPFOLD_TRY_ASSIGN(const size_t size, kNpy.header_size(bytes));
-  WARPFOLD_TRY(ReadUpTo(*source, size, bytes));
-  WARPFOLD_TRY_ASSIGN(Catalog catalog, kNpy.parse(bytes));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t size, kNpy.header_size(bytes));
+  WARPFOLD_RETURN_IF_ERROR(ReadUpTo(*source, size, bytes));
+  WARPFOLD_ASSIGN_OR_RETURN(Catalog catalog, kNpy.parse(bytes));
   if (catalog.file_size != member.size) {
     return Invalid("it has {} bytes, but its shape and type need {}", member.size,
                    *catalog.file_size);
@@ -50,13 +50,13 @@ absl::StatusOr<StoredArray> ReadHeader(ZipArchive& archive, size_t index) {
 // Plain data is inflated as it is read. Other data goes through a temporary file.
 absl::StatusOr<std::unique_ptr<Source>> OpenData(ZipArchive& archive, size_t index,
                                                  const StoredArray& array) {
-  WARPFOLD_TRY_ASSIGN(std::unique_ptr<Source> source, archive.Read(index));
+  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, archive.Read(index));
   if (NeedsConversion(array)) {
-    WARPFOLD_TRY_ASSIGN(std::shared_ptr<File> copy, File::CopyOf(*source));
+    WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<File> copy, File::CopyOf(*source));
     return MakeFileSource(std::move(copy), array, std::nullopt, "");
   }
   std::vector<std::byte> header;
-  WARPFOLD_TRY(ReadUpTo(*source, array.offset, header));
+  WARPFOLD_RETURN_IF_ERROR(ReadUpTo(*source, array.offset, header));
   return source;
 }
 
@@ -93,11 +93,12 @@ class Npz final : public Reader {
   }
 
   absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const override {
-    WARPFOLD_TRY_ASSIGN(const std::shared_ptr<Source> source, archive_->Read(members_[indices[0]]));
+    WARPFOLD_ASSIGN_OR_RETURN(const std::shared_ptr<Source> source,
+                              archive_->Read(members_[indices[0]]));
     return
         [source, bytes = std::vector<std::byte>()](TextRow& row) mutable -> absl::StatusOr<bool> {
           bytes.clear();
-          WARPFOLD_TRY(ReadUpTo(*source, 64 << 10, bytes));
+          WARPFOLD_RETURN_IF_ERROR(ReadUpTo(*source, 64 << 10, bytes));
           row.cells = {AsText(bytes)};
           return !bytes.empty();
         };
@@ -123,11 +124,11 @@ absl::Status CheckIsNpz(std::span<const ZipMember> members) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<File> file) {
-  WARPFOLD_TRY(file->KeepPipe(std::nullopt));  // The directory is at the end.
-  WARPFOLD_TRY_ASSIGN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(std::move(file)));
-  WARPFOLD_TRY(CheckIsNpz(archive->members()));
+  WARPFOLD_RETURN_IF_ERROR(file->KeepPipe(std::nullopt));  // The directory is at the end.
+  WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(std::move(file)));
+  WARPFOLD_RETURN_IF_ERROR(CheckIsNpz(archive->members()));
   auto npz = std::make_shared<Npz>(std::move(archive));
-  WARPFOLD_TRY(npz->List());
+  WARPFOLD_RETURN_IF_ERROR(npz->List());
   return npz;
 }
 

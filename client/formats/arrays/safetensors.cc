@@ -112,15 +112,15 @@ class CatalogBuilder {
     if (!names_.insert(name_).second) return Invalid("its name appears twice");
     const auto type = entry.find("dtype");
     if (type == entry.end() || !type->is_string()) return Invalid("'dtype' is not a string");
-    WARPFOLD_TRY_ASSIGN(Shape shape, Counts(entry, "shape"));
+    WARPFOLD_ASSIGN_OR_RETURN(Shape shape, Counts(entry, "shape"));
     if (shape.size() > kMaxRank) return Invalid("its shape has more than {} axes", kMaxRank);
-    WARPFOLD_TRY_ASSIGN(const std::vector<int64_t> offsets, Counts(entry, "data_offsets"));
+    WARPFOLD_ASSIGN_OR_RETURN(const std::vector<int64_t> offsets, Counts(entry, "data_offsets"));
     if (offsets.size() != 2 || offsets[0] > offsets[1]) {
       return Invalid("'data_offsets' is not a start and an end");
     }
     const absl::StatusOr<DType> dtype = ParseTypeName(type->get<std::string>());
     if (dtype.ok()) {
-      WARPFOLD_TRY_ASSIGN(const int64_t bytes, ByteSize(*dtype, shape));
+      WARPFOLD_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(*dtype, shape));
       if (bytes != offsets[1] - offsets[0]) {
         return Invalid("shape {} of {} needs {} bytes, but its offsets span {}", ToString(shape),
                        Name(*dtype), bytes, offsets[1] - offsets[0]);
@@ -163,7 +163,7 @@ absl::StatusOr<size_t> HeaderSize(std::span<const std::byte> probe) {
 }
 
 absl::StatusOr<Catalog> Parse(std::span<const std::byte> bytes) {
-  WARPFOLD_TRY_ASSIGN(const size_t size, HeaderSize(bytes));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t size, HeaderSize(bytes));
   if (bytes.size() < size) return Truncated();
   const std::string_view text = AsText(bytes.first(size).subspan(kLengthBytes));
   CatalogBuilder builder(static_cast<int64_t>(size));
@@ -186,7 +186,7 @@ const Format kSafetensors = {
 
 absl::StatusOr<std::string> MakeSafetensorsHeader(const std::string& name, DType dtype,
                                                   const Shape& shape) {
-  WARPFOLD_TRY_ASSIGN(const int64_t bytes, ByteSize(dtype, shape));
+  WARPFOLD_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, shape));
   const auto* known =
       std::ranges::find(kSupported, dtype, &std::pair<std::string_view, DType>::second);
   if (known == kSupported.end() || shape.size() > kMaxRank || name == "__metadata__") {

@@ -107,12 +107,12 @@ absl::StatusOr<Shard> OpenShard(const Home& home, const std::string& name) {
     return Invalid("it is a link that leads outside the index's folder");
   }
   if (!fs::is_regular_file(path, error)) return Invalid("it is not a regular file");
-  WARPFOLD_TRY_ASSIGN(std::shared_ptr<File> file, File::Open(path));
-  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
+  WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<File> file, File::Open(path));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
   if (AsText(probe) == "version https://") return Invalid("it is a Git LFS pointer");
   if (!kSafetensors.matches(probe)) return Invalid("it is not a .safetensors file");
   Shard shard = {.file = file};
-  WARPFOLD_TRY_ASSIGN(shard.reader, OpenWithHeader(std::move(file), kSafetensors));
+  WARPFOLD_ASSIGN_OR_RETURN(shard.reader, OpenWithHeader(std::move(file), kSafetensors));
   for (const StoredArray& array : shard.reader->arrays()) {
     shard.indices.emplace(array.name, shard.indices.size());
   }
@@ -169,8 +169,8 @@ absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string
     return Invalid("it is JSON, and over the limit of {} bytes for an index of shards",
                    kMaxIndexBytes);
   }
-  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> text, file.Peek(*file.size()));
-  WARPFOLD_TRY_ASSIGN(const std::vector<Entry> entries, ParseIndex(AsText(text)));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> text, file.Peek(*file.size()));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Entry> entries, ParseIndex(AsText(text)));
   std::error_code error;
   const fs::path named = fs::canonical(fs::absolute(path, error).parent_path(), error);
   if (error) return Invalid("cannot find its folder: {}", error.message());

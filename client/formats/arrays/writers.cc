@@ -66,8 +66,8 @@ absl::StatusOr<std::string> NpyOfCells(std::span<const Cell> cells) {
 }  // namespace
 
 absl::Status WriteNpy(const std::string& path, const ArrayView& array) {
-  WARPFOLD_TRY_ASSIGN(const std::string header,
-                      Labelled(path, MakeNpyHeader(array.dtype(), array.shape())));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::string header,
+                            Labelled(path, MakeNpyHeader(array.dtype(), array.shape())));
   return WriteAtomically(path, std::array{BytesOf(header), array.bytes()});
 }
 
@@ -77,7 +77,7 @@ absl::Status WriteNpz(const std::string& path, std::span<const NpzMember> member
   std::vector<NewZipMember> files;
   for (const NpzMember& member : members) {
     const auto* array = std::get_if<ArrayView>(&member.content);
-    WARPFOLD_TRY_ASSIGN(
+    WARPFOLD_ASSIGN_OR_RETURN(
         made.emplace_back(),
         Labelled(path, array != nullptr
                            ? MakeNpyHeader(array->dtype(), array->shape())
@@ -86,8 +86,8 @@ absl::Status WriteNpz(const std::string& path, std::span<const NpzMember> member
     if (array != nullptr) files.back().parts.push_back(array->bytes());
   }
   OutputFile file;
-  WARPFOLD_TRY(file.Open(path));
-  WARPFOLD_TRY(Labelled(path, WriteZip(file.descriptor(), files)));
+  WARPFOLD_RETURN_IF_ERROR(file.Open(path));
+  WARPFOLD_RETURN_IF_ERROR(Labelled(path, WriteZip(file.descriptor(), files)));
   return file.Commit();
 }
 

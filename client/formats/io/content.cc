@@ -32,8 +32,8 @@ ReadAtFunction Replayable(std::shared_ptr<File> file) {
     if (file->size()) return file->ReadAt(offset, buffer);
     const int64_t lacking = offset + std::ssize(buffer) - copy->size();
     std::vector<std::byte> more(std::max<int64_t>(lacking, 0));
-    WARPFOLD_TRY_ASSIGN(const size_t count, file->ReadAt(copy->size(), more));
-    WARPFOLD_TRY(copy->Append(std::span(more).first(count)));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count, file->ReadAt(copy->size(), more));
+    WARPFOLD_RETURN_IF_ERROR(copy->Append(std::span(more).first(count)));
     return copy->ReadAt(offset, buffer);
   };
 }
@@ -44,17 +44,18 @@ class Reading final : public Source {
       : Source(DType::kU8, {kUnknownLength}), stored_(AsArrowFile(read)), stream_(stored_) {}
 
   absl::Status Inflate(const Compression& compression) {
-    WARPFOLD_TRY_ASSIGN(codec_, FromArrow(arrow::util::Codec::Create(compression.codec)));
-    WARPFOLD_TRY_ASSIGN(
+    WARPFOLD_ASSIGN_OR_RETURN(codec_, FromArrow(arrow::util::Codec::Create(compression.codec)));
+    WARPFOLD_ASSIGN_OR_RETURN(
         stream_, FromArrow(arrow::io::CompressedInputStream::Make(codec_.get(), stored_, Pool())));
     return absl::OkStatus();
   }
 
   absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
-    WARPFOLD_TRY_ASSIGN(const int64_t count,
-                        FromArrow(stream_->Read(std::ssize(buffer), buffer.data())));
+    WARPFOLD_ASSIGN_OR_RETURN(const int64_t count,
+                              FromArrow(stream_->Read(std::ssize(buffer), buffer.data())));
     given_ += count;
-    WARPFOLD_TRY(CheckInflation(given_, *stored_->Tell(), "pipe it through zcat or the like"));
+    WARPFOLD_RETURN_IF_ERROR(
+        CheckInflation(given_, *stored_->Tell(), "pipe it through zcat or the like"));
     return count;
   }
 
@@ -69,8 +70,8 @@ class Reading final : public Source {
 absl::StatusOr<bool> Append(Source& source, size_t count, std::string& bytes) {
   const size_t held = bytes.size();
   bytes.resize(held + count);
-  WARPFOLD_TRY_ASSIGN(const size_t added,
-                      source.Read(std::as_writable_bytes(std::span(bytes)).subspan(held)));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t added,
+                            source.Read(std::as_writable_bytes(std::span(bytes)).subspan(held)));
   bytes.resize(held + added);
   return added == count;
 }
@@ -113,12 +114,12 @@ absl::Status CheckInflation(int64_t inflated, int64_t stored, std::string_view a
 bool IsCompressed(std::string_view probe) { return FindCompression(probe) != nullptr; }
 
 absl::StatusOr<Content> ContentOf(std::shared_ptr<File> file) {
-  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
   const Compression* compression = FindCompression(AsText(probe));
   return [compression,
           read = Replayable(std::move(file))]() -> absl::StatusOr<std::unique_ptr<Source>> {
     auto reading = std::make_unique<Reading>(read);
-    if (compression != nullptr) WARPFOLD_TRY(reading->Inflate(*compression));
+    if (compression != nullptr) WARPFOLD_RETURN_IF_ERROR(reading->Inflate(*compression));
     return reading;
   };
 }
@@ -130,9 +131,9 @@ absl::StatusOr<Decoder> Decode(const Content& content, std::string encoding) {
                                                                {{"\0\0\xfe\xff", 4}, "UTF-32BE"},
                                                                {"\xff\xfe", "UTF-16LE"},
                                                                {"\xfe\xff", "UTF-16BE"}});
-  WARPFOLD_TRY_ASSIGN(const std::shared_ptr<Source> source, content());
+  WARPFOLD_ASSIGN_OR_RETURN(const std::shared_ptr<Source> source, content());
   std::string bytes;
-  WARPFOLD_TRY(Append(*source, 4, bytes).status());
+  WARPFOLD_RETURN_IF_ERROR(Append(*source, 4, bytes).status());
   for (const auto& [mark, name] : kMarks) {
     if (!bytes.starts_with(mark)) continue;
     bytes.erase(0, mark.size());

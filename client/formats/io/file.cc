@@ -93,18 +93,19 @@ absl::StatusOr<std::shared_ptr<File>> File::Temporary() {
 }
 
 absl::Status File::Append(std::span<const std::byte> bytes) {
-  WARPFOLD_TRY(WriteAll(fd_.get(), bytes, "write a temporary file in " + TemporaryFolder()));
+  WARPFOLD_RETURN_IF_ERROR(
+      WriteAll(fd_.get(), bytes, "write a temporary file in " + TemporaryFolder()));
   *size_ += std::ssize(bytes);
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<File>> File::CopyOf(Source& source) {
-  WARPFOLD_TRY_ASSIGN(std::shared_ptr<File> file, Temporary());
+  WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<File> file, Temporary());
   std::vector<std::byte> buffer(kCopyBytes);
   while (true) {
-    WARPFOLD_TRY_ASSIGN(const size_t count, source.Read(buffer));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count, source.Read(buffer));
     if (count == 0) return file;
-    WARPFOLD_TRY(file->Append(std::span(buffer).first(count)));
+    WARPFOLD_RETURN_IF_ERROR(file->Append(std::span(buffer).first(count)));
   }
 }
 
@@ -146,7 +147,7 @@ absl::StatusOr<size_t> File::Fill(int64_t offset, std::span<std::byte> buffer) {
       return Failed("read it");
     }
   }
-  WARPFOLD_TRY(CheckUnchanged());
+  WARPFOLD_RETURN_IF_ERROR(CheckUnchanged());
   return filled;
 }
 
@@ -155,7 +156,7 @@ absl::Status File::SkipTo(int64_t offset) {
   std::vector<std::byte> scratch(std::min(offset - consumed_, kCopyBytes));
   while (consumed_ < offset) {
     scratch.resize(std::min(offset - consumed_, kCopyBytes));
-    WARPFOLD_TRY_ASSIGN(const size_t count, Fill(consumed_, scratch));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count, Fill(consumed_, scratch));
     if (count < scratch.size()) break;
   }
   return absl::OkStatus();
@@ -167,7 +168,7 @@ absl::StatusOr<std::span<const std::byte>> File::Peek(size_t count) {
     const absl::StatusOr<size_t> added =
         Fill(static_cast<int64_t>(held), std::span(peeked_).subspan(held));
     peeked_.resize(held + added.value_or(0));
-    WARPFOLD_TRY(added.status());
+    WARPFOLD_RETURN_IF_ERROR(added.status());
   }
   return std::span<const std::byte>(peeked_).first(std::min(count, peeked_.size()));
 }
@@ -180,20 +181,20 @@ absl::StatusOr<size_t> File::ReadAt(int64_t offset, std::span<std::byte> buffer)
     offset += static_cast<int64_t>(copied);
   }
   if (copied == buffer.size()) return copied;
-  if (!size_) WARPFOLD_TRY(SkipTo(offset));
-  WARPFOLD_TRY_ASSIGN(const size_t filled, Fill(offset, buffer.subspan(copied)));
+  if (!size_) WARPFOLD_RETURN_IF_ERROR(SkipTo(offset));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t filled, Fill(offset, buffer.subspan(copied)));
   return copied + filled;
 }
 
 absl::Status File::CheckSize(int64_t expected) {
   int64_t actual = 0;
   if (size_) {
-    WARPFOLD_TRY(CheckUnchanged());
+    WARPFOLD_RETURN_IF_ERROR(CheckUnchanged());
     actual = *size_;
   } else {
-    if (consumed_ < expected) WARPFOLD_TRY(SkipTo(expected));
+    if (consumed_ < expected) WARPFOLD_RETURN_IF_ERROR(SkipTo(expected));
     std::byte extra{};
-    WARPFOLD_TRY(Fill(consumed_, {&extra, 1}).status());
+    WARPFOLD_RETURN_IF_ERROR(Fill(consumed_, {&extra, 1}).status());
     actual = consumed_;
   }
   if (actual < expected) {
@@ -209,23 +210,23 @@ absl::Status File::CheckSize(int64_t expected) {
 
 absl::Status File::KeepPipe(std::optional<int64_t> expected) {
   if (size_) return absl::OkStatus();
-  WARPFOLD_TRY_ASSIGN(const std::shared_ptr<File> copy, Temporary());
+  WARPFOLD_ASSIGN_OR_RETURN(const std::shared_ptr<File> copy, Temporary());
   const int64_t limit = expected.value_or(std::numeric_limits<int64_t>::max());
   std::vector<std::byte> buffer;
   for (int64_t offset = 0; offset < limit; offset += kCopyBytes) {
     buffer.resize(std::min(limit - offset, kCopyBytes));
-    WARPFOLD_TRY_ASSIGN(const size_t count, ReadAt(offset, buffer));
-    WARPFOLD_TRY(copy->Append(std::span(buffer).first(count)));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count, ReadAt(offset, buffer));
+    WARPFOLD_RETURN_IF_ERROR(copy->Append(std::span(buffer).first(count)));
     if (count < buffer.size()) break;
   }
-  if (expected) WARPFOLD_TRY(CheckSize(*expected));
+  if (expected) WARPFOLD_RETURN_IF_ERROR(CheckSize(*expected));
   fd_ = std::move(copy->fd_);
   size_ = copy->size_;
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<const std::byte>> File::Map(int64_t expected) {
-  WARPFOLD_TRY(size_ ? CheckSize(expected) : KeepPipe(expected));
+  WARPFOLD_RETURN_IF_ERROR(size_ ? CheckSize(expected) : KeepPipe(expected));
   const size_t length = start_ + expected;
   void* address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, fd_.get(), 0);
   if (address == MAP_FAILED) return Failed("map it");

@@ -88,8 +88,8 @@ absl::Status CheckWritable(const std::string& path) { return OutputFile().Open(p
 absl::Status WriteAtomically(const std::string& path,
                              std::span<const std::span<const std::byte>> parts) {
   OutputFile file;
-  WARPFOLD_TRY(file.Open(path));
-  for (const std::span<const std::byte> part : parts) WARPFOLD_TRY(file.Append(part));
+  WARPFOLD_RETURN_IF_ERROR(file.Open(path));
+  for (const std::span<const std::byte> part : parts) WARPFOLD_RETURN_IF_ERROR(file.Append(part));
   return file.Commit();
 }
 

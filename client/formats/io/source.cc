@@ -20,9 +20,9 @@ class LazySource final : public Source {
   absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
     if (ended_) return 0;
     if (!source_) {
-      WARPFOLD_TRY_ASSIGN(source_, Labelled(label_, open_()));
+      WARPFOLD_ASSIGN_OR_RETURN(source_, Labelled(label_, open_()));
     }
-    WARPFOLD_TRY_ASSIGN(const size_t count, Labelled(label_, source_->Read(buffer)));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count, Labelled(label_, source_->Read(buffer)));
     ended_ = count == 0;
     if (ended_) source_.reset();
     return count;
@@ -49,7 +49,7 @@ class PieceSource final : public Source {
   absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
     if (unread_.empty()) {
       piece_.clear();
-      WARPFOLD_TRY(produce_(piece_));
+      WARPFOLD_RETURN_IF_ERROR(produce_(piece_));
       unread_ = piece_;
     }
     return TakeBytes(unread_, buffer);

@@ -10,9 +10,9 @@ absl::Status Spool::Append(std::span<const std::byte> bytes) {
   constexpr size_t kTailBytes = 4 << 20;
   if (tail_.size() + bytes.size() > kTailBytes) {
     if (!file_) {
-      WARPFOLD_TRY_ASSIGN(file_, File::Temporary());
+      WARPFOLD_ASSIGN_OR_RETURN(file_, File::Temporary());
     }
-    WARPFOLD_TRY(file_->Append(tail_));
+    WARPFOLD_RETURN_IF_ERROR(file_->Append(tail_));
     written_ = size();
     tail_.clear();
   }
@@ -23,7 +23,7 @@ absl::Status Spool::Append(std::span<const std::byte> bytes) {
 absl::StatusOr<size_t> Spool::ReadAt(int64_t offset, std::span<std::byte> buffer) const {
   size_t count = 0;
   if (offset < written_) {
-    WARPFOLD_TRY_ASSIGN(count, file_->ReadAt(offset, buffer));
+    WARPFOLD_ASSIGN_OR_RETURN(count, file_->ReadAt(offset, buffer));
     offset += static_cast<int64_t>(count);
   }
   if (offset < written_ || offset >= size()) return count;
@@ -34,7 +34,7 @@ absl::StatusOr<size_t> Spool::ReadAt(int64_t offset, std::span<std::byte> buffer
 
 absl::Status Track::Store() {
   blocks_.emplace_back(spool_->size(), tail_.size());
-  WARPFOLD_TRY(spool_->Append(tail_));
+  WARPFOLD_RETURN_IF_ERROR(spool_->Append(tail_));
   tail_.clear();
   return absl::OkStatus();
 }

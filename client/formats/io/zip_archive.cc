@@ -148,7 +148,7 @@ class Archive final : public ZipArchive, public std::enable_shared_from_this<Arc
   explicit Archive(std::shared_ptr<File> file) : size_(*file->size()), medium_(std::move(file)) {}
 
   absl::Status List() {
-    WARPFOLD_TRY_ASSIGN(handle_, medium_.Open());
+    WARPFOLD_ASSIGN_OR_RETURN(handle_, medium_.Open());
     const zip_int64_t count = zip_get_num_entries(handle_.get(), 0);
     uint64_t room = size_;
     for (zip_int64_t index = 0; index < count; ++index) {
@@ -185,14 +185,14 @@ class Archive final : public ZipArchive, public std::enable_shared_from_this<Arc
     absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
       const std::lock_guard lock(archive_->mutex_);
       buffer = buffer.first(std::min<size_t>(buffer.size(), left_));
-      WARPFOLD_TRY_ASSIGN(const size_t count, Fill(buffer));
+      WARPFOLD_ASSIGN_OR_RETURN(const size_t count, Fill(buffer));
       if (count < buffer.size())
         return Invalid("it is damaged: it is shorter than its stated size");
       left_ -= static_cast<int64_t>(count);
       if (left_ > 0) return count;
       // Reading past the end is what makes libzip compare the checksum.
       std::byte extra{};
-      WARPFOLD_TRY_ASSIGN(const size_t more, Fill({&extra, 1}));
+      WARPFOLD_ASSIGN_OR_RETURN(const size_t more, Fill({&extra, 1}));
       if (more > 0) return Invalid("it is damaged: it is longer than its stated size");
       return count;
     }
@@ -243,13 +243,13 @@ bool AddMember(zip_t* archive, const NewZipMember& member) {
 
 absl::StatusOr<std::shared_ptr<ZipArchive>> ZipArchive::Open(std::shared_ptr<File> file) {
   auto archive = std::make_shared<Archive>(std::move(file));
-  WARPFOLD_TRY(archive->List());
+  WARPFOLD_RETURN_IF_ERROR(archive->List());
   return archive;
 }
 
 absl::Status WriteZip(int fd, std::span<const NewZipMember> members) {
   Medium medium(fd);
-  WARPFOLD_TRY_ASSIGN(Handle handle, medium.Open());
+  WARPFOLD_ASSIGN_OR_RETURN(Handle handle, medium.Open());
   const auto add = [&](const NewZipMember& member) { return AddMember(handle.get(), member); };
   if (!std::ranges::all_of(members, add) || zip_close(handle.get()) != 0) {
     return medium.Explain(zip_get_error(handle.get()));

@@ -127,7 +127,7 @@ arrow::Result<BatchFile> OpenIpcStream(const std::shared_ptr<File>& file) {
 }  // namespace
 
 absl::StatusOr<BatchFile> OpenBatches(const std::shared_ptr<File>& file) {
-  WARPFOLD_TRY_ASSIGN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
   const bool is_parquet = AsText(probe).starts_with("PAR");
   arrow::Result<BatchFile> opened;
   try {

@@ -98,11 +98,12 @@ absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, internal::Interval labelled,
   Track track(std::make_shared<Spool>(), 256 << 10);
   int64_t rows = 0;
   for (TextRow row;; ++rows) {
-    WARPFOLD_TRY_ASSIGN(const bool found, cursor(row));
+    WARPFOLD_ASSIGN_OR_RETURN(const bool found, cursor(row));
     if (!found) break;
-    WARPFOLD_TRY_ASSIGN(const int32_t key,
-                        rows >= labelled.start && rows < labelled.stop ? labeller.KeyOf(row) : 0);
-    WARPFOLD_TRY(track.Append(std::as_bytes(std::span(&key, 1))));
+    WARPFOLD_ASSIGN_OR_RETURN(const int32_t key, rows >= labelled.start && rows < labelled.stop
+                                                     ? labeller.KeyOf(row)
+                                                     : 0);
+    WARPFOLD_RETURN_IF_ERROR(track.Append(std::as_bytes(std::span(&key, 1))));
   }
   if (may_be_numbers && !MakeNumbers<int64_t>(keys.labels) && !MakeNumbers<uint64_t>(keys.labels))
     MakeNumbers<double>(keys.labels);

@@ -263,8 +263,9 @@ absl::Status WriteTable(const std::string& path, std::span<const std::string> he
   const std::optional<Target> target = TargetOf(path);
   if (!target) return internal::Invalid("{}: its extension names no format for tables", path);
   OutputFile file;
-  WARPFOLD_TRY(file.Open(path));
-  WARPFOLD_TRY(FromArrow(Write(*target, std::make_shared<ArrowOutput>(file), header, rows, cell)));
+  WARPFOLD_RETURN_IF_ERROR(file.Open(path));
+  WARPFOLD_RETURN_IF_ERROR(
+      FromArrow(Write(*target, std::make_shared<ArrowOutput>(file), header, rows, cell)));
   return file.Commit();
 }
 

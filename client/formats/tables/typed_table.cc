@@ -73,7 +73,7 @@ absl::StatusOr<ArrayPointer> Convert(ArrayPointer array, const TypePointer& to) 
     return Convert(static_cast<const arrow::ExtensionArray&>(*array).storage(), to);
   if (array->type_id() == Type::DICTIONARY) {
     const auto& coded = static_cast<const arrow::DictionaryArray&>(*array);
-    WARPFOLD_TRY_ASSIGN(const ArrayPointer values, Convert(coded.dictionary(), to));
+    WARPFOLD_ASSIGN_OR_RETURN(const ArrayPointer values, Convert(coded.dictionary(), to));
     return FromArrow(arrow::compute::Take(*values, *coded.indices(),
                                           arrow::compute::TakeOptions::Defaults(), &context));
   }
@@ -86,8 +86,9 @@ absl::StatusOr<ArrayPointer> Convert(ArrayPointer array, const TypePointer& to) 
       from->id() == Type::DURATION ? arrow::duration(arrow::TimeUnit::NANO) : from;
   for (const TypePointer& step : {same_unit, by_text ? arrow::large_utf8() : from, to}) {
     if (array->type()->Equals(*step)) continue;
-    WARPFOLD_TRY_ASSIGN(array, FromArrow(arrow::compute::Cast(
-                                   *array, step, arrow::compute::CastOptions::Safe(), &context)));
+    WARPFOLD_ASSIGN_OR_RETURN(
+        array, FromArrow(arrow::compute::Cast(*array, step, arrow::compute::CastOptions::Safe(),
+                                              &context)));
   }
   return array;
 }
@@ -120,7 +121,7 @@ class Slices {
  public:
   static absl::StatusOr<Slices> Of(const BatchFile& file, const std::vector<int>& columns) {
     Slices slices;
-    WARPFOLD_TRY_ASSIGN(slices.batches_, FromArrow(file.read(columns)));
+    WARPFOLD_ASSIGN_OR_RETURN(slices.batches_, FromArrow(file.read(columns)));
     return slices;
   }
 
@@ -128,9 +129,9 @@ class Slices {
     constexpr int64_t kMostRows = 64 << 10;
     while (!batch_ || taken_ == batch_->num_rows()) {
       batch_.reset();
-      WARPFOLD_TRY_ASSIGN(batch_, FromArrow(batches_()));
+      WARPFOLD_ASSIGN_OR_RETURN(batch_, FromArrow(batches_()));
       if (!batch_) return nullptr;
-      WARPFOLD_TRY(FromArrow(batch_->ValidateFull()));
+      WARPFOLD_RETURN_IF_ERROR(FromArrow(batch_->ValidateFull()));
       taken_ = 0;
     }
     const int64_t rows = std::min(kMostRows, batch_->num_rows() - taken_);
@@ -175,10 +176,10 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
     std::erase_if(indices, [this](size_t i) { return !arrays_[i].dtype.ok(); });
     std::vector<size_t> uncounted = indices;
     std::erase_if(uncounted, [this](size_t i) { return file_.counts[i].has_value(); });
-    if (!uncounted.empty()) WARPFOLD_TRY(Scan(InOrder(uncounted)));
+    if (!uncounted.empty()) WARPFOLD_RETURN_IF_ERROR(Scan(InOrder(uncounted)));
     for (const size_t i : indices) {
       const auto [rows, nulls] = *file_.counts[i];
-      WARPFOLD_TRY(CheckRows(rows));
+      WARPFOLD_RETURN_IF_ERROR(CheckRows(rows));
       arrays_[i].shape = {rows};
       arrays_[i].missing = nulls;
     }
@@ -197,23 +198,24 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
 
   absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const override {
     for (const size_t i : indices) {
-      if (!arrays_[i].words) WARPFOLD_TRY(arrays_[i].dtype.status());
+      if (!arrays_[i].words) WARPFOLD_RETURN_IF_ERROR(arrays_[i].dtype.status());
     }
     const std::vector<int> columns = InOrder(indices);
-    WARPFOLD_TRY_ASSIGN(Slices slices, Slices::Of(file_, columns));
+    WARPFOLD_ASSIGN_OR_RETURN(Slices slices, Slices::Of(file_, columns));
     return [self = shared_from_this(), slices, indices, columns,
             trimmed = std::vector<std::string>(indices.size()), texts = std::vector<ArrayPointer>(),
             next = int64_t{0}](TextRow& row) mutable -> absl::StatusOr<bool> {
       if (texts.empty() || next == texts[0]->length()) {
-        WARPFOLD_TRY_ASSIGN(const auto batch, slices.Next());
+        WARPFOLD_ASSIGN_OR_RETURN(const auto batch, slices.Next());
         if (!batch) return false;
         texts.clear();
         next = 0;
         for (const size_t i : indices) {
           const auto place =
               std::ranges::lower_bound(columns, static_cast<int>(i)) - columns.begin();
-          WARPFOLD_TRY_ASSIGN(texts.emplace_back(), Convert(batch->column(static_cast<int>(place)),
-                                                            arrow::large_binary()));
+          WARPFOLD_ASSIGN_OR_RETURN(
+              texts.emplace_back(),
+              Convert(batch->column(static_cast<int>(place)), arrow::large_binary()));
         }
       }
       row.cells.assign(texts.size(), std::nullopt);
@@ -241,24 +243,25 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
 
   // Counts the rows and nulls of these columns, and spools them if they are costly to read again.
   absl::Status Scan(const std::vector<int>& columns) {
-    WARPFOLD_TRY_ASSIGN(Slices slices, Slices::Of(file_, columns));
+    WARPFOLD_ASSIGN_OR_RETURN(Slices slices, Slices::Of(file_, columns));
     const auto spool = std::make_shared<Spool>();
     const Track empty(spool, (512 << 10) / columns.size() + 256);
     std::vector<std::array<Track, 2>> tracks(columns.size(), {empty, empty});
     std::vector<BatchFile::Counts> counts(columns.size());
     for (std::vector<std::byte> bytes;;) {
-      WARPFOLD_TRY_ASSIGN(const auto batch, slices.Next());
+      WARPFOLD_ASSIGN_OR_RETURN(const auto batch, slices.Next());
       if (!batch) break;
       for (int i = 0; i < batch->num_columns(); ++i) {
-        WARPFOLD_TRY(CheckRows(counts[i].rows += batch->num_rows()));
+        WARPFOLD_RETURN_IF_ERROR(CheckRows(counts[i].rows += batch->num_rows()));
         counts[i].nulls += batch->column(i)->ComputeLogicalNullCount();
         if (file_.reads_by_column) continue;
-        WARPFOLD_TRY_ASSIGN(const ArrayPointer array, NumbersIn(batch->column(i), columns[i]));
+        WARPFOLD_ASSIGN_OR_RETURN(const ArrayPointer array,
+                                  NumbersIn(batch->column(i), columns[i]));
         for (const bool presence : {false, true}) {
           Unpack(*array, presence, bytes);
-          WARPFOLD_TRY(tracks[i][presence ? 1 : 0].Append(bytes));
+          WARPFOLD_RETURN_IF_ERROR(tracks[i][presence ? 1 : 0].Append(bytes));
         }
-        WARPFOLD_TRY(CheckInflation(spool->size(), size_, "save it as Parquet"));
+        WARPFOLD_RETURN_IF_ERROR(CheckInflation(spool->size(), size_, "save it as Parquet"));
       }
     }
     for (size_t i = 0; i < columns.size(); ++i) {
@@ -277,14 +280,14 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
     const auto read = [self = shared_from_this(), index, presence, slices = std::optional<Slices>(),
                        left = *file_.counts[index]](std::vector<std::byte>& piece) mutable {
       if (!slices) {
-        WARPFOLD_TRY_ASSIGN(slices, Slices::Of(self->file_, {static_cast<int>(index)}));
+        WARPFOLD_ASSIGN_OR_RETURN(slices, Slices::Of(self->file_, {static_cast<int>(index)}));
       }
-      WARPFOLD_TRY_ASSIGN(const auto batch, slices->Next());
+      WARPFOLD_ASSIGN_OR_RETURN(const auto batch, slices->Next());
       if (batch ? left.rows < batch->num_rows() : left.rows != 0 || left.nulls != 0) {
         return Invalid("it is damaged: its metadata miscounts its rows or nulls");
       }
       if (!batch) return absl::OkStatus();
-      WARPFOLD_TRY_ASSIGN(const ArrayPointer array, self->NumbersIn(batch->column(0), index));
+      WARPFOLD_ASSIGN_OR_RETURN(const ArrayPointer array, self->NumbersIn(batch->column(0), index));
       left.rows -= array->length();
       left.nulls -= array->null_count();
       Unpack(*array, presence, piece);
@@ -306,8 +309,8 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Reader>> OpenTypedTable(const std::shared_ptr<File>& file) {
-  WARPFOLD_TRY(file->KeepPipe(std::nullopt));
-  WARPFOLD_TRY_ASSIGN(BatchFile batches, OpenBatches(file));
+  WARPFOLD_RETURN_IF_ERROR(file->KeepPipe(std::nullopt));
+  WARPFOLD_ASSIGN_OR_RETURN(BatchFile batches, OpenBatches(file));
   return std::make_shared<TypedTable>(std::move(batches), *file->size());
 }
 

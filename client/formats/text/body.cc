@@ -20,11 +20,11 @@ bool IsNumber(const Field& cell) { return ParseNumber(Trim(cell.text)).is_number
 struct Body {
   absl::StatusOr<RowSpan> operator()() {
     for (kept.clear(); kept.empty() && index < range.stop;) {
-      WARPFOLD_TRY_ASSIGN(const RowSpan rows, next_rows());
+      WARPFOLD_ASSIGN_OR_RETURN(const RowSpan rows, next_rows());
       if (rows.empty()) break;
       for (const Row& row : rows) {
         if (index >= range.stop) break;
-        if (row.is_comment && index >= range.start) WARPFOLD_TRY(CheckComment(row));
+        if (row.is_comment && index >= range.start) WARPFOLD_RETURN_IF_ERROR(CheckComment(row));
         if (row.is_comment || RepeatsHeader(row)) continue;
         for (size_t i = 0; layout.is_list && i < row.filled && index < range.stop; ++i) {
           if (index++ >= range.start)
@@ -33,7 +33,7 @@ struct Body {
         if (layout.is_list || index++ < range.start) continue;
         if (row.filled > layout.headings.size() || row.fields.size() < layout.least_width)
           return RefuseWidth(row);
-        if (row.last_line > row.line) WARPFOLD_TRY(CheckQuotes(row));
+        if (row.last_line > row.line) WARPFOLD_RETURN_IF_ERROR(CheckQuotes(row));
         kept.push_back(row);
       }
     }
@@ -151,7 +151,7 @@ bool AddsUp(const Values& total, const Values& sum, double low, double high) {
 
 absl::StatusOr<RowReader> ReadBody(const Content& content, const Layout& layout,
                                    internal::Interval range, int64_t* count) {
-  WARPFOLD_TRY_ASSIGN(RowReader rows, ReadRows(content, layout.options));
+  WARPFOLD_ASSIGN_OR_RETURN(RowReader rows, ReadRows(content, layout.options));
   return Body{layout, std::move(rows), range, count};
 }
 
@@ -179,7 +179,7 @@ absl::Status CheckTotals(RowByRow next, size_t columns) {
   Values above(2 * columns), below_first = above;
   int64_t rows = 0, unnamed = 0, total = 0;
   for (last.values = above;; ++rows) {
-    WARPFOLD_TRY_ASSIGN(const Row* row, next());
+    WARPFOLD_ASSIGN_OR_RETURN(const Row* row, next());
     if (row == nullptr) break;
     if (total != 0 && rows > 1) return refuse(total, "START:STOP");
     std::ranges::transform(above, last.values, above.begin(), std::plus());

@@ -37,10 +37,10 @@ struct Sample {
 absl::Status ReadLines(const Content& content, TextOptions options, std::vector<Line>& lines) {
   options.quotes = options.quotes.value_or(true);  // A title may hold any quotes.
   RowByRow next;
-  WARPFOLD_TRY_ASSIGN(next.read, ReadRows(content, options));
+  WARPFOLD_ASSIGN_OR_RETURN(next.read, ReadRows(content, options));
   std::vector<std::string> comment;
   for (size_t bytes = 0; lines.size() < (bytes > 4 << 20 ? 3 : 256);) {
-    WARPFOLD_TRY_ASSIGN(const Row* row, next());
+    WARPFOLD_ASSIGN_OR_RETURN(const Row* row, next());
     if (row == nullptr) break;
     Line line = {*row};
     for (const Field& field : row->fields.subspan(row->is_comment && (*row)[0] == "#" ? 1 : 0)) {
@@ -157,7 +157,7 @@ class Finder {
     while (start + 1 < lines_.size() && IsTitle(lines_[start], lines_[start + 1])) ++start;
     const Line& top = lines_[start];
     const std::span<const Line> below = lines_.subspan(start + 1);
-    for (const Line& title : lines_.first(start)) WARPFOLD_TRY(CheckTitle(title, top));
+    for (const Line& title : lines_.first(start)) WARPFOLD_RETURN_IF_ERROR(CheckTitle(title, top));
 
     const bool may_head = Heads(top) || MayHead(top, below);
     // pandas writes ,0,1 above an index.
@@ -175,7 +175,8 @@ class Finder {
           "table starts further down",
           top.line);
     }
-    if (is_header && !stated_ && !below.empty()) WARPFOLD_TRY(CheckFirstRow(top, below[0]));
+    if (is_header && !stated_ && !below.empty())
+      WARPFOLD_RETURN_IF_ERROR(CheckFirstRow(top, below[0]));
     layout_.options.skip_rows = is_header ? top.last_line : top.line - 1;
 
     std::vector<std::string>& names = layout_.headings;
@@ -269,7 +270,7 @@ absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start
     if (best.options.delimiter == 0 || (sample.width > 0 && sample.merit > best.merit))
       best = std::move(sample);
   }
-  WARPFOLD_TRY(best.status);
+  WARPFOLD_RETURN_IF_ERROR(best.status);
   if (best.width == 0) return Invalid("it is empty, but for blank, skipped and comment lines");
   return Finder(best).Find();
 }

@@ -36,7 +36,7 @@ class Splitter {
 
   absl::StatusOr<RowSpan> Next() {
     for (rows_.clear(); rows_.size() < kRowsAtOnce; unread_ = unread_.subspan(width_)) {
-      if (unread_.empty() && rows_.empty()) WARPFOLD_TRY(NextBlock());
+      if (unread_.empty() && rows_.empty()) WARPFOLD_RETURN_IF_ERROR(NextBlock());
       if (unread_.empty()) break;
       const Row row = Describe(unread_.first(width_));
       if (row.is_comment && row.last_line > row.line) {
@@ -85,10 +85,10 @@ class Splitter {
       const size_t stray = end != kNone && options_.quotes != false ? FindStrayQuote() : kNone;
       const auto cells = std::ranges::count(rest.substr(0, end), options_.delimiter) + 1;
       if (end != kNone)
-        WARPFOLD_TRY(Parse(rest.substr(0, stray - parsed_), (16 << 10) / cells + 1));
+        WARPFOLD_RETURN_IF_ERROR(Parse(rest.substr(0, stray - parsed_), (16 << 10) / cells + 1));
       if (!unread_.empty()) break;
       if (more_ && rest.size() <= kMaxLineBytes && stray == kNone) {
-        WARPFOLD_TRY(Refill());
+        WARPFOLD_RETURN_IF_ERROR(Refill());
       } else if (end == kNone) {
         return Invalid("line {} is over the limit of {} bytes", line_, kMaxLineBytes);
       } else {
@@ -105,7 +105,7 @@ class Splitter {
     text_.erase(0, parsed_);
     checked_ -= std::min(checked_, std::exchange(parsed_, 0));
     size_t kept = text_.size();
-    WARPFOLD_TRY_ASSIGN(more_, decode_(text_));
+    WARPFOLD_ASSIGN_OR_RETURN(more_, decode_(text_));
     if (!more_) text_ += '\n';
     if (options_.delimiter != ' ') return absl::OkStatus();
     for (const char c : std::string_view(text_).substr(kept)) {
@@ -156,7 +156,7 @@ class Splitter {
         parser_.emplace(Pool(), options, -1, -1, most_rows).Parse(text, &size);
     if (misfit != nullptr) return Parse(text.substr(0, misfit - text.data()), most_rows);
     if (status.IsInvalid() && parser_->num_cols() < 0) return absl::OkStatus();  // No whole row.
-    WARPFOLD_TRY(FromArrow(status));
+    WARPFOLD_RETURN_IF_ERROR(FromArrow(status));
     parsed_ += size;
     width_ = parser_->num_cols();
     fields_.resize(parser_->num_rows() * width_);
@@ -168,7 +168,7 @@ class Splitter {
                                                    quoted};
         return arrow::Status::OK();
       };
-      WARPFOLD_TRY(FromArrow(parser_->VisitColumn(column, keep)));
+      WARPFOLD_RETURN_IF_ERROR(FromArrow(parser_->VisitColumn(column, keep)));
     }
     return absl::OkStatus();
   }
@@ -199,7 +199,7 @@ std::string_view TrimSlowly(std::string_view text) {
 }
 
 absl::StatusOr<RowReader> ReadRows(const Content& content, const TextOptions& options) {
-  WARPFOLD_TRY_ASSIGN(Decoder decode, Decode(content, options.encoding));
+  WARPFOLD_ASSIGN_OR_RETURN(Decoder decode, Decode(content, options.encoding));
   return std::bind_front(&Splitter::Next, std::make_shared<Splitter>(std::move(decode), options));
 }
 

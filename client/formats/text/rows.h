@@ -41,7 +41,7 @@ using RowReader = std::function<absl::StatusOr<RowSpan>()>;
 struct RowByRow {
   absl::StatusOr<const Row*> operator()() {
     if (unread.empty()) {
-      WARPFOLD_TRY_ASSIGN(unread, read());
+      WARPFOLD_ASSIGN_OR_RETURN(unread, read());
     }
     return unread.empty() ? nullptr : std::exchange(unread, unread.subspan(1)).data();
   }

@@ -87,7 +87,7 @@ struct Column {
   std::unique_ptr<Source> Read(DType dtype, bool presence, const std::string& label) const {
     const auto produce = [=, mark = decimal, size = SizeOf(dtype),
                           replay = cells.Replay()](std::vector<std::byte>& piece) {
-      WARPFOLD_TRY(replay(piece));
+      WARPFOLD_RETURN_IF_ERROR(replay(piece));
       const size_t count = piece.size() / sizeof(Kept);
       for (size_t i = 0; i < count; ++i) {
         Kept kept;
@@ -135,9 +135,9 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
   absl::Status KeepRows(const Rows& rows) override {
     int64_t count = 0;
     const bool from_end = rows.start < 0 || rows.stop.value_or(0) < 0;
-    WARPFOLD_TRY_ASSIGN(const RowReader pass,
-                        ReadBody(content_, layout_, {INT64_MAX, INT64_MAX}, &count));
-    if (from_end) WARPFOLD_TRY(pass().status());
+    WARPFOLD_ASSIGN_OR_RETURN(const RowReader pass,
+                              ReadBody(content_, layout_, {INT64_MAX, INT64_MAX}, &count));
+    if (from_end) WARPFOLD_RETURN_IF_ERROR(pass().status());
     range_ = internal::Resolve(rows, from_end ? count : kUnknownLength);
     return absl::OkStatus();
   }
@@ -149,22 +149,23 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
       if (!columns_.contains(i)) columns.emplace_back(i, Column{track});
     }
     if (columns.empty()) return absl::OkStatus();
-    WARPFOLD_TRY_ASSIGN(RowReader next, ReadBody(content_, layout_, range_));
+    WARPFOLD_ASSIGN_OR_RETURN(RowReader next, ReadBody(content_, layout_, range_));
     bool may_have_total = false, ends_unnamed = false;
     bool doubts_points = layout_.options.delimiter == ';';  // Whether 1.234 may well be 1234.
     const auto has_decimal_comma = std::bind_front(HasDecimalComma, layout_.options.delimiter);
     std::vector<Column::Kept> scratch;
     for (bool first = true;; first = false) {
-      WARPFOLD_TRY_ASSIGN(const RowSpan rows, next());
+      WARPFOLD_ASSIGN_OR_RETURN(const RowSpan rows, next());
       if (rows.empty()) break;
-      for (auto& [i, column] : columns) WARPFOLD_TRY(column.Add(rows, i, layout_.options, scratch));
+      for (auto& [i, column] : columns)
+        WARPFOLD_RETURN_IF_ERROR(column.Add(rows, i, layout_.options, scratch));
       ends_unnamed = rows.back()[0].empty();
       may_have_total = may_have_total || (first && rows[0][0].empty()) || MentionTotal(rows);
       doubts_points = doubts_points || std::ranges::any_of(rows, has_decimal_comma);
     }
     if ((may_have_total || ends_unnamed) && !layout_.options.with_totals) {
-      WARPFOLD_TRY_ASSIGN(next, ReadBody(content_, layout_, range_));
-      WARPFOLD_TRY(CheckTotals({next}, arrays_.size()));
+      WARPFOLD_ASSIGN_OR_RETURN(next, ReadBody(content_, layout_, range_));
+      WARPFOLD_RETURN_IF_ERROR(CheckTotals({next}, arrays_.size()));
     }
     for (auto& [i, column] : columns) {
       StoredArray& array = arrays_[i];
@@ -194,10 +195,10 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
   }
 
   absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const override {
-    WARPFOLD_TRY_ASSIGN(const RowReader read, ReadBody(content_, layout_, range_));
+    WARPFOLD_ASSIGN_OR_RETURN(const RowReader read, ReadBody(content_, layout_, range_));
     return [self = shared_from_this(), next = RowByRow{read},
             indices](TextRow& text) mutable -> absl::StatusOr<bool> {
-      WARPFOLD_TRY_ASSIGN(const Row* row, next());
+      WARPFOLD_ASSIGN_OR_RETURN(const Row* row, next());
       if (row == nullptr) return false;
       text.line = row->line;
       text.cells.clear();
@@ -219,7 +220,7 @@ class TextTable final : public Reader, public std::enable_shared_from_this<TextT
 
 absl::StatusOr<std::shared_ptr<Reader>> OpenText(Content content, std::string_view start,
                                                  const TextOptions& options) {
-  WARPFOLD_TRY_ASSIGN(Layout layout, FindLayout(content, start, options));
+  WARPFOLD_ASSIGN_OR_RETURN(Layout layout, FindLayout(content, start, options));
   return std::make_shared<TextTable>(std::move(content), std::move(layout));
 }
 

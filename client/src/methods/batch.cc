@@ -110,7 +110,7 @@ class Pack {
   }
 
   absl::Status Settle(grpc::ByteBuffer& response) {
-    WARPFOLD_TRY_ASSIGN(BatchReply replies, DecodeBatchReply(response, items_.size()));
+    WARPFOLD_ASSIGN_OR_RETURN(BatchReply replies, DecodeBatchReply(response, items_.size()));
     absl::Status unavailable;
     std::vector<Item> again;
     int64_t settled_bytes = 0;

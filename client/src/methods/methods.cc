@@ -63,7 +63,7 @@ class StreamedReduction final : public Conversation {
   }
 
   absl::StatusOr<Data> Next() override {
-    WARPFOLD_TRY_ASSIGN(const Chunk chunk, chunker_.Next());
+    WARPFOLD_ASSIGN_OR_RETURN(const Chunk chunk, chunker_.Next());
     return Data{EncodeChunk(chunk, *lender_), chunk.bytes()};
   }
 
@@ -157,14 +157,14 @@ absl::Status ValidateMerge(std::span<const State> states, const MergeOutput& out
 }  // namespace
 
 absl::StatusOr<Admitted> Admit(const Call& call, const Request& request) {
-  WARPFOLD_TRY(Validate(request));
-  WARPFOLD_TRY(call.Interruption());
+  WARPFOLD_RETURN_IF_ERROR(Validate(request));
+  WARPFOLD_RETURN_IF_ERROR(call.Interruption());
   Admitted admitted = {.given = &request};
   if (std::optional<Request> sliced = ApplyRows(request)) {
     admitted.sliced = std::make_unique<Request>(*std::move(sliced));
   }
-  WARPFOLD_TRY_ASSIGN(admitted.outline,
-                      MakeOutline(admitted.request(), [&call] { return call.Interruption(); }));
+  WARPFOLD_ASSIGN_OR_RETURN(
+      admitted.outline, MakeOutline(admitted.request(), [&call] { return call.Interruption(); }));
   return admitted;
 }
 

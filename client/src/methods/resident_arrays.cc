@@ -40,7 +40,7 @@ class Upload final : public Conversation {
   grpc::ByteBuffer Header() override { return ToMessage(header_); }
 
   absl::StatusOr<Data> Next() override {
-    WARPFOLD_TRY_ASSIGN(const Chunk chunk, chunker_.Next());
+    WARPFOLD_ASSIGN_OR_RETURN(const Chunk chunk, chunker_.Next());
     return Data{EncodeBytes(v1::PutArrayRequest::kDataFieldNumber, chunk.a, *lender_),
                 chunk.bytes()};
   }
@@ -125,19 +125,19 @@ class Download final : public Conversation {
   grpc::ByteBuffer Header() override { return ToMessage(request_.SerializeAsString()); }
 
   absl::Status Receive(grpc::ByteBuffer& message) override {
-    WARPFOLD_TRY(Parse(message, response_));
+    WARPFOLD_RETURN_IF_ERROR(Parse(message, response_));
     if (!info_) {
-      WARPFOLD_TRY_ASSIGN(info_, DecodeArrayInfo(response_.array(), response_.instance()));
+      WARPFOLD_ASSIGN_OR_RETURN(info_, DecodeArrayInfo(response_.array(), response_.instance()));
       if (sink_ == nullptr) return absl::OkStatus();
       left_ = info_->bytes;
       call_->SetTotalBytes(left_);
-      WARPFOLD_TRY(sink_->Begin(*info_));
+      WARPFOLD_RETURN_IF_ERROR(sink_->Begin(*info_));
     }
     const std::span data = std::as_bytes(std::span(response_.data()));
     if (data.empty()) return absl::OkStatus();
     if (std::ssize(data) > left_) return Malformed("an array overflows its shape");
     left_ -= std::ssize(data);
-    WARPFOLD_TRY(sink_->Write(data));
+    WARPFOLD_RETURN_IF_ERROR(sink_->Write(data));
     call_->ReportSent(std::ssize(data));
     return absl::OkStatus();
   }
@@ -163,9 +163,9 @@ class Download final : public Conversation {
 
 absl::StatusOr<v1::PutArrayRequest> PutHeader(std::string_view name, const Input& array,
                                               const PutOptions& options) {
-  WARPFOLD_TRY(ValidateName(name));
-  WARPFOLD_TRY(ValidateInput("the array", array));
-  WARPFOLD_TRY(ValidateTimeToLive(options.ttl));
+  WARPFOLD_RETURN_IF_ERROR(ValidateName(name));
+  WARPFOLD_RETURN_IF_ERROR(ValidateInput("the array", array));
+  WARPFOLD_RETURN_IF_ERROR(ValidateTimeToLive(options.ttl));
   v1::PutArrayRequest request;
   v1::PutArrayRequest::Header& header = *request.mutable_header();
   header.set_name(std::string(name));
@@ -178,7 +178,7 @@ absl::StatusOr<v1::PutArrayRequest> PutHeader(std::string_view name, const Input
 // Adds a page to `list`, and returns the token of the next.
 absl::StatusOr<std::string> AddPage(grpc::ByteBuffer& message, ArrayList& list) {
   v1::ListArraysResponse page;
-  WARPFOLD_TRY(Parse(message, page));
+  WARPFOLD_RETURN_IF_ERROR(Parse(message, page));
   if (!list.instance.empty() && list.instance != page.instance()) {
     return absl::AbortedError(fmt::format("the list began on instance {}, but went on on {}",
                                           list.instance, page.instance()));
@@ -186,7 +186,7 @@ absl::StatusOr<std::string> AddPage(grpc::ByteBuffer& message, ArrayList& list) 
   list.instance = page.instance();
   list.used_bytes = page.used_bytes();
   for (const v1::ArrayInfo& array : page.arrays()) {
-    WARPFOLD_TRY_ASSIGN(list.arrays.emplace_back(), DecodeArrayInfo(array, page.instance()));
+    WARPFOLD_ASSIGN_OR_RETURN(list.arrays.emplace_back(), DecodeArrayInfo(array, page.instance()));
   }
   return page.next_page_token();
 }

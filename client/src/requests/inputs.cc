@@ -18,12 +18,12 @@ absl::Status CheckLength(const Source& source, size_t bytes, bool ended) {
   const DType dtype = source.dtype();
   const Shape& shape = source.shape();
   if (core::IsOpen(shape)) {
-    WARPFOLD_TRY_ASSIGN(const size_t row, ByteSize(dtype, std::span(shape).subspan(1)));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t row, ByteSize(dtype, std::span(shape).subspan(1)));
     if (!ended || bytes == 0 || (row != 0 && bytes % row == 0)) return absl::OkStatus();
     return Invalid("the data ends after {} bytes, which is not a multiple of the {} in each {} {}",
                    bytes, row, Name(dtype), shape.size() == 1 ? "element" : "row");
   }
-  WARPFOLD_TRY_ASSIGN(const size_t needed, ByteSize(dtype, shape));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t needed, ByteSize(dtype, shape));
   if (bytes == needed || (bytes < needed && !ended)) return absl::OkStatus();
   return Invalid("shape {} of {} needs {} bytes, but the data has {}", ToString(shape), Name(dtype),
                  needed, bytes > needed ? "more" : std::to_string(bytes));
@@ -95,7 +95,7 @@ absl::Status ValidateTimeToLive(TimeToLive ttl) {
 
 absl::Status ValidateStore(const Store& store) {
   for (const std::string& name : store.names) {
-    WARPFOLD_TRY(ValidateName(name));
+    WARPFOLD_RETURN_IF_ERROR(ValidateName(name));
     if (std::ranges::count(store.names, name) > 1) {
       return Invalid("two results cannot both be stored as '{}'", name);
     }
@@ -107,10 +107,10 @@ absl::Status ValidateInput(std::string_view name, const Input& input) {
   if (const Shape* shape = ShapeOf(input)) {
     // Only the server knows the type of a resident array.
     const DType dtype = input.resident() != nullptr ? DType::kU8 : TypeOf(input);
-    WARPFOLD_TRY(core::CheckShape(name, dtype, *shape));
+    WARPFOLD_RETURN_IF_ERROR(core::CheckShape(name, dtype, *shape));
   }
   if (const ArrayView* view = input.view()) {
-    WARPFOLD_TRY_ASSIGN(const int64_t bytes, ByteSize(view->dtype(), view->shape()));
+    WARPFOLD_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(view->dtype(), view->shape()));
     if (std::ssize(view->bytes()) == bytes) return absl::OkStatus();
     return Invalid("shape {} of {} needs {} bytes, but the data has {}", ToString(view->shape()),
                    Name(view->dtype()), bytes, view->bytes().size());
@@ -118,7 +118,7 @@ absl::Status ValidateInput(std::string_view name, const Input& input) {
   if (const Resident* resident = input.resident()) return ValidateName(resident->name);
   if (const ServerFile* file = input.file()) {
     if (file->path.empty()) return Invalid("the path of a file on the server is empty");
-    WARPFOLD_TRY(ValidateText("the path", file->path));
+    WARPFOLD_RETURN_IF_ERROR(ValidateText("the path", file->path));
     if (file->offset < 0 || file->length.value_or(0) < 0) {
       return Invalid("the offset and length in '{}' must be 0 or more", file->path);
     }
@@ -129,12 +129,12 @@ absl::Status ValidateInput(std::string_view name, const Input& input) {
 absl::StatusOr<size_t> FillFrom(Source& source, size_t offset, std::span<std::byte> buffer) {
   size_t filled = 0;
   while (filled < buffer.size()) {
-    WARPFOLD_TRY_ASSIGN(const size_t count, source.Read(buffer.subspan(filled)));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t count, source.Read(buffer.subspan(filled)));
     if (count == 0) break;
     if (count > buffer.size() - filled) return Invalid("a Source read more than its buffer holds");
     filled += count;
   }
-  WARPFOLD_TRY(CheckLength(source, offset + filled, /*ended=*/filled < buffer.size()));
+  WARPFOLD_RETURN_IF_ERROR(CheckLength(source, offset + filled, /*ended=*/filled < buffer.size()));
   return filled;
 }
 

@@ -26,7 +26,8 @@ Shape WithTrailingAxes(int64_t groups, const Shape& shape, size_t rank) {
 
 // The shape that is left when the axes are reduced.
 absl::StatusOr<Shape> KeptShape(const ByAxes& by, const Shape& shape) {
-  WARPFOLD_TRY_ASSIGN(const std::vector<bool> reduced, core::ReducedAxes(by, std::ssize(shape)));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<bool> reduced,
+                            core::ReducedAxes(by, std::ssize(shape)));
   Shape kept;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (!reduced[axis]) kept.push_back(shape[axis]);
@@ -114,14 +115,14 @@ absl::StatusOr<int64_t> CountGroups(const Input& keys, const Request& request,
   Source* source = keys.source();
   std::vector<std::byte> buffer;
   if (source != nullptr) {
-    WARPFOLD_TRY(RewindKeys(*source));  // Finds out before any key is lost.
+    WARPFOLD_RETURN_IF_ERROR(RewindKeys(*source));  // Finds out before any key is lost.
     buffer.resize(kScanBytes);
   }
   for (int64_t offset = 0; offset < bytes.stop; offset += kScanBytes) {
-    WARPFOLD_TRY(interruption());
+    WARPFOLD_RETURN_IF_ERROR(interruption());
     std::span<const std::byte> piece;
     if (source != nullptr) {
-      WARPFOLD_TRY_ASSIGN(const size_t filled, FillFrom(*source, offset, buffer));
+      WARPFOLD_ASSIGN_OR_RETURN(const size_t filled, FillFrom(*source, offset, buffer));
       piece = std::span(buffer).first(filled);
     } else {
       piece = PieceOf(*keys.view(), offset, kScanBytes);
@@ -129,10 +130,11 @@ absl::StatusOr<int64_t> CountGroups(const Input& keys, const Request& request,
     const auto within = [&](int64_t place) {
       return std::clamp<int64_t>(place - offset, 0, std::ssize(piece));
     };
-    WARPFOLD_TRY(counter.Add(piece.first(within(bytes.stop)).subspan(within(bytes.start))));
+    WARPFOLD_RETURN_IF_ERROR(
+        counter.Add(piece.first(within(bytes.stop)).subspan(within(bytes.start))));
     if (std::ssize(piece) < kScanBytes) break;
   }
-  if (source != nullptr) WARPFOLD_TRY(RewindKeys(*source));
+  if (source != nullptr) WARPFOLD_RETURN_IF_ERROR(RewindKeys(*source));
   return counter.groups();
 }
 
@@ -167,14 +169,14 @@ absl::StatusOr<Outline> MakeOutline(const Request& request,
   if (std::holds_alternative<std::monostate>(request.grouping)) return Outline{.shape = Shape{}};
   Outline outline;
   if (const Input* keys = KeysToScan(request)) {
-    WARPFOLD_TRY_ASSIGN(outline.groups, CountGroups(*keys, request, interruption));
+    WARPFOLD_ASSIGN_OR_RETURN(outline.groups, CountGroups(*keys, request, interruption));
   } else if (const auto* by = std::get_if<ByKeys>(&request.grouping)) {
     outline.groups = by->groups;
   }
   if (ShapeOf(request.a) == nullptr) return outline;
   Shape shape = *ShapeOf(request.a);
   if (request.rows && !core::IsOpen(shape)) shape[0] = Resolve(*request.rows, shape[0]).size();
-  WARPFOLD_TRY_ASSIGN(outline.shape, GroupedShape(request, shape, outline.groups));
+  WARPFOLD_ASSIGN_OR_RETURN(outline.shape, GroupedShape(request, shape, outline.groups));
   return outline;
 }
 

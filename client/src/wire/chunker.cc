@@ -16,7 +16,7 @@ namespace {
 absl::StatusOr<grpc::Slice> ReadSource(Source& source, size_t offset, size_t wanted) {
   auto* data = new std::byte[wanted];
   const grpc::Slice slice(data, wanted, [](void* p) { delete[] static_cast<std::byte*>(p); });
-  WARPFOLD_TRY_ASSIGN(const size_t filled, FillFrom(source, offset, {data, wanted}));
+  WARPFOLD_ASSIGN_OR_RETURN(const size_t filled, FillFrom(source, offset, {data, wanted}));
   return slice.sub(0, filled);
 }
 
@@ -77,7 +77,7 @@ absl::StatusOr<Chunk> Chunker::Read() {
   for (auto& [input, field, elements_read, ended] : preambles_) {
     if (ended) continue;
     const size_t size = SizeOf(TypeOf(*input));
-    WARPFOLD_TRY_ASSIGN(chunk.*field, ReadInput(*input, elements_read, kChunkBytes / size));
+    WARPFOLD_ASSIGN_OR_RETURN(chunk.*field, ReadInput(*input, elements_read, kChunkBytes / size));
     elements_read += (chunk.*field).size() / size;
     ended = chunk.bytes() < kChunkBytes;
     if (chunk.bytes() > 0) return chunk;
@@ -91,10 +91,10 @@ absl::StatusOr<Chunk> Chunker::Read() {
     }
   }
   const Track& lead = tracks_[0];
-  WARPFOLD_TRY_ASSIGN(chunk.*lead.field, ReadInput(*lead.input, position_, wanted));
+  WARPFOLD_ASSIGN_OR_RETURN(chunk.*lead.field, ReadInput(*lead.input, position_, wanted));
   const size_t elements = (chunk.*lead.field).size() / SizeOf(TypeOf(*lead.input));
   for (Track& track : std::span(tracks_).subspan(1)) {
-    WARPFOLD_TRY_ASSIGN(chunk.*track.field, Follow(track, wanted, elements));
+    WARPFOLD_ASSIGN_OR_RETURN(chunk.*track.field, Follow(track, wanted, elements));
   }
   position_ += elements;
   ended_ = elements < wanted;
@@ -107,7 +107,7 @@ absl::StatusOr<grpc::Slice> Chunker::Follow(Track& track, size_t wanted, size_t 
   if (position_ % track.row != 0) return track.held;
   const auto rows_in = [&track](size_t count) { return (count + track.row - 1) / track.row; };
   const size_t first = position_ / track.row;
-  WARPFOLD_TRY_ASSIGN(grpc::Slice slice, ReadInput(*track.input, first, rows_in(wanted)));
+  WARPFOLD_ASSIGN_OR_RETURN(grpc::Slice slice, ReadInput(*track.input, first, rows_in(wanted)));
   const size_t rows = rows_in(elements);
   if (const size_t count = slice.size() / SizeOf(TypeOf(*track.input)); count != rows) {
     return LengthsDiffer(track, count < rows, first + std::min(count, rows));
@@ -158,9 +158,9 @@ absl::StatusOr<LoadedRequest> LoadedRequest::Load(const Request& request,
   for (const Input* input : InputsOf(views)) {
     Source* source = input->source();
     if (source == nullptr) continue;
-    WARPFOLD_TRY_ASSIGN(const size_t bytes, ByteSize(source->dtype(), source->shape()));
+    WARPFOLD_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(source->dtype(), source->shape()));
     // Asking for one byte more finds a Source that runs long.
-    WARPFOLD_TRY_ASSIGN(buffers.emplace_back(), ReadSource(*source, 0, bytes + 1));
+    WARPFOLD_ASSIGN_OR_RETURN(buffers.emplace_back(), ReadSource(*source, 0, bytes + 1));
     Within(views, input) = ArrayView(source->dtype(), source->shape(),
                                      std::as_bytes(std::span(buffers.back().begin(), bytes)));
   }

@@ -32,14 +32,14 @@ Execution DecodeExecution(const v1::Execution& execution) {
 template <typename Response>
 absl::StatusOr<Reply> DecodeWhole(const Response& response, const v1::Execution& execution) {
   StreamDecoder decoder;
-  WARPFOLD_TRY(decoder.Add(response, &execution));
+  WARPFOLD_RETURN_IF_ERROR(decoder.Add(response, &execution));
   return std::move(decoder).Finish();
 }
 
 template <typename Response>
 absl::Status AddResponse(grpc::ByteBuffer& message, StreamDecoder& decoder) {
   Response response;
-  WARPFOLD_TRY(Parse(message, response));
+  WARPFOLD_RETURN_IF_ERROR(Parse(message, response));
   return decoder.Add(response, response.has_execution() ? &response.execution() : nullptr);
 }
 
@@ -103,11 +103,11 @@ absl::Status Parse(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& mess
 template <typename Response>
 absl::Status StreamDecoder::Add(const Response& response, const v1::Execution* execution) {
   if (execution != nullptr) reply_.execution = DecodeExecution(*execution);
-  for (const v1::Result& piece : response.results()) WARPFOLD_TRY(joiner_.Add(piece));
+  for (const v1::Result& piece : response.results()) WARPFOLD_RETURN_IF_ERROR(joiner_.Add(piece));
   reply_.state += response.state();
   for (const v1::Stored& stored : response.stored()) {
-    WARPFOLD_TRY_ASSIGN(ArrayInfo array,
-                        DecodeArrayInfo(stored.array(), reply_.execution.instance));
+    WARPFOLD_ASSIGN_OR_RETURN(ArrayInfo array,
+                              DecodeArrayInfo(stored.array(), reply_.execution.instance));
     reply_.stored.push_back({.array = std::move(array), .nulls = stored.nulls()});
   }
   return absl::OkStatus();
@@ -122,20 +122,20 @@ absl::Status StreamDecoder::AddMergeResponse(grpc::ByteBuffer& message) {
 }
 
 absl::StatusOr<Reply> StreamDecoder::Finish() && {
-  WARPFOLD_TRY_ASSIGN(reply_.results, std::move(joiner_).Finish());
+  WARPFOLD_ASSIGN_OR_RETURN(reply_.results, std::move(joiner_).Finish());
   return std::move(reply_);
 }
 
 absl::StatusOr<Reply> DecodeReply(grpc::ByteBuffer& message) {
   v1::ReduceResponse response;
-  WARPFOLD_TRY(Parse(message, response));
+  WARPFOLD_RETURN_IF_ERROR(Parse(message, response));
   return DecodeWhole(response, response.execution());
 }
 
 absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t requests) {
   google::protobuf::Arena arena;
   v1::ReduceBatchResponse& response = *v1::ReduceBatchResponse::default_instance().New(&arena);
-  WARPFOLD_TRY(Parse(message, response));
+  WARPFOLD_RETURN_IF_ERROR(Parse(message, response));
   if (std::cmp_not_equal(response.outcomes_size(), requests)) {
     return Malformed("it lacks an outcome for each request");
   }
@@ -171,7 +171,7 @@ absl::StatusOr<ArrayInfo> DecodeArrayInfo(const v1::ArrayInfo& array, const std:
 
 absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
   v1::GetServerInfoResponse response;
-  WARPFOLD_TRY(Parse(message, response));
+  WARPFOLD_RETURN_IF_ERROR(Parse(message, response));
   const v1::Limits& limits = response.limits();
   ServerInfo info = {.version = response.version(),
                      .instance = response.instance(),
@@ -204,7 +204,7 @@ absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message) {
   constexpr int kStatusField = 1;
   constexpr uint64_t kServing = 1;
   google::protobuf::Empty response;
-  WARPFOLD_TRY(Parse(message, response));
+  WARPFOLD_RETURN_IF_ERROR(Parse(message, response));
   const auto& fields = response.GetReflection()->GetUnknownFields(response);
   bool serving = false;
   for (int i = 0; i < fields.field_count(); ++i) {
@@ -246,22 +246,22 @@ absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, const Request& r
                                    const Outline& outline) {
   if (!reply.ok()) return reply;
   if (const auto* store = std::get_if<Store>(&request.output)) {
-    WARPFOLD_TRY(CheckStored(*reply, *store));
+    WARPFOLD_RETURN_IF_ERROR(CheckStored(*reply, *store));
   } else if (std::holds_alternative<Partial>(request.output)) {
-    WARPFOLD_TRY(CheckState(*reply));
+    WARPFOLD_RETURN_IF_ERROR(CheckState(*reply));
   } else {
-    WARPFOLD_TRY(CheckResults(*reply, request, outline));
+    WARPFOLD_RETURN_IF_ERROR(CheckResults(*reply, request, outline));
   }
-  WARPFOLD_TRY(CheckFloatType(*reply, request.options.result_dtype));
+  WARPFOLD_RETURN_IF_ERROR(CheckFloatType(*reply, request.options.result_dtype));
   return reply;
 }
 
 absl::StatusOr<Reply> CheckAnswers(absl::StatusOr<Reply> reply, const MergeOutput& output) {
   if (!reply.ok()) return reply;
   if (const auto* store = std::get_if<Store>(&output)) {
-    WARPFOLD_TRY(CheckStored(*reply, *store));
+    WARPFOLD_RETURN_IF_ERROR(CheckStored(*reply, *store));
   } else if (std::holds_alternative<KeepPartial>(output)) {
-    WARPFOLD_TRY(CheckState(*reply));
+    WARPFOLD_RETURN_IF_ERROR(CheckState(*reply));
   } else if (reply->results.empty()) {
     return Malformed("it has no results");
   }

@@ -55,11 +55,11 @@ absl::Status Malformed(std::string_view what) {
 
 absl::Status ResultJoiner::Add(const v1::Result& piece) {
   if (piece.first() == 0) {
-    WARPFOLD_TRY(Begin(piece));
+    WARPFOLD_RETURN_IF_ERROR(Begin(piece));
   } else if (!Continues(piece)) {
     return Malformed("a piece of a result does not follow from the one before");
   }
-  WARPFOLD_TRY(Append(piece));
+  WARPFOLD_RETURN_IF_ERROR(Append(piece));
   if (joined_ < size_) return absl::OkStatus();
   if (!valid_.empty()) valid_.resize(size_, true);
   results_.emplace_back(static_cast<Op>(operation_), std::exchange(shape_, {}),
@@ -76,7 +76,7 @@ absl::Status ResultJoiner::Begin(const v1::Result& piece) {
   size_ = ByteSize(DType::kU8, shape_).value_or(-1);
   joined_ = 0;
   if (size_ < 0) return Malformed("a result has an impossible shape");
-  WARPFOLD_TRY_ASSIGN(values_, EmptyStorage(piece.dtype()));
+  WARPFOLD_ASSIGN_OR_RETURN(values_, EmptyStorage(piece.dtype()));
   std::visit([this](auto& values) { values.reserve(std::min(size_, kMaxReserved)); }, values_);
   // gRPC crashes where it runs out of memory, so a large result must leave it some, or throw now.
   constexpr size_t kHeadroomBytes = 128 << 20;
