@@ -7,6 +7,11 @@ option(WARPFOLD_BUILD_SERVER "Build warpfold-server" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_BUILD_CLI "Build the warpfold command" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_INSTALL "Define what cmake --install and CPack give" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
+# Each program forces on the libraries that it needs.
+cmake_dependent_option(WARPFOLD_BUILD_COMPUTE "Build warpfold::compute" OFF
+                       "NOT WARPFOLD_BUILD_SERVER" ON)
+cmake_dependent_option(WARPFOLD_BUILD_CLIENT "Build warpfold::client, which needs gRPC" ON
+                       "NOT WARPFOLD_BUILD_SERVER;NOT WARPFOLD_BUILD_CLI" ON)
 cmake_dependent_option(WARPFOLD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL}
                        "WARPFOLD_BUILD_SERVER;WARPFOLD_BUILD_CLI" OFF)
 cmake_dependent_option(WARPFOLD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL}
@@ -16,19 +21,25 @@ option(WARPFOLD_LIBFUZZER "Link the fuzz targets with libFuzzer, as the asan pre
 option(WARPFOLD_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
-if(WARPFOLD_BUILD_SERVER)
+if(WARPFOLD_BUILD_COMPUTE)
   include(cmake/Cuda.cmake)
 endif()
 include(cmake/Dependencies.cmake)
 
-# main -> rpc -> engine -> core <- cpu, cuda          rpc -> proto <- client <- cli
 add_subdirectory(kernels/types)
-add_subdirectory(proto)
-if(WARPFOLD_BUILD_SERVER)
+if(WARPFOLD_BUILD_COMPUTE)
   add_subdirectory(kernels)
+endif()
+if(WARPFOLD_BUILD_CLIENT)
+  add_subdirectory(proto)
+  add_subdirectory(client)
+endif()
+if(WARPFOLD_BUILD_SERVER)
   add_subdirectory(server)
 endif()
-add_subdirectory(client)
+if(WARPFOLD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
 
 if(WARPFOLD_TESTS)
   enable_testing()
@@ -36,9 +47,6 @@ if(WARPFOLD_TESTS)
 endif()
 if(WARPFOLD_BENCHMARKS)
   add_subdirectory(bench)
-endif()
-if(WARPFOLD_EXAMPLES)
-  add_subdirectory(examples)
 endif()
 if(WARPFOLD_INSTALL)
   include(cmake/Install.cmake)

@@ -16,10 +16,10 @@ warpfold_target(cpu_bench)
 target_link_libraries(cpu_bench PRIVATE warpfold_cpu warpfold_exact_math warpfold_measure)
 
 if(WARPFOLD_HAS_CUDA)
-  add_library(warpfold_workbench STATIC device_data.cu workbench.cc)
+  add_library(warpfold_workbench STATIC device_data.cu planned.cc workbench.cc)
   warpfold_target(warpfold_workbench)
   target_link_libraries(warpfold_workbench
-    PUBLIC warpfold_backends warpfold_measure CUDA::cudart_static)
+    PUBLIC warpfold::compute warpfold_measure CUDA::cudart_static)
 
   foreach(name kernel_bench group_bench)
     add_executable(${name} ${name}.cc)

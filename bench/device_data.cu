@@ -5,6 +5,7 @@
 #include <cub/device/device_reduce.cuh>
 
 #include "bench/device_data.h"
+#include "kernels/exact/portable.h"
 
 namespace warpfold::bench {
 namespace {

@@ -1,4 +1,4 @@
-// Times grouped reductions and order statistics of data in GPU memory, from the plan to finalized
+// Times grouped reductions and order statistics of data in GPU memory, up to finalized
 // results: on the host for a whole array, and in GPU memory for groups. The baseline is CUB's
 // inexact sum of as many bytes, or for keys, a racy scatter-add.
 //
@@ -7,22 +7,20 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <memory>
 #include <random>
-#include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "bench/measure.h"
+#include "bench/planned.h"
 #include "bench/workbench.h"
-#include "kernels/plan/reduction.h"
-#include "kernels/plan/sorted_keys.h"
 
 namespace warpfold::bench {
 namespace {
+
+using compute::Role;
 
 constexpr int kRepeats = 11;
 constexpr int64_t kFloats = kGiB / sizeof(float);
@@ -31,24 +29,33 @@ constexpr int64_t kTetrahedra = int64_t{1} << 22;
 constexpr int32_t kGridSide = 90;  // In nodes. The cubes between them hold just over kTetrahedra.
 constexpr int32_t kNodes = kGridSide * kGridSide * kGridSide;
 
+struct Offsets {
+  std::vector<int64_t> offsets;
+};
+
+struct Keys {
+  int rank;
+  int64_t groups;
+};
+
 struct Row {
   std::string_view id;
   std::vector<Op> ops;
   std::vector<int64_t> shape;
-  core::Grouping grouping;
+  std::variant<std::monostate, ByAxes, ByBlock, Offsets, Keys> grouping;
   DType dtype = DType::kF32;
   Spread spread = Spread::kNormal;
-  core::OrderOptions order;
+  Options options;
   KeySpread key_spread = KeySpread::kEven;
   bool masked = false;  // Whether a filter keeps a random half of the elements.
 };
 
 // Lengths from 0 to 2^24, where k - 1 has a probability that falls as k^-1.5. Four in ten are 0 or
 // 1, and half of the elements lie in segments of millions.
-core::ByOffsets ZipfOffsets(int64_t rows) {
+Offsets ZipfOffsets(int64_t rows) {
   std::mt19937_64 random(1);  // NOLINT(cert-*): the same segments in every run.
   std::uniform_real_distribution<double> uniform(0x1p-12, 1);
-  core::ByOffsets by{{0}};
+  Offsets by{{0}};
   while (by.offsets.back() < rows) {
     const auto length = static_cast<int64_t>(std::pow(uniform(random), -2)) - 1;
     by.offsets.push_back(std::min(by.offsets.back() + length, rows));
@@ -75,19 +82,19 @@ std::vector<int32_t> MeshKeys() {
 std::vector<Row> Rows() {
   const ByAxes rows{{1}};
   const ByAxes columns{{0}};
-  const auto keys = [](int64_t groups) { return core::ByKeys{DType::kI32, 1, groups}; };
-  const auto whole = [](std::string_view id, std::vector<Op> ops, core::OrderOptions order = {},
+  const auto keys = [](int64_t groups) { return Keys{1, groups}; };
+  const auto whole = [](std::string_view id, std::vector<Op> ops, Options options = {},
                         Spread spread = Spread::kNormal) {
     return Row{.id = id,
                .ops = std::move(ops),
                .shape = {kFloats},
-               .grouping = core::Whole{},
+               .grouping = std::monostate{},
                .spread = spread,
-               .order = std::move(order)};
+               .options = std::move(options)};
   };
   const std::vector histogram = {Op::kHistogram, Op::kHistogramEdges, Op::kHistogramBelow,
                                  Op::kHistogramAbove};
-  const core::OrderOptions bins{.bins = 256, .range = Range{-4, 4}};
+  const Options bins{.bins = 256, .range = Range{-4, 4}};
   return {
       {"any_zero.block512", {Op::kAnyZero}, {kFloats}, ByBlock{512}},
       {"rows.8", {Op::kSum}, {kFloats / 8, 8}, rows},
@@ -145,11 +152,7 @@ std::vector<Row> Rows() {
        .shape = {kKeyed},
        .grouping = keys(1 << 22),
        .key_spread = KeySpread::kZipf},
-      {"keys.mesh",
-       {Op::kSum},
-       {kTetrahedra, 4, 3},
-       core::ByKeys{DType::kI32, 2, kNodes},
-       DType::kF64},
+      {"keys.mesh", {Op::kSum}, {kTetrahedra, 4, 3}, Keys{2, kNodes}, DType::kF64},
       whole("median.f32", {Op::kMedian}),
       whole("median.f32.sorted", {Op::kMedian}, {}, Spread::kSorted),
       whole("median.f32.sparse", {Op::kMedian}, {}, Spread::kSparse),
@@ -163,75 +166,48 @@ std::vector<Row> Rows() {
   };
 }
 
-struct Results {
-  std::vector<uint64_t> values;
-  std::vector<core::Verdict> verdicts;
-
-  bool operator==(const Results&) const = default;
-};
-
-Results Read(core::Reduction& reduction, core::Worker& worker) {
-  const core::GroupedPlan& plan = reduction.plan();
-  Results results;
-  for (const Op op : plan.plan().ops) {
-    const size_t first = results.values.size();
-    results.values.resize(first + plan.Values(op, plan.elements()));
-    results.verdicts.resize(results.values.size());
-    OrDie(reduction.Read(worker, op, 0, std::span(results.values).subspan(first),
-                         std::span(results.verdicts).subspan(first)));
-  }
-  return results;
-}
-
 void Run(const Row& row, Workbench& bench) {
   int64_t count = 1;
   for (const int64_t extent : row.shape) count *= extent;
   bench.Generate(row.dtype, row.spread, count);
-  core::Query query{.ops = row.ops, .a = row.dtype, .order = row.order};
-  int64_t mask_offset = 0;
-  if (row.masked) {
-    query.where = {.dtype = DType::kBool};
-    mask_offset = bench.Append(DType::kBool, Spread::kNormal, count);
-  }
-  core::MemoryBudget budget(16 * kGiB);
-  const Side& gpu = bench.gpu();
-
-  // A mesh's keys are sorted once, by a first call that is not timed. The CPU still scatters.
-  std::shared_ptr<const core::SortedKeys> sorted;
-  const auto* const keys = std::get_if<core::ByKeys>(&row.grouping);
-  if (row.id == "keys.mesh") {
+  const int64_t mask_offset = row.masked ? bench.Append(DType::kBool, Spread::kNormal, count) : 0;
+  const auto* const offsets = std::get_if<Offsets>(&row.grouping);
+  const int64_t offsets_at = offsets != nullptr ? bench.Append(offsets->offsets) : 0;
+  const auto* const keys = std::get_if<Keys>(&row.grouping);
+  const bool mesh = row.id == "keys.mesh";
+  if (mesh) {
     bench.SetKeys(MeshKeys(), kNodes);
-    sorted = OrDie(core::SortedKeys::Make(*gpu.backend, budget, *gpu.worker, *keys,
-                                          gpu.data + Workbench::kKeysOffset, 4 * kTetrahedra));
-    if (sorted == nullptr) Die("the mesh's keys have no sorted form");
   } else if (keys != nullptr) {
     bench.GenerateKeys(static_cast<int32_t>(keys->groups), row.key_spread);
   }
 
-  const auto reduce = [&](const Side& side) {
-    core::Chunk chunk{.a = side.At(0), .count = count};
-    if (keys != nullptr) chunk.keys = side.At(Workbench::kKeysOffset);
-    if (row.masked) chunk.filter = side.At(mask_offset);
-    auto reduction = OrDie(core::Reduction::Create(
-        *side.backend, budget, OrDie(core::GroupedPlan::Make(query, row.shape, row.grouping)),
-        {.resident = chunk, .sorted_keys = &side == &gpu ? sorted : nullptr}));
-    OrDie(reduction->Add(*side.worker, chunk));
-    OrDie(reduction->Finish(*side.worker));
-    return reduction;
-  };
-  const Results expected = Read(*reduce(bench.cpu()), *bench.cpu().worker);
-  const auto check = [&] {
-    if (Read(*reduce(gpu), *gpu.worker) != expected) {
-      Die(std::string(row.id) + ": the back ends disagree");
+  const auto request_on = [&](const Side& side) {
+    compute::Request request{.ops = row.ops,
+                             .operands = {{Role::kA, side.At(0, row.dtype), row.shape}},
+                             .options = row.options,
+                             .device = side.device};
+    std::vector<compute::Operand>& operands = request.operands;
+    if (row.masked)
+      operands.push_back({Role::kFilter, side.At(mask_offset, DType::kBool), row.shape});
+    if (const auto* const by = std::get_if<ByAxes>(&row.grouping)) request.axes = by->axes;
+    if (const auto* const by = std::get_if<ByBlock>(&row.grouping)) request.block = by->size;
+    if (offsets != nullptr) {
+      operands.push_back(
+          {Role::kOffsets, side.At(offsets_at, DType::kI64), {std::ssize(offsets->offsets)}});
     }
-  };
-  check();
-  const auto ours = [&] {
-    if (std::holds_alternative<core::Whole>(row.grouping)) return check();
-    reduce(gpu);
+    if (keys != nullptr) {
+      // A mesh's keys are sorted once, by the plan. The CPU still scatters.
+      operands.push_back({.role = Role::kKeys,
+                          .data = side.At(Workbench::kKeysOffset, DType::kI32),
+                          .shape = {row.shape.begin(), row.shape.begin() + keys->rank},
+                          .constant = mesh && side.device.cuda});
+      request.groups = keys->groups;
+    }
+    return request;
   };
   const auto baseline = [&] { keys != nullptr ? bench.RunScatterBaseline() : bench.RunBaseline(); };
-  Report(row.id, Measure(ours, baseline, kRepeats));
+  Report(row.id, MeasureChecked(row.id, request_on(bench.gpu()), request_on(bench.cpu()), baseline,
+                                kRepeats));
 }
 
 }  // namespace

@@ -11,23 +11,29 @@
 #include <vector>
 
 #include "bench/measure.h"
+#include "bench/planned.h"
 #include "bench/workbench.h"
-#include "kernels/reducers/plan.h"
-#include "kernels/reducers/state.h"
 
 namespace warpfold::bench {
 namespace {
 
+using compute::Role;
+
 constexpr int kRepeats = 21;
+
+struct Filter {
+  DType dtype;
+  Bound min;
+};
 
 struct Row {
   std::string_view id;
   std::vector<Op> ops;
   DType dtype;
   Spread spread = Spread::kNormal;
-  core::ReducerOptions options;
+  Options options;
   std::optional<DType> b;  // If the operations take two arrays, the default is `dtype`.
-  std::optional<core::Where> where;
+  std::optional<Filter> where;
   int64_t start = 0;  // The elements to leave out, which moves the first off its alignment.
 };
 
@@ -37,8 +43,8 @@ std::vector<Row> Rows() {
                                 Op::kMean,         Op::kStd,      Op::kL2};
   const std::vector compare = {Op::kMaxAbsDiff, Op::kArgmaxAbsDiff, Op::kRmse, Op::kCosine,
                                Op::kMismatches};
-  const core::Where mask{.dtype = DType::kBool};
-  const core::Where range{.dtype = DType::kI64, .min = int64_t{0}};
+  const Filter mask{.dtype = DType::kBool};
+  const Filter range{.dtype = DType::kI64, .min = int64_t{0}};
   return {
       {"sum.f32", {Op::kSum}, DType::kF32},
       {"sum.f32.heavy", {Op::kSum}, DType::kF32, Spread::kHeavy},
@@ -88,18 +94,6 @@ std::vector<Row> Rows() {
   };
 }
 
-core::State Reduce(const core::Plan& plan, const Side& side, core::BatchItem task) {
-  core::State state(plan);
-  task.state = &state;
-  OrDie(side.worker->ReduceBatch({&task, 1}));
-  return state;
-}
-
-void Check(std::string_view id, const core::State& state,
-           const std::vector<core::Result>& expected) {
-  if (OrDie(state.Finalize()) != expected) Die(std::string(id) + ": the back ends disagree");
-}
-
 void Run(const Row& row, Workbench& bench) {
   std::optional<DType> b;
   if (core::Info(row.ops.front()).arrays == 2) b = row.b.value_or(row.dtype);
@@ -109,19 +103,24 @@ void Run(const Row& row, Workbench& bench) {
   const int64_t b_offset = b ? bench.Append(*b, row.spread, count) : 0;
   const int64_t filter_offset =
       row.where ? bench.Append(row.where->dtype, Spread::kNormal, count) : 0;
-  const core::Plan plan = OrDie(core::MakePlan(
-      {.ops = row.ops, .a = row.dtype, .b = b, .options = row.options, .where = row.where}));
-
-  const auto reduce = [&](const Side& side) {
-    return Reduce(plan, side,
-                  {.a = side.At(row.start * core::Info(row.dtype).bytes),
-                   .b = b ? side.At(b_offset) : core::Data(),
-                   .count = count - row.start,
-                   .filter = row.where ? side.At(filter_offset) : core::Data()});
+  const Shape shape = {count - row.start};
+  const auto request_on = [&](const Side& side) {
+    compute::Request request{
+        .ops = row.ops,
+        .operands = {{Role::kA, side.At(row.start * core::Info(row.dtype).bytes, row.dtype),
+                      shape}},
+        .options = row.options,
+        .device = side.device};
+    if (b) request.operands.push_back({Role::kB, side.At(b_offset, *b), shape});
+    if (row.where) {
+      request.operands.push_back(
+          {Role::kFilter, side.At(filter_offset, row.where->dtype), shape, {}, row.where->min});
+    }
+    return request;
   };
-  const std::vector<core::Result> expected = OrDie(reduce(bench.cpu()).Finalize());
-  Report(row.id, Measure([&] { Check(row.id, reduce(bench.gpu()), expected); },
-                         [&] { bench.RunBaseline(); }, kRepeats));
+  Report(row.id, MeasureChecked(
+                     row.id, request_on(bench.gpu()), request_on(bench.cpu()),
+                     [&] { bench.RunBaseline(); }, kRepeats));
 }
 
 // A sum of f32. Beyond a GiB the data repeats, so that the host need not hold it all.
@@ -134,20 +133,20 @@ void RunSize(const std::string& id, int64_t bytes, Workbench& bench) {
   }
   const int64_t period = std::min(bytes, kGiB);
   bench.Generate(DType::kF32, Spread::kNormal, period / kFloat);
-  const core::Plan plan = OrDie(core::MakePlan({.ops = {Op::kSum}, .a = DType::kF32}));
-  const core::State once =
-      Reduce(plan, bench.cpu(), {.a = bench.cpu().At(0), .count = period / kFloat});
-  core::State total(plan);
+
   for (int64_t done = 0; done < bytes; done += period) {
-    total.Merge(once.words());
     OrDie(cuda::Check(cudaMemcpy(all->get() + done, bench.gpu().data, period, cudaMemcpyDefault),
                       "repeat the data"));
   }
   OrDie(cuda::Check(cudaDeviceSynchronize(), "repeat the data"));
-  const std::vector<core::Result> expected = OrDie(total.Finalize());
-  const core::BatchItem task{.a = core::Data::OnDevice(all->get()), .count = bytes / kFloat};
-  Report(id, Measure([&] { Check(id, Reduce(plan, bench.gpu(), task), expected); },
-                     [&] { bench.RunBaseline(all->get(), bytes); }, kRepeats));
+  const compute::Request on_gpu{
+      .ops = {Op::kSum}, .operands = {{Role::kA, {all->get(), DType::kF32}, {bytes / kFloat}}}};
+  const compute::Request on_cpu{
+      .ops = {Op::kSum},
+      .operands = {
+          {Role::kA, bench.cpu().At(0, DType::kF32), {bytes / period, period / kFloat}, {0, 1}}}};
+  Report(id, MeasureChecked(
+                 id, on_gpu, on_cpu, [&] { bench.RunBaseline(all->get(), bytes); }, kRepeats));
 }
 
 void RunSizes(const Selection& selection, Workbench& bench) {

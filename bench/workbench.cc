@@ -1,21 +1,16 @@
 #include "bench/workbench.h"
 
 #include "bench/measure.h"
-#include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/runtime/cuda_backend.h"
 
 namespace warpfold::bench {
 
 Workbench::Workbench()
-    : gpu_{OrDie(cuda::NewBackend({}))},
-      cpu_{cpu::NewBackend({})},
-      on_device_(OrDie(cuda::AllocateDevice(0, kCapacity))),
+    : on_device_(OrDie(cuda::AllocateDevice(0, kCapacity))),
       on_host_(OrDie(cuda::AllocatePinned(0, kCapacity))),
       scratch_(OrDie(cuda::AllocateDevice(0, kCubScratchBytes))),
       baseline_result_(OrDie(cuda::AllocatePinned(0, sizeof(double)))) {
-  gpu_.worker = OrDie(gpu_.backend->NewWorker());
   gpu_.data = on_device_.get();
-  cpu_.worker = OrDie(cpu_.backend->NewWorker());
+
   cpu_.data = on_host_.get();
 }
 
@@ -34,6 +29,14 @@ int64_t Workbench::Append(DType dtype, Spread spread, int64_t count) {
                     "make random data"));
   CopyToHost(offset, bytes_ - offset);
   return offset;
+}
+
+int64_t Workbench::Append(std::span<const int64_t> values) {
+  OrDie(cuda::Check(cudaMemcpy(on_device_.get() + bytes_, values.data(), values.size_bytes(),
+                               cudaMemcpyHostToDevice),
+                    "copy to the GPU"));
+  CopyToHost(bytes_, static_cast<int64_t>(values.size_bytes()));
+  return bytes_;
 }
 
 void Workbench::GenerateKeys(int32_t groups, KeySpread spread) {

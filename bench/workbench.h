@@ -1,4 +1,4 @@
-// What the kernel benchmarks share: both back ends, and random data on the GPU and on the host.
+// What the kernel benchmarks share: random data on the GPU and on the host.
 
 #ifndef WARPFOLD_BENCH_WORKBENCH_H_
 #define WARPFOLD_BENCH_WORKBENCH_H_
@@ -9,20 +9,20 @@
 #include <span>
 
 #include "bench/device_data.h"
-#include "kernels/backend/backend.h"
 #include "kernels/cuda/runtime/handles.h"
+#include "kernels/types/dtypes.h"
+#include "warpfold/compute.h"
 
 namespace warpfold::bench {
 
 inline constexpr int64_t kGiB = int64_t{1} << 30;
 
-// A back end and a worker of it, with the data in that back end's memory.
+// A device, with the data in its memory.
 struct Side {
-  std::unique_ptr<core::Backend> backend;
-  std::unique_ptr<core::Worker> worker;
+  compute::Device device;
   const std::byte* data = nullptr;
 
-  core::Data At(int64_t offset) const { return core::Data::OnDevice(data + offset); }
+  compute::Input At(int64_t offset, DType dtype) const { return {data + offset, dtype}; }
 };
 
 class Workbench {
@@ -37,6 +37,8 @@ class Workbench {
 
   // Makes one more, and returns its offset.
   int64_t Append(DType dtype, Spread spread, int64_t count);
+  // Puts these after them, where the baseline does not read, and returns their offset.
+  int64_t Append(std::span<const int64_t> values);
 
   // CUB's inexact sum of as many bytes as those arrays have, or of any others.
   void RunBaseline() const { RunBaseline(on_device_.get(), bytes_); }
@@ -59,8 +61,8 @@ class Workbench {
   int32_t* keys() const { return reinterpret_cast<int32_t*>(on_device_.get() + kKeysOffset); }
   void CopyToHost(int64_t offset, int64_t bytes);
 
-  Side gpu_;
-  Side cpu_;
+  Side gpu_{compute::Device::Cuda()};
+  Side cpu_{compute::Device::Cpu()};
   cuda::DeviceMemory on_device_;
   cuda::PinnedMemory on_host_;
   cuda::DeviceMemory scratch_;

@@ -3,6 +3,14 @@
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 
+if(WARPFOLD_BUILD_COMPUTE)
+  find_package(hwy CONFIG REQUIRED)
+  find_package(ZLIB REQUIRED)
+endif()
+if(NOT WARPFOLD_BUILD_CLIENT)
+  return()
+endif()
+
 # A current Protobuf needs config mode; Debian's and Ubuntu's are found in module mode only.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
@@ -11,7 +19,7 @@ endif()
 find_package(gRPC CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 
-# The library needs only those above. warpfoldConfig.cmake finds them for its users.
+# The libraries need only those above. warpfoldConfig.cmake finds them for its users.
 if(NOT WARPFOLD_BUILD_CLI AND NOT WARPFOLD_BUILD_SERVER)
   return()
 endif()
@@ -32,11 +40,9 @@ endif()
 if(NOT WARPFOLD_BUILD_SERVER)
   return()
 endif()
-find_package(hwy CONFIG REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
 
 # A sanitizer has an allocator of its own.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")

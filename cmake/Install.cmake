@@ -1,4 +1,4 @@
-# What `cmake --install` and CPack give: the programs, and the library as a CMake package.
+# What `cmake --install` and CPack give: the programs, and the libraries as a CMake package.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -32,20 +32,37 @@ if("programs" IN_LIST components)
 endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/warpfold)
-set_target_properties(warpfold_client PROPERTIES EXPORT_NAME client)
-set_target_properties(warpfold_proto PROPERTIES EXPORT_NAME internal_proto)
-set_target_properties(warpfold_types PROPERTIES EXPORT_NAME internal_types)
-install(TARGETS warpfold_client warpfold_proto warpfold_types EXPORT warpfold COMPONENT library
-        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(EXPORT warpfold NAMESPACE warpfold:: FILE warpfoldTargets.cmake DESTINATION ${package_dir}
-        COMPONENT library)
-install(DIRECTORY client/include/ kernels/include/ TYPE INCLUDE COMPONENT library)
-install(DIRECTORY proto/ DESTINATION ${CMAKE_INSTALL_DATADIR}/warpfold/proto COMPONENT library
-        FILES_MATCHING PATTERN *.proto)
+
+# Installs the targets warpfold_NAME as warpfold::internal_NAME, or for the part itself, as
+# warpfold::PART. Each part has a file of its own, so that users need only that one's dependencies.
+function(warpfold_export part)
+  foreach(name ${part} ${ARGN})
+    set_target_properties(warpfold_${name} PROPERTIES EXPORT_NAME internal_${name})
+    install(TARGETS warpfold_${name} EXPORT ${part} COMPONENT library
+            INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  endforeach()
+  set_target_properties(warpfold_${part} PROPERTIES EXPORT_NAME ${part})
+  install(EXPORT ${part} NAMESPACE warpfold:: FILE warpfold-${part}.cmake DESTINATION ${package_dir}
+          COMPONENT library)
+endfunction()
+
+warpfold_export(types)
+install(DIRECTORY kernels/include/ TYPE INCLUDE COMPONENT library)
+if(WARPFOLD_BUILD_COMPUTE)
+  warpfold_export(compute backends core cpu cuda exact_math partial)
+endif()
+if(WARPFOLD_BUILD_CLIENT)
+  warpfold_export(client proto)
+  install(DIRECTORY client/include/ TYPE INCLUDE COMPONENT library)
+  install(DIRECTORY proto/ DESTINATION ${CMAKE_INSTALL_DATADIR}/warpfold/proto COMPONENT library
+          FILES_MATCHING PATTERN *.proto)
+endif()
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/libwarpfold-dev RENAME copyright
         COMPONENT library)
 write_basic_package_version_file(warpfoldConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/warpfoldConfig.cmake ${PROJECT_BINARY_DIR}/warpfoldConfigVersion.cmake
+configure_file(cmake/warpfoldConfig.cmake.in warpfoldConfig.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/warpfoldConfig.cmake
+              ${PROJECT_BINARY_DIR}/warpfoldConfigVersion.cmake
         DESTINATION ${package_dir} COMPONENT library)
 
 # A project that includes this one makes its own packages.
@@ -70,5 +87,8 @@ set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 # gRPC's CMake package fails to load without its plugin, and looks for OpenSSL.
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
     "libabsl-dev, libfmt-dev, libgrpc++-dev, libprotobuf-dev, libssl-dev, protobuf-compiler-grpc")
-set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C++ client library, and the proto files of the wire API.")
+if(WARPFOLD_BUILD_COMPUTE)
+  string(APPEND CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS ", libhwy-dev, zlib1g-dev")
+endif()
+set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C++ libraries, and the proto files of the wire API.")
 include(CPack)

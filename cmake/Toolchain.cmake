@@ -44,7 +44,7 @@ function(warpfold_refuse_inexact_flags)
                         "results wrong. Remove it from the compiler's flags.")
   endif()
 endfunction()
-if(WARPFOLD_BUILD_SERVER OR WARPFOLD_BUILD_CLI)
+if(WARPFOLD_BUILD_COMPUTE OR WARPFOLD_BUILD_CLI)
   warpfold_refuse_inexact_flags()
 endif()
 

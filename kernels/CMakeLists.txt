@@ -35,6 +35,7 @@ target_link_libraries(warpfold_core
 add_subdirectory(partial)
 
 add_library(warpfold_cpu STATIC
+  cpu/caller_stream.cc
   cpu/cpu_backend.cc
   cpu/grouped.cc
   cpu/passes.cc
@@ -67,6 +68,7 @@ if(WARPFOLD_HAS_CUDA)
     cuda/order/sort.cu
     cuda/order/sweeps.cu
     cuda/runtime/allocator.cc
+    cuda/runtime/caller_stream.cc
     cuda/runtime/cuda_backend.cc
     cuda/runtime/cuda_worker.cc
     cuda/runtime/device.cc
@@ -93,3 +95,17 @@ target_link_libraries(warpfold_cuda PUBLIC warpfold_core)
 
 add_library(warpfold_backends INTERFACE)
 target_link_libraries(warpfold_backends INTERFACE warpfold_cpu warpfold_cuda)
+
+add_library(warpfold_compute STATIC
+  compute/checked.cc
+  compute/execution.cc
+  compute/one_call.cc
+  compute/operands.cc
+  compute/plan.cc
+  compute/saved_states.cc
+  compute/scratch.cc)
+add_library(warpfold::compute ALIAS warpfold_compute)
+warpfold_target(warpfold_compute)
+target_link_libraries(warpfold_compute
+  PUBLIC warpfold_types absl::span
+  PRIVATE warpfold_backends warpfold_exact_math warpfold_partial absl::strings)

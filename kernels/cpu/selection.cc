@@ -52,7 +52,8 @@ void ReduceRows(const core::Layout& layout, const core::DeviceChunk& chunk,
   Pack(layout.a, chunk.a, selection, rows, a);
   if (layout.paired) Pack(layout.b, chunk.b, selection, rows, b);
 
-  // The scan numbers the packed elements, so it gets empty extremes, which are renumbered after.
+  // SimdReduce() numbers the packed elements, so it gets empty extremes, which are renumbered
+  // after.
   std::array<Word, 2 * core::kReducerCount> before;
   for (int i = 0; i < layout.arbiter_words; ++i) before[i] = std::exchange(state[i], 0);
   SimdReduce(layout, {a, b, std::ssize(rows)}, state);

@@ -1,4 +1,4 @@
-foreach(route prefix deb fetch)
+foreach(route prefix deb fetch compute)
   add_test(NAME Install.${route}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${route} ${PROJECT_BINARY_DIR})
   set_tests_properties(Install.${route} PROPERTIES

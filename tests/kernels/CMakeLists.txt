@@ -1,5 +1,6 @@
 add_subdirectory(oracle)
 add_subdirectory(conformance)
+add_subdirectory(compute)
 add_subdirectory(partial)
 
 warpfold_test(finalizer_test

@@ -1,3 +1,7 @@
 add_library(warpfold_test_backends STATIC backends.cc)
 warpfold_target(warpfold_test_backends)
 target_link_libraries(warpfold_test_backends PUBLIC warpfold_backends GTest::gtest)
+
+add_library(warpfold_test_library STATIC library_memory.cc)
+warpfold_target(warpfold_test_library)
+target_link_libraries(warpfold_test_library PUBLIC warpfold::compute warpfold_test_backends)

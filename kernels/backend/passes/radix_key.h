@@ -1,5 +1,5 @@
 // An element's radix key: an integer of its own width that grows as the element falls. NaN, of
-// either sign, has radix key 0, and -0.0 lies deeper than +0.0.
+// either sign, has radix key 0, and -0.0 has a greater one than +0.0.
 
 #ifndef WARPFOLD_KERNELS_BACKEND_PASSES_RADIX_KEY_H_
 #define WARPFOLD_KERNELS_BACKEND_PASSES_RADIX_KEY_H_

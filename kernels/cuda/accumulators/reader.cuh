@@ -1,7 +1,7 @@
 // The loops in which a lane reads its share of a chunk, several loads at a time.
 //
-// A reader has ForEach<R>(layout, run, stride, visit). It calls visit(a, b, turn) for each turn of
-// the stride that the filter keeps, with the elements that reducer R needs.
+// A reader has ForEach<R>(layout, chunk, stride, visit). It calls visit(a, b, turn) for each turn
+// of the stride that the filter keeps, with the elements that reducer R needs.
 
 #ifndef WARPFOLD_KERNELS_CUDA_ACCUMULATORS_READER_CUH_
 #define WARPFOLD_KERNELS_CUDA_ACCUMULATORS_READER_CUH_

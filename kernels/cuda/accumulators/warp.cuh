@@ -23,6 +23,21 @@ __device__ __forceinline__ int64_t WarpInGrid() {
 }
 __device__ __forceinline__ int64_t WarpsInGrid() { return int64_t{gridDim.x} * kWarpsPerBlock; }
 
+// These two let a kernel that was launched with Launcher::Early() start while the one before it is
+// still running, which hides its launch. The first is for that one, and the second for the early
+// one, before it touches memory.
+__device__ __forceinline__ void LetNextKernelStart() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+__device__ __forceinline__ void AwaitKernelBefore() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+#endif
+}
+
 template <class Body>
 __device__ __forceinline__ void ForEachInGrid(int64_t first, int64_t last, Body body) {
   for (int64_t i = first + int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < last;
@@ -87,19 +102,19 @@ class WarpTotal {
   core::Slot slot_;
 };
 
-// Merges the lanes' accumulators into the job's state. The sink of a sum has Drain(), which empties
-// it into its total(), a WarpTotal.
+// Merges the lanes' accumulators into the work item's state. The sink of a sum has Drain(), which
+// empties it into its total(), a WarpTotal.
 template <class R, class Sink>
 __device__ __forceinline__ void Publish(core::Accumulator<R, Sink>& gathered,
-                                        const LaunchWork& job) {
+                                        const LaunchWork& work) {
   if constexpr (R::kKind == core::Kind::kSum) {
     gathered.sink.Drain();
     gathered.sink.total().sum().AddSpecials(gathered.specials);
-    gathered.sink.total().Publish(job.state + job.layout.slot(R::kId).offset);
+    gathered.sink.total().Publish(work.state + work.layout.slot(R::kId).offset);
   } else {
     if constexpr (R::kKind == core::Kind::kCounter) gathered.count = TeamSum(gathered.count);
     if constexpr (R::kKind == core::Kind::kExtreme) gathered.extreme = TeamBest(gathered.extreme);
-    if (LaneId() == 0) core::Deposit<GlobalAccess>(gathered, job.layout, {job.state});
+    if (LaneId() == 0) core::Deposit<GlobalAccess>(gathered, work.layout, {work.state});
     __syncwarp();
   }
 }

@@ -96,6 +96,7 @@ __global__ void __launch_bounds__(kWarpSize)
   __shared__ core::Word state[kMaxStateWords];
   __shared__ core::Arena arena;
   const core::Layout& layout = work.layout;
+  AwaitKernelBefore();
   for (int i = LaneId(); i < layout.words; i += kWarpSize) state[i] = work.table[0][i];
   __syncwarp();
   const int64_t group = work.GroupOf(0);

@@ -162,8 +162,8 @@ absl::Status CudaWorker::Finalize(const core::TableWork& work) {
   }
   if (work.output.op_count == 0) return absl::OkStatus();
   if (work.count == 1) {
-    return launch_(FinalizeAloneKernel(), {.blocks = work.output.op_count, .threads = kWarpSize},
-                   work);
+    return launch_.Early(FinalizeAloneKernel(),
+                         {.blocks = work.output.op_count, .threads = kWarpSize}, work);
   }
   WARPFOLD_RETURN_IF_ERROR(launch_(FinalizeKernel(), launch_.ForEach(work.count), work));
   return launch_(DecideTableKernel(), ExactGrid(device_, work.count), work);

@@ -84,7 +84,7 @@ struct AnyScatter {
   static constexpr core::ReducerSet kReducers = core::AllReducers::kSet;
 
   template <class R>
-  __device__ __forceinline__ static void Run(const Pass<R>& pass) {
+  __device__ __forceinline__ static void Take(const Pass<R>& pass) {
     const core::ScatterWork& work = pass.work;
     ForEachTile<1>(work, [&](Stride stride) {
       if (stride.turns > 0) {
@@ -117,7 +117,7 @@ struct WideningScatter {
   static constexpr int kCount = 8;
 
   template <class R>
-  __device__ __forceinline__ static void Run(const Pass<R>& pass) {
+  __device__ __forceinline__ static void Take(const Pass<R>& pass) {
     const core::ScatterWork& work = pass.work;
     ForEachTile<kCount>(work, [&](Stride stride) {
       const TurnSet dropped = Dropped<kCount>(work.layout, work.chunk, stride);
@@ -185,7 +185,7 @@ __global__ void __launch_bounds__(kScatterBlockSize, 1)
         const auto groups = core::Least<int64_t>(plan.groups_per_pass, work.table.groups - first);
         const Pass<R> pass{
             work, {work.table.words, plan.cache_bits}, first, static_cast<uint32_t>(groups)};
-        Scatter::Run(pass);
+        Scatter::Take(pass);
         pass.cache.Flush();
         first += groups;
       } while (first < work.table.groups);

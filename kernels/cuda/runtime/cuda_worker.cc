@@ -13,8 +13,9 @@ core::GroupTuning CudaWorker::Tuning(int64_t staging_bytes) {
 }
 
 absl::Status CudaWorker::Begin() {
+  if (!staging_) return absl::OkStatus();
   WARPFOLD_RETURN_IF_ERROR(device_.Select());
-  return staging_ ? staging_->Send() : absl::OkStatus();
+  return staging_->Send();
 }
 
 absl::StatusOr<const std::byte*> CudaWorker::Stage(core::Data data, int64_t bytes) {

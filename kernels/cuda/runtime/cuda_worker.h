@@ -30,7 +30,8 @@ class CudaWorker final : public core::Worker {
         staging_(std::move(staging)),
         schedule_(device) {}
 
-  // On a caller's stream. With no staging buffer, it takes only data on the device, and no batches.
+  // On a caller's stream, who selects the device. With no staging buffer, it takes only data on the
+  // device, and no batches.
   CudaWorker(const Device& device, cudaStream_t stream)
       : device_(device), launch_{device, stream}, schedule_(device) {}
 
@@ -57,7 +58,8 @@ class CudaWorker final : public core::Worker {
     const core::Word* words = nullptr;
   };
 
-  // Selects the device, and sends what has been staged. Every call that queues work starts so.
+  // With a staging buffer, selects the device and sends what has been staged. Every call that
+  // queues work starts so.
   absl::Status Begin();
 
   absl::Status ReduceRounds(Staging& staging, std::span<const core::BatchItem> items);

@@ -66,6 +66,7 @@ absl::StatusOr<Device> Device::Open(int index) {
       Check(cudaFuncGetAttributes(&attributes, GenericReduce()),
             absl::StrFormat("load the kernels on the %s, which needs CMAKE_CUDA_ARCHITECTURES=%d%d",
                             device.name, properties.major, properties.minor)));
+  device.overlaps_kernels = attributes.ptxVersion >= 90;
   for (const auto& kernels :
        {TunedKernels<DType::kF16>(), TunedKernels<DType::kBF16>(), TunedKernels<DType::kF32>(),
         TunedKernels<DType::kF64>(), TunedKernels<DType::kI64>(), WideningKernels<float>(),

@@ -29,7 +29,8 @@ struct Device {
   int64_t memory_bytes = 0;
   int multiprocessors = 0;
   int64_t l2_bytes = 0;
-  int cache_bits = 0;  // Of the largest WordCache that a block can have.
+  int cache_bits = 0;             // Of the largest WordCache that a block can have.
+  bool overlaps_kernels = false;  // Whether its code was compiled for Launcher::Early().
   std::vector<ReadyKernel> tuned;
 };
 

@@ -16,14 +16,14 @@
 
 namespace warpfold::cuda {
 
-// Runs any jobs, whatever their types and reducers, in one launch. Its parameters are
-// (const LaunchWork* jobs, int count, FewJobs few), with the jobs in order of `first_warp`. If
-// `jobs` is null they are in `few`, and so need no copy to the device.
+// Runs any work items, whatever their types and reducers, in one launch. Its parameters are
+// (const LaunchWork* items, int count, FewItems few), with the work items in order of `first_warp`.
+// If `items` is null they are in `few`, and so need no copy to the device.
 const void* GenericReduce();
 
-struct FewJobs {
+struct FewItems {
   static constexpr int kMost = 3;
-  LaunchWork jobs[kMost];
+  LaunchWork items[kMost];
 };
 
 // A widening kernel is compiled for float or for double, and takes any types that this holds.

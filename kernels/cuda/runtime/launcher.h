@@ -24,6 +24,12 @@ struct Grid {
   }
 };
 
+inline bool IsCapturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  Check(cudaStreamIsCapturing(stream, &status), "query a stream").IgnoreError();
+  return status != cudaStreamCaptureStatusNone;
+}
+
 struct Launcher {
   // The arguments must have exactly the types of the kernel's parameters.
   template <class... Arguments>
@@ -31,6 +37,24 @@ struct Launcher {
     const void* addresses[] = {&arguments...};
     return Check(cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads),
                                   const_cast<void**>(addresses), grid.shared_bytes, stream),
+                 "launch a kernel");
+  }
+
+  // For a kernel that calls AwaitKernelBefore(). Where it can, it starts before that one ends.
+  template <class... Arguments>
+  absl::Status Early(const void* kernel, Grid grid, const Arguments&... arguments) const {
+    // Before CUDA 12.3, a graph cannot record such a launch.
+    if (!device.overlaps_kernels || IsCapturing(stream)) return (*this)(kernel, grid, arguments...);
+    cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{dim3(grid.blocks),
+                                    dim3(grid.threads),
+                                    static_cast<size_t>(grid.shared_bytes),
+                                    stream,
+                                    &overlap,
+                                    1};
+    const void* addresses[] = {&arguments...};
+    return Check(cudaLaunchKernelExC(&config, kernel, const_cast<void**>(addresses)),
                  "launch a kernel");
   }
 

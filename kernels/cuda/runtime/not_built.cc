@@ -1,11 +1,26 @@
 // Stands in for the CUDA back end in a build without nvcc.
 
+#include "kernels/cuda/runtime/caller_stream.h"
 #include "kernels/cuda/runtime/cuda_backend.h"
 
 namespace warpfold::cuda {
+namespace {
 
-absl::StatusOr<std::unique_ptr<core::Backend>> NewBackend(const BackendOptions& /*options*/) {
+absl::Status NotBuilt() {
   return absl::FailedPreconditionError("this build has no CUDA back end; build with nvcc on PATH");
 }
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<core::Backend>> NewBackend(const BackendOptions& /*options*/) {
+  return NotBuilt();
+}
+
+absl::StatusOr<std::unique_ptr<core::CallerStream>> OpenStream(int /*device*/,
+                                                               CUstream_st* /*stream*/) {
+  return NotBuilt();
+}
+
+std::optional<int> DeviceOf(const void* /*address*/) { return std::nullopt; }
 
 }  // namespace warpfold::cuda

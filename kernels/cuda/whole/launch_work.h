@@ -20,11 +20,12 @@ inline constexpr int64_t kMaxWarpShare = int64_t{1} << 24;
 // Every pointer is to device memory.
 struct LaunchWork {
   core::Layout layout;
-  core::ReducerSet reducers;  // Those of the layout that this job is to compute.
+  core::ReducerSet reducers;  // Those of the layout that this work item is to compute.
   core::DeviceChunk chunk;
   core::Word* state = nullptr;  // With its arbiter words.
 
-  // For the generic kernel: the job takes the warps from `first_warp` on, `share` elements each.
+  // For the generic kernel: the work item takes the warps from `first_warp` on, `share` elements
+  // each.
   int64_t first_warp = 0;
   int64_t share = 0;
 };

@@ -30,7 +30,7 @@ int64_t StateBytes(const core::Layout& layout) {
 
 // The most room that a staged part takes besides its data, with the padding of its five places.
 int64_t Overhead(const core::Layout& layout, int64_t count) {
-  return StateBytes(layout) + Schedule::MaxGenericJobs(count) * int64_t{sizeof(LaunchWork)} +
+  return StateBytes(layout) + Schedule::MaxGenericItems(count) * int64_t{sizeof(LaunchWork)} +
          5 * Staging::kAlignment;
 }
 
@@ -103,12 +103,12 @@ absl::Status CudaWorker::FinishRound(Staging& staging) {
   }
   const std::span<const LaunchWork> generic = schedule_.generic();
   WARPFOLD_ASSIGN_OR_RETURN(
-      const std::byte* const jobs,
+      const std::byte* const items,
       staging.Place(std::as_bytes(generic).data(), static_cast<int64_t>(generic.size_bytes())));
 
   WARPFOLD_RETURN_IF_ERROR(staging.Send());
-  WARPFOLD_RETURN_IF_ERROR(LaunchSchedule(reinterpret_cast<const LaunchWork*>(jobs)));
-  WARPFOLD_RETURN_IF_ERROR(staging.Fetch(states, jobs - states));
+  WARPFOLD_RETURN_IF_ERROR(LaunchSchedule(reinterpret_cast<const LaunchWork*>(items)));
+  WARPFOLD_RETURN_IF_ERROR(staging.Fetch(states, items - states));
   WARPFOLD_RETURN_IF_ERROR(staging.Finish());
 
   for (const Staged& part : staged_) part.state->Merge({part.words, part.state->words().size()});
@@ -117,17 +117,17 @@ absl::Status CudaWorker::FinishRound(Staging& staging) {
   return absl::OkStatus();
 }
 
-// The generic jobs are in the kernel's parameters, unless they have a copy on the device.
+// The generic work items are in the kernel's parameters, unless they have a copy on the device.
 absl::Status CudaWorker::LaunchSchedule(const LaunchWork* generic_on_device) {
-  for (const auto& [kernel, blocks, job] : schedule_.tuned()) {
+  for (const auto& [kernel, blocks, work] : schedule_.tuned()) {
     ++stats_.launches;
     WARPFOLD_RETURN_IF_ERROR(
-        launch_(kernel->function, {.blocks = blocks, .shared_bytes = kernel->shared_bytes}, job));
+        launch_(kernel->function, {.blocks = blocks, .shared_bytes = kernel->shared_bytes}, work));
   }
   if (schedule_.generic().empty()) return absl::OkStatus();
   ++stats_.launches;
-  FewJobs few;
-  if (generic_on_device == nullptr) std::ranges::copy(schedule_.generic(), few.jobs);
+  FewItems few;
+  if (generic_on_device == nullptr) std::ranges::copy(schedule_.generic(), few.items);
   return launch_(GenericReduce(), {.blocks = schedule_.generic_blocks()}, generic_on_device,
                  static_cast<int>(schedule_.generic().size()), few);
 }

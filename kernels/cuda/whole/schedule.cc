@@ -10,12 +10,12 @@ namespace {
 using core::Reducer;
 using core::ReducerSet;
 
-// Below this, a launch of its own costs a job more than a tuned kernel saves.
+// Below this, a launch of its own costs a work item more than a tuned kernel saves.
 constexpr int64_t kMinTunedLength = 32768;
 // Enough elements to repay a warp's set-up and its merge into the state.
 constexpr int64_t kMinTunedShare = 2048;
 constexpr int64_t kMinGenericShare = 512;
-// While the GPU has multiprocessors to spare, a small job ends sooner on more warps.
+// While the GPU has multiprocessors to spare, a small work item ends sooner on more warps.
 constexpr int64_t kThinGenericShare = 128;
 constexpr int64_t kGenericWarpsPerMultiprocessor = 96;
 
@@ -23,9 +23,9 @@ int64_t Misalignment(const std::byte* data) {
   return static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) % kVectorBytes);
 }
 
-LaunchWork Part(LaunchWork job, int64_t start, int64_t count) {
-  job.chunk = Slice(job.layout, job.chunk, start, count);
-  return job;
+LaunchWork Part(LaunchWork work, int64_t start, int64_t count) {
+  work.chunk = Slice(work.layout, work.chunk, start, count);
+  return work;
 }
 
 bool Reads(const TunedKernel& kernel, DType dtype, const std::byte* data) {
@@ -33,13 +33,13 @@ bool Reads(const TunedKernel& kernel, DType dtype, const std::byte* data) {
                        : kernel.dtype == dtype && Misalignment(data) == 0;
 }
 
-// Those of a job's reducers that a kernel can compute.
-ReducerSet Covered(const TunedKernel& kernel, const LaunchWork& job) {
-  const core::Layout& layout = job.layout;
-  if (!Reads(kernel, layout.a, job.chunk.a) || (layout.filter.active && !kernel.widens)) return {};
-  const ReducerSet common = kernel.reducers & job.reducers;
+// Those of a work item's reducers that a kernel can compute.
+ReducerSet Covered(const TunedKernel& kernel, const LaunchWork& work) {
+  const core::Layout& layout = work.layout;
+  if (!Reads(kernel, layout.a, work.chunk.a) || (layout.filter.active && !kernel.widens)) return {};
+  const ReducerSet common = kernel.reducers & work.reducers;
   if (kernel.paired)
-    return layout.paired && Reads(kernel, layout.b, job.chunk.b) ? common : ReducerSet{};
+    return layout.paired && Reads(kernel, layout.b, work.chunk.b) ? common : ReducerSet{};
   if (!layout.paired) return common;
   // This kernel does not see the NaNs of b.
   return layout.options.nan == NanPolicy::kSkip ? ReducerSet{}
@@ -48,7 +48,9 @@ ReducerSet Covered(const TunedKernel& kernel, const LaunchWork& job) {
 
 }  // namespace
 
-int Schedule::MaxGenericJobs(int64_t count) { return count < kMinTunedLength ? 1 : FewJobs::kMost; }
+int Schedule::MaxGenericItems(int64_t count) {
+  return count < kMinTunedLength ? 1 : FewItems::kMost;
+}
 
 void Schedule::Clear() {
   tuned_.clear();
@@ -56,18 +58,18 @@ void Schedule::Clear() {
   generic_warps_ = 0;
 }
 
-void Schedule::Add(const LaunchWork& job) {
-  if (job.chunk.count < kMinTunedLength) return AddGeneric(job);
+void Schedule::Add(const LaunchWork& work) {
+  if (work.chunk.count < kMinTunedLength) return AddGeneric(work);
   const int64_t head =
-      (kVectorBytes - Misalignment(job.chunk.a)) % kVectorBytes / core::Info(job.layout.a).bytes;
-  const int64_t length = (job.chunk.count - head) / kTunedGranule * kTunedGranule;
-  LaunchWork body = Part(job, head, length);
+      (kVectorBytes - Misalignment(work.chunk.a)) % kVectorBytes / core::Info(work.layout.a).bytes;
+  const int64_t length = (work.chunk.count - head) / kTunedGranule * kTunedGranule;
+  LaunchWork body = Part(work, head, length);
   body.reducers = AddTuned(body);
   body.reducers = AddTunedForB(body);
-  if (body.reducers == job.reducers) return AddGeneric(job);
-  AddGeneric(Part(job, 0, head));
+  if (body.reducers == work.reducers) return AddGeneric(work);
+  AddGeneric(Part(work, 0, head));
   AddGeneric(body);
-  AddGeneric(Part(job, head + length, job.chunk.count));
+  AddGeneric(Part(work, head + length, work.chunk.count));
 }
 
 int Schedule::generic_blocks() const {
@@ -75,56 +77,56 @@ int Schedule::generic_blocks() const {
 }
 
 // Takes the kernel that covers the most reducers, again and again. Returns the reducers left over.
-ReducerSet Schedule::AddTuned(LaunchWork job) {
+ReducerSet Schedule::AddTuned(LaunchWork work) {
   while (true) {
     const auto best = std::ranges::max_element(
-        device_.tuned, {}, [&](const ReadyKernel& kernel) { return Covered(kernel, job).size(); });
-    Launch launch{&*best, 0, job};
-    launch.job.reducers = Covered(*best, job);
-    if (launch.job.reducers.empty()) return job.reducers;
-    const int64_t most = core::CeilDiv(job.chunk.count, kMinTunedShare * kWarpsPerBlock);
-    const int64_t least = core::CeilDiv(job.chunk.count, kMaxWarpShare * kWarpsPerBlock);
+        device_.tuned, {}, [&](const ReadyKernel& kernel) { return Covered(kernel, work).size(); });
+    Launch launch{&*best, 0, work};
+    launch.work.reducers = Covered(*best, work);
+    if (launch.work.reducers.empty()) return work.reducers;
+    const int64_t most = core::CeilDiv(work.chunk.count, kMinTunedShare * kWarpsPerBlock);
+    const int64_t least = core::CeilDiv(work.chunk.count, kMaxWarpShare * kWarpsPerBlock);
     launch.blocks = static_cast<int>(std::clamp<int64_t>(best->resident_blocks, least, most));
     tuned_.push_back(launch);
-    job.reducers = job.reducers - launch.job.reducers;
+    work.reducers = work.reducers - launch.work.reducers;
   }
 }
 
-// The sums of b are the sums of a in a job with the arrays exchanged.
-ReducerSet Schedule::AddTunedForB(const LaunchWork& job) {
+// The sums of b are the sums of a in a work item with the arrays exchanged.
+ReducerSet Schedule::AddTunedForB(const LaunchWork& work) {
   constexpr std::array kTwins = {std::pair{Reducer::kSumB, Reducer::kSum},
                                  std::pair{Reducer::kSumSquaresB, Reducer::kSumSquares}};
-  LaunchWork mirror = job;
+  LaunchWork mirror = work;
   std::swap(mirror.chunk.a, mirror.chunk.b);
   std::swap(mirror.layout.a, mirror.layout.b);
   mirror.reducers = {};
   for (const auto& [of_b, of_a] : kTwins) {
-    if (!job.reducers.Has(of_b)) continue;
+    if (!work.reducers.Has(of_b)) continue;
     mirror.reducers = mirror.reducers | ReducerSet{of_a};
-    mirror.layout.slots[static_cast<int>(of_a)] = job.layout.slot(of_b);
+    mirror.layout.slots[static_cast<int>(of_a)] = work.layout.slot(of_b);
   }
   const ReducerSet done = mirror.reducers - AddTuned(mirror);
-  ReducerSet left = job.reducers;
+  ReducerSet left = work.reducers;
   for (const auto& [of_b, of_a] : kTwins) {
     if (done.Has(of_a)) left = left - ReducerSet{of_b};
   }
   return left;
 }
 
-void Schedule::AddGeneric(LaunchWork job) {
+void Schedule::AddGeneric(LaunchWork work) {
   // Each reducer costs the generic kernel a pass, and these two find nothing among integers.
-  if (!core::IsFloat(job.layout.a))
-    job.reducers = job.reducers - ReducerSet{Reducer::kNans, Reducer::kInfinities};
-  if (job.chunk.count == 0 || job.reducers.empty()) return;
+  if (!core::IsFloat(work.layout.a))
+    work.reducers = work.reducers - ReducerSet{Reducer::kNans, Reducer::kInfinities};
+  if (work.chunk.count == 0 || work.reducers.empty()) return;
   const int64_t even =
-      core::CeilDiv(job.chunk.count, kGenericWarpsPerMultiprocessor * device_.multiprocessors);
+      core::CeilDiv(work.chunk.count, kGenericWarpsPerMultiprocessor * device_.multiprocessors);
   const bool spare =
-      generic_warps_ + job.chunk.count / kThinGenericShare <= device_.multiprocessors;
+      generic_warps_ + work.chunk.count / kThinGenericShare <= device_.multiprocessors;
   const int64_t unit = spare ? kThinGenericShare : kMinGenericShare;
-  job.share = std::min(core::CeilDiv(even, unit) * unit, kMaxWarpShare);
-  job.first_warp = generic_warps_;
-  generic_warps_ += core::CeilDiv(job.chunk.count, job.share);
-  generic_.push_back(job);
+  work.share = std::min(core::CeilDiv(even, unit) * unit, kMaxWarpShare);
+  work.first_warp = generic_warps_;
+  generic_warps_ += core::CeilDiv(work.chunk.count, work.share);
+  generic_.push_back(work);
 }
 
 }  // namespace warpfold::cuda

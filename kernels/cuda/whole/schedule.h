@@ -1,4 +1,4 @@
-// Decides which kernels serve a set of jobs.
+// Decides which kernels serve a set of work items.
 
 #ifndef WARPFOLD_KERNELS_CUDA_WHOLE_SCHEDULE_H_
 #define WARPFOLD_KERNELS_CUDA_WHOLE_SCHEDULE_H_
@@ -12,31 +12,32 @@
 
 namespace warpfold::cuda {
 
-// Large jobs get tuned kernels where there are any. Everything else shares one generic launch.
+// Large work items get tuned kernels where there are any. Everything else shares one generic
+// launch.
 class Schedule {
  public:
   struct Launch {
     const ReadyKernel* kernel;
     int blocks;
-    LaunchWork job;
+    LaunchWork work;
   };
 
   explicit Schedule(const Device& device) : device_(device) {}
 
-  // How many entries a job of this length can add to generic().
-  static int MaxGenericJobs(int64_t count);
+  // How many entries a work item of this length can add to generic().
+  static int MaxGenericItems(int64_t count);
 
   void Clear();
-  void Add(const LaunchWork& job);
+  void Add(const LaunchWork& work);
 
   std::span<const Launch> tuned() const { return tuned_; }
   std::span<const LaunchWork> generic() const { return generic_; }
   int generic_blocks() const;
 
  private:
-  core::ReducerSet AddTuned(LaunchWork job);
-  core::ReducerSet AddTunedForB(const LaunchWork& job);
-  void AddGeneric(LaunchWork job);
+  core::ReducerSet AddTuned(LaunchWork work);
+  core::ReducerSet AddTunedForB(const LaunchWork& work);
+  void AddGeneric(LaunchWork work);
 
   const Device& device_;
   std::vector<Launch> tuned_;

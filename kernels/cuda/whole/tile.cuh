@@ -48,8 +48,8 @@ class TypedTile {
   static constexpr int kSize = kPerLane * kWarpSize;
   static_assert(kTunedGranule % kSize == 0);
 
-  __device__ __forceinline__ void Request(const LaunchWork& job, int64_t tile) {
-    const core::DeviceChunk& chunk = job.chunk;
+  __device__ __forceinline__ void Request(const LaunchWork& work, int64_t tile) {
+    const core::DeviceChunk& chunk = work.chunk;
     const int64_t first = tile * (kVectors * kWarpSize) + LaneId();
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
@@ -58,7 +58,7 @@ class TypedTile {
     }
   }
 
-  __device__ __forceinline__ TypedTile Take(const LaunchWork& /*job*/, int64_t /*tile*/) const {
+  __device__ __forceinline__ TypedTile Take(const LaunchWork& /*work*/, int64_t /*tile*/) const {
     return *this;
   }
 
@@ -103,24 +103,24 @@ class WideningTile {
   static_assert(kTunedGranule % kSize == 0);
 
   // Only as far as the L2 cache.
-  __device__ __forceinline__ static void Request(const LaunchWork& job, int64_t tile) {
+  __device__ __forceinline__ static void Request(const LaunchWork& work, int64_t tile) {
     const int64_t index = tile * kSize + LaneId() * kPerLane;
-    const core::Layout& layout = job.layout;
-    Prefetch(layout.a, job.chunk.a, index);
-    if (kPaired) Prefetch(layout.b, job.chunk.b, index);
+    const core::Layout& layout = work.layout;
+    Prefetch(layout.a, work.chunk.a, index);
+    if (kPaired) Prefetch(layout.b, work.chunk.b, index);
     if (layout.filter.active && layout.filter.columns == 1) {
-      Prefetch(layout.filter.dtype, job.chunk.filter, index);
+      Prefetch(layout.filter.dtype, work.chunk.filter, index);
     }
   }
 
-  __device__ __forceinline__ static WideningTile Take(const LaunchWork& job, int64_t tile) {
+  __device__ __forceinline__ static WideningTile Take(const LaunchWork& work, int64_t tile) {
     const Stride stride{tile * kSize + LaneId(), kWarpSize, kPerLane};
     WideningTile taken;
-    taken.dropped_ = Dropped<kPerLane>(job.layout, job.chunk, stride);
-    taken.a_ = Some::Load(job.layout.a, job.chunk.a, stride);
+    taken.dropped_ = Dropped<kPerLane>(work.layout, work.chunk, stride);
+    taken.a_ = Some::Load(work.layout.a, work.chunk.a, stride);
     taken.a_.Zero(taken.dropped_);
     if constexpr (kPaired) {
-      taken.b_ = Some::Load(job.layout.b, job.chunk.b, stride);
+      taken.b_ = Some::Load(work.layout.b, work.chunk.b, stride);
       taken.b_.Zero(taken.dropped_);
     }
     return taken;

@@ -2,7 +2,7 @@
 //   kSharedBytes        the shared memory that a warp must give it;
 //   Add<kFinite>(...)   takes in a tile, which with kFinite is known to hold no NaN or infinity;
 //   MakeRoom()          to be called before the bins can fill;
-//   Finish(job)         merges the warp's result into the job's state.
+//   Finish(work)         merges the warp's result into the work item's state.
 
 #ifndef WARPFOLD_KERNELS_CUDA_WHOLE_TILE_REDUCERS_CUH_
 #define WARPFOLD_KERNELS_CUDA_WHOLE_TILE_REDUCERS_CUH_
@@ -42,7 +42,7 @@ class TileReducer<R, Tile, core::Kind::kCounter> {
  public:
   static constexpr int kSharedBytes = 0;
 
-  __device__ TileReducer(const LaunchWork& /*job*/, std::byte* /*shared*/) {}
+  __device__ TileReducer(const LaunchWork& /*work*/, std::byte* /*shared*/) {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
@@ -57,9 +57,9 @@ class TileReducer<R, Tile, core::Kind::kCounter> {
 
   __device__ void MakeRoom() {}
 
-  __device__ __forceinline__ void Finish(const LaunchWork& job) {
+  __device__ __forceinline__ void Finish(const LaunchWork& work) {
     core::Accumulator<R> gathered{.count = count_};
-    Publish(gathered, job);
+    Publish(gathered, work);
   }
 
  private:
@@ -72,7 +72,7 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
  public:
   static constexpr int kSharedBytes = 0;
 
-  __device__ TileReducer(const LaunchWork& /*job*/, std::byte* /*shared*/) {}
+  __device__ TileReducer(const LaunchWork& /*work*/, std::byte* /*shared*/) {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t number,
@@ -86,16 +86,16 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
 
   __device__ void MakeRoom() {}
 
-  __device__ __forceinline__ void Finish(const LaunchWork& job) {
+  __device__ __forceinline__ void Finish(const LaunchWork& work) {
     const core::Extreme best = TeamBest(core::Extreme::At(number_, key_));
     if (best.key == 0 && !kZeroMatters) return;
     Tile tile;
-    tile.Request(job, best.position());
-    tile = tile.Take(job, best.position());
+    tile.Request(work, best.position());
+    tile = tile.Take(work, best.position());
     core::Accumulator<R> gathered;
-    AddEach<false>(tile, job.chunk.origin + best.position() * Tile::kSize, job.layout.options,
+    AddEach<false>(tile, work.chunk.origin + best.position() * Tile::kSize, work.layout.options,
                    gathered);
-    Publish(gathered, job);
+    Publish(gathered, work);
   }
 
  private:
@@ -144,18 +144,19 @@ class TileReducer<R, Tile, core::Kind::kSum> {
   using Sink = std::conditional_t<kDoubles, WarpExpansion<R::Term::kMultiplies>,
                                   std::conditional_t<R::Term::kMultiplies, ProductBins, SumBins>>;
   static constexpr core::BitRange kRange = core::Info(Tile::kType).range;
-  // The largest that a job can have.
+  // The largest that a work item can have.
   static constexpr core::Slot kSlot = core::SumSlot(R::Term::Range(kRange, kRange));
   static constexpr int kTotalBytes = core::CeilDiv(kSlot.words * 8, kVectorBytes) * kVectorBytes;
 
  public:
   static constexpr int kSharedBytes = kTotalBytes + Sink::kSharedBytes;
 
-  __device__ TileReducer(const LaunchWork& job, std::byte* shared)
-      : gathered_{Sink(
-            WarpTotal(reinterpret_cast<core::Word*>(shared),
-                      Tile::kWidens && job.reducers.Has(R::kId) ? job.layout.slot(R::kId) : kSlot),
-            shared + kTotalBytes)} {}
+  __device__ TileReducer(const LaunchWork& work, std::byte* shared)
+      : gathered_{
+            Sink(WarpTotal(
+                     reinterpret_cast<core::Word*>(shared),
+                     Tile::kWidens && work.reducers.Has(R::kId) ? work.layout.slot(R::kId) : kSlot),
+                 shared + kTotalBytes)} {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
@@ -167,7 +168,7 @@ class TileReducer<R, Tile, core::Kind::kSum> {
   }
 
   __device__ __forceinline__ void MakeRoom() { gathered_.sink.MakeRoom(); }
-  __device__ __forceinline__ void Finish(const LaunchWork& job) { Publish(gathered_, job); }
+  __device__ __forceinline__ void Finish(const LaunchWork& work) { Publish(gathered_, work); }
 
  private:
   // Products of doubles take many steps, which overlap only if no branch parts them. If the tile's

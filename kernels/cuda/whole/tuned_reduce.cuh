@@ -24,9 +24,9 @@ class TileReducers : TileReducer<Rs, Tile>... {
   static constexpr int kSharedBytes = (TileReducer<Rs, Tile>::kSharedBytes + ...);
 
   // Bases are initialized in order, so each takes the next part of the warp's shared memory.
-  __device__ TileReducers(const LaunchWork& job, std::byte* shared)
-      : TileReducer<Rs, Tile>(job, (shared += TileReducer<Rs, Tile>::kSharedBytes) -
-                                       TileReducer<Rs, Tile>::kSharedBytes)... {}
+  __device__ TileReducers(const LaunchWork& work, std::byte* shared)
+      : TileReducer<Rs, Tile>(work, (shared += TileReducer<Rs, Tile>::kSharedBytes) -
+                                        TileReducer<Rs, Tile>::kSharedBytes)... {}
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t number,
@@ -36,42 +36,43 @@ class TileReducers : TileReducer<Rs, Tile>... {
 
   __device__ __forceinline__ void MakeRoom() { (TileReducer<Rs, Tile>::MakeRoom(), ...); }
 
-  __device__ __forceinline__ void Finish(const LaunchWork& job) {
-    ((job.reducers.Has(Rs::kId) ? TileReducer<Rs, Tile>::Finish(job) : void()), ...);
+  __device__ __forceinline__ void Finish(const LaunchWork& work) {
+    ((work.reducers.Has(Rs::kId) ? TileReducer<Rs, Tile>::Finish(work) : void()), ...);
   }
 };
 
 // Each warp takes every n-th tile, and loads the next while it works on the last.
 template <class Tile, class Reducers>
 __global__ void __launch_bounds__(kBlockSize, 4)
-    TunedReduce(const __grid_constant__ LaunchWork job) {
+    TunedReduce(const __grid_constant__ LaunchWork work) {
   // A pair makes up to three additions to the bins.
   constexpr int kTilesPerDrain = kBinCapacity / (Tile::kPerLane * (Tile::kPaired ? 3 : 1));
   extern __shared__ uint4 shared[];
 
-  const auto tiles = static_cast<uint32_t>(job.chunk.count / Tile::kSize);
+  LetNextKernelStart();
+  const auto tiles = static_cast<uint32_t>(work.chunk.count / Tile::kSize);
   const auto step = static_cast<uint32_t>(WarpsInGrid());
   auto number = static_cast<uint32_t>(WarpInGrid());
   if (number >= tiles) return;
 
   Tile next;
-  next.Request(job, number);
-  Reducers reducers(job,
+  next.Request(work, number);
+  Reducers reducers(work,
                     reinterpret_cast<std::byte*>(shared) + WarpInBlock() * Reducers::kSharedBytes);
   for (int room = kTilesPerDrain; number < tiles; number += step, --room) {
-    const Tile tile = next.Take(job, number);
-    if (number + step < tiles) next.Request(job, number + step);
+    const Tile tile = next.Take(work, number);
+    if (number + step < tiles) next.Request(work, number + step);
     if (room == 0) {
       reducers.MakeRoom();
       room = kTilesPerDrain;
     }
     if (__all_sync(kAllLanes, AllFinite(tile))) {
-      reducers.template Add<true>(tile, number, job.layout.options);
+      reducers.template Add<true>(tile, number, work.layout.options);
     } else {
-      reducers.template Add<false>(tile, number, job.layout.options);
+      reducers.template Add<false>(tile, number, work.layout.options);
     }
   }
-  reducers.Finish(job);
+  reducers.Finish(work);
 }
 
 // Four more reducers come with every kernel, since they cost nothing in a finite tile.

@@ -291,7 +291,7 @@ TEST_P(LargeDelivery, LanesOnSeveralThreadsMergeInAnyOrder) {
         for (size_t t = 0; t < kThreads; ++t) {
           threads.emplace_back([&, t] {
             for (size_t i = t; i < tasks.size(); i += kThreads) {
-              EXPECT_EQ(workers[t]->Run({&tasks[i], 1}).status(), absl::OkStatus());
+              EXPECT_EQ(workers[t]->ReduceBatch({&tasks[i], 1}).status(), absl::OkStatus());
             }
           });
         }

@@ -64,7 +64,7 @@ class Filters : public GroupTest {
         tasks.push_back(placed.Task(reduction.state, begin, std::min(begin + length, size)));
       }
       std::shuffle(tasks.begin(), tasks.end(), random());
-      ASSERT_EQ(NextWorker().Run(tasks).status(), absl::OkStatus());
+      ASSERT_EQ(NextWorker().ReduceBatch(tasks).status(), absl::OkStatus());
       Expect(
           reduction.state, oracle,
           absl::StrCat(sample.recipe, "; ", size, " elements in ", tasks.size(), " tasks, ",

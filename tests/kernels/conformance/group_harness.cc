@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "kernels/types/status_macros.h"
+#include "tests/kernels/conformance/library_run.h"
 
 namespace warpfold::test {
 namespace {
@@ -45,6 +46,19 @@ std::string Locate(const core::Plan& plan, Op op, int64_t index, int64_t width) 
   if (width > 1) absl::StrAppend(&place, ", entry ", index % width);
   if (op == Op::kQuantile) absl::StrAppendFormat(&place, ", q %.17g", plan.order.q[index % width]);
   return place;
+}
+
+// If the data has a fault, says what is wrong with the status, or nothing.
+std::optional<std::string> CompareRefusal(const absl::Status& status, const core::Plan& plan,
+                                          const GroupOracle& oracle) {
+  if (const std::optional<int64_t> index = oracle.RefusedNan()) {
+    return CompareError(status, absl::StatusCode::kInvalidArgument, absl::StrCat(*index));
+  }
+  if (oracle.overflows() && !plan.layout.options.as_float &&
+      std::ranges::count(plan.ops, Op::kSum) > 0) {
+    return CompareError(status, absl::StatusCode::kOutOfRange, "sum");
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -208,7 +222,21 @@ void GroupTest::Check(const Arrangement& input, const Sample& sample, const OpSe
   };
   core::ReducerOptions as_float = options;
   as_float.as_float = true;
+  const auto check_library = [&](const OpSet& ops, const core::ReducerOptions& with) {
+    const core::Query query = QueryFor(sample, ops, with, order);
+    LibraryRun run(backend(), input, sample, query, random());
+    const core::Plan plan = core::MakePlan(query).value();
+    const auto expected = [&](Op op, int64_t index) {
+      return reference.Pin(oracle.Evaluate(op, index, with.as_float), index);
+    };
+    const std::optional<std::string> refusal = CompareRefusal(run.status(), plan, oracle);
+    const std::string fault = refusal ? *refusal : run.Compare(oracle.result_shape(), expected);
+    if (!fault.empty())
+      Report(plan, absl::StrCat(Label(input, sample, {}), "\n", run.label()), fault);
+  };
   for (const OpSet& ops : sets) {
+    check_library(ops, options);
+    if (oracle.overflows() && std::ranges::count(ops, Op::kSum) > 0) check_library(ops, as_float);
     for (const Feed& feed : feeds) {
       check(ops, options, feed);
       // An integer sum that overflows would hide the other results.
@@ -220,13 +248,7 @@ void GroupTest::Check(const Arrangement& input, const Sample& sample, const OpSe
 std::string GroupTest::Compare(const Finished& reduction, const core::Plan& plan,
                                const GroupOracle& oracle, const Reference& reference) {
   const bool as_float = plan.layout.options.as_float;
-  if (const std::optional<int64_t> index = oracle.RefusedNan()) {
-    return CompareError(reduction.status(), absl::StatusCode::kInvalidArgument,
-                        absl::StrCat(*index));
-  }
-  if (oracle.overflows() && !as_float && std::ranges::count(plan.ops, Op::kSum) > 0) {
-    return CompareError(reduction.status(), absl::StatusCode::kOutOfRange, "sum");
-  }
+  if (const auto refusal = CompareRefusal(reduction.status(), plan, oracle)) return *refusal;
   if (!reduction.ok()) return "  failed: " + reduction.status().ToString();
   return CompareResults(**reduction, oracle.result_shape(), [&](Op op, int64_t index) {
     return reference.Pin(oracle.Evaluate(op, index, as_float), index);

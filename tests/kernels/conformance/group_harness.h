@@ -100,7 +100,8 @@ class GroupTest : public ConformanceTest {
     return Reduce(input, sample, QueryFor(sample, ops, options), feed);
   }
 
-  // Reduces the input once for each set of operations and each feed. No feeds means the usual ones.
+  // Reduces the input once for each set of operations and each feed, and once more through the
+  // library. No feeds means the usual ones.
   void Check(const Arrangement& input, const Sample& sample, const OpSets& sets,
              const core::ReducerOptions& options = {}, Feeds feeds = {},
              const core::OrderOptions& order = {});

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "tests/kernels/conformance/library_run.h"
 
 namespace warpfold::test {
 namespace {
@@ -175,6 +176,16 @@ void ConformanceTest::Check(const Sample& sample, const OpSets& sets,
   const bool overflows = !oracle.Evaluate(Op::kSum).has_value();
   core::ReducerOptions as_float = options;
   as_float.as_float = true;
+
+  // The tests of groups take a refused NaN through the library.
+  if (!oracle.RefusedNan()) {
+    const core::Query query = QueryFor(sample, AnyOf(sets), overflows ? as_float : options);
+    LibraryRun run(backend(), Ungrouped(sample.size()), sample, query, random());
+    const std::string fault = run.Compare(
+        {}, [&](Op op, int64_t /*index*/) { return oracle.Evaluate(op, overflows).value(); });
+    if (!fault.empty())
+      Report(core::MakePlan(query).value(), sample.recipe + "; " + run.label(), fault);
+  }
 
   for (const Placement& placement : placements) {
     const PlacedSample placed(backend(), sample, placement);

@@ -85,7 +85,8 @@ class ConformanceTest : public BackendTest {
 
   core::BatchStats RunTasks(std::span<const core::BatchItem> tasks);
 
-  // Reduces the sample once for each set of operations and each placement.
+  // Reduces the sample once for each set of operations and each placement, and for one of the sets,
+  // through the library.
   void Check(const Sample& sample, const OpSets& sets, const core::ReducerOptions& options = {},
              const std::vector<Placement>& placements = {{}});
 

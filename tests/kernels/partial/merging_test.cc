@@ -89,7 +89,7 @@ class MergingTest : public BackendTest {
     request.query = {.ops = MergingOps(recipe.b.has_value()),
                      .a = dtype,
                      .b = recipe.b,
-                     .options = {.nan = OneIn(2) ? NanPolicy::kSkip : NanPolicy{},
+                     .options = {.nan = OneIn(2) ? NanPolicy::kSkip : NanPolicy::kPropagate,
                                  .ddof = Pick(0, 2),
                                  .as_float = !OneIn(3),
                                  .rtol = 0.01,

@@ -18,8 +18,6 @@
 namespace warpfold::test {
 namespace {
 
-using kUnknownLength;
-
 MATCHER_P2(Fails, code, words, "") {
   *result_listener << arg.status();
   return arg.status().code() == code && arg.status().ToString().find(words) != std::string::npos;

@@ -1,0 +1,213 @@
+#include "kernels/compute/checked.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/cpu/caller_stream.h"
+#include "kernels/cuda/runtime/caller_stream.h"
+#include "kernels/reducers/finalize.h"
+#include "kernels/types/invalid.h"
+#include "kernels/types/status_macros.h"
+
+namespace warpfold::compute {
+namespace {
+
+using Checked = Plan::Checked;
+using core::Invalid;
+
+constexpr int kMaxThreads = 4096;
+
+absl::StatusOr<Device> ChooseDevice(const Request& request) {
+  if (const std::optional<Device>& named = request.device) {
+    if (named->threads >= 0 && named->threads <= kMaxThreads) return *named;
+    return Invalid("threads must be from 0 to %d, but it is %d", kMaxThreads, named->threads);
+  }
+  std::optional<Device> found;
+  for (const Operand& operand : request.operands) {
+    if (operand.data.address != nullptr && !(found && found->cuda))
+      found = DeviceOf(operand.data.address);
+  }
+  if (found) return *found;
+  return Invalid("the request must name its device, since no operand has an address that shows it");
+}
+
+// The largest key plus one. A key that no number of groups could hold is left for the run to find.
+absl::StatusOr<int64_t> CountGroups(const Checked& checked, Operand keys, Stream stream) {
+  if (keys.data.address == nullptr && core::Product(keys.shape) > 0) {
+    return Invalid("keys need `groups`, or data from which to find it");
+  }
+  keys.role = Role::kA;
+  keys.constant = false;
+  Operand usable = keys;
+  usable.role = Role::kFilter;
+  usable.min = int64_t{0};
+  usable.max = int64_t{INT64_MAX - 1};
+
+  WARPFOLD_ASSIGN_OR_RETURN(const auto on, checked.Open(stream));
+  const core::CallerStream::Scope scope(*on);
+  if (on->Capturing())
+    return absl::FailedPreconditionError("keys need `groups` while a graph is captured");
+  struct Largest {
+    int64_t key;
+    uint8_t valid;
+  } largest{};
+  WARPFOLD_ASSIGN_OR_RETURN(const auto buffer, on->Allocate(sizeof largest));
+  const Output output(buffer->data(), core::IsUnsigned(keys.data.dtype) ? DType::kU64 : DType::kI64,
+                      reinterpret_cast<uint8_t*>(buffer->data() + offsetof(Largest, valid)));
+  WARPFOLD_RETURN_IF_ERROR(
+      Reduce({.ops = {Op::kMax}, .operands = {keys, usable}, .device = checked.device}, {output},
+             {stream}));
+  WARPFOLD_RETURN_IF_ERROR(
+      on->worker().Fetch(&largest, buffer->data(), offsetof(Largest, valid) + 1));
+  return largest.valid != 0 ? largest.key + 1 : 0;
+}
+
+// Null if the device can use an address, and otherwise the reason.
+const char* Obstacle(const Checked& checked, const core::CallerStream& stream, const void* address,
+                     DType dtype) {
+  if (address == nullptr) return "null";
+  if (reinterpret_cast<uintptr_t>(address) % core::Info(dtype).bytes != 0)
+    return "not aligned to its type";
+  // A caller who asks for the CPU by name may not want CUDA started, so that one is trusted.
+  if (!checked.device.cuda && !checked.device_was_named && DeviceOf(address).cuda)
+    return "on a GPU";
+  return stream.Unreachable(address);
+}
+
+absl::Status Refusal(const Checked& checked, const std::string& what, const char* obstacle) {
+  return Invalid("a plan for %s cannot use %s: its address is %s",
+                 checked.device.cuda ? absl::StrCat("GPU ", checked.device.index) : "the CPU", what,
+                 obstacle);
+}
+
+// Whether a group can have too few elements for an operation that gives some of them.
+bool MayLackElements(const core::GroupedPlan& plan, Op op) {
+  const core::Layout& layout = plan.plan().layout;
+  if (layout.filter.active || layout.options.nan == NanPolicy::kSkip || plan.keys() != nullptr ||
+      plan.offsets_on_device()) {
+    return true;
+  }
+  const auto* const blocks = std::get_if<ByBlock>(&plan.grouping());
+  const int64_t groups = plan.Groups(0);
+  const int64_t fewest =
+      blocks != nullptr ? plan.elements() - (groups - 1) * blocks->size : plan.elements() / groups;
+  return fewest < plan.plan().LastAxis(op).value_or(1);
+}
+
+}  // namespace
+
+Device DeviceOf(const void* address) {
+  const std::optional<int> gpu = cuda::DeviceOf(address);
+  return gpu ? Device::Cuda(*gpu) : Device::Cpu();
+}
+
+absl::StatusOr<Checked> Checked::Make(const Request& request, Stream stream) {
+  WARPFOLD_ASSIGN_OR_RETURN(Operands operands, Operands::Check(request));
+  WARPFOLD_ASSIGN_OR_RETURN(
+      core::GroupedPlan plan,
+      core::GroupedPlan::Make(operands.query(), operands.shape(), operands.grouping()));
+  WARPFOLD_ASSIGN_OR_RETURN(const Device device, ChooseDevice(request));
+  Checked checked{std::move(operands), std::move(plan), device, request.device.has_value()};
+  if (const std::optional<size_t> keys = checked.operands.Find(Role::kKeys);
+      keys && !request.groups) {
+    core::ByKeys by = *checked.plan.keys();
+    WARPFOLD_ASSIGN_OR_RETURN(by.groups, CountGroups(checked, request.operands[*keys], stream));
+    WARPFOLD_ASSIGN_OR_RETURN(checked.plan, core::GroupedPlan::Make(checked.operands.query(),
+                                                                    checked.operands.shape(), by));
+  }
+  return checked;
+}
+
+absl::StatusOr<std::unique_ptr<core::CallerStream>> Checked::Open(Stream stream) const {
+  if (device.cuda) return cuda::OpenStream(device.index, stream);
+  return cpu::OpenStream(device.threads);
+}
+
+bool Checked::CanFault() const {
+  const core::Layout& layout = plan.plan().layout;
+  const bool sums_integers = std::ranges::count(plan.plan().ops, Op::kSum) > 0 &&
+                             !core::IsFloat(core::ResultType(Op::kSum, layout));
+  return plan.keys() != nullptr || plan.offsets_on_device() ||
+         layout.options.nan == NanPolicy::kError || sums_integers;
+}
+
+bool Checked::Waits() const {
+  return plan.plan().Uses(core::Method::kRanks) || plan.plan().Uses(core::Method::kHistogram);
+}
+
+absl::Status Checked::CheckSummable() const {
+  for (const Op op : plan.plan().ops) {
+    const core::ReducerSet reducers = core::ReducersOf(op, plan.plan().layout.options);
+    bool summable = !reducers.empty();
+    core::AllReducers::ForEach(reducers,
+                               [&]<class R>(R) { summable &= R::kKind != core::Kind::kExtreme; });
+    if (!summable) {
+      return Invalid("%s does not come from counts and sums alone, so adding words cannot merge it",
+                     Name(op).data());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Checked::CheckAddress(const core::CallerStream& stream, const void* address,
+                                   DType dtype, const char* what) const {
+  const char* const obstacle = Obstacle(*this, stream, address, dtype);
+  return obstacle != nullptr ? Refusal(*this, what, obstacle) : absl::OkStatus();
+}
+
+absl::Status Checked::CheckInput(const core::CallerStream& stream, size_t operand,
+                                 const Input& input) const {
+  if (operands.empty(operand)) return absl::OkStatus();
+  const char* const obstacle = Obstacle(*this, stream, input.address, input.dtype);
+  return obstacle != nullptr ? Refusal(*this, operands.NameOf(operand), obstacle)
+                             : absl::OkStatus();
+}
+
+absl::StatusOr<Placed> Checked::Place(const core::CallerStream& stream,
+                                      absl::Span<const Input> inputs) const {
+  WARPFOLD_ASSIGN_OR_RETURN(Placed placed, operands.Place(inputs));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    WARPFOLD_RETURN_IF_ERROR(CheckInput(stream, i, inputs[i]));
+  placed.packed.count = plan.elements();
+  return placed;
+}
+
+absl::Status Checked::CheckOutputs(const core::CallerStream& stream,
+                                   absl::Span<const Output> outputs) const {
+  const std::vector<Op>& ops = plan.plan().ops;
+  if (outputs.size() != ops.size()) {
+    return Invalid("the plan has %d operations, but there are %d outputs", ops.size(),
+                   outputs.size());
+  }
+  for (size_t i = 0; i < ops.size(); ++i) {
+    const Output& output = outputs[i];
+    const char* const name = Name(ops[i]).data();
+    const DType dtype = core::ResultType(ops[i], plan.plan().layout);
+    if (output.dtype != dtype) {
+      return Invalid(
+          "%s gives %s, but its output is %s%s", name, Name(dtype).data(),
+          Name(output.dtype).data(),
+          core::IsFloat(dtype) ? "; Options::result_dtype sets the type of all float results" : "");
+    }
+    if (plan.Values(ops[i], 0) == 0) continue;
+    if (const char* const obstacle = Obstacle(*this, stream, output.address, dtype)) {
+      return Refusal(*this, absl::StrCat("the output of ", name), obstacle);
+    }
+    if (output.validity != nullptr) {
+      WARPFOLD_RETURN_IF_ERROR(
+          CheckAddress(stream, output.validity, DType::kBool, "an output's validity"));
+    } else if (core::Info(ops[i]).yields == core::Yields::kElement && !core::IsFloat(dtype) &&
+               MayLackElements(plan, ops[i])) {
+      return Invalid(
+          "%s may be null here, which no %s can stand for, so its output needs a validity array",
+          name, Name(dtype).data());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace warpfold::compute
