@@ -1,8 +1,13 @@
 add_library(warpfold_engine STATIC
-  engine/array_runs.cc engine/array_store.cc engine/broadcast.cc engine/delivery.cc engine/engine.cc
-  engine/files.cc engine/grouped_run.cc engine/inline_job.cc engine/inputs.cc engine/memory.cc engine/merge_run.cc
-  engine/offsets.cc engine/reduction.cc engine/resident_array.cc engine/shape.cc
-  engine/stream_job.cc engine/sweep.cc engine/uploads.cc engine/walk.cc)
+  engine/engine.cc engine/memory.cc engine/scheduling/scheduler.cc
+  engine/calls/array_jobs.cc engine/calls/batch_job.cc engine/calls/delivery.cc
+  engine/calls/driver.cc engine/calls/fanout.cc engine/calls/grouped_job.cc
+  engine/calls/item_slicer.cc engine/calls/merge_job.cc engine/calls/prefetcher.cc
+  engine/calls/reduce_job.cc engine/calls/serial_job.cc
+  engine/inputs/broadcast.cc engine/inputs/checked_request.cc engine/inputs/files.cc
+  engine/inputs/input_cursor.cc engine/inputs/inputs.cc engine/inputs/offsets.cc
+  engine/inputs/shape.cc
+  engine/store/array_store.cc engine/store/resident_array.cc engine/store/uploads.cc)
 warpfold_target(warpfold_engine)
 target_link_libraries(warpfold_engine
   PUBLIC warpfold_core warpfold_partial absl::inlined_vector absl::statusor Threads::Threads

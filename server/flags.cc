@@ -18,7 +18,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "server/engine/files.h"
+#include "server/engine/inputs/files.h"
 #include "server/rpc/address.h"
 #include "server/version.h"
 

@@ -62,8 +62,9 @@ absl::StatusOr<Device> Choose(const Backends& backends, const Flags& flags) {
 
 void Announce(const rpc::Server& server, const Flags& flags) {
   const core::BackendInfo& info = server.engine().backend();
-  log::Write(Level::kInfo, fmt::format("version {}, {} back end ({}), {} streams", kVersion,
-                                       info.name, info.device, server.engine().workers()));
+  log::Write(Level::kInfo,
+             fmt::format("version {}, {} back end ({}), {} streams", kVersion, info.name,
+                         info.device, server.engine().scheduler().workers()));
   for (const std::string& root : flags.server.engine.data_roots) {
     log::Write(Level::kInfo, fmt::format("callers may read the files under {}", root));
   }

@@ -20,7 +20,7 @@ namespace warpfold::engine {
 inline int64_t ReplyWidth(DType dtype) { return dtype == DType::kBool ? 1 : sizeof(uint64_t); }
 inline int64_t StoredWidth(DType dtype) { return core::Info(dtype).bytes; }
 
-// A run of one operation's values, in C order. A single value needs no allocation.
+// Consecutive values of one operation, in C order. A single value needs no allocation.
 struct Result {
   Op op;
   DType dtype;
@@ -50,12 +50,11 @@ struct Reply {
   std::vector<Result> results;    // In the order of their operations.
   std::string bytes;              // Of a partial state, or of an array that is read back.
   std::vector<ArrayInfo> arrays;  // That were stored, or that is read back.
+  std::vector<absl::StatusOr<Reply>> batch;  // From a BatchJob: one for each request.
   bool last = true;
 
   bool empty() const { return results.empty() && bytes.empty() && arrays.empty(); }
 };
-
-using Outcome = absl::StatusOr<Reply>;
 
 }  // namespace warpfold::engine
 

@@ -91,8 +91,8 @@ struct Request {
   RequestLimits limits;
 };
 
-// The next elements of the streamed inputs.
-struct Chunk {
+// What a stream sends after its header: the next elements of the streamed inputs.
+struct ChunkMessage {
   Payload a;  // Or the next bytes of an array that is put, or of states that merge.
   Payload b;
   Payload keys;     // One for each row that the elements touch.
@@ -107,7 +107,7 @@ struct MergeRequest {
   RequestLimits limits;
 };
 
-// One step of an upload that is spread over several calls.
+// One call of an upload that is spread over several.
 struct Stripe {
   enum class Kind : uint8_t { kData, kCommit, kAbort };
 

@@ -77,7 +77,7 @@ absl::Status Call::CheckLoad() const {
     return absl::UnavailableError(
         fmt::format("the server is at its limit of {} open calls (--max-calls)", limits.max_calls));
   }
-  if (calls_.engine_.queued() >= limits.max_queued_requests) {
+  if (calls_.engine_.scheduler().queued() >= limits.max_queued_requests) {
     return absl::UnavailableError(
         fmt::format("the server is at its limit of {} queued requests (--max-queued-requests)",
                     limits.max_queued_requests));

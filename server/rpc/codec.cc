@@ -258,7 +258,7 @@ absl::StatusOr<engine::PutRequest> Decode(const v1::PutArrayRequest::Header& mes
   return request;
 }
 
-engine::Chunk Decode(const v1::Chunk& message) {
+engine::ChunkMessage Decode(const v1::Chunk& message) {
   return {.a = std::as_bytes(View(message.a())),
           .b = std::as_bytes(View(message.b())),
           .keys = std::as_bytes(View(message.keys())),

@@ -22,7 +22,7 @@ absl::StatusOr<engine::MergeRequest> Decode(const v1::MergeRequest::Header& mess
                                             const engine::RequestLimits& limits = {});
 absl::StatusOr<engine::PutRequest> Decode(const v1::PutArrayRequest::Header& message,
                                           const engine::RequestLimits& limits = {});
-engine::Chunk Decode(const v1::Chunk& message);
+engine::ChunkMessage Decode(const v1::Chunk& message);
 
 v1::Operation Encode(Op op);
 void Encode(const engine::Result& result, v1::Result& message);

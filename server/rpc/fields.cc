@@ -9,7 +9,7 @@
 namespace warpfold::rpc {
 namespace {
 
-using engine::Chunk;
+using engine::ChunkMessage;
 using engine::Payload;
 
 struct Field {
@@ -44,7 +44,7 @@ std::optional<Field> TakeField(Payload& rest) {
   return std::nullopt;
 }
 
-Payload* PartOf(Chunk& chunk, int number) {
+Payload* PartOf(ChunkMessage& chunk, int number) {
   switch (number) {
     case v1::Chunk::kAFieldNumber:
       return &chunk.a;
@@ -125,10 +125,10 @@ std::optional<Payload> FindOnlyField(Payload message, int number) {
   return field->content;
 }
 
-std::optional<Chunk> FindChunk(Payload message) {
+std::optional<ChunkMessage> FindChunk(Payload message) {
   std::optional<Payload> rest = FindOnlyField(message, v1::ReduceStreamRequest::kChunkFieldNumber);
   if (!rest) return std::nullopt;
-  Chunk chunk;
+  ChunkMessage chunk;
   while (!rest->empty()) {
     const std::optional<Field> field = TakeField(*rest);
     if (!field || !field->content) return std::nullopt;

@@ -18,7 +18,7 @@ namespace warpfold::rpc {
 std::optional<engine::Payload> FindOnlyField(engine::Payload message, int number);
 
 // The chunk of a ReduceStreamRequest.
-std::optional<engine::Chunk> FindChunk(engine::Payload message);
+std::optional<engine::ChunkMessage> FindChunk(engine::Payload message);
 
 struct BatchEntry {
   engine::Payload request;

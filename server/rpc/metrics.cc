@@ -112,11 +112,12 @@ std::string Metrics::Render(const Usage& usage, bool serving) const {
   gauge("warpfold_serving", "1 while the server takes calls.", serving ? 1 : 0);
   gauge("warpfold_active_calls", "Calls that are open.", usage.calls);
   gauge("warpfold_bytes_in_flight", "Bytes held or reserved for messages.", usage.bytes);
-  gauge("warpfold_queue_depth", "Calls and chunks that wait for a stream.", engine_.queued());
-  gauge("warpfold_streams", "Streams in the pool.", engine_.workers());
-  gauge("warpfold_busy_streams", "Streams that are running work.", engine_.busy());
+  gauge("warpfold_queue_depth", "Calls and chunks that wait for a stream.",
+        engine_.scheduler().queued());
+  gauge("warpfold_streams", "Streams in the pool.", engine_.scheduler().workers());
+  gauge("warpfold_busy_streams", "Streams that are running work.", engine_.scheduler().busy());
   gauge("warpfold_pinned_bytes", "Pinned memory of all streams.",
-        engine_.workers() * backend.pinned_bytes_per_worker);
+        engine_.scheduler().workers() * backend.pinned_bytes_per_worker);
   gauge("warpfold_memory_limit_bytes", "Memory for requests.", engine_.budget().limit());
   gauge("warpfold_memory_leased_bytes", "Memory that requests hold.", engine_.budget().used());
   const engine::ArrayStore& store = engine_.store();
@@ -126,7 +127,7 @@ std::string Metrics::Render(const Usage& usage, bool serving) const {
   gauge("warpfold_store_uploads", "Striped uploads under way.", engine_.uploads().size());
   gauge("warpfold_device_memory_bytes", "The GPU's memory.", backend.memory_bytes);
   gauge("warpfold_device_memory_used_bytes", "The GPU's memory in use, by any process.",
-        engine_.device_bytes_in_use());
+        engine_.scheduler().device_bytes_in_use());
   return prometheus::TextSerializer().Serialize(families);
 }
 

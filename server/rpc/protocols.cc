@@ -9,8 +9,10 @@
 #include <variant>
 
 #include "kernels/types/status_macros.h"
-#include "server/engine/array_runs.h"
-#include "server/engine/merge_run.h"
+#include "server/engine/calls/array_jobs.h"
+#include "server/engine/calls/driver.h"
+#include "server/engine/calls/merge_job.h"
+#include "server/engine/calls/reduce_job.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/fields.h"
 #include "server/rpc/raw_message.h"
@@ -21,44 +23,44 @@ namespace {
 
 // How ReduceStream, Merge and PutArray differ.
 
-absl::Status StartJob(const Host& host, const v1::ReduceRequest& header, engine::StreamJob& job) {
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+                                                    const v1::ReduceRequest& header) {
   WARPFOLD_ASSIGN_OR_RETURN(engine::Request request, Decode(header, host.limits.request));
-  job.Start(std::move(request));
-  return absl::OkStatus();
+  return engine::NewReduceJob(host.engine, std::move(request));
 }
 
-absl::Status StartJob(const Host& host, const v1::MergeRequest::Header& header,
-                      engine::StreamJob& job) {
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+                                                    const v1::MergeRequest::Header& header) {
   WARPFOLD_ASSIGN_OR_RETURN(engine::MergeRequest request, Decode(header, host.limits.request));
-  job.Start(engine::NewMergeRun(host.engine, std::move(request)));
-  return absl::OkStatus();
+  return engine::NewMergeJob(host.engine, std::move(request));
 }
 
-absl::Status StartJob(const Host& host, const v1::PutArrayRequest::Header& header,
-                      engine::StreamJob& job) {
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+                                                    const v1::PutArrayRequest::Header& header) {
   WARPFOLD_ASSIGN_OR_RETURN(engine::PutRequest request, Decode(header, host.limits.request));
-  job.Start(engine::NewPutRun(host.engine, std::move(request)));
-  return absl::OkStatus();
+  return engine::NewPutJob(host.engine, std::move(request));
 }
 
-engine::Chunk ChunkOf(const v1::ReduceStreamRequest& message) { return Decode(message.chunk()); }
+engine::ChunkMessage ChunkOf(const v1::ReduceStreamRequest& message) {
+  return Decode(message.chunk());
+}
 
-engine::Chunk ChunkOf(const v1::MergeRequest& message) {
+engine::ChunkMessage ChunkOf(const v1::MergeRequest& message) {
   return {.a = std::as_bytes(std::span(message.states()))};
 }
 
-engine::Chunk ChunkOf(const v1::PutArrayRequest& message) {
+engine::ChunkMessage ChunkOf(const v1::PutArrayRequest& message) {
   return {.a = std::as_bytes(std::span(message.data()))};
 }
 
 // The same without parsing, if the message has the usual encoding.
 template <typename Request>
-std::optional<engine::Chunk> FindChunkOf(engine::Payload message) {
+std::optional<engine::ChunkMessage> FindChunkOf(engine::Payload message) {
   if constexpr (std::is_same_v<Request, v1::ReduceStreamRequest>) return FindChunk(message);
   constexpr int kField = v1::PutArrayRequest::kDataFieldNumber;
   static_assert(kField == v1::MergeRequest::kStatesFieldNumber);
   const std::optional<engine::Payload> data = FindOnlyField(message, kField);
-  return data ? std::optional<engine::Chunk>({.a = *data}) : std::nullopt;
+  return data ? std::optional<engine::ChunkMessage>({.a = *data}) : std::nullopt;
 }
 
 template <typename Response>
@@ -80,15 +82,15 @@ class Upstream final : public Protocol {
  public:
   explicit Upstream(const Host& host) : host_(host) {}
 
-  absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) override {
+  absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(grpc::ByteBuffer& bytes) override {
     WARPFOLD_RETURN_IF_ERROR(Merge(bytes, first_));
-    if (first_.has_header()) return StartJob(host_, first_.header(), job);
+    if (first_.has_header()) return JobFor(host_, first_.header());
     return absl::InvalidArgumentError("the stream's first message must be a header");
   }
 
-  absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& bytes, int slot) override {
+  absl::StatusOr<engine::ChunkMessage> Parse(grpc::ByteBuffer& bytes, int slot) override {
     const engine::Payload raw = window_[slot].template emplace<RawMessage>(bytes).payload();
-    if (const std::optional<engine::Chunk> chunk = FindChunkOf<Request>(raw)) return *chunk;
+    if (const std::optional<engine::ChunkMessage> chunk = FindChunkOf<Request>(raw)) return *chunk;
 
     Request& message = window_[slot].template emplace<Request>();
     WARPFOLD_RETURN_IF_ERROR(Merge(bytes, message));
@@ -109,21 +111,20 @@ class Upstream final : public Protocol {
  private:
   const Host& host_;
   Request first_;  // It holds the data of any inline input.
-  std::array<std::variant<std::monostate, RawMessage, Request>, engine::StreamJob::kWindow> window_;
+  std::array<std::variant<std::monostate, RawMessage, Request>, engine::Driver::kWindow> window_;
 };
 
 class Get final : public Protocol {
  public:
   explicit Get(const Host& host) : host_(host) {}
 
-  absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) override {
+  absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(grpc::ByteBuffer& bytes) override {
     v1::GetArrayRequest request;
     WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
-    job.Start(engine::NewGetRun(host_.engine, request.name(), request.info_only()));
-    return absl::OkStatus();
+    return engine::NewGetJob(host_.engine, request.name(), request.info_only());
   }
 
-  absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& /*bytes*/, int /*slot*/) override {
+  absl::StatusOr<engine::ChunkMessage> Parse(grpc::ByteBuffer& /*bytes*/, int /*slot*/) override {
     return absl::InvalidArgumentError("GetArray takes one message");
   }
 

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "server/engine/stream_job.h"
+#include "server/engine/calls/job.h"
 #include "server/rpc/host.h"
 #include "server/rpc/metrics.h"
 
@@ -23,11 +23,11 @@ class Protocol {
 
   virtual ~Protocol() = default;
 
-  // Starts the job with the first message, unless it fails.
-  virtual absl::Status Start(grpc::ByteBuffer& bytes, engine::StreamJob& job) = 0;
+  // The job that the first message asks for.
+  virtual absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(grpc::ByteBuffer& bytes) = 0;
 
   // Parses a later message. The chunk lasts until its slot is vacated.
-  virtual absl::StatusOr<engine::Chunk> Parse(grpc::ByteBuffer& bytes, int slot) = 0;
+  virtual absl::StatusOr<engine::ChunkMessage> Parse(grpc::ByteBuffer& bytes, int slot) = 0;
 
   // It may run at the same time as Parse() of another slot.
   virtual void Vacate(int /*slot*/) {}

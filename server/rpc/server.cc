@@ -76,20 +76,21 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(core::Backend& backend,
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::unique_ptr<engine::Engine> engine,
                                                       const ServerOptions& options) {
   WARPFOLD_RETURN_IF_ERROR(CheckTls(options.security));
-  engine->Probe();
-  WARPFOLD_RETURN_IF_ERROR(engine->health());
+  engine->scheduler().Probe();
+  WARPFOLD_RETURN_IF_ERROR(engine->scheduler().health());
 
   std::unique_ptr<Server> server(new Server());
   Server* const self = server.get();
   self->engine_ = std::move(engine);
   self->calls_ = std::make_unique<Calls>(*self->engine_, options.limits, options.security);
   self->service_ = NewService(*self->engine_, options.limits);
-  self->engine_->OnLoss([self, notify = options.on_device_lost](const absl::Status& loss) {
-    log::Write(log::Level::kError, std::string(loss.message()));
-    self->StopServing(loss);
-    self->calls_->CutAll(loss);
-    if (notify) notify();
-  });
+  self->engine_->scheduler().OnLoss(
+      [self, notify = options.on_device_lost](const absl::Status& loss) {
+        log::Write(log::Level::kError, std::string(loss.message()));
+        self->StopServing(loss);
+        self->calls_->CutAll(loss);
+        if (notify) notify();
+      });
   WARPFOLD_RETURN_IF_ERROR(self->Listen(options.listen, options.security));
   WARPFOLD_RETURN_IF_ERROR(self->OpenMetricsPort(options.metrics_listen));
   self->watcher_ = std::jthread([self](const std::stop_token& stop) { self->Watch(stop); });
@@ -153,7 +154,7 @@ void Server::Watch(const std::stop_token& stop) {
     calls_->CutIdle();
     if (idle.count() > 0) engine_->uploads().DropIdle(idle);
     engine_->store().Expire();
-    engine_->Probe();
+    engine_->scheduler().Probe();
     TrimHeap();
   }
 }

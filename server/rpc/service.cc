@@ -6,6 +6,8 @@
 #include <google/protobuf/arena.h>
 
 #include <array>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
@@ -13,7 +15,8 @@
 
 #include "kernels/types/float_mode.h"
 #include "kernels/types/status_macros.h"
-#include "server/engine/inline_job.h"
+#include "server/engine/calls/batch_job.h"
+#include "server/engine/calls/driver.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/fields.h"
@@ -34,15 +37,15 @@ constexpr size_t kArraysInPage = 1000;
 // How Reduce and ReduceBatch differ.
 
 absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Arena& /*arena*/,
-                         v1::ReduceRequest& request, engine::InlineJob& job) {
+                         v1::ReduceRequest& request, engine::BatchJob& job) {
   WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
-  job.Add(Decode(request, limits.request));
+  job.Append(Decode(request, limits.request));
   return absl::OkStatus();
 }
 
 // A request that repeats the last with new data is neither parsed nor planned.
 absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Arena& arena,
-                         v1::ReduceBatchRequest& batch, engine::InlineJob& job) {
+                         v1::ReduceBatchRequest& batch, engine::BatchJob& job) {
   const std::vector<BatchEntry> entries =
       FindRepeats(Arena::Create<RawMessage>(&arena, bytes)->payload(), limits.max_batch_requests);
   if (entries.empty()) {
@@ -51,7 +54,7 @@ absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Ar
   job.Reserve(entries.size() + batch.requests_size());
   const auto add = [&](const v1::ReduceRequest& request) {
     const absl::Status known = CheckFields(request);
-    job.Add(known.ok() ? Decode(request, limits.request) : known);
+    job.Append(known.ok() ? Decode(request, limits.request) : known);
   };
   for (const v1::ReduceRequest& request : batch.requests()) add(request);
 
@@ -66,21 +69,23 @@ absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Ar
   return absl::OkStatus();
 }
 
-absl::Status AddOutcomes(std::span<engine::Outcome> outcomes, v1::ReduceResponse& response) {
-  engine::Outcome& outcome = outcomes.front();
-  if (!outcome.ok()) return outcome.status();
-  Encode(*std::move(outcome), response);
+absl::Status AddReplies(std::span<absl::StatusOr<engine::Reply>> replies,
+                        v1::ReduceResponse& response) {
+  absl::StatusOr<engine::Reply>& reply = replies.front();
+  if (!reply.ok()) return reply.status();
+  Encode(*std::move(reply), response);
   return absl::OkStatus();
 }
 
-absl::Status AddOutcomes(std::span<engine::Outcome> outcomes, v1::ReduceBatchResponse& response) {
-  for (engine::Outcome& outcome : outcomes) {
+absl::Status AddReplies(std::span<absl::StatusOr<engine::Reply>> replies,
+                        v1::ReduceBatchResponse& response) {
+  for (absl::StatusOr<engine::Reply>& reply : replies) {
     v1::ReduceBatchResponse::Outcome& message = *response.add_outcomes();
-    if (outcome.ok()) {
-      Encode(*std::move(outcome), message);
+    if (reply.ok()) {
+      Encode(*std::move(reply), message);
     } else {
-      message.set_code(static_cast<int>(outcome.status().code()));
-      message.set_message(std::string(outcome.status().message()));
+      message.set_code(static_cast<int>(reply.status().code()));
+      message.set_message(std::string(reply.status().message()));
     }
   }
   return absl::OkStatus();
@@ -89,7 +94,7 @@ absl::Status AddOutcomes(std::span<engine::Outcome> outcomes, v1::ReduceBatchRes
 // A call of Reduce or ReduceBatch. It deletes itself when it finishes. It uses gRPC's default
 // reactor, the only kind whose end costs no hop to another thread.
 template <Method kMethod, typename Request, typename Response>
-class UnaryCall final : private engine::InlineJob::Caller {
+class UnaryCall final : private engine::Driver::Caller {
  public:
   static grpc::ServerUnaryReactor* Start(const Host& host, Call& call,
                                          const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) {
@@ -110,19 +115,21 @@ class UnaryCall final : private engine::InlineJob::Caller {
 
   void Accept(const grpc::ByteBuffer& bytes) {
     const core::StandardFloatMode mode;
-    absl::Status status = call_.AdmitUnary(kMethod, bytes);
-    if (status.ok()) status = AddRequests(bytes, host_.limits, arena_, NewMessage<Request>(), job_);
-    if (!status.ok()) return Finish(status, {});
-    job_.Start();
+    driver_.Start(NewJob(bytes));
+  }
+
+  absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(const grpc::ByteBuffer& bytes) {
+    WARPFOLD_RETURN_IF_ERROR(call_.AdmitUnary(kMethod, bytes));
+    auto job = std::make_unique<engine::BatchJob>(host_.engine, kMaxMessageBytes);
+    WARPFOLD_RETURN_IF_ERROR(AddRequests(bytes, host_.limits, arena_, NewMessage<Request>(), *job));
+    return job;
   }
 
   bool Cancelled() const override { return call_.IsCancelled(); }
 
-  void Complete(absl::StatusOr<std::vector<engine::Outcome>> outcomes,
-                const engine::Execution& execution) override {
+  void Complete(absl::StatusOr<engine::Reply> all, const engine::Execution& execution) override {
     auto& response = NewMessage<Response>();
-    const absl::Status status =
-        outcomes.ok() ? AddOutcomes(*outcomes, response) : outcomes.status();
+    const absl::Status status = all.ok() ? AddReplies(all->batch, response) : all.status();
     if (!status.ok()) return Finish(status, execution);
     host_.Describe(execution, *response.mutable_execution());
     Finish(Serialize(response, reply_), execution);
@@ -139,7 +146,7 @@ class UnaryCall final : private engine::InlineJob::Caller {
   grpc::ByteBuffer& reply_;
   alignas(std::max_align_t) std::array<char, 2048> first_block_;  // Enough for a small call.
   Arena arena_{first_block_.data(), first_block_.size()};
-  engine::InlineJob job_{host_.engine, *this, kMaxMessageBytes};
+  engine::Driver driver_{host_.engine.scheduler(), *this};
 };
 
 // How ListArrays and DeleteArray differ.
@@ -158,10 +165,32 @@ absl::Status Answer(engine::ArrayStore& store, const v1::DeleteArrayRequest& req
   return store.Delete(request.name());
 }
 
+// Calls a function on a worker's thread, with no wait behind slow tasks.
+class BriefJob final : public engine::Job {
+ public:
+  explicit BriefJob(std::function<absl::Status()> function) : function_(std::move(function)) {}
+
+  absl::StatusOr<Need> Next() override {
+    if (done_) return engine::Reply();
+    if (std::exchange(begun_, true)) return Wait{};
+    return engine::Task{};
+  }
+
+  absl::Status Done(int /*id*/, absl::Status status) override {
+    done_ = true;
+    return status.ok() ? function_() : status;
+  }
+
+ private:
+  const std::function<absl::Status()> function_;
+  bool begun_ = false;
+  bool done_ = false;
+};
+
 // A call of ListArrays or DeleteArray. Either may free an array, which may wait for the device, so
 // a worker's thread answers. It deletes itself when it finishes.
 template <Method kMethod, typename Request, typename Response>
-class StoreCall final : private engine::Work {
+class StoreCall final : private engine::Driver::Caller {
  public:
   static grpc::ServerUnaryReactor* Start(const Host& host, Call& call,
                                          const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) {
@@ -178,16 +207,15 @@ class StoreCall final : private engine::Work {
   void Accept(const grpc::ByteBuffer& bytes) {
     absl::Status status = call_.AdmitUnary(kMethod, bytes);
     if (status.ok()) status = Merge(bytes, request_);
-    if (!status.ok()) return Done(status, {});
-    engine_.Submit(*this);
+    if (!status.ok()) return driver_.Fail(status);
+    driver_.Start(std::make_unique<BriefJob>([this] { return Reply(); }));
   }
 
-  std::span<const core::BatchItem> tasks() const override { return {}; }
-  bool Abandoned() const override { return call_.IsCancelled(); }
+  bool Cancelled() const override { return call_.IsCancelled(); }
 
-  void Done(const absl::Status& status, const engine::Execution& /*execution*/) override {
-    const absl::Status answered = status.ok() ? Reply() : status;
-    reactor_.Finish(call_.Conclude(answered, {}, static_cast<int64_t>(reply_.Length())));
+  void Complete(absl::StatusOr<engine::Reply> done,
+                const engine::Execution& /*execution*/) override {
+    reactor_.Finish(call_.Conclude(done.status(), {}, static_cast<int64_t>(reply_.Length())));
     delete this;
   }
 
@@ -203,6 +231,7 @@ class StoreCall final : private engine::Work {
   grpc::ServerUnaryReactor& reactor_;
   grpc::ByteBuffer& reply_;
   Request request_;
+  engine::Driver driver_{engine_.scheduler(), *this};
 };
 
 using Generated = v1::ReductionService;
@@ -288,8 +317,8 @@ class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithArr
     limits.set_max_message_bytes(kMaxMessageBytes);
     limits.set_max_batch_requests(host_.limits.max_batch_requests);
     limits.set_max_rank(host_.limits.request.max_rank);
-    limits.set_streams(host_.engine.workers());
-    limits.set_pinned_bytes(host_.engine.workers() * backend.pinned_bytes_per_worker);
+    limits.set_streams(host_.engine.scheduler().workers());
+    limits.set_pinned_bytes(host_.engine.scheduler().workers() * backend.pinned_bytes_per_worker);
     limits.set_memory_bytes(host_.engine.budget().limit());
     limits.set_max_queued_requests(host_.limits.max_queued_requests);
     limits.set_max_calls(host_.limits.max_calls);

@@ -1,4 +1,5 @@
-// Every way to end, a refusal and a cancellation too, goes through the job, which completes once.
+// Every way to end, a refusal and a cancellation too, goes through the driver, which completes
+// once.
 //
 // A stream claims room for a whole message before it reads one, so it is never refused half-way:
 // where memory is short, it only reads less far ahead.
@@ -9,7 +10,7 @@
 #include <utility>
 
 #include "kernels/types/float_mode.h"
-#include "server/engine/stream_job.h"
+#include "server/engine/calls/driver.h"
 #include "server/rpc/protocols.h"
 
 namespace warpfold::rpc {
@@ -20,18 +21,18 @@ absl::Status Cancellation() { return absl::CancelledError("the call was cancelle
 int64_t SizeOf(const grpc::ByteBuffer& bytes) { return static_cast<int64_t>(bytes.Length()); }
 
 // What the three kinds of reactor share.
-class StreamCall : private engine::StreamJob::Caller {
+class StreamCall : private engine::Driver::Caller {
  public:
   StreamCall(const Host& host, Call& call, Method method)
       : call_(call),
         method_(method),
         protocol_(Protocol::For(method, host)),
-        job_(host.engine, *this) {}
+        driver_(host.engine.scheduler(), *this) {}
 
   // `request` is given if the method has only one.
   void Begin(const grpc::ByteBuffer* request = nullptr) {
     const absl::Status admitted = call_.Admit(method_, kMaxMessageBytes);
-    if (!admitted.ok()) return job_.Fail(admitted);
+    if (!admitted.ok()) return driver_.Fail(admitted);
     if (request == nullptr) return Read(kHeader);
     received_ = *request;
     Received(true);
@@ -43,33 +44,32 @@ class StreamCall : private engine::StreamJob::Caller {
     call_.StopWaiting();
     if (!ok) return Ended();
     grpc::ByteBuffer bytes;
-    bytes.Swap(&received_);  // The job may ask for the next message at any time.
+    bytes.Swap(&received_);  // The driver may ask for the next message at any time.
     call_.CountReceived(SizeOf(bytes));
     if (slot_ == kHeader) {
-      absl::Status status = call_.Claim(SizeOf(bytes), Share::kStream);
-      if (status.ok()) status = protocol_->Start(bytes, job_);
-      if (!status.ok()) job_.Fail(status);
+      const absl::Status claimed = call_.Claim(SizeOf(bytes), Share::kStream);
+      driver_.Start(claimed.ok() ? protocol_->NewJob(bytes) : claimed);
     } else if (const auto chunk = protocol_->Parse(bytes, slot_); chunk.ok()) {
       bytes.Clear();
-      job_.Push(*chunk);
+      driver_.Push(*chunk);
     } else {
-      job_.Fail(chunk.status());
+      driver_.Fail(chunk.status());
     }
   }
 
   void Sent(bool ok) {
     const core::StandardFloatMode mode;
     call_.StopWaiting();
-    job_.Written(ok ? absl::OkStatus() : Cancellation());
+    driver_.Written(ok ? absl::OkStatus() : Cancellation());
   }
 
   // A write into a full socket can outlast the call, and the request's memory should not.
-  void Cancel() { job_.Abort(Cancellation()); }
+  void Cancel() { driver_.Fail(Cancellation()); }
 
  private:
   static constexpr int kHeader = -1;
 
-  // A job never asks its method for a direction that it lacks.
+  // A driver never asks its method for a direction that it lacks.
   virtual void Receive(grpc::ByteBuffer& /*bytes*/) {}
   virtual void Send(const grpc::ByteBuffer& /*bytes*/) {}
 
@@ -77,12 +77,14 @@ class StreamCall : private engine::StreamJob::Caller {
   virtual void Close(grpc::ByteBuffer* last, const grpc::Status& status) = 0;
 
   void Ended() {
-    if (Cancelled()) return job_.Fail(Cancellation());
-    if (slot_ != kHeader) return job_.End();
-    job_.Fail(absl::InvalidArgumentError("the stream ended before its header"));
+    if (Cancelled()) return driver_.Fail(Cancellation());
+    if (slot_ != kHeader) return driver_.End();
+    driver_.Fail(absl::InvalidArgumentError("the stream ended before its header"));
   }
 
   bool Cancelled() const override { return call_.IsCancelled(); }
+
+  bool SendsChunks() const override { return method_ != Method::kGetArray; }
 
   void Read(int slot) override {
     slot_ = slot;
@@ -105,10 +107,9 @@ class StreamCall : private engine::StreamJob::Caller {
     Send(reply_);
   }
 
-  void Complete(engine::Outcome outcome, const engine::Execution& execution) override {
-    const absl::Status status = outcome.ok()
-                                    ? protocol_->Serialize(*std::move(outcome), &execution, reply_)
-                                    : outcome.status();
+  void Complete(absl::StatusOr<engine::Reply> last, const engine::Execution& execution) override {
+    const absl::Status status =
+        last.ok() ? protocol_->Serialize(*std::move(last), &execution, reply_) : last.status();
     if (!status.ok()) return Close(nullptr, call_.Conclude(status, execution));
     Close(&reply_, call_.Conclude(status, execution, SizeOf(reply_)));
   }
@@ -120,7 +121,7 @@ class StreamCall : private engine::StreamJob::Caller {
   grpc::ByteBuffer prepared_;
   grpc::ByteBuffer reply_;
   int slot_ = kHeader;  // What is being read.
-  engine::StreamJob job_;
+  engine::Driver driver_;
 };
 
 // For a method whose replies are a stream.

@@ -10,7 +10,8 @@
 #include <utility>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "server/engine/stream_job.h"
+#include "server/engine/calls/batch_job.h"
+#include "server/engine/calls/driver.h"
 #include "server/rpc/codec.h"
 #include "tests/fuzz/target.h"
 
@@ -63,13 +64,14 @@ class Mailbox {
   std::deque<T> items_;
 };
 
-class InlineCall final : private engine::InlineJob::Caller {
+class InlineCall final : private engine::Driver::Caller {
  public:
-  std::vector<engine::Outcome> Run(const v1::ReduceBatchRequest& batch) {
+  std::vector<absl::StatusOr<engine::Reply>> Run(const v1::ReduceBatchRequest& batch) {
+    auto job = std::make_unique<engine::BatchJob>(Engine(), kReplyBytes);
     for (const v1::ReduceRequest& request : batch.requests())
-      job_.Add(rpc::Decode(request, kLimits));
-    job_.Start();
-    std::vector<engine::Outcome> outcomes = done_.Take();
+      job->Append(rpc::Decode(request, kLimits));
+    driver_.Start(std::move(job));
+    std::vector<absl::StatusOr<engine::Reply>> outcomes = done_.Take();
     Require(std::ssize(outcomes) == batch.requests_size(), "each request has an outcome");
     return outcomes;
   }
@@ -77,32 +79,32 @@ class InlineCall final : private engine::InlineJob::Caller {
  private:
   bool Cancelled() const override { return false; }
 
-  void Complete(absl::StatusOr<std::vector<engine::Outcome>> outcomes,
+  void Complete(absl::StatusOr<engine::Reply> all,
                 const engine::Execution& /*execution*/) override {
-    Require(outcomes.ok(), "a bad request fails alone: " + outcomes.status().ToString());
-    done_.Put(*std::move(outcomes));
+    Require(all.ok(), "a bad request fails alone: " + all.status().ToString());
+    done_.Put(std::move(all->batch));
   }
 
-  Mailbox<std::vector<engine::Outcome>> done_;
-  engine::InlineJob job_{Engine(), *this, kReplyBytes};
+  Mailbox<std::vector<absl::StatusOr<engine::Reply>>> done_;
+  engine::Driver driver_{Engine().scheduler(), *this};
 };
 
-class StreamCall final : private engine::StreamJob::Caller {
+class StreamCall final : private engine::Driver::Caller {
  public:
-  template <typename Start>
-  absl::StatusOr<Answer> Run(Start start, std::span<const Chunks::value_type> chunks) {
-    job_.Start(std::move(start));
+  absl::StatusOr<Answer> Run(absl::StatusOr<std::unique_ptr<engine::Job>> job,
+                             std::span<const Chunks::value_type> chunks) {
+    driver_.Start(std::move(job));
     for (Event event{}; (event = events_.Take()) != Event::kComplete;) {
       if (event == Event::kWrite) {
         // A small request may ask for any amount of results. This caller takes a few pieces.
-        job_.Written(++writes_ < 3 ? absl::OkStatus()
-                                   : absl::ResourceExhaustedError("the caller has had enough"));
+        driver_.Written(++writes_ < 3 ? absl::OkStatus()
+                                      : absl::ResourceExhaustedError("the caller has had enough"));
       } else if (chunks.empty()) {
-        job_.End();
+        driver_.End();
       } else {
-        const std::optional<engine::Chunk>& chunk = chunks.front();
+        const std::optional<engine::ChunkMessage>& chunk = chunks.front();
         chunks = chunks.subspan(1);
-        chunk ? job_.Push(*chunk) : job_.Fail(absl::InvalidArgumentError("not a chunk"));
+        chunk ? driver_.Push(*chunk) : driver_.Fail(absl::InvalidArgumentError("not a chunk"));
       }
     }
     if (!status_.ok()) return status_;
@@ -113,6 +115,7 @@ class StreamCall final : private engine::StreamJob::Caller {
   enum class Event : uint8_t { kRead, kWrite, kComplete };
 
   bool Cancelled() const override { return false; }
+  bool SendsChunks() const override { return true; }
   void Read(int /*slot*/) override { events_.Put(Event::kRead); }
   void Write() override { events_.Put(Event::kWrite); }
 
@@ -121,7 +124,8 @@ class StreamCall final : private engine::StreamJob::Caller {
     return absl::OkStatus();
   }
 
-  void Complete(engine::Outcome outcome, const engine::Execution& /*execution*/) override {
+  void Complete(absl::StatusOr<engine::Reply> outcome,
+                const engine::Execution& /*execution*/) override {
     Require(!std::exchange(complete_, true), "a call ends once");
     status_ = outcome.status();
     if (outcome.ok()) answer_.Add(*outcome);
@@ -133,7 +137,7 @@ class StreamCall final : private engine::StreamJob::Caller {
   bool complete_ = false;
   absl::Status status_;
   Answer answer_;
-  engine::StreamJob job_{Engine(), *this};
+  engine::Driver driver_{Engine().scheduler(), *this};
 };
 
 }  // namespace
@@ -163,16 +167,13 @@ void Answer::Add(const engine::Reply& piece) {
   bytes += piece.bytes;
 }
 
-std::vector<engine::Outcome> CallInline(const v1::ReduceBatchRequest& batch) {
+std::vector<absl::StatusOr<engine::Reply>> CallInline(const v1::ReduceBatchRequest& batch) {
   return InlineCall().Run(batch);
 }
 
-absl::StatusOr<Answer> CallStream(engine::Request request, const Chunks& chunks) {
-  return StreamCall().Run(std::move(request), chunks);
-}
-
-absl::StatusOr<Answer> CallStream(std::unique_ptr<engine::Run> run, const Chunks& chunks) {
-  return StreamCall().Run(std::move(run), chunks);
+absl::StatusOr<Answer> CallStream(absl::StatusOr<std::unique_ptr<engine::Job>> job,
+                                  const Chunks& chunks) {
+  return StreamCall().Run(std::move(job), chunks);
 }
 
 }  // namespace warpfold::fuzz

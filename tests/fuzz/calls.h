@@ -10,9 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/engine/calls/job.h"
 #include "server/engine/engine.h"
-#include "server/engine/inline_job.h"
-#include "server/engine/run.h"
 #include "warpfold/v1/reduction.pb.h"
 
 namespace warpfold::fuzz {
@@ -33,11 +32,11 @@ struct Answer {
 };
 
 // A chunk that is absent stands for a message that is none.
-using Chunks = std::vector<std::optional<engine::Chunk>>;
+using Chunks = std::vector<std::optional<engine::ChunkMessage>>;
 
-std::vector<engine::Outcome> CallInline(const v1::ReduceBatchRequest& batch);
-absl::StatusOr<Answer> CallStream(engine::Request request, const Chunks& chunks);
-absl::StatusOr<Answer> CallStream(std::unique_ptr<engine::Run> run, const Chunks& chunks = {});
+std::vector<absl::StatusOr<engine::Reply>> CallInline(const v1::ReduceBatchRequest& batch);
+absl::StatusOr<Answer> CallStream(absl::StatusOr<std::unique_ptr<engine::Job>> job,
+                                  const Chunks& chunks = {});
 
 }  // namespace warpfold::fuzz
 

@@ -10,8 +10,9 @@
 #include <vector>
 
 #include "kernels/types/status_macros.h"
-#include "server/engine/array_runs.h"
-#include "server/engine/merge_run.h"
+#include "server/engine/calls/array_jobs.h"
+#include "server/engine/calls/merge_job.h"
+#include "server/engine/calls/reduce_job.h"
 #include "server/log.h"
 #include "server/rpc/codec.h"
 #include "tests/fuzz/calls.h"
@@ -29,7 +30,9 @@ bool Accepted(const absl::Status& status) {
   return status.ok();
 }
 
-engine::Chunk ChunkOf(std::string_view bytes) { return {.a = std::as_bytes(std::span(bytes))}; }
+engine::ChunkMessage ChunkOf(std::string_view bytes) {
+  return {.a = std::as_bytes(std::span(bytes))};
+}
 
 // There is at least a header.
 absl::StatusOr<Answer> Reduce(std::span<const v1::ReduceStreamRequest> messages) {
@@ -39,12 +42,12 @@ absl::StatusOr<Answer> Reduce(std::span<const v1::ReduceStreamRequest> messages)
     chunks.emplace_back();
     if (message.has_chunk()) chunks.back() = rpc::Decode(message.chunk());
   }
-  return CallStream(std::move(request), chunks);
+  return CallStream(NewReduceJob(Engine(), std::move(request)), chunks);
 }
 
 void Remerge(const std::string& state) {
   const absl::StatusOr<Answer> merged = CallStream(
-      NewMergeRun(Engine(), {.keep_state = true, .limits = kLimits}), Chunks{ChunkOf(state)});
+      NewMergeJob(Engine(), {.keep_state = true, .limits = kLimits}), Chunks{ChunkOf(state)});
   Require(merged.ok() || absl::IsResourceExhausted(merged.status()),
           "a state that was given out merges: " + merged.status().ToString());
 }
@@ -69,7 +72,7 @@ std::vector<v1::ReduceStreamRequest> AsStream(const v1::ReduceRequest& request) 
 }
 
 bool TryInline(const v1::ReduceBatchRequest& batch, bool also_streamed) {
-  const std::vector<engine::Outcome> outcomes = CallInline(batch);
+  const std::vector<absl::StatusOr<engine::Reply>> outcomes = CallInline(batch);
   bool all_accepted = true;
   for (int i = 0; i < batch.requests_size(); ++i) {
     const v1::ReduceRequest& request = batch.requests(i);
@@ -116,8 +119,8 @@ bool TryPuts(std::span<const v1::PutArrayRequest> messages) {
     }
     if (!Accepted(request.status())) return false;
     if (request->stripe) request->stripe->upload += suffix;
-    all_accepted &= Accepted(CallStream(NewPutRun(Engine(), *request), chunks).status());
-    Accepted(CallStream(NewGetRun(Engine(), request->name, false)).status());
+    all_accepted &= Accepted(CallStream(NewPutJob(Engine(), *request), chunks).status());
+    Accepted(CallStream(NewGetJob(Engine(), request->name, false)).status());
   }
   return all_accepted;
 }
@@ -139,7 +142,7 @@ void FillStore() {
                       std::string_view data) {
     const engine::Input input = {
         .dtype = dtype, .shape = shape, .data = std::as_bytes(std::span(data))};
-    Require(CallStream(NewPutRun(Engine(), {.name = name, .array = input})).ok(),
+    Require(CallStream(NewPutJob(Engine(), {.name = name, .array = input})).ok(),
             "a small array can be put");
   };
   put("v", DType::kF16, {2, 2}, "a<b<c<d<");

@@ -16,15 +16,16 @@ warpfold_target(faulty_server)
 target_link_libraries(faulty_server PRIVATE warpfold_program warpfold_gated_backend warpfold_cpu)
 
 warpfold_test(engine_test
-  SOURCES engine_fixture.cc engine_test.cc files_test.cc store_test.cc
+  SOURCES engine/batcher_test.cc engine/driver_test.cc engine/engine_fixture.cc engine/files_test.cc
+          engine/memory_test.cc engine/passes_test.cc engine/store_test.cc
   LIBRARIES warpfold_engine warpfold_gated_backend warpfold_test_backends)
 
 warpfold_test(server_test
-  SOURCES arrays_test.cc broadcast_test.cc faults_test.cc fields_test.cc grouped_limits_test.cc
-          grouped_test.cc result_types_test.cc
-          inputs_test.cc limits_test.cc listening_test.cc metrics_test.cc program_test.cc
-          refusals_test.cc relay.cc results_test.cc scheduling_test.cc scrape.cc
-          security_test.cc service_fixture.cc states_test.cc
+  SOURCES program_test.cc rpc/arrays_test.cc rpc/broadcast_test.cc rpc/faults_test.cc
+          rpc/fields_test.cc rpc/grouped_limits_test.cc rpc/grouped_test.cc rpc/inputs_test.cc
+          rpc/limits_test.cc rpc/listening_test.cc rpc/metrics_test.cc rpc/refusals_test.cc
+          rpc/relay.cc rpc/result_types_test.cc rpc/results_test.cc rpc/scheduling_test.cc
+          rpc/scrape.cc rpc/security_test.cc rpc/service_fixture.cc rpc/states_test.cc
   LIBRARIES warpfold_test_server warpfold_test_backends warpfold_test_certificates warpfold_proto
             warpfold_health_proto absl::synchronization httplib::httplib)
 add_dependencies(server_test faulty_server warpfold-server)

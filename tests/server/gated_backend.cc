@@ -11,8 +11,29 @@ class GatedBackend::GatedWorker final : public ForwardingWorker {
   GatedWorker(GatedBackend& gate, std::unique_ptr<core::Worker> inner)
       : ForwardingWorker(std::move(inner)), gate_(gate) {}
 
-  absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> tasks) override {
-    return gate_.Pass(inner(), tasks);
+  absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> items) override {
+    return gate_.Admit(inner(), items);
+  }
+
+  absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override {
+    if (data.may_wait()) gate_.hook_(Pass::kFileRead);
+    return inner().Stage(data, bytes);
+  }
+
+  absl::Status Sweep(const core::Members& members, const core::SweepVisitor& visitor,
+                     const core::Counters& counters) override {
+    gate_.hook_(Pass::kOrder);
+    return inner().Sweep(members, visitor, counters);
+  }
+
+  absl::Status Map(const core::MapFunction& function, int64_t count) override {
+    gate_.hook_(Pass::kOrder);
+    return inner().Map(function, count);
+  }
+
+  absl::Status Sort(core::SortWork& work, int bits) override {
+    gate_.hook_(Pass::kOrder);
+    return inner().Sort(work, bits);
   }
 
  private:
@@ -64,9 +85,9 @@ std::vector<GatedBackend::Record> GatedBackend::records() const {
   return records_;
 }
 
-int64_t GatedBackend::peak_tasks() const {
+int64_t GatedBackend::peak_items() const {
   const std::lock_guard lock(mutex_);
-  return peak_tasks_;
+  return peak_items_;
 }
 
 absl::StatusOr<std::unique_ptr<core::Worker>> GatedBackend::NewWorker() {
@@ -76,14 +97,14 @@ absl::StatusOr<std::unique_ptr<core::Worker>> GatedBackend::NewWorker() {
   return std::make_unique<GatedWorker>(*this, *std::move(worker));
 }
 
-absl::StatusOr<core::BatchStats> GatedBackend::Pass(core::Worker& worker,
-                                                    std::span<const core::BatchItem> tasks) {
+absl::StatusOr<core::BatchStats> GatedBackend::Admit(core::Worker& worker,
+                                                     std::span<const core::BatchItem> items) {
   const auto barred = [&] {
-    return closed_ && (!only_origin_ || only_origin_ == tasks.front().origin);
+    return closed_ && (!only_origin_ || only_origin_ == items.front().origin);
   };
   std::unique_lock lock(mutex_);
-  tasks_ += std::ssize(tasks);
-  peak_tasks_ = std::max(peak_tasks_, tasks_);
+  items_ += std::ssize(items);
+  peak_items_ = std::max(peak_items_, items_);
   ++held_;
   changed_.notify_all();
   changed_.wait(lock, [&] { return !barred(); });
@@ -91,10 +112,10 @@ absl::StatusOr<core::BatchStats> GatedBackend::Pass(core::Worker& worker,
   const absl::Status failure = failure_;
 
   lock.unlock();
-  absl::StatusOr<core::BatchStats> stats = failure.ok() ? worker.ReduceBatch(tasks) : failure;
+  absl::StatusOr<core::BatchStats> stats = failure.ok() ? worker.ReduceBatch(items) : failure;
   lock.lock();
-  tasks_ -= std::ssize(tasks);
-  if (stats.ok()) records_.push_back({.tasks = std::ssize(tasks), .stats = *stats});
+  items_ -= std::ssize(items);
+  if (stats.ok()) records_.push_back({.items = std::ssize(items), .stats = *stats});
   return stats;
 }
 

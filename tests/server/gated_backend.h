@@ -6,10 +6,12 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kernels/backend/backend.h"
@@ -20,18 +22,25 @@ namespace warpfold::test {
 class GatedBackend final : public core::Backend {
  public:
   struct Record {
-    int64_t tasks = 0;
+    int64_t items = 0;
     core::BatchStats stats;
   };
 
+  // What a worker does besides batches.
+  enum class Pass : uint8_t { kFileRead, kOrder };
+
   explicit GatedBackend(core::Backend& inner) : inner_(inner) {}
 
-  // Makes runs wait before they start: all of them, or those whose first task is at `origin`.
+  // Makes runs wait before they start: all of them, or those whose first item is at `origin`.
   void Close(std::optional<int64_t> origin = std::nullopt);
   void Open();
 
   // Returns once this many runs wait at the gate.
   void AwaitHeld(int runs);
+
+  // Has a worker call `hook` before it stages a part of a file, and before each Sweep(), Map() or
+  // Sort(). Set it only while no task is queued or running.
+  void BeforeEachPass(std::function<void(Pass)> hook) { hook_ = std::move(hook); }
 
   // Makes every run fail, until it is called with OK.
   void FailWith(absl::Status status);
@@ -45,8 +54,8 @@ class GatedBackend final : public core::Backend {
   // The runs that succeeded, in the order that they ended.
   std::vector<Record> records() const;
 
-  // The most tasks that were ever inside Run() together.
-  int64_t peak_tasks() const;
+  // The most items that were ever inside ReduceBatch() together.
+  int64_t peak_items() const;
 
   // How many buffers have been asked for.
   int64_t allocations() const { return allocations_; }
@@ -62,17 +71,18 @@ class GatedBackend final : public core::Backend {
  private:
   class GatedWorker;
 
-  absl::StatusOr<core::BatchStats> Pass(core::Worker& worker,
-                                        std::span<const core::BatchItem> tasks);
+  absl::StatusOr<core::BatchStats> Admit(core::Worker& worker,
+                                         std::span<const core::BatchItem> items);
 
   core::Backend& inner_;
+  std::function<void(Pass)> hook_ = [](Pass /*pass*/) {};
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   bool closed_ = false;
   std::optional<int64_t> only_origin_;
   int held_ = 0;
-  int64_t tasks_ = 0;
-  int64_t peak_tasks_ = 0;
+  int64_t items_ = 0;
+  int64_t peak_items_ = 0;
   absl::Status failure_;
   std::atomic<bool> out_of_memory_ = false;
   std::atomic<int64_t> allocations_ = 0;

@@ -20,8 +20,8 @@
 #include <vector>
 
 #include "tests/server/certificates.h"
-#include "tests/server/scrape.h"
-#include "tests/server/service_fixture.h"
+#include "tests/server/rpc/scrape.h"
+#include "tests/server/rpc/service_fixture.h"
 
 namespace warpfold::test {
 namespace {

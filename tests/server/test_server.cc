@@ -27,13 +27,14 @@ TestServer::TestServer(core::Backend& backend, const rpc::ServerOptions& options
     : server_(Start(backend, options)) {}
 
 void TestServer::AwaitQueued(int64_t count) const {
-  while (server_->engine().queued() < count) std::this_thread::yield();
+  while (server_->engine().scheduler().queued() < count) std::this_thread::yield();
 }
 
 void TestServer::AwaitIdle() const {
   const engine::Engine& engine = server_->engine();
-  while (server_->usage().calls != 0 || server_->usage().bytes != 0 || engine.queued() != 0 ||
-         engine.busy() != 0 || engine.budget().used() != 0) {
+  while (server_->usage().calls != 0 || server_->usage().bytes != 0 ||
+         engine.scheduler().queued() != 0 || engine.scheduler().busy() != 0 ||
+         engine.budget().used() != 0) {
     std::this_thread::yield();
   }
 }

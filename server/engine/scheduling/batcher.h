@@ -1,0 +1,196 @@
+// The queue between callers and workers. It knows nothing of what it carries.
+
+#ifndef WARPFOLD_SERVER_ENGINE_SCHEDULING_BATCHER_H_
+#define WARPFOLD_SERVER_ENGINE_SCHEDULING_BATCHER_H_
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <iterator>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace warpfold::engine {
+
+struct Load {
+  int64_t bytes = 0;
+  int64_t items = 0;
+
+  Load operator+(Load other) const { return {bytes + other.bytes, items + other.items}; }
+  bool Within(Load limit) const { return bytes <= limit.bytes && items <= limit.items; }
+};
+
+struct BatchLimits {
+  // The most that a small entry holds. A larger one gains nothing from company.
+  Load small = {.bytes = 128 << 10, .items = 256};
+  // The most that a batch of small entries holds.
+  Load batch = {.bytes = 2 << 20, .items = 1024};
+};
+
+// There is no timer: a batch is whatever piled up while the takers were busy. Large entries go one
+// at a time, so a backlog of them spreads over the takers. So do slow ones, whose cost is unknown,
+// and a taker may decline those. The kinds that wait take turns, so none holds up another.
+//
+// No more takers wake than there are batches, and the last to go idle is the first, since its
+// caches are warm. Thread-safe.
+template <typename T>
+class Batcher {
+ public:
+  // One idle taker at a time polls for as long as `poll` before it sleeps. None does after a large
+  // entry, since those come in floods that need the cores.
+  explicit Batcher(const BatchLimits& limits, std::chrono::microseconds poll = {})
+      : limits_(limits), poll_(poll) {}
+
+  void Push(T value, Load load) {
+    Enqueue(load.Within(limits_.small) ? kSmall : kLarge, {std::move(value), load});
+  }
+
+  void PushSlow(T value) { Enqueue(kSlow, {std::move(value), {}}); }
+
+  // Waits for entries, and replaces `batch` with them. Returns false once closed and empty. After
+  // Close() no taker declines anything.
+  bool Take(std::vector<T>& batch, bool slow_too = true) {
+    batch.clear();
+    Lock lock(mutex_);
+    while (!PassTurn(slow_too || closed_)) {
+      if (closed_) return false;
+      if (Seat* other = Summon()) other->bell.notify_one();  // For what this one declines.
+      Wait(lock, slow_too);
+    }
+
+    std::deque<Entry>& queue = queues_[last_];
+    Load total;
+    do {
+      total = total + queue.front().load;
+      batch.push_back(std::move(queue.front().value));
+      queue.pop_front();
+    } while (last_ == kSmall && !queue.empty() &&
+             (total + queue.front().load).Within(limits_.batch));
+    size_ -= std::ssize(batch);
+    SummonAndUnlock(lock);
+    return true;
+  }
+
+  int64_t size() const { return size_; }
+
+  // Lets the takers go, once they have taken everything.
+  void Close() {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    while (!idle_.empty()) Call(idle_.begin()).bell.notify_one();
+  }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Entry {
+    T value;
+    Load load;
+  };
+
+  // Where a taker waits. It outlasts the wait, so its bell can be rung without the lock.
+  struct Seat {
+    std::condition_variable bell;
+    std::atomic<bool> called = false;
+    bool taken = false;
+    bool slow_too = false;
+  };
+
+  static constexpr int kSmall = 0;
+  static constexpr int kLarge = 1;
+  static constexpr int kSlow = 2;
+  static constexpr int kKinds = 3;
+
+  void Enqueue(int kind, Entry entry) {
+    Lock lock(mutex_);
+    queues_[kind].push_back(std::move(entry));
+    ++size_;
+    SummonAndUnlock(lock);
+  }
+
+  // Returns once the taker is called.
+  void Wait(Lock& lock, bool slow_too) {
+    const auto vacant = std::ranges::find(seats_, false, &Seat::taken);
+    Seat& seat = vacant != seats_.end() ? *vacant : seats_.emplace_back();
+    seat.called = false;
+    seat.taken = true;
+    seat.slow_too = slow_too;
+    // The one that polls stays first in line.
+    const bool polls = poll_.count() > 0 && last_ != kLarge && polling_ == nullptr;
+    idle_.insert(idle_.end() - (polling_ != nullptr ? 1 : 0), &seat);
+    if (polls) Poll(lock, seat);
+    seat.bell.wait(lock, [&] { return seat.called.load(); });
+    seat.taken = false;
+    --called_;
+  }
+
+  void Poll(Lock& lock, const Seat& seat) {
+    using Clock = std::chrono::steady_clock;
+    polling_ = &seat;
+    lock.unlock();
+    const Clock::time_point end = Clock::now() + poll_;
+    // The caller still has the lock when it calls, and to wait for that would be to sleep after
+    // all.
+    while (!(seat.called && lock.try_lock()) && Clock::now() < end) std::this_thread::yield();
+    if (!lock.owns_lock()) lock.lock();
+    if (polling_ == &seat) polling_ = nullptr;
+  }
+
+  // Calls an idle taker, unless enough are on their way. That one summons the next in its turn.
+  Seat* Summon() {
+    const int64_t quick = (queues_[kSmall].empty() ? 0 : 1) + std::ssize(queues_[kLarge]);
+    if (called_ >= quick + std::ssize(queues_[kSlow])) return nullptr;
+    const auto willing = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Seat* seat) {
+      return seat->slow_too || quick > 0;
+    });
+    return willing != idle_.rend() ? &Call(std::prev(willing.base())) : nullptr;
+  }
+
+  void SummonAndUnlock(Lock& lock) {
+    Seat* const seat = Summon();
+    lock.unlock();
+    if (seat != nullptr) seat->bell.notify_one();
+  }
+
+  Seat& Call(typename std::vector<Seat*>::iterator place) {
+    Seat& seat = **place;
+    idle_.erase(place);
+    if (polling_ == &seat) polling_ = nullptr;
+    ++called_;
+    seat.called = true;
+    return seat;
+  }
+
+  // Gives the turn to the next kind that has an entry, if any has.
+  bool PassTurn(bool slow_too) {
+    for (int i = 1; i <= kKinds; ++i) {
+      const int kind = (last_ + i) % kKinds;
+      if (queues_[kind].empty() || (kind == kSlow && !slow_too)) continue;
+      last_ = kind;
+      return true;
+    }
+    return false;
+  }
+
+  const BatchLimits limits_;
+  const std::chrono::microseconds poll_;
+  std::mutex mutex_;
+  std::deque<Seat> seats_;
+  std::vector<Seat*> idle_;  // The last is first in line.
+  const Seat* polling_ = nullptr;
+  int64_t called_ = 0;  // Takers that are called, and have yet to look at the queues.
+  std::array<std::deque<Entry>, kKinds> queues_;
+  std::atomic<int64_t> size_ = 0;  // Every new call reads it, so it needs no lock.
+  int last_ = kSlow;               // The kind that had the last turn.
+  bool closed_ = false;
+};
+
+}  // namespace warpfold::engine
+
+#endif  // WARPFOLD_SERVER_ENGINE_SCHEDULING_BATCHER_H_

@@ -1,0 +1,149 @@
+#include "server/engine/scheduling/scheduler.h"
+
+#include <fmt/core.h>
+
+#include <memory>
+#include <string>
+
+#include "kernels/types/float_mode.h"
+#include "kernels/types/status_macros.h"
+
+namespace warpfold::engine {
+namespace {
+
+// The items of one task are of different requests. A chunk of a stream is a task by itself, and
+// shares its plan with the other chunks.
+class RequestCounter {
+ public:
+  void Add(std::span<const core::BatchItem> items) {
+    if (items.size() == 1) return lone_.push_back(&items[0].state->plan());
+    others_ += std::ssize(items);
+  }
+
+  // Starts afresh.
+  int64_t Take() {
+    std::ranges::sort(lone_);
+    const int64_t count = std::ranges::unique(lone_).begin() - lone_.begin();
+    lone_.clear();
+    return count + std::exchange(others_, 0);
+  }
+
+ private:
+  std::vector<const core::Plan*> lone_;
+  int64_t others_ = 0;
+};
+
+constexpr const char* kDeviceFault = "warpfold/device-fault";
+
+absl::Status AsDeviceFault(absl::Status status) {
+  status.SetPayload(kDeviceFault, {});
+  return status;
+}
+
+}  // namespace
+
+bool IsDeviceFault(const absl::Status& status) {
+  return status.GetPayload(kDeviceFault).has_value();
+}
+
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
+         absl::IsResourceExhausted(status) || absl::IsUnavailable(status) ||
+         absl::IsNotFound(status) || absl::IsPermissionDenied(status) ||
+         absl::IsFailedPrecondition(status) || absl::IsAborted(status);
+}
+
+absl::Status Scheduler::Start(int workers) {
+  for (int i = 0; i < workers; ++i) {
+    WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Worker> made, backend_.NewWorker());
+    const bool slow_too = i > 0 || workers == 1;
+    threads_.emplace_back([this, worker = std::move(made), slow_too] { Serve(*worker, slow_too); });
+  }
+  return absl::OkStatus();
+}
+
+void Scheduler::Submit(Submission& submission) {
+  const Task& task = submission.task();
+  const Queued queued = {.submission = &submission, .since = Clock::now()};
+  if (task.slow || task.action) return batcher_.PushSlow(queued);
+  batcher_.Push(queued, {.bytes = task.bytes, .items = std::ssize(task.items)});
+}
+
+void Scheduler::Serve(core::Worker& worker, bool slow_too) {
+  const core::StandardFloatMode mode;
+  std::vector<Queued> batch;
+  std::vector<Queued> wanted;
+  std::vector<core::BatchItem> items;
+  RequestCounter counter;
+  while (batcher_.Take(batch, slow_too)) {
+    wanted.clear();
+    items.clear();
+    for (const Queued& queued : batch) {
+      if (queued.submission->Abandoned()) {
+        queued.submission->Done(absl::CancelledError("the call was cancelled"), {});
+        continue;
+      }
+      const std::span<const core::BatchItem> more = queued.submission->task().items;
+      items.insert(items.end(), more.begin(), more.end());
+      counter.Add(more);
+      wanted.push_back(queued);
+    }
+
+    if (wanted.empty()) continue;
+    const Action& action = wanted.front().submission->task().action;  // Such a task is alone.
+    const int64_t requests = std::max<int64_t>(counter.Take(), action ? 1 : 0);
+    const Clock::time_point start = Clock::now();
+    ++busy_;
+    const absl::Status status = action ? Act(worker, action) : Reduce(worker, items, requests);
+    --busy_;
+    const Clock::duration computing = Clock::now() - start;
+    for (const Queued& queued : wanted) {
+      queued.submission->Done(
+          status, {.batch_size = requests, .queued = start - queued.since, .computing = computing});
+    }
+  }
+}
+
+absl::Status Scheduler::Reduce(core::Worker& worker, std::span<const core::BatchItem> items,
+                               int64_t requests) {
+  if (lost_ || items.empty()) return health();
+  const absl::Status status = worker.ReduceBatch(items).status();
+  return status.ok() ? health() : DeviceFault(status, requests);
+}
+
+absl::Status Scheduler::Act(core::Worker& worker, const Action& action) {
+  if (lost_) return loss_;
+  const absl::Status status = action(worker);
+  if (lost_) return loss_;
+  return status.ok() || IsRefusal(status) || absl::IsCancelled(status) ? status
+                                                                       : DeviceFault(status, 1);
+}
+
+absl::Status Scheduler::DeviceFault(const absl::Status& status, int64_t requests) {
+  Probe();
+  if (lost_) return loss_;
+  // The callers did nothing wrong, so another try, or another server, may succeed. That holds too
+  // for requests that ran out of memory together.
+  const bool too_large = absl::IsResourceExhausted(status) && requests == 1;
+  return AsDeviceFault({too_large ? status.code() : absl::StatusCode::kUnavailable,
+                        fmt::format("the {} back end failed: {}", backend_.info().name,
+                                    std::string(status.message()))});
+}
+
+void Scheduler::Probe() {
+  if (lost_) return;
+  const absl::StatusOr<int64_t> in_use = backend_.Probe();
+  if (in_use.ok()) {
+    device_bytes_in_use_ = *in_use;
+    return;
+  }
+  std::call_once(losing_, [&] {
+    loss_ = absl::UnavailableError(fmt::format("the {} back end has lost its device: {}",
+                                               backend_.info().name,
+                                               std::string(in_use.status().message())));
+    lost_ = true;
+    if (on_loss_) on_loss_(loss_);
+  });
+}
+
+}  // namespace warpfold::engine

@@ -1,0 +1,118 @@
+// The resident arrays of a server, by name.
+
+#ifndef WARPFOLD_SERVER_ENGINE_STORE_ARRAY_STORE_H_
+#define WARPFOLD_SERVER_ENGINE_STORE_ARRAY_STORE_H_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/backend/backend.h"
+#include "kernels/backend/memory_budget.h"
+#include "server/engine/reply.h"
+#include "server/engine/request.h"
+#include "server/engine/store/resident_array.h"
+
+namespace warpfold::engine {
+
+inline constexpr size_t kMaxNameLength = 255;
+
+// These fail with INVALID_ARGUMENT. `what` is as in "an array's name".
+absl::Status CheckName(std::string_view name, std::string_view what = "an array's name",
+                       size_t max_length = kMaxNameLength);
+absl::Status CheckNamesAndTtl(const StoreAs& as);
+
+// The same, and that each of the operations has a name.
+absl::Status CheckStoreAs(const StoreAs& as, size_t operations);
+
+// A time in floating point, which no time to live can overflow.
+using Moment = std::chrono::time_point<std::chrono::steady_clock, std::chrono::duration<double>>;
+
+struct StoreOptions {
+  int64_t bytes = 0;  // The quota. For an engine, 0 is as in DivideMemory().
+  int64_t max_arrays = 1 << 16;
+  std::function<Moment()> now = [] { return Moment(std::chrono::steady_clock::now()); };
+};
+
+// A full store refuses with RESOURCE_EXHAUSTED, and never evicts. Whatever may free an array may
+// wait for the device, so only Find() and the getters are sure not to. Thread-safe.
+class ArrayStore {
+ public:
+  using Array = std::shared_ptr<ResidentArray>;
+
+  struct Found {
+    Array array;
+    ArrayInfo info;
+  };
+
+  struct Page {
+    std::vector<ArrayInfo> arrays;
+    bool more = false;
+  };
+
+  // The back end must outlive the store, and the store its arrays. `instance` is for errors.
+  ArrayStore(core::Backend& backend, StoreOptions options, std::string instance);
+
+  // Whether arrays of these names and this size would fit now. It reserves nothing.
+  absl::Status CheckRoom(std::span<const std::string> names, int64_t bytes);
+
+  // An array with no name yet and unspecified elements, which the quota counts.
+  absl::StatusOr<Array> Allocate(DType dtype, std::span<const int64_t> shape);
+
+  // Gives each array its name, which has been checked: all at once, or none.
+  absl::StatusOr<std::vector<ArrayInfo>> Publish(const StoreAs& as, std::span<const Array> arrays);
+
+  // The arrays that had these names at one moment, or NOT_FOUND.
+  absl::StatusOr<std::vector<Array>> Find(std::span<const std::string_view> names) const;
+  absl::StatusOr<Found> Describe(std::string_view name) const;
+
+  // Up to `limit` of the names that start with `prefix` and come after `after`, in order.
+  Page List(std::string_view prefix, std::string_view after, size_t limit);
+
+  absl::Status Delete(std::string_view name);
+
+  // Frees the arrays whose time is up. They cannot be found from that time on, freed or not.
+  void Expire();
+
+  const StoreOptions& options() const { return options_; }
+  const std::string& instance() const { return instance_; }
+  int64_t used_bytes() const { return quota_.used(); }
+  int64_t size() const;
+
+ private:
+  struct Entry {
+    Array array;
+    Moment expiry;
+  };
+  using Entries = std::map<std::string, Entry, std::less<>>;
+
+  static ArrayInfo InfoOf(const Entries::value_type& entry, Moment now);
+  absl::Status Full(int64_t bytes) const;
+
+  // These need the lock.
+  absl::StatusOr<Entries::const_iterator> Lookup(std::string_view name, Moment now) const;
+  absl::Status CheckCount(std::span<const std::string> names) const;
+
+  core::Backend& backend_;
+  const StoreOptions options_;
+  const std::string instance_;
+  core::MemoryBudget quota_;
+
+  mutable std::mutex mutex_;
+  Entries entries_;
+  Moment next_expiry_ = Moment::max();  // No entry expires before it.
+};
+
+}  // namespace warpfold::engine
+
+#endif  // WARPFOLD_SERVER_ENGINE_STORE_ARRAY_STORE_H_
