@@ -61,7 +61,7 @@ class StreamCall final : private Driver::Caller {
   }
 
   void Complete(absl::StatusOr<Reply> outcome, const Execution& /*execution*/) override {
-    status_ = outcome.ok() ? Prepare(*outcome) : outcome.status();
+    status_ = outcome.ok() ? Prepare(*outcome) : std::move(outcome).status();
     Post(Event::kComplete);
   }
 
@@ -120,7 +120,7 @@ UnaryCall::UnaryCall(Engine& engine, Request request) : driver_(engine.scheduler
 }
 
 void UnaryCall::Complete(absl::StatusOr<Reply> all, const Execution& /*execution*/) {
-  Record(all.ok() ? all->batch.front() : all);
+  Record(std::move(all.ok() ? all->batch.front() : all));
 }
 
 absl::StatusOr<Reply> Drive(Engine& engine, absl::StatusOr<std::unique_ptr<Job>> job,
