@@ -120,6 +120,9 @@ def requests(
         request["offsets"] = draw(indices((draw(st.integers(1, 5)),), length, ascending=True))
     elif kind == "block":
         request["block"] = draw(st.integers(1, 9))
+    if "b" in request and request["b"].ndim < len(shape) and kind not in ("whole", "block"):
+        # Such weights may line up with kept axes alone, which is refused.
+        request["ops"] = tuple(op for op in request["ops"] if op != "weighted_mean")
     return request
 
 

@@ -70,6 +70,14 @@ def test_a_matrix_times_a_vector(client):
     assert client.sse(MATRIX[0], 2) == 2
 
 
+@pytest.mark.parametrize("by", [{"axis": 0}, {"axis": -2}, {"keys": [0, 0]}, {"offsets": [0, 2]}])
+def test_weights_along_a_kept_axis_alone_are_refused(client, by):
+    square, weights = np.array([[1.0, 2], [5, 10]]), np.array([3, 1])
+    with pytest.raises(warpfold.InvalidArgumentError, match=r"weights\[:, None\]"):
+        client.weighted_mean(square, weights, **by)
+    assert client.weighted_mean(square, weights[:, None], **by).ravel().tolist() == [2, 4]
+
+
 def test_a_weighted_mean(client):
     assert client.weighted_mean([1e100, 6, -1e100], [1, 2, 1]) == 3
     assert client.weighted_mean(MATRIX, [2, 1, 1], axis=1).tolist() == [1.75, 47.5]

@@ -33,7 +33,7 @@ from warpfold._reductions.keywords import Between, Operation, ReduceOptions, che
 from warpfold._reductions.operations import TRAITS, Operations
 from warpfold._reductions.reduction import as_integers_if_blank, count_groups
 from warpfold._reductions.results import Results
-from warpfold._reductions.shapes import check_shapes, paired_axes
+from warpfold._reductions.shapes import check_shapes, check_weights, paired_axes
 from warpfold._reductions.spec import Spec
 from warpfold._service.client import Client
 from warpfold._service.connection import ConnectionOptions
@@ -84,6 +84,7 @@ class Reducer(Operations[da.Array]):
         if options.get("offsets") is not None or options.get("block") is not None:
             raise InvalidArgumentError("a Dask array is grouped by axis or by keys")
         arrays = _take_arrays(a, b, options)
+        check_weights(spec, {role: each.shape for role, each in arrays.items()})
         x = arrays["a"]
         spec = spec.for_elements(x.dtype.name)
         options["dtype"] = spec.dtype  # As a name, it needs no library to be unpickled.

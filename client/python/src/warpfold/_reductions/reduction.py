@@ -21,7 +21,7 @@ from warpfold._reductions.inputs import (
 )
 from warpfold._reductions.keywords import Between, Operation, Options
 from warpfold._reductions.nulls import filter_out_nulls
-from warpfold._reductions.shapes import check_shapes, paired_axes
+from warpfold._reductions.shapes import check_shapes, check_weights, paired_axes
 from warpfold._reductions.spec import Spec
 
 LookUp = Callable[[str], Resident]
@@ -75,6 +75,7 @@ class Reduction:
         moved = {}
         if "b" in sources and shape_of(sources["b"]) != shape_of(sources["a"]):
             sources["a"], sources["b"] = _current_pair(sources["a"], sources["b"], look_up)
+            check_weights(spec, {role: shape_of(each) for role, each in sources.items()})
             moved["b"] = paired_axes(shape_of(sources["a"]), shape_of(sources["b"]))
             sources["b"] = _with_rank(sources["b"], len(shape_of(sources["a"])))
         check_labels({role: array for role, array in given.items() if role != "offsets"}, moved)

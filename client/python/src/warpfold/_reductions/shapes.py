@@ -5,6 +5,7 @@ axes, and is repeated along those that it lacks or where its extent is 1.
 """
 
 from warpfold._errors import InvalidArgumentError
+from warpfold._reductions.spec import Spec
 
 Shape = tuple[int, ...]
 
@@ -33,6 +34,27 @@ def check_broadcast(a: Shape, b: Shape) -> None:
     else:
         advice = "only b is repeated, along the first axes that it lacks and its extents of 1"
     raise InvalidArgumentError(f"the arrays differ in shape: {a} and {b}; {advice}")
+
+
+def check_weights(spec: Spec, shapes: dict[str, Shape]) -> None:
+    """Refuses weights that the rule lines up with kept axes alone, so that they change nothing.
+
+    `np.average` would line them up with the reduced axis, which a square matrix would hide.
+    """
+    a, b = shapes["a"], shapes.get("b", ())
+    if "weighted_mean" not in spec.ops or len(b) >= len(a) or all(extent == 1 for extent in b):
+        return
+    if spec.axis is not None:
+        reduced = {axis % len(a) for axis in spec.axis}
+    elif "keys" in shapes:
+        reduced = set(range(len(shapes["keys"])))
+    else:
+        reduced = {0} if "offsets" in shapes else set(range(len(a)))
+    if reduced and max(reduced) < len(a) - len(b):
+        raise InvalidArgumentError(
+            f"the weights of shape {b} line up with the last axes of {a}, which are not reduced; "
+            "give them as many axes as a, such as weights[:, None] for a weight for each row"
+        )
 
 
 def paired_axes(a: Shape, b: Shape) -> list[int | None]:
