@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "kernels/cpu/caller_stream.h"
@@ -21,17 +22,25 @@ using core::Invalid;
 
 constexpr int kMaxThreads = 4096;
 
-absl::StatusOr<Device> ChooseDevice(const Request& request) {
+absl::StatusOr<Device> ChooseDevice(const Request& request, Stream stream) {
   if (const std::optional<Device>& named = request.device) {
     if (named->threads >= 0 && named->threads <= kMaxThreads) return *named;
     return Invalid("threads must be from 0 to %d, but it is %d", kMaxThreads, named->threads);
   }
-  std::optional<Device> found;
+  bool on_host = false;
+  bool all_empty = true;  // The address of an empty array says nothing.
   for (const Operand& operand : request.operands) {
-    if (operand.data.address != nullptr && !(found && found->cuda))
-      found = DeviceOf(operand.data.address);
+    if (core::Product(operand.shape) == 0) continue;
+    all_empty = false;
+    if (operand.data.address == nullptr) continue;
+    if (const Device device = DeviceOf(operand.data.address); device.cuda) return device;
+    on_host = true;
   }
-  if (found) return *found;
+  // Pinned memory may still be waiting for the stream, and memory that a graph allocates looks like
+  // the host's.
+  if (const std::optional<int> gpu = stream != nullptr ? cuda::CurrentGpu() : std::nullopt)
+    return Device::Cuda(*gpu);
+  if (on_host || all_empty) return Device::Cpu();
   return Invalid("the request must name its device, since no operand has an address that shows it");
 }
 
@@ -84,6 +93,25 @@ absl::Status Refusal(const Checked& checked, const std::string& what, const char
                  obstacle);
 }
 
+// Kernels keep notes in the outputs while they work, so no two may share a byte.
+absl::Status CheckApart(const core::GroupedPlan& plan, absl::Span<const Output> outputs) {
+  std::vector<std::pair<uintptr_t, int64_t>> ranges;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const int64_t count = plan.Values(plan.plan().ops[i], 0);
+    if (count == 0) continue;
+    ranges.emplace_back(reinterpret_cast<uintptr_t>(outputs[i].address),
+                        count * core::Info(outputs[i].dtype).bytes);
+    if (outputs[i].validity != nullptr)
+      ranges.emplace_back(reinterpret_cast<uintptr_t>(outputs[i].validity), count);
+  }
+  std::ranges::sort(ranges);
+  const auto overlap = [](const auto& low, const auto& high) {
+    return low.first + low.second > high.first;
+  };
+  if (std::ranges::adjacent_find(ranges, overlap) == ranges.end()) return absl::OkStatus();
+  return Invalid("the outputs and their validity arrays must not overlap");
+}
+
 // Whether a group can have too few elements for an operation that gives some of them.
 bool MayLackElements(const core::GroupedPlan& plan, Op op) {
   const core::Layout& layout = plan.plan().layout;
@@ -110,10 +138,15 @@ absl::StatusOr<Checked> Checked::Make(const Request& request, Stream stream) {
   WARPFOLD_ASSIGN_OR_RETURN(
       core::GroupedPlan plan,
       core::GroupedPlan::Make(operands.query(), operands.shape(), operands.grouping()));
-  WARPFOLD_ASSIGN_OR_RETURN(const Device device, ChooseDevice(request));
+  WARPFOLD_ASSIGN_OR_RETURN(const Device device, ChooseDevice(request, stream));
   Checked checked{std::move(operands), std::move(plan), device, request.device.has_value()};
   if (const std::optional<size_t> keys = checked.operands.Find(Role::kKeys);
       keys && !request.groups) {
+    if (checked.operands.Find(Role::kValidity)) {
+      return Invalid(
+          "keys with a validity array need `groups`, since a null key may hold any number");
+    }
+    checked.counted_groups = true;
     core::ByKeys by = *checked.plan.keys();
     WARPFOLD_ASSIGN_OR_RETURN(by.groups, CountGroups(checked, request.operands[*keys], stream));
     WARPFOLD_ASSIGN_OR_RETURN(checked.plan, core::GroupedPlan::Make(checked.operands.query(),
@@ -124,15 +157,24 @@ absl::StatusOr<Checked> Checked::Make(const Request& request, Stream stream) {
 
 absl::StatusOr<std::unique_ptr<core::CallerStream>> Checked::Open(Stream stream) const {
   if (device.cuda) return cuda::OpenStream(device.index, stream);
+  if (stream != nullptr && !device_was_named && cuda::CurrentGpu()) {
+    return Invalid(
+        "the plan was made for host memory, so it runs on the CPU and cannot keep to a stream; "
+        "name its device");
+  }
   return cpu::OpenStream(device.threads);
 }
 
-bool Checked::CanFault() const {
+bool Checked::CanFault(Plan::Use use) const {
   const core::Layout& layout = plan.plan().layout;
   const bool sums_integers = std::ranges::count(plan.plan().ops, Op::kSum) > 0 &&
                              !core::IsFloat(core::ResultType(Op::kSum, layout));
+  // Words may come from any number of elements.
+  const bool may_overflow =
+      use == Plan::Use::kWords ||
+      core::BitWidth(plan.elements() | 1) + core::Info(layout.a).range.high > 63;
   return plan.keys() != nullptr || plan.offsets_on_device() ||
-         layout.options.nan == NanPolicy::kError || sums_integers;
+         layout.options.nan == NanPolicy::kError || (sums_integers && may_overflow);
 }
 
 bool Checked::Waits() const {
@@ -140,14 +182,22 @@ bool Checked::Waits() const {
 }
 
 absl::Status Checked::CheckSummable() const {
+  if (counted_groups)
+    return Invalid("words need `groups`, since one part's keys do not tell how many the whole has");
+  if (std::holds_alternative<ByBlock>(plan.grouping())) {
+    return Invalid(
+        "words cannot serve blocks, since each part would number its own from 0; use saved states");
+  }
   for (const Op op : plan.plan().ops) {
     const core::ReducerSet reducers = core::ReducersOf(op, plan.plan().layout.options);
     bool summable = !reducers.empty();
     core::AllReducers::ForEach(reducers,
                                [&]<class R>(R) { summable &= R::kKind != core::Kind::kExtreme; });
     if (!summable) {
-      return Invalid("%s does not come from counts and sums alone, so adding words cannot merge it",
-                     Name(op).data());
+      return Invalid(
+          "%s has no words that adding would merge; they serve counts, sums and what comes from "
+          "those",
+          Name(op).data());
     }
   }
   return absl::OkStatus();
@@ -188,10 +238,11 @@ absl::Status Checked::CheckOutputs(const core::CallerStream& stream,
     const char* const name = Name(ops[i]).data();
     const DType dtype = core::ResultType(ops[i], plan.plan().layout);
     if (output.dtype != dtype) {
-      return Invalid(
-          "%s gives %s, but its output is %s%s", name, Name(dtype).data(),
-          Name(output.dtype).data(),
-          core::IsFloat(dtype) ? "; Options::result_dtype sets the type of all float results" : "");
+      return Invalid("%s gives %s, but its output is %s%s", name, Name(dtype).data(),
+                     Name(output.dtype).data(),
+                     core::IsFloat(dtype)
+                         ? "; all float results have one type, which Options::result_dtype sets"
+                         : "");
     }
     if (plan.Values(ops[i], 0) == 0) continue;
     if (const char* const obstacle = Obstacle(*this, stream, output.address, dtype)) {
@@ -207,7 +258,7 @@ absl::Status Checked::CheckOutputs(const core::CallerStream& stream,
           name, Name(dtype).data());
     }
   }
-  return absl::OkStatus();
+  return CheckApart(plan, outputs);
 }
 
 }  // namespace warpfold::compute

@@ -23,7 +23,7 @@ struct Plan::Checked {
 
   absl::StatusOr<std::unique_ptr<core::CallerStream>> Open(Stream stream) const;
 
-  bool CanFault() const;
+  bool CanFault(Plan::Use use) const;
   bool Waits() const;
   // Fails unless its states have summable words.
   absl::Status CheckSummable() const;
@@ -43,6 +43,7 @@ struct Plan::Checked {
   core::GroupedPlan plan;
   Device device;
   bool device_was_named = false;
+  bool counted_groups = false;  // Whether the keys gave the number of groups.
   std::shared_ptr<const core::SortedKeys> sorted_keys;
   std::array<size_t, 3> scratch_bytes = {};  // By Use.
 };

@@ -57,7 +57,7 @@ absl::Status Execution::TakeContext(const Context& context, bool waits) {
   fault_ = context.fault;
   if (fault_ != nullptr)
     WARPFOLD_RETURN_IF_ERROR(checked_.CheckAddress(stream_, fault_, DType::kI64, "the fault"));
-  if ((waits || (fault_ == nullptr && checked_.CanFault())) && stream_.Capturing()) {
+  if ((waits || (fault_ == nullptr && checked_.CanFault(use_))) && stream_.Capturing()) {
     return absl::FailedPreconditionError(waits ? "a median, quantile, top-k or histogram waits for "
                                                  "its stream, so it cannot be captured in a graph"
                                                : "this data can have a fault, so its run can be "
@@ -135,8 +135,9 @@ absl::Status Execution::FinishToWords(int64_t* words, int64_t count) {
   WARPFOLD_RETURN_IF_ERROR(reduction_->Finish(stream_.worker()));
   const core::MoveSummableWords move{
       .layout = checked_.plan.plan().layout, .table = reduction_->states(), .to = words};
-  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Map(move, count));
-  return Report(reduction_->faults());
+  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Map(move, count - 1));
+  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Zero(words + count - 1, sizeof(int64_t)));
+  return Report(reduction_->faults(), {.tally = words + count - 1});
 }
 
 absl::Status Execution::FinishFromWords(const Context& context, const int64_t* words, int64_t count,
@@ -155,15 +156,16 @@ absl::Status Execution::FinishFromWords(const Context& context, const int64_t* w
     WARPFOLD_ASSIGN_OR_RETURN(work.output.planes[i], PlaneOf(plan.ops[i], outputs[i]));
   }
   const core::MoveSummableWords move{.layout = plan.layout, .table = work.table, .from = words};
-  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Map(move, count));
+  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Map(move, count - 1));
   WARPFOLD_RETURN_IF_ERROR(stream_.worker().Finalize(work));
-  return Report(work.output.faults);
+  return Report(work.output.faults, {.parts = words + count - 1});
 }
 
-absl::Status Execution::Report(const core::Faults* found) {
-  if (!checked_.CanFault()) return absl::OkStatus();
+absl::Status Execution::Report(const core::Faults* found, core::ReportFault report) {
+  if (!checked_.CanFault(use_)) return absl::OkStatus();
   core::Worker& worker = stream_.worker();
-  core::ReportFault report{.columns = std::max<int64_t>(checked_.plan.columns(), 1), .to = fault_};
+  report.columns = std::max<int64_t>(checked_.plan.columns(), 1);
+  report.to = fault_;
   if (fault_ == nullptr) {
     WARPFOLD_ASSIGN_OR_RETURN(report.to, NewZeroed<Fault>());
   }

@@ -40,6 +40,7 @@ class Execution {
   absl::Status Add(const Placed& placed);
 
   absl::Status Finish();
+  // The last word counts the parts that had a fault.
   absl::Status FinishToWords(int64_t* words, int64_t count);
 
   // In place of all of the above.
@@ -57,7 +58,7 @@ class Execution {
   absl::StatusOr<core::Plane> PlaneOf(Op op, const Output& output);
   absl::StatusOr<const int64_t*> TakeOffsets(const core::View& offsets);
   absl::Status Prepare(const Placed& placed, core::ReductionOptions options);
-  absl::Status Report(const core::Faults* found);
+  absl::Status Report(const core::Faults* found, core::ReportFault report = {});
 
   const Plan::Checked& checked_;
   core::CallerStream& stream_;

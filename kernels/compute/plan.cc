@@ -89,7 +89,7 @@ int64_t Plan::result_count(Op op) const { return checked_->plan.Values(op, 0); }
 size_t Plan::scratch_bytes(Use use) const {
   return checked_->scratch_bytes.at(static_cast<size_t>(use));
 }
-bool Plan::can_fault() const { return checked_->CanFault(); }
+bool Plan::can_fault() const { return checked_->CanFault(Use::kRun); }
 bool Plan::waits() const { return checked_->Waits(); }
 absl::Status Plan::Explain(const Fault& fault) const {
   return core::Explain(fault, checked_->plan);
@@ -109,7 +109,9 @@ absl::Status Plan::Run(absl::Span<const Input> inputs, absl::Span<const Output> 
 
 absl::StatusOr<int64_t> Plan::word_count() const {
   WARPFOLD_RETURN_IF_ERROR(checked_->CheckSummable());
-  return checked_->plan.Groups(0) * core::MoveSummableWords::PerGroup(checked_->plan.plan().layout);
+  return checked_->plan.Groups(0) *
+             core::MoveSummableWords::PerGroup(checked_->plan.plan().layout) +
+         1;
 }
 
 absl::Status Plan::RunToWords(absl::Span<const Input> inputs, int64_t* words,
@@ -117,8 +119,7 @@ absl::Status Plan::RunToWords(absl::Span<const Input> inputs, int64_t* words,
   WARPFOLD_ASSIGN_OR_RETURN(const int64_t count, word_count());
   return Within(*checked_, context.stream, [&](CallerStream& stream) {
     WARPFOLD_ASSIGN_OR_RETURN(const Placed placed, checked_->Place(stream, inputs));
-    if (count > 0)
-      WARPFOLD_RETURN_IF_ERROR(checked_->CheckAddress(stream, words, DType::kI64, "the words"));
+    WARPFOLD_RETURN_IF_ERROR(checked_->CheckAddress(stream, words, DType::kI64, "the words"));
     Execution execution(*checked_, stream, Use::kWords);
     WARPFOLD_RETURN_IF_ERROR(execution.Start(context, placed, {}));
     WARPFOLD_RETURN_IF_ERROR(execution.Add(placed));
@@ -130,8 +131,7 @@ absl::Status Plan::FinishWords(const int64_t* words, absl::Span<const Output> ou
                                const Context& context) const {
   WARPFOLD_ASSIGN_OR_RETURN(const int64_t count, word_count());
   return Within(*checked_, context.stream, [&](CallerStream& stream) {
-    if (count > 0)
-      WARPFOLD_RETURN_IF_ERROR(checked_->CheckAddress(stream, words, DType::kI64, "the words"));
+    WARPFOLD_RETURN_IF_ERROR(checked_->CheckAddress(stream, words, DType::kI64, "the words"));
     WARPFOLD_RETURN_IF_ERROR(checked_->CheckOutputs(stream, outputs));
     return Execution(*checked_, stream, Use::kWords)
         .FinishFromWords(context, words, count, outputs);
@@ -142,22 +142,23 @@ struct ChunkedRun::State {
   State(std::shared_ptr<const Plan::Checked> plan, std::unique_ptr<CallerStream> opened)
       : checked(std::move(plan)),
         stream(std::move(opened)),
-        execution(*checked, *stream, Plan::Use::kChunks) {}
+        execution(std::make_unique<Execution>(*checked, *stream, Plan::Use::kChunks)) {}
 
-  // Runs one call, unless the run has ended, which an error does too.
+  // Runs one call, unless the run has ended. The last call and an error end it, and return pooled
+  // scratch at once, while the stream is sure to exist and any capture is still open.
   template <class Body>
-  absl::Status Call(Body body) {
-    if (ended) return absl::FailedPreconditionError("the run has already finished or failed");
+  absl::Status Call(Body body, bool last = false) {
+    if (execution == nullptr)
+      return absl::FailedPreconditionError("the run has already finished or failed");
     absl::Status status = Within(*stream, body);
-    ended |= !status.ok();
+    if (last || !status.ok()) execution.reset();
     return status;
   }
 
   const std::shared_ptr<const Plan::Checked> checked;
   const std::unique_ptr<CallerStream> stream;
-  Execution execution;
+  std::unique_ptr<Execution> execution;
   int64_t rows_left = checked->plan.shape()[0];
-  bool ended = false;
 };
 
 absl::StatusOr<ChunkedRun> Plan::Begin(absl::Span<const Output> outputs, const Context& context,
@@ -177,7 +178,7 @@ absl::StatusOr<ChunkedRun> Plan::Begin(absl::Span<const Output> outputs, const C
     WARPFOLD_ASSIGN_OR_RETURN(const Placed placed, operands.Place(inputs));
     if (index) WARPFOLD_RETURN_IF_ERROR(checked_->CheckInput(stream, *index, inputs[*index]));
     WARPFOLD_RETURN_IF_ERROR(checked_->CheckOutputs(stream, outputs));
-    return state->execution.Start(context, placed, outputs);
+    return state->execution->Start(context, placed, outputs);
   };
   WARPFOLD_RETURN_IF_ERROR(state->Call(start));
   return ChunkedRun(std::move(state));
@@ -210,17 +211,17 @@ absl::Status ChunkedRun::Add(absl::Span<const Input> inputs, int64_t rows) {
     }
     state_->rows_left -= rows;
     placed.packed.count = rows * core::Product(std::span(operands.shape()).subspan(1));
-    return state_->execution.Add(placed);
+    return state_->execution->Add(placed);
   });
 }
 
 absl::Status ChunkedRun::Finish() {
-  return state_->Call([&](CallerStream& /*stream*/) {
+  const auto finish = [&](CallerStream& /*stream*/) {
     if (state_->rows_left > 0)
       return Invalid("the chunks lack %d rows of the plan's shape", state_->rows_left);
-    state_->ended = true;
-    return state_->execution.Finish();
-  });
+    return state_->execution->Finish();
+  };
+  return state_->Call(finish, true);
 }
 
 }  // namespace warpfold::compute

@@ -16,8 +16,7 @@ namespace warpfold::core {
 // The nearest value of type `to`, with ties to even. `value.rounded` is the double nearest to the
 // true value. Of `value.error` only the sign counts, which breaks what would seem to be a tie.
 WARPFOLD_NOINLINE double RoundTo(DType to, Split value) {
-  if (to == DType::kF64 || value.rounded == 0 || value.rounded != value.rounded)
-    return value.rounded;
+  if (to == DType::kF64 || value.rounded == 0 || std::isnan(value.rounded)) return value.rounded;
   const int precision = to == DType::kF32 ? 24 : to == DType::kF16 ? 11 : 8;
   const int least_unit = to == DType::kF32 ? -149 : to == DType::kF16 ? -24 : -133;
   const double limit = to == DType::kF16 ? 0x1p16 : 0x1p128;

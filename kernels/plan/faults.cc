@@ -25,6 +25,9 @@ absl::Status Explain(const Fault& fault, const GroupedPlan& plan) {
         "the offset at position %d is %d, but offsets must lie in [0, %d] and never decrease",
         fault.position, fault.value, plan.shape()[0]);
   }
+  if (fault.kind == Fault::Kind::kPart) {
+    return Invalid("%d of the parts whose words were added had a fault in their data", fault.value);
+  }
   if (fault.kind == Fault::Kind::kOverflow) {
     return OverflowError(
         plan.plan().layout,

@@ -52,7 +52,7 @@ struct Faults {
 // The results of one operation.
 struct Plane {
   void* values = nullptr;
-  Verdict* verdicts = nullptr;
+  Verdict* verdicts = nullptr;  // Null if neither the caller nor a kernel will read them.
   // How values are stored. Every type of eight bytes takes Outcome::bits as they are.
   DType dtype = DType::kU64;
 
@@ -71,6 +71,7 @@ struct Plane {
     } else {
       words()[index] = outcome.bits;
     }
+    if (verdicts == nullptr) return;
     verdicts[index] = outcome.verdict == Verdict::kOverflow ? Verdict::kNull : outcome.verdict;
   }
 

@@ -116,9 +116,13 @@ struct ReportFault {
   const Faults* faults = nullptr;
   int64_t columns = 1;
   Fault* to = nullptr;
+  int64_t* tally = nullptr;        // If set, it becomes 1 if there is a fault.
+  const int64_t* parts = nullptr;  // If set: the sum of the tallies of all the input's parts.
 
   WARPFOLD_INLINE void operator()(int64_t /*zero*/) const {
-    const Fault fault = faults->First(columns);
+    const Fault fault = parts != nullptr && *parts != 0 ? Fault{Fault::Kind::kPart, 0, *parts}
+                                                        : faults->First(columns);
+    if (fault.kind != Fault::Kind::kNone && tally != nullptr) *tally = 1;
     if (fault.kind != Fault::Kind::kNone && to->kind == Fault::Kind::kNone) *to = fault;
   }
 };

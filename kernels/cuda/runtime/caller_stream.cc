@@ -34,11 +34,15 @@ void SwitchBack(int device, int before) {
   if (before >= 0 && before != device) Check(cudaSetDevice(before), "select a GPU").IgnoreError();
 }
 
-// With no driver, all memory is the host's.
+// Without a driver that starts, all memory is the host's. Once a GPU is in use, an address that
+// cannot be looked up counts as its own, so that the run reports CUDA's error and the CPU never
+// follows the address.
 cudaPointerAttributes AttributesOf(const void* address) {
   cudaPointerAttributes attributes{};
-  Check(cudaPointerGetAttributes(&attributes, address), "look up an address").IgnoreError();
-  return attributes;
+  if (Check(cudaPointerGetAttributes(&attributes, address), "look up an address").ok())
+    return attributes;
+  const int device = CurrentDevice();
+  return {.type = device < 0 ? cudaMemoryTypeUnregistered : cudaMemoryTypeDevice, .device = device};
 }
 
 // From a stream's pool, or if it has no stream, from the device.
@@ -148,6 +152,11 @@ class GpuStream final : public core::CallerStream {
 absl::StatusOr<std::unique_ptr<core::CallerStream>> OpenStream(int device, CUstream_st* stream) {
   WARPFOLD_ASSIGN_OR_RETURN(Gpu* const gpu, Gpu::Shared(device));
   return std::make_unique<GpuStream>(*gpu, stream);
+}
+
+std::optional<int> CurrentGpu() {
+  const int device = CurrentDevice();
+  return device >= 0 ? std::optional(device) : std::nullopt;
 }
 
 std::optional<int> DeviceOf(const void* address) {

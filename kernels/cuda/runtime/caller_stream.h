@@ -19,6 +19,9 @@ absl::StatusOr<std::unique_ptr<core::CallerStream>> OpenStream(int device, CUstr
 // The GPU whose memory holds an address. None for host memory, pinned or not.
 std::optional<int> DeviceOf(const void* address);
 
+// This thread's current GPU, if there is a driver.
+std::optional<int> CurrentGpu();
+
 }  // namespace warpfold::cuda
 
 #endif  // WARPFOLD_KERNELS_CUDA_RUNTIME_CALLER_STREAM_H_

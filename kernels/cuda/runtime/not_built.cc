@@ -22,5 +22,6 @@ absl::StatusOr<std::unique_ptr<core::CallerStream>> OpenStream(int /*device*/,
 }
 
 std::optional<int> DeviceOf(const void* /*address*/) { return std::nullopt; }
+std::optional<int> CurrentGpu() { return std::nullopt; }
 
 }  // namespace warpfold::cuda

@@ -10,12 +10,14 @@
 #ifndef WARPFOLD_KERNELS_INCLUDE_WARPFOLD_COMPUTE_H_
 #define WARPFOLD_KERNELS_INCLUDE_WARPFOLD_COMPUTE_H_
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -29,7 +31,8 @@ struct CUstream_st;
 
 namespace warpfold::compute {
 
-// A cudaStream_t. Null is the legacy default stream. The CPU ignores it.
+// A cudaStream_t. Null is the legacy default stream. A CPU plan takes no other, unless its request
+// named the device.
 using Stream = CUstream_st*;
 
 struct Device {
@@ -79,6 +82,15 @@ struct Output {
   uint8_t* validity;
 };
 
+// A shape that cannot be left out by mistake, and takes integers of any type. Shape{} has no axes.
+struct OperandShape : Shape {
+  OperandShape() = delete;
+  OperandShape(Shape extents) : Shape(std::move(extents)) {}
+  template <std::integral... Rest>
+  OperandShape(std::integral auto first, Rest... rest)
+      : Shape{static_cast<int64_t>(first), static_cast<int64_t>(rest)...} {}
+};
+
 // NOLINTEND(*-explicit-constructor)
 
 enum class Role : uint8_t {
@@ -96,7 +108,7 @@ struct Operand {
   Role role;
   // Plan::Make() needs only the type, unless its comment says otherwise.
   Input data;
-  Shape shape;
+  OperandShape shape;
   // In elements, or for Input::Bits(), in bits. They may be zero or negative. If there are none,
   // the array is packed in C order.
   std::vector<int64_t> strides = {};
@@ -104,7 +116,7 @@ struct Operand {
   Bound min = {};
   Bound max = {};
   // For keys: promises that every run has these same keys. The plan then sorts them once, in memory
-  // of its own, which makes runs faster where groups are many and small, as in a mesh.
+  // of its own, which makes runs faster. The plan must outlive any graph that captures its runs.
   bool constant = false;
 };
 
@@ -117,10 +129,12 @@ struct Request {
   std::optional<std::vector<int64_t>> axes = std::nullopt;
   // The elements in a block, as in ByBlock.
   std::optional<int64_t> block = std::nullopt;
-  // For keys. If absent, the largest key plus one.
+  // For keys. If absent, the largest key plus one, which only Plan::Make() finds, and only if there
+  // is no validity array.
   std::optional<int64_t> groups = std::nullopt;
   Options options = {};
-  // If absent, where the operands' data lies: host memory means the CPU.
+  // If absent, the GPU where the operands' data lies. Host memory means the CPU, or if the plan is
+  // made with a stream, the current GPU.
   std::optional<Device> device = std::nullopt;
 };
 
@@ -181,14 +195,16 @@ class Plan {
   // What Run(), Begin(), or RunToWords() and FinishWords() need.
   size_t scratch_bytes(Use use = Use::kRun) const;
 
-  // Whether the data can have a fault: it has keys or offsets, refuses NaN, or sums integers.
+  // Whether the data can have a fault: it has keys or offsets, refuses NaN, or sums enough integers
+  // to overflow 64 bits.
   bool can_fault() const;
   // Whether a run always waits for the stream, as one with a median, quantile, top-k or histogram
   // does. Any other run can be captured in a CUDA graph, given a Context::fault if it can_fault().
   bool waits() const;
 
   // There is an input for each operand, and an output for each operation, in the request's order.
-  // Outputs must not overlap the inputs. With scratch, it allocates no memory on the device.
+  // Outputs must overlap neither the inputs nor each other. With scratch, it allocates no memory on
+  // the device.
   absl::Status Run(absl::Span<const Input> inputs, absl::Span<const Output> outputs,
                    const Context& context = {}) const;
 
@@ -202,7 +218,8 @@ class Plan {
   // Across processes. Each runs its own part of the data to words, an integer all-reduce adds the
   // words of up to 2^30 of them, and any may then finish them. The plans must agree on everything
   // but the length of what is reduced. These fail unless every operation comes from counts and
-  // sums alone, as sum, mean, var, l2 and dot do, but min and max do not.
+  // sums alone, as sum, mean, var, l2 and dot do, but min and max do not. A run whose data has a
+  // fault still writes its words, and FinishWords() then reports the fault to every process.
   absl::StatusOr<int64_t> word_count() const;
   absl::Status RunToWords(absl::Span<const Input> inputs, int64_t* words,
                           const Context& context = {}) const;
@@ -218,7 +235,7 @@ class Plan {
 };
 
 // Plans and runs a request on its operands' own data. Float results are rounded once to the type of
-// their outputs, unless the request names a narrow one.
+// their outputs, unless the request names a narrow one. It waits where Plan::Run() would.
 absl::Status Reduce(Request request, absl::Span<const Output> outputs, const Context& context = {});
 
 // The same for one operation on all `count` elements of one packed array, or of two.

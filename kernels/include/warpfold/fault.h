@@ -16,6 +16,7 @@ struct Fault {
     kOffset,    // The offset at `position` is `value`, which is out of range or out of order.
     kNan,       // The element at `position` is NaN, under NanPolicy::kError.
     kOverflow,  // The integer sum of group `position` does not fit its type.
+    kPart,      // `value` of the runs whose words were added had a fault.
   };
 
   Kind kind = Kind::kNone;

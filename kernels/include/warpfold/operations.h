@@ -105,12 +105,12 @@ struct Options {
   // Makes two NaNs match in mismatches.
   bool equal_nan = false;
   // quantile needs at least one, each from 0 to 1.
-  std::vector<double> q;
+  std::vector<double> q = {};
   // topk and argtopk need 1 or more.
   int64_t k = 0;
   int64_t bins = 10;
   // If absent, a histogram spans the finite elements.
-  std::optional<Range> range;
+  std::optional<Range> range = std::nullopt;
   // The type that every float result is rounded to, once: kF64, kF32, kBF16 or kF16.
   DType result_dtype = DType::kF64;
 };

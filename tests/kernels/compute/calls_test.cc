@@ -134,7 +134,10 @@ TEST_P(Calls, AddedWordsGiveTheBitsOfTheWhole) {
     EXPECT_EQ(memory().Read(reinterpret_cast<const uint64_t*>(merged), 8), whole);
   }
   EXPECT_THAT(Plan::Make({.ops = {Op::kMax}, .operands = {{Role::kA, x, {4}}}})->word_count(),
-              IsRefused("max does not come from counts and sums"));
+              IsRefused("max has no words"));
+  EXPECT_THAT(
+      Plan::Make({.ops = {Op::kSum}, .operands = {{Role::kA, x, {4}}}, .block = 2})->word_count(),
+      IsRefused("cannot serve blocks"));
 }
 
 TEST_P(Calls, SavedStatesMergeAndFinish) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <vector>
@@ -85,7 +86,66 @@ TEST_P(Faults, BadMemoryIsRefusedBeforeAnyWork) {
   const size_t bytes = plan.scratch_bytes() - 1;
   EXPECT_THAT(plan.Run({x}, {sum}, {.scratch = memory().New<char>(bytes), .scratch_bytes = bytes}),
               IsRefused("bytes of scratch"));
+  EXPECT_THAT(compute::Reduce(Op::kHistogram, x, 3, memory().New<int64_t>()),
+              IsRefused("several results"));
   EXPECT_EQ(memory().Read(sum), 7);
+}
+
+TEST_P(Faults, OutputsMustLieApart) {
+  const float* const x = memory().Copy<float>({1, 2, 3, 4});
+  auto* const results = memory().New<double>(4);
+  auto* const valid = memory().New<uint8_t>(4);
+  const Plan plan =
+      Plan::Make({.ops = {Op::kMean, Op::kMax}, .operands = {{Role::kA, x, {2, 2}}}, .axes = {{1}}})
+          .value();
+  EXPECT_THAT(plan.Run({x}, {{results, valid}, {results + 2, valid + 2}}), IsOk());
+  EXPECT_THAT(plan.Run({x}, {{results, valid}, {results + 2, valid}}), IsRefused("overlap"));
+  EXPECT_THAT(plan.Run({x}, {results + 1, results}), IsRefused("overlap"));
+}
+
+TEST_P(Faults, KeysDecideTheNumberOfGroupsOnlyWhereThatIsSafe) {
+  const float* const x = memory().Copy<float>({1, 2, 3});
+  Request request{
+      .ops = {Op::kSum},
+      .operands = {{Role::kA, x, {3}}, {Role::kKeys, memory().Copy<int32_t>({0, 1, 1000}), {3}}}};
+  EXPECT_EQ(Plan::Make(request)->result_count(Op::kSum), 1001);
+  EXPECT_THAT(Plan::Make(request)->word_count(), IsRefused("words need `groups`"));
+  EXPECT_THAT(compute::Reduce(request, {memory().New<double>(2)}), IsRefused("need `groups` here"));
+  request.operands.push_back({Role::kValidity, memory().Copy<uint8_t>({1, 1, 0}), {3}});
+  EXPECT_THAT(Plan::Make(request), IsRefused("a null key may hold any number"));
+}
+
+TEST_P(Faults, WordsCarryAFaultToEveryProcess) {
+  const float* const x = memory().Copy<float>({1, 2});
+  const int32_t* const good = memory().Copy<int32_t>({0, 0});
+  const int32_t* const bad = memory().Copy<int32_t>({0, 5});
+  const Plan plan = Plan::Make({.ops = {Op::kSum},
+                                .operands = {{Role::kA, x, {2}}, {Role::kKeys, good, {2}}},
+                                .groups = 1})
+                        .value();
+  std::vector<int64_t> total(plan.word_count().value());
+  auto* const sum = memory().New<double>();
+  const auto add = [&](const int32_t* keys) {
+    auto* const words = memory().New<int64_t>(total.size());
+    EXPECT_EQ(plan.RunToWords({x, keys}, words).ok(), keys == good);
+    std::ranges::transform(total, memory().Read(words, total.size()), total.begin(), std::plus());
+    return plan.FinishWords(memory().Copy(total), {sum});
+  };
+  EXPECT_THAT(add(good), IsOk());
+  EXPECT_EQ(memory().Read(sum), 3);
+  EXPECT_THAT(add(bad), IsRefused("1 of the parts"));
+}
+
+TEST_P(Faults, ASumThatCannotOverflowHasNone) {
+  const auto can_fault = [&](DType dtype, int64_t count) {
+    return Plan::Make({.ops = {Op::kSum},
+                       .operands = {{Role::kA, {nullptr, dtype}, {count}}},
+                       .device = memory().device()})
+        ->can_fault();
+  };
+  EXPECT_FALSE(can_fault(DType::kI32, 1 << 30));
+  EXPECT_TRUE(can_fault(DType::kI32, int64_t{1} << 32));
+  EXPECT_TRUE(can_fault(DType::kI64, 2));
 }
 
 TEST_P(Faults, ChunksMustFillTheShape) {
@@ -149,6 +209,15 @@ TEST_P(Faults, NanAndOverflow) {
   const int64_t* const large = memory().Copy<int64_t>({INT64_MAX, 1});
   EXPECT_THAT(compute::Reduce(Op::kSum, large, 2, memory().New<int64_t>()),
               Fails(absl::StatusCode::kOutOfRange, "the sum does not fit"));
+}
+
+TEST(Plans, AnEmptyArrayNeedsNoAddress) {
+  const std::vector<double> none;
+  const Plan plan =
+      Plan::Make({.ops = {Op::kSum}, .operands = {{Role::kA, none.data(), {none.size()}}}}).value();
+  double sum = 7;
+  EXPECT_THAT(plan.Run({none.data()}, {&sum}), IsOk());
+  EXPECT_EQ(sum, 0);
 }
 
 WARPFOLD_ON_EACH_BACKEND(Faults);

@@ -120,6 +120,32 @@ TEST_P(Streams, ACapturedGraphReplaysWithNewData) {
   EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
 }
 
+TEST_P(Streams, AGraphMayAllocateTheArraysAndTheScratch) {
+  const cuda::Stream stream = cuda::NewStream(0).value();
+  Fill(2);
+  auto* const results = memory().New<double>(2);
+  const Plan plan = Plan::Make({.ops = {Op::kSum}, .operands = {{Role::kA, x_, {9}}}}).value();
+  ASSERT_EQ(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal), cudaSuccess);
+  void* copy = nullptr;
+  ASSERT_EQ(cudaMallocAsync(&copy, 16, stream.get()), cudaSuccess);
+  ASSERT_EQ(cudaMemcpyAsync(copy, x_, 16, cudaMemcpyDeviceToDevice, stream.get()), cudaSuccess);
+  EXPECT_THAT(compute::Reduce(Op::kSum, {copy, DType::kF32}, 4, results, stream.get()), IsOk());
+  ASSERT_EQ(cudaFreeAsync(copy, stream.get()), cudaSuccess);
+  compute::ChunkedRun run = plan.Begin({results + 1}, {stream.get()}).value();
+  EXPECT_THAT(run.Add({x_}, 9), IsOk());
+  EXPECT_THAT(run.Finish(), IsOk());
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamEndCapture(stream.get(), &graph), cudaSuccess);
+  cudaGraphExec_t replay = nullptr;
+  ASSERT_EQ(cudaGraphInstantiateWithFlags(&replay, graph, 0), cudaSuccess);
+  for (int round = 0; round < 2; ++round)
+    ASSERT_EQ(cudaGraphLaunch(replay, stream.get()), cudaSuccess);
+  ASSERT_EQ(cudaStreamSynchronize(stream.get()), cudaSuccess);
+  EXPECT_EQ(memory().Read(results, 2), (std::vector<double>{8, 18}));
+  EXPECT_EQ(cudaGraphExecDestroy(replay), cudaSuccess);
+  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+}
+
 TEST_P(Streams, WhatWouldWaitIsRefusedAndSpoilsNoCapture) {
   const cuda::Stream stream = cuda::NewStream(0).value();
   Fill(0);
@@ -206,6 +232,21 @@ TEST_P(Streams, AddressesChooseTheDeviceAndMustSuitIt) {
   ASSERT_THAT(compute::Reduce(Op::kSum, x_, 2, result), IsOk());
   ASSERT_EQ(cudaStreamSynchronize(nullptr), cudaSuccess);
   EXPECT_EQ(*result, 4);
+
+  // With a stream, it is the GPU that reads host memory, so that it does so in the stream's order.
+  const cuda::Stream stream = cuda::NewStream(0).value();
+  auto* const copy = memory().New<double>();
+  ASSERT_THAT(compute::Reduce(Op::kSum, result, 1, copy, stream.get()), IsOk());
+  ASSERT_EQ(cudaStreamSynchronize(stream.get()), cudaSuccess);
+  EXPECT_EQ(memory().Read(copy), 4);
+  EXPECT_THAT(compute::Reduce(Op::kSum, on_host.data(), 2, &sum, stream.get()),
+              IsRefused("in ordinary host memory"));
+  const Plan for_host =
+      Plan::Make({.ops = {Op::kSum}, .operands = {{Role::kA, result, {1}}}}).value();
+  EXPECT_THAT(for_host.Run({result}, {&sum}, {stream.get()}), IsRefused("cannot keep to a stream"));
+  // The address of an empty array chooses nothing.
+  EXPECT_THAT(compute::Reduce(Op::kSum, on_host.data(), 0, copy), IsOk());
+  EXPECT_EQ(memory().Read(copy), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Streams, ::testing::Values("cuda"),

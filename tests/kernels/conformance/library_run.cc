@@ -104,7 +104,10 @@ void LibraryRun::AddGrouping(const Arrangement& input) {
     AddOperand(Role::kKeys, {by->dtype, {input.keys.begin(), input.keys.end()}}, leading).constant =
         OneIn(3);
     const bool tight = !input.keys.empty() && std::ranges::max(input.keys) + 1 == by->groups;
-    if (!tight || OneIn(2)) request_.groups = by->groups;
+    const bool nulls = std::ranges::count(arrays_, Role::kValidity, [](StridedArray& array) {
+                         return array.operand().role;
+                       }) > 0;
+    if (!tight || nulls || OneIn(2)) request_.groups = by->groups;
   }
 }
 
