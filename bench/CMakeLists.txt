@@ -15,6 +15,14 @@ add_executable(cpu_bench cpu_bench.cc host_data.cc)
 warpfold_target(cpu_bench)
 target_link_libraries(cpu_bench PRIVATE warpfold_cpu warpfold_exact_math warpfold_measure)
 
+# Python loads this beside PyTorch, whose CUDA runtime must not mix with the one linked here.
+add_library(tensor_bench MODULE tensor_bench.cc)
+warpfold_target(tensor_bench)
+target_link_libraries(tensor_bench PRIVATE warpfold::compute)
+target_link_options(tensor_bench PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+set_target_properties(tensor_bench PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 if(WARPFOLD_HAS_CUDA)
   add_library(warpfold_workbench STATIC device_data.cu planned.cc workbench.cc)
   warpfold_target(warpfold_workbench)

@@ -2,16 +2,24 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.catalog import SECTIONS
 from harness.results import Row
 
+# A shared object, which harness.tensors loads.
+TENSOR_BENCH = "tensor_bench.so"
 # The beginnings of the ids of these programs. All other rows belong to the GPU's programs.
 FAMILIES = {
     "cpu_bench": SECTIONS["cpu"]["prefixes"],
     "service_bench": SECTIONS["service"]["prefixes"],
+    TENSOR_BENCH: [
+        *SECTIONS["scatter"]["prefixes"],
+        *SECTIONS["shapes"]["prefixes"],
+        "cpu.scatter.",
+    ],
 }
 FLAGS = {"service_bench": ["--full"]}
 
@@ -23,13 +31,17 @@ def _may_select(prefix: str, program: str) -> bool:
     return not any(f"{prefix}.".startswith(own) for ids in FAMILIES.values() for own in ids)
 
 
-def commands(folder: Path, prefixes: Sequence[str]) -> Iterator[list[str]]:
-    """One for each program that may have a selected row. No prefix selects every row."""
-    # Whole arrays come first, as in the docs.
-    for path in sorted(folder.glob("*_bench"), key=lambda p: (p.name != "kernel_bench", p.name)):
+def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple[str, list[str]]]:
+    """The name and command of each program that may have a selected row. No prefix selects all."""
+    executables = sorted(folder.glob("*_bench"), key=lambda p: (p.name != "kernel_bench", p.name))
+    for path in [*folder.glob(TENSOR_BENCH), *executables]:
         own = [prefix for prefix in prefixes if _may_select(prefix, path.name)]
-        if own or not prefixes:
-            yield [str(path), *FLAGS.get(path.name, []), *own]
+        if prefixes and not own:
+            continue
+        command = [str(path), *FLAGS.get(path.name, []), *own]
+        if path.name == TENSOR_BENCH:
+            command = [sys.executable, "-m", "harness.tensors", f"--seed={seed}", *command]
+        yield path.name, command
 
 
 def rows(command: Sequence[str]) -> Iterator[Row]:

@@ -33,6 +33,7 @@ class Row:
     ms: float
     baseline_ms: float | None = None  # None if the baseline's library is missing.
     peers: dict[str, float] = field(default_factory=dict)  # Milliseconds for the same work.
+    case: str = ""  # For the worst of some drawn cases, which one it is.
 
     @property
     def ratio(self) -> float | None:
@@ -44,12 +45,14 @@ class Row:
     @staticmethod
     def parse(line: str) -> "Row":
         fields = json.loads(line)
-        return Row(fields["id"], fields["ms"], fields.get("baseline_ms"), fields.get("peers", {}))
+        fields.pop("ratio", None)
+        return Row(**fields)
 
     def line(self) -> str:
         fields = {"id": self.id, "ms": self.ms, "baseline_ms": self.baseline_ms}
         peers = {"peers": self.peers} if self.peers else {}
-        return json.dumps({**fields, "ratio": self.ratio, **peers}) + "\n"
+        case = {"case": self.case} if self.case else {}
+        return json.dumps({**fields, "ratio": self.ratio, **peers, **case}) + "\n"
 
 
 @dataclass

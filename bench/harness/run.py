@@ -46,7 +46,7 @@ def summary(rows: dict[str, Row], prefixes: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def run(folder: Path, prefixes: Sequence[str], output: Path) -> int:
+def run(folder: Path, prefixes: Sequence[str], output: Path, seed: int) -> int:
     results = Results(machine.describe(folder))
     results.write(output)  # A bad folder fails now, not after the first program.
     failures = []
@@ -64,8 +64,11 @@ def run(folder: Path, prefixes: Sequence[str], output: Path) -> int:
             failures.append(f"FAILED {name}: {error}")
         results.write(output)
 
-    for command in programs.commands(folder, prefixes):
-        with stage(Path(command[0]).name):
+    for name, command in programs.commands(folder, prefixes, seed):
+        with stage(name):
+            if name == programs.TENSOR_BENCH:
+                peers.require("torch")
+                results.machine["seed"] = str(seed)
             results.add(programs.rows(command))
     for peer in peers.PEERS:
         if ids := [row_id for row_id in results.rows if peer.serves(row_id)]:
@@ -97,9 +100,15 @@ def main() -> int:
         metavar="DIR",
         help="the folder of the benchmark programs (default: the bundle's)",
     )
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=1,
+        help="of the drawn cases (default: 1); a PREFIX such as shapes.17 runs one of them alone",
+    )
     arguments = parser.parse_intermixed_args()
     try:
-        return run(arguments.programs, arguments.prefixes, arguments.output)
+        return run(arguments.programs, arguments.prefixes, arguments.output, arguments.seed)
     except OSError as error:
         parser.error(str(error))
 

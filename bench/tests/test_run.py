@@ -48,8 +48,8 @@ def run(folder, *prefixes, packages=False):
 def test_prefixes_reach_only_the_programs_that_may_have_them(folder, prefixes, expected):
     for name in ("kernel_bench", "cpu_bench", "service_bench", "warpfold-server"):
         add_program(folder, name)
-    commands = programs.commands(folder, prefixes)
-    assert {Path(path).name: arguments for path, *arguments in commands} == expected
+    commands = programs.commands(folder, prefixes, 1)
+    assert {name: command[1:] for name, command in commands} == expected
 
 
 def test_the_summary_sorts_rows_by_their_aims(folder):

@@ -17,7 +17,12 @@ from harness.peers.host_sums import work_of
 from harness.peers.timing import Figure, UnavailableError
 from harness.results import size_of
 
-__all__ = ["PEERS", "Peer", "UnavailableError"]
+__all__ = ["PEERS", "Peer", "UnavailableError", "require"]
+
+
+def require(package: str) -> None:
+    if find_spec(package) is None:
+        raise UnavailableError(f"{sys.executable} has no package '{package}'")
 
 
 def _measure(module: str, ids: Sequence[str]) -> list[Figure]:
@@ -32,8 +37,7 @@ class Peer:
     serves: Callable[[str], bool]  # Whether a row is worth starting it for.
 
     def measure(self, ids: Sequence[str]) -> list[Figure]:
-        if find_spec(self.package) is None:
-            raise UnavailableError(f"{sys.executable} has no package '{self.package}'")
+        require(self.package)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             return process.submit(_measure, self.module, ids).result()
 

@@ -27,6 +27,8 @@ def work_of(row_id: str, *, cores: bool) -> Work | None:
     size = SERVICE_BYTES if row_id == "resident.sum" else size_of(row_id)
     if size is not None:
         return Work("float32", size) if size <= SERVICE_BYTES else None
+    if row_id.startswith("cpu.scatter."):
+        return None
     if not row_id.startswith("cpu.") or row_id.startswith("cpu.cores.") != cores:
         return None
     if row_id.startswith("cpu.16m."):
