@@ -75,6 +75,7 @@ if(WARPFOLD_HAS_CUDA)
     cuda/runtime/handles.cc
     cuda/runtime/pinned_writer.cc
     cuda/runtime/staging.cc
+    cuda/whole/byte_reduce.cu
     cuda/whole/generic_reduce.cu
     cuda/whole/launches.cc
     cuda/whole/schedule.cc

@@ -69,8 +69,8 @@ absl::StatusOr<Device> Device::Open(int index) {
   device.overlaps_kernels = attributes.ptxVersion >= 90;
   for (const auto& kernels :
        {TunedKernels<DType::kF16>(), TunedKernels<DType::kBF16>(), TunedKernels<DType::kF32>(),
-        TunedKernels<DType::kF64>(), TunedKernels<DType::kI64>(), WideningKernels<float>(),
-        WideningKernels<double>()}) {
+        TunedKernels<DType::kF64>(), TunedKernels<DType::kI64>(), ByteKernels(),
+        WideningKernels<float>(), WideningKernels<double>()}) {
     for (const TunedKernel& kernel : kernels) {
       WARPFOLD_ASSIGN_OR_RETURN(device.tuned.emplace_back(),
                                 Prepare(kernel, device.multiprocessors));

@@ -129,6 +129,7 @@ template <DType kType>
 std::vector<TunedKernel> TunedKernels();
 template <class Float>
 std::vector<TunedKernel> WideningKernels();
+std::vector<TunedKernel> ByteKernels();
 
 }  // namespace warpfold::cuda
 
