@@ -5,6 +5,7 @@
 // passes, each for a range of groups.
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/backend/work.h"
 #include "kernels/cuda/accumulators/atomics.cuh"
@@ -31,19 +32,23 @@ __device__ __forceinline__ int64_t CheckedGroupOf(const core::ScatterWork& work,
   return group;
 }
 
-// One reducer's pass over the groups from `first` on.
-template <class R>
-struct Pass {
+// The groups from `first` on.
+struct GroupRange {
   const core::ScatterWork& work;
-  WordCache cache;
   int64_t first;
   uint32_t groups;
 
-  // How far a group lies from the first, or `groups` if it is not in this pass.
+  // How far a group lies from the first, or `groups` if it is not in the range.
   __device__ __forceinline__ uint32_t PlaceOf(int64_t group) const {
     return static_cast<uint32_t>(
         core::Least<uint64_t>(static_cast<uint64_t>(group) - first, groups));
   }
+};
+
+// One reducer's pass over a range of groups.
+template <class R>
+struct Pass : GroupRange {
+  WordCache cache;
 
   template <class V>
   __device__ __forceinline__ void Add(int64_t index, uint32_t place, V a, V b) const {
@@ -134,32 +139,31 @@ struct WideningScatter {
     });
   }
 
- private:
   // The usual keys take no division and no switch.
-  template <class R>
-  __device__ __forceinline__ static void Locate(const Pass<R>& pass, Stride stride,
+  __device__ __forceinline__ static void Locate(const GroupRange& range, Stride stride,
                                                 uint32_t (&places)[kCount]) {
-    const core::ScatterWork& work = pass.work;
+    const core::ScatterWork& work = range.work;
     if (work.columns == 1 && stride.turns == kCount) {
-      if (work.key_type == DType::kI32) return LocatePlain<int32_t>(pass, stride, places);
-      if (work.key_type == DType::kI64) return LocatePlain<int64_t>(pass, stride, places);
+      if (work.key_type == DType::kI32) return LocatePlain<int32_t>(range, stride, places);
+      if (work.key_type == DType::kI64) return LocatePlain<int64_t>(range, stride, places);
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      places[i] = pass.PlaceOf(i < stride.turns ? GroupOf(work, stride[i]) : -1);
+      places[i] = range.PlaceOf(i < stride.turns ? GroupOf(work, stride[i]) : -1);
     }
   }
 
-  template <class Key, class R>
-  __device__ __forceinline__ static void LocatePlain(const Pass<R>& pass, Stride stride,
+ private:
+  template <class Key>
+  __device__ __forceinline__ static void LocatePlain(const GroupRange& range, Stride stride,
                                                      uint32_t (&places)[kCount]) {
-    const core::ScatterWork& work = pass.work;
+    const core::ScatterWork& work = range.work;
     bool valid = true;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const auto key = static_cast<int64_t>(core::LoadStored<Key>(work.keys, stride[i]));
       valid &= static_cast<uint64_t>(key) < static_cast<uint64_t>(work.key_limit);
-      places[i] = pass.PlaceOf(key);
+      places[i] = range.PlaceOf(key);
     }
 #pragma unroll 1
     for (int i = 0; !valid && i < kCount; ++i) GroupOf(work, stride[i]);  // Notes the bad ones.
@@ -170,6 +174,86 @@ struct WideningScatter {
   }
 };
 
+// The count and the sum of one array of 64-bit integers, in one pass. Where the groups are few
+// enough, the cache's memory holds a count and a 96-bit sum for each, in planes of 32-bit words.
+class IntegerScatter {
+ public:
+  static constexpr core::ReducerSet kReducers{core::Reducer::kCount, core::Reducer::kSum};
+
+  __device__ static bool Suits(const core::ScatterWork& work, ScatterPlan plan) {
+    const core::Layout& layout = work.layout;
+    return (layout.a == DType::kI64 || layout.a == DType::kU64) && !layout.paired &&
+           layout.reducers.Has(core::Reducer::kSum) &&
+           work.table.groups <= (kCacheSlotBytes << plan.cache_bits) / (kPlanes * 4);
+  }
+
+  // The whole block must call it.
+  __device__ __forceinline__ static void Take(const core::ScatterWork& work) {
+    constexpr int kCount = WideningScatter::kCount;
+    extern __shared__ uint32_t planes[];
+    const auto groups = static_cast<uint32_t>(work.table.groups);
+    for (uint32_t i = threadIdx.x; i < kPlanes * groups; i += kScatterBlockSize) planes[i] = 0;
+    __syncthreads();
+    ForEachTile<kCount>(work, [&](Stride stride) {
+      const TurnSet dropped = Dropped<kCount>(work.layout, work.chunk, stride);
+      uint32_t places[kCount];
+      WideningScatter::Locate({work, 0, groups}, stride, places);
+      uint64_t values[kCount];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        values[i] = i < stride.turns ? core::LoadStored<uint64_t>(work.chunk.a, stride[i]) : 0;
+      }
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (places[i] < groups && !Has(dropped, i))
+          Add(planes + places[i], groups, values[i], work.layout.a == DType::kI64);
+        __syncwarp();
+      }
+    });
+    __syncthreads();
+    for (uint32_t group = threadIdx.x; group < groups; group += kScatterBlockSize) {
+      Flush(planes + group, groups, work.layout, work.table[work.table.EntryOf(group, blockIdx.x)]);
+    }
+    __syncthreads();
+  }
+
+ private:
+  // The sum's three words, lowest first, and then the count. The last two cannot overflow.
+  static constexpr int kPlanes = 4;
+  static_assert(core::kMaxPendingElements < int64_t{1} << 31);
+
+  // Whoever wraps a word carries into the next, so the sum is right once all have finished.
+  __device__ __forceinline__ static void Add(uint32_t* words, uint32_t plane, uint64_t bits,
+                                             bool is_signed) {
+    const auto carry_of = [](uint32_t* word, uint32_t amount) {
+      return atomicAdd(word, amount) + amount < amount ? 1U : 0U;
+    };
+    atomicAdd(words + 3 * plane, 1);
+    const int64_t half =
+        is_signed ? static_cast<int64_t>(bits) >> 32 : static_cast<int64_t>(bits >> 32);
+    const int64_t upper = half + carry_of(words, static_cast<uint32_t>(bits));
+    const uint32_t top =
+        static_cast<uint32_t>(upper >> 32) + carry_of(words + plane, static_cast<uint32_t>(upper));
+    if (top != 0) atomicAdd(words + 2 * plane, top);
+  }
+
+  __device__ __forceinline__ static void Flush(const uint32_t* words, uint32_t plane,
+                                               const core::Layout& layout, core::Words state) {
+    const uint32_t count = words[3 * plane];
+    if (count == 0) return;
+    if (layout.reducers.Has(core::Reducer::kCount)) {
+      GlobalAccess::Add(&state[layout.slot(core::Reducer::kCount).offset], count);
+    }
+    // The first limb of a sum of integers is worth one.
+    const core::Words limbs = state + (layout.slot(core::Reducer::kSum).offset + 1);
+    const int64_t digits[] = {words[0], words[plane], static_cast<int32_t>(words[2 * plane])};
+#pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      if (digits[i] != 0) GlobalAccess::Add(&limbs[i], static_cast<core::Word>(digits[i]));
+    }
+  }
+};
+
 template <class Scatter>
 __global__ void __launch_bounds__(kScatterBlockSize, 1)
     ScatterKernel(const __grid_constant__ core::ScatterWork work, const ScatterPlan plan) {
@@ -177,14 +261,19 @@ __global__ void __launch_bounds__(kScatterBlockSize, 1)
   if (work.layout.reducers.empty()) {
     ForEachInGrid(0, work.chunk.count, [&](int64_t i) { CheckedGroupOf(work, i); });
   }
-  core::AllReducers::ForEach(work.layout.reducers, [&]<class R>(R) {
+  core::ReducerSet left = work.layout.reducers;
+  if (std::is_same_v<Scatter, AnyScatter> && IntegerScatter::Suits(work, plan)) {
+    IntegerScatter::Take(work);
+    left = left - core::ReducerSet(IntegerScatter::kReducers);
+  }
+  core::AllReducers::ForEach(left, [&]<class R>(R) {
     if constexpr (Scatter::kReducers.Has(R::kId)) {
       // With no groups, one pass still finds the bad keys.
       int64_t first = 0;
       do {
         const auto groups = core::Least<int64_t>(plan.groups_per_pass, work.table.groups - first);
-        const Pass<R> pass{
-            work, {work.table.words, plan.cache_bits}, first, static_cast<uint32_t>(groups)};
+        const Pass<R> pass{{work, first, static_cast<uint32_t>(groups)},
+                           {work.table.words, plan.cache_bits}};
         Scatter::Take(pass);
         pass.cache.Flush();
         first += groups;

@@ -1,9 +1,9 @@
 // The unit of work of the tuned kernels: a stretch of the input that one warp holds in registers.
 //
 // Both kinds of tile have the same members. A lane sees its elements as a<kFinite>(i) and
-// b<kFinite>(i), for a constant i and in the forms of value.h. They lie at Offset(i) in the tile,
-// and are zeros unless the filter has kept(i) them. Request() starts to fetch a tile, and Take()
-// then gives it.
+// b<kFinite>(i), for a constant i and as a core::Real or an Integer. They lie at Offset(i) in the
+// tile, and are zeros unless the filter has kept(i) them. Request() starts to fetch a tile, and
+// Take() then gives it.
 
 #ifndef WARPFOLD_KERNELS_CUDA_WHOLE_TILE_CUH_
 #define WARPFOLD_KERNELS_CUDA_WHOLE_TILE_CUH_
@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/cuda/accumulators/integer_sum.cuh"
 #include "kernels/cuda/accumulators/register_tile.cuh"
 #include "kernels/cuda/accumulators/warp.cuh"
 #include "kernels/cuda/runtime/kernels.h"
@@ -79,8 +80,9 @@ class TypedTile {
   template <bool kFinite>
   __device__ __forceinline__ static auto At(const uint4* vectors, int i) {
     const auto stored = Unpack<Stored>(vectors[i / kPerVector], i % kPerVector);
-    if constexpr (core::kIsWideInteger<Element>) {
-      return core::Decode<Element>(stored);
+    if constexpr (kType == DType::kI64) {
+      static_assert(!kPaired);
+      return Integer{stored};
     } else {
       return core::Real<Float, kFinite>{Element::Widen(stored)};
     }
@@ -149,12 +151,13 @@ class WideningTile {
 template <class Tile>
 __device__ __forceinline__ bool AllFinite(const Tile& tile) {
   using Float = typename Tile::Float;
-  if (!core::IsFloat(Tile::kType)) return true;
   Float probe = 0;
+  if constexpr (core::IsFloat(Tile::kType)) {
 #pragma unroll
-  for (int i = 0; i < Tile::kPerLane; ++i) {
-    probe = fma(tile.template a<false>(i).x, Float{0}, probe);
-    if (Tile::kPaired) probe = fma(tile.template b<false>(i).x, Float{0}, probe);
+    for (int i = 0; i < Tile::kPerLane; ++i) {
+      probe = fma(tile.template a<false>(i).x, Float{0}, probe);
+      if (Tile::kPaired) probe = fma(tile.template b<false>(i).x, Float{0}, probe);
+    }
   }
   return probe == 0;
 }

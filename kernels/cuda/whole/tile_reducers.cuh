@@ -13,6 +13,7 @@
 
 #include "kernels/cuda/accumulators/bins.cuh"
 #include "kernels/cuda/accumulators/expansion.cuh"
+#include "kernels/cuda/accumulators/integer_sum.cuh"
 #include "kernels/cuda/accumulators/interval_sum.cuh"
 #include "kernels/cuda/accumulators/warp.cuh"
 #include "kernels/cuda/whole/launch_work.h"
@@ -140,9 +141,11 @@ class TileReducer<R, Tile, core::Kind::kExtreme> {
 
 template <class R, class Tile>
 class TileReducer<R, Tile, core::Kind::kSum> {
-  static constexpr bool kDoubles = std::is_same_v<typename Tile::Float, double>;
-  using Sink = std::conditional_t<kDoubles, WarpExpansion<R::Term::kMultiplies>,
-                                  std::conditional_t<R::Term::kMultiplies, ProductBins, SumBins>>;
+  static constexpr bool kDoubles = Tile::kType == DType::kF64;
+  using FloatSink =
+      std::conditional_t<kDoubles, WarpExpansion<R::Term::kMultiplies>,
+                         std::conditional_t<R::Term::kMultiplies, ProductBins, SumBins>>;
+  using Sink = std::conditional_t<core::IsFloat(Tile::kType), FloatSink, IntegerSum>;
   static constexpr core::BitRange kRange = core::Info(Tile::kType).range;
   // The largest that a work item can have.
   static constexpr core::Slot kSlot = core::SumSlot(R::Term::Range(kRange, kRange));

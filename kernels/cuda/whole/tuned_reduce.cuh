@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(kBlockSize, 4)
       reducers.MakeRoom();
       room = kTilesPerDrain;
     }
-    if (__all_sync(kAllLanes, AllFinite(tile))) {
+    if (!core::IsFloat(Tile::kType) || __all_sync(kAllLanes, AllFinite(tile))) {
       reducers.template Add<true>(tile, number, work.layout.options);
     } else {
       reducers.template Add<false>(tile, number, work.layout.options);
