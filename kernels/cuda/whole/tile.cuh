@@ -31,19 +31,21 @@ __device__ __forceinline__ Stored Unpack(uint4 vector, int i) {
   return core::FromLowBits<Stored>(bits);
 }
 
-// For one type, kept as it is stored. The lanes read 16-byte vectors side by side.
-template <DType kElementType, bool kHasB>
+// For one type, kept as it is stored. The lanes read 16-byte vectors side by side. A tile that
+// is summed whole is one of 16-bit floats, whose sums mostly fit one double.
+template <DType kElementType, bool kHasB, bool kWhole = false>
 class TypedTile {
   using Element = core::Element<kElementType>;
   using Stored = typename Element::Stored;
   static constexpr int kPerVector = kVectorBytes / sizeof(Stored);
-  // 64 bytes a lane, but no more than 16 elements, for the registers' sake.
-  static constexpr int kVectors = core::Least(kHasB ? 2 : 4, 16 / kPerVector);
+  // 64 bytes a lane, but for the registers' sake at most 16 elements that go to the bins.
+  static constexpr int kVectors = core::Least(kHasB ? 2 : 4, (kWhole ? 32 : 16) / kPerVector);
 
  public:
   using Float = typename Element::Float;
   static constexpr DType kType = kElementType;
   static constexpr bool kWidens = false;
+  static constexpr bool kSummedWhole = kWhole;
   static constexpr bool kPaired = kHasB;
   static constexpr int kPerLane = kVectors * kPerVector;
   static constexpr int kSize = kPerLane * kWarpSize;
@@ -99,6 +101,7 @@ class WideningTile {
   using Float = Wide;
   static constexpr DType kType = kTypeOf<Wide>;
   static constexpr bool kWidens = true;
+  static constexpr bool kSummedWhole = false;
   static constexpr bool kPaired = kHasB;
   static constexpr int kPerLane = 64 / sizeof(Float) / (kPaired ? 2 : 1);
   static constexpr int kSize = kPerLane * kWarpSize;

@@ -89,14 +89,15 @@ TunedKernel Tune() {
 }
 
 // For tiles of one array and of two. Pairs of 64-bit integers are too rare to repay their kernels.
-template <class One, class Two>
+// `Busy` is the tile for the kernel of one array that has the most arithmetic.
+template <class One, class Two, class Busy = One>
 std::vector<TunedKernel> KernelsFor() {
   namespace r = core::reducer;
   std::vector<TunedKernel> kernels = {
       Tune<One, r::Nonzeros, r::Min, r::Max>(),
       Tune<One, r::Sum>(),
       Tune<One, r::SumAbs>(),
-      Tune<One, r::Nonzeros, r::Min, r::Max, r::Sum, r::SumSquares>(),
+      Tune<Busy, r::Nonzeros, r::Min, r::Max, r::Sum, r::SumSquares>(),
   };
   if constexpr (core::IsFloat(Two::kType)) {
     kernels.push_back(Tune<Two, r::Dot>());
@@ -108,7 +109,8 @@ std::vector<TunedKernel> KernelsFor() {
 
 template <DType kType>
 std::vector<TunedKernel> TunedKernels() {
-  return KernelsFor<TypedTile<kType, false>, TypedTile<kType, true>>();
+  using Busy = TypedTile<kType, false, core::Info(kType).bytes == 2>;
+  return KernelsFor<TypedTile<kType, false>, TypedTile<kType, true>, Busy>();
 }
 
 template <class Float>
