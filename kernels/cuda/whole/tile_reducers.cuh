@@ -36,6 +36,10 @@ __device__ __forceinline__ void AddEach(const Tile& tile, int64_t origin,
   }
 }
 
+// The reducers that an entry of a kernel's list computes.
+template <class R>
+inline constexpr core::ReducerSet kSetOf{R::kId};
+
 template <class R, class Tile, core::Kind kKind = R::kKind>
 class TileReducer;
 

@@ -11,6 +11,7 @@
 #include "kernels/cuda/accumulators/warp.cuh"
 #include "kernels/cuda/runtime/kernels.h"
 #include "kernels/cuda/whole/launch_work.h"
+#include "kernels/cuda/whole/pair_products.cuh"
 #include "kernels/cuda/whole/tile.cuh"
 #include "kernels/cuda/whole/tile_reducers.cuh"
 #include "kernels/reducers/reducers.h"
@@ -21,6 +22,7 @@ namespace warpfold::cuda {
 template <class Tile, class... Rs>
 class TileReducers : TileReducer<Rs, Tile>... {
  public:
+  static constexpr core::ReducerSet kSet = (kSetOf<Rs> | ...);
   static constexpr int kSharedBytes = (TileReducer<Rs, Tile>::kSharedBytes + ...);
 
   // Bases are initialized in order, so each takes the next part of the warp's shared memory.
@@ -37,7 +39,14 @@ class TileReducers : TileReducer<Rs, Tile>... {
   __device__ __forceinline__ void MakeRoom() { (TileReducer<Rs, Tile>::MakeRoom(), ...); }
 
   __device__ __forceinline__ void Finish(const LaunchWork& work) {
-    ((work.reducers.Has(Rs::kId) ? TileReducer<Rs, Tile>::Finish(work) : void()), ...);
+    (FinishIfWanted<Rs>(work), ...);
+  }
+
+ private:
+  template <class R>
+  __device__ __forceinline__ void FinishIfWanted(const LaunchWork& work) {
+    constexpr core::ReducerSet kOwn = kSetOf<R>;
+    if (!(work.reducers & kOwn).empty()) TileReducer<R, Tile>::Finish(work);
   }
 };
 
@@ -83,7 +92,7 @@ TunedKernel Tune() {
   return {Tile::kType,
           Tile::kWidens,
           Tile::kPaired,
-          core::ReducerList<r::Count, r::Nans, r::Infinities, r::FirstNan, Rs...>::kSet,
+          Reducers::kSet,
           reinterpret_cast<const void*>(&TunedReduce<Tile, Reducers>),
           Reducers::kSharedBytes * kWarpsPerBlock};
 }
@@ -103,6 +112,9 @@ std::vector<TunedKernel> KernelsFor() {
     kernels.push_back(Tune<Two, r::Dot>());
     kernels.push_back(Tune<Two, r::SumSquaredDiff>());
     kernels.push_back(Tune<Two, r::Mismatches, r::MaxAbsDiff, r::SumAbsDiff>());
+  }
+  if constexpr (Two::kType == DType::kF32) {
+    kernels.push_back(Tune<Two, r::Mismatches, r::MaxAbsDiff, PairProducts>());
   }
   return kernels;
 }
