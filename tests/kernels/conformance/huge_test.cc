@@ -84,7 +84,7 @@ class Huge : public ConformanceTest {
       CheckRepeats(pattern, task, {{Op::kSum}, {Op::kL1}, {Op::kSumsq}, {Op::kArgmax}, Describe()});
       core::BatchItem paired = task;
       paired.b = task.a + 8 * bytes;
-      CheckRepeats(pair, paired, {{Op::kDot}, {Op::kSse}, {Op::kMae}, {Op::kCorr}});
+      CheckRepeats(pair, paired, {{Op::kDot}, {Op::kSse}, {Op::kMae}, {Op::kCorr, Op::kSse}});
     }
   }
 
