@@ -10,18 +10,20 @@ target_compile_options(warpfold_exact_math INTERFACE
 add_library(warpfold_core STATIC
   backend/memory_budget.cc
   backend/transfer.cc
-  order/held_input.cc
   order/histogram.cc
   order/logsumexp.cc
   order/ordered_reduction.cc
   order/ranks.cc
   order/selector.cc
+  plan/cell_layout.cc
+  plan/direct_reduction.cc
   plan/faults.cc
   plan/group_store.cc
   plan/grouping.cc
+  plan/held_input.cc
   plan/packer.cc
   plan/reduction.cc
-  order/sorted_keys.cc
+  plan/sorted_keys.cc
   plan/state_reduction.cc
   reducers/edges.cc
   reducers/errors.cc
@@ -30,12 +32,13 @@ add_library(warpfold_core STATIC
 warpfold_target(warpfold_core)
 target_link_libraries(warpfold_core
   PUBLIC warpfold_types
-  PRIVATE absl::strings warpfold_exact_math)
+  PRIVATE absl::inlined_vector absl::strings warpfold_exact_math)
 
 add_subdirectory(partial)
 
 add_library(warpfold_cpu STATIC
   cpu/caller_stream.cc
+  cpu/cells.cc
   cpu/cpu_backend.cc
   cpu/grouped.cc
   cpu/passes.cc
@@ -55,9 +58,19 @@ set_source_files_properties(cpu/quick_sum.cc cpu/simd_reduce.cc PROPERTIES
 
 if(WARPFOLD_HAS_CUDA)
   add_library(warpfold_cuda STATIC
+    cuda/cells/cut.cu
+    cuda/cells/decide.cu
+    cuda/cells/launches.cc
+    cuda/cells/planner.cc
+    cuda/cells/ranking.cu
+    cuda/cells/sort_keys.cu
+    cuda/cells/walk_bf16.cu
+    cuda/cells/walk_bytes.cu
+    cuda/cells/walk_f16.cu
+    cuda/cells/walk_f32.cu
+    cuda/cells/walk_f64.cu
     cuda/grouped/exact_finalize.cu
     cuda/grouped/launches.cc
-    cuda/grouped/rows.cu
     cuda/grouped/scatter.cu
     cuda/grouped/strips_any.cu
     cuda/grouped/strips_double.cu

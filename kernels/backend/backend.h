@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -30,6 +31,12 @@ struct GroupTuning {
   int64_t wide_window = 0;    // In rows, where a row is more.
   int64_t spread = 1;         // Tables with fewer entries are replicated up to this many.
   bool planar = false;        // As in Table.
+  // Rows of up to this many elements reach a small table sooner than their keys can be sorted.
+  int64_t scatter_columns = 0;
+  // The bytes of scratch that Worker::ReduceCells() needs for some work, wherever its arrays lie.
+  // None if the back end does that work better another way. Null if that holds for all work.
+  std::optional<int64_t> (*cell_scratch)(const CellWork&) = nullptr;
+  bool ranks_cells = false;  // Whether it has Worker::RankCells().
 };
 
 struct BackendInfo {

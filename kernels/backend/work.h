@@ -72,7 +72,7 @@ struct StripWork {
   DeviceChunk chunk;
   Output output;
   Step step;
-  // If set, the segments are of this list of the chunk's rows, and each is short and whole.
+  // If set, the segments are of this list of the chunk's rows.
   const uint32_t* order = nullptr;
 
   // If it has words, this takes every strip, and the other three are not used.

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "absl/status/status.h"
@@ -21,6 +22,11 @@ struct StripWork;
 struct Table;
 struct TableWork;
 struct WholeWork;
+
+// cells.h has these.
+struct CellRanks;
+struct CellWork;
+struct KeySort;
 
 // passes/ has these.
 struct Counters;
@@ -68,6 +74,16 @@ class Worker {
   virtual absl::Status ReduceWhole(const WholeWork& work) = 0;
   virtual absl::Status ReduceStrips(const StripWork& work) = 0;
   virtual absl::Status Scatter(const ScatterWork& work) = 0;
+
+  // For work that GroupTuning::cell_scratch accepts. If that takes long, it ends with CANCELLED
+  // once `cancelled`, which may be empty, returns true.
+  virtual absl::Status ReduceCells(const CellWork& work,
+                                   const std::function<bool()>& cancelled) = 0;
+  // Only if GroupTuning::ranks_cells.
+  virtual absl::Status RankCells(const CellRanks& /*work*/) {
+    return absl::UnimplementedError("this back end ranks groups by sorting them");
+  }
+  virtual absl::Status SortKeys(const KeySort& work) = 0;
 
   // As ReduceWhole() for each item, but from and to the host, and it waits. Items may have any size
   // and different plans, and may share a state. Small ones share their copies and a kernel launch.

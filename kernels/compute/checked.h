@@ -18,7 +18,7 @@
 namespace warpfold::compute {
 
 struct Plan::Checked {
-  // Everything but the sorted keys and the sizes of scratch.
+  // Everything but the last three fields.
   static absl::StatusOr<Checked> Make(const Request& request, Stream stream);
 
   absl::StatusOr<std::unique_ptr<core::CallerStream>> Open(Stream stream) const;
@@ -45,6 +45,8 @@ struct Plan::Checked {
   bool device_was_named = false;
   bool counted_groups = false;  // Whether the keys gave the number of groups.
   std::shared_ptr<const core::SortedKeys> sorted_keys;
+  bool walks_cells =
+      false;  // Whether Plan::Run() does, and so reads `a` in place whatever its strides.
   std::array<size_t, 3> scratch_bytes = {};  // By Use.
 };
 

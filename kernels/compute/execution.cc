@@ -13,7 +13,21 @@ namespace {
 
 using Use = Plan::Use;
 
+// With `a` read where it lies.
+Placed InPlace(Placed placed) {
+  if (placed.views.a) placed.packed.a = core::Data::OnDevice(placed.views.a->data);
+  placed.views.a.reset();
+  return placed;
+}
+
 }  // namespace
+
+bool Execution::WalksCells(const Plan::Checked& checked, const core::CallerStream& stream) {
+  return core::Reduction::WalksCells(stream, checked.plan,
+                                     {.resident = InPlace(checked.operands.Unplaced()).packed,
+                                      .strides = checked.operands.strides(),
+                                      .sorted_keys = checked.sorted_keys});
+}
 
 // A reduction leases all that it will allocate, so one that is only made tells the size.
 int64_t Execution::ScratchBytes(const Plan::Checked& checked, core::CallerStream& stream, Use use) {
@@ -33,8 +47,10 @@ int64_t Execution::OwnBytes() const {
   const core::GroupedPlan& plan = checked_.plan;
   constexpr int64_t kPadding = 256;
   int64_t bytes = Scratch::kSlackBytes;
-  for (const Op op : plan.plan().ops)
-    bytes = core::SaturatingSum(bytes, core::SaturatingSum(plan.Values(op, 0), kPadding));
+  for (const Op op : plan.plan().ops) {
+    if (!walks_cells())
+      bytes = core::SaturatingSum(bytes, core::SaturatingSum(plan.Values(op, 0), kPadding));
+  }
   if (!plan.offsets_on_device()) return bytes;
   return core::SaturatingSum(bytes,
                              core::SaturatingProduct(plan.segments().count + 1, sizeof(int64_t)));
@@ -80,7 +96,7 @@ absl::Status Execution::TakeContext(const Context& context, bool waits) {
 absl::StatusOr<core::Plane> Execution::PlaneOf(Op op, const Output& output) {
   core::Plane plane{output.address, reinterpret_cast<core::Verdict*>(output.validity),
                     output.dtype};
-  if (plane.verdicts == nullptr) {
+  if (plane.verdicts == nullptr && !walks_cells()) {
     WARPFOLD_ASSIGN_OR_RETURN(plane.verdicts, New<core::Verdict>(checked_.plan.Values(op, 0)));
   }
   return plane;
@@ -96,7 +112,11 @@ absl::StatusOr<const int64_t*> Execution::TakeOffsets(const core::View& offsets)
   return take.to;
 }
 
-absl::Status Execution::Prepare(const Placed& placed, core::ReductionOptions options) {
+absl::Status Execution::Prepare(Placed placed, core::ReductionOptions options) {
+  if (walks_cells()) {
+    placed = InPlace(std::move(placed));
+    options.strides = checked_.operands.strides();
+  }
   options.waits = false;
   options.keep_states = use_ == Use::kWords;
   options.sorted_keys = checked_.sorted_keys;

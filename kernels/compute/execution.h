@@ -24,6 +24,9 @@ namespace warpfold::compute {
 // stream, which must outlive this, as must the plan.
 class Execution {
  public:
+  // What Checked::walks_cells should be.
+  static bool WalksCells(const Plan::Checked& checked, const core::CallerStream& stream);
+
   // The scratch that a use needs, or INT64_MAX.
   static int64_t ScratchBytes(const Plan::Checked& checked, core::CallerStream& stream,
                               Plan::Use use);
@@ -48,6 +51,7 @@ class Execution {
                                absl::Span<const Output> outputs);
 
  private:
+  bool walks_cells() const { return use_ == Plan::Use::kRun && checked_.walks_cells; }
   int64_t OwnBytes() const;
 
   absl::Status TakeContext(const Context& context, bool waits);
@@ -57,7 +61,7 @@ class Execution {
   absl::StatusOr<T*> NewZeroed(int64_t count = 1);
   absl::StatusOr<core::Plane> PlaneOf(Op op, const Output& output);
   absl::StatusOr<const int64_t*> TakeOffsets(const core::View& offsets);
-  absl::Status Prepare(const Placed& placed, core::ReductionOptions options);
+  absl::Status Prepare(Placed placed, core::ReductionOptions options);
   absl::Status Report(const core::Faults* found, core::ReportFault report = {});
 
   const Plan::Checked& checked_;

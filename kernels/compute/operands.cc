@@ -96,6 +96,7 @@ absl::StatusOr<Operands> Operands::Check(const Request& request) {
   const std::optional<size_t> a = operands.Find(Role::kA);
   if (!a) return Invalid("the request has no operand with the role a");
   operands.shape_ = request.operands[*a].shape;
+  if (!operands.operands_[*a].in_place) operands.strides_ = request.operands[*a].strides;
   operands.query_ = {.ops = request.ops, .a = request.operands[*a].data.dtype};
   operands.query_.SetOptions(request.options);
   if (const std::optional<size_t> b = operands.Find(Role::kB)) {

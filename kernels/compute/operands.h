@@ -31,6 +31,8 @@ class Operands {
 
   const core::Query& query() const { return query_; }
   const Shape& shape() const { return shape_; }
+  // Those of `a`, or none if it is packed.
+  const Shape& strides() const { return strides_; }
   // With keys, the number of groups is 0 if the request lacks it.
   const core::Grouping& grouping() const { return grouping_; }
 
@@ -63,6 +65,7 @@ class Operands {
 
   core::Query query_;
   Shape shape_;
+  Shape strides_;
   core::Grouping grouping_;
   std::vector<Checked> operands_;
 };

@@ -32,7 +32,7 @@ absl::Status Within(const Plan::Checked& checked, Stream stream, Body body) {
   return Within(*opened, body);
 }
 
-// Where runs cannot gather, they scatter as they would without the promise.
+// Where that would not help, runs go as they would without the promise.
 absl::Status SortConstantKeys(const Request& request, CallerStream& stream,
                               Plan::Checked& checked) {
   const std::optional<size_t> index = checked.operands.Find(Role::kKeys);
@@ -41,7 +41,7 @@ absl::Status SortConstantKeys(const Request& request, CallerStream& stream,
   WARPFOLD_RETURN_IF_ERROR(checked.CheckInput(stream, *index, keys.data));
   if (stream.Capturing())
     return absl::FailedPreconditionError("plan constant keys before a graph is captured");
-  if (!checked.plan.arrays().OnDevice(checked.operands.Unplaced().packed)) return absl::OkStatus();
+  if (!checked.operands.Unplaced().packed.keys.on_device()) return absl::OkStatus();
   core::MemoryBudget unlimited(INT64_MAX);
   WARPFOLD_ASSIGN_OR_RETURN(
       checked.sorted_keys,
@@ -76,6 +76,7 @@ absl::StatusOr<Plan> Plan::Make(const Request& request, Stream stream) {
   }
   const auto complete = [&](CallerStream& on) {
     WARPFOLD_RETURN_IF_ERROR(SortConstantKeys(request, on, checked));
+    checked.walks_cells = Execution::WalksCells(checked, on);
     return SizeScratch(on, checked);
   };
   WARPFOLD_RETURN_IF_ERROR(Within(checked, stream, complete));

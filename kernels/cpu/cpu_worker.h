@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -17,7 +18,7 @@
 
 namespace warpfold::cpu {
 
-// whole.cc, grouped.cc and passes.cc each define a part of it.
+// whole.cc, grouped.cc, cells.cc and passes.cc each define a part of it.
 class CpuWorker final : public core::Worker {
  public:
   // A column of a wide window touches one cache line in each row, and its neighbours reuse them.
@@ -34,6 +35,9 @@ class CpuWorker final : public core::Worker {
   absl::Status ReduceWhole(const core::WholeWork& work) override;
   absl::Status ReduceStrips(const core::StripWork& work) override;
   absl::Status Scatter(const core::ScatterWork& work) override;
+  absl::Status ReduceCells(const core::CellWork& work,
+                           const std::function<bool()>& cancelled) override;
+  absl::Status SortKeys(const core::KeySort& work) override;
   absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> items) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;

@@ -25,9 +25,21 @@ Members StepOf(Members members, int64_t first, int64_t count) {
   return members;
 }
 
+std::optional<CellJob> AsCells(const GroupTuning& tuning, const GroupedPlan& plan) {
+  const std::optional<Cells> cells = CellsOf(plan, {}, false);
+  if (!cells || cells->ordered || !TakesEveryElement(plan.plan().layout)) return std::nullopt;
+  CellWork work{.layout = TermSum().layout,
+                .cells = *cells,
+                .output = {.op_count = 2, .ops = {Op::kSum, Op::kCount}},
+                .exponentials = true};
+  work.layout.a = plan.plan().layout.a;
+  return CellJob::For(tuning, work);
+}
+
 }  // namespace
 
-int64_t Logsumexp::Bytes(const GroupedPlan& plan) {
+int64_t Logsumexp::Bytes(const GroupedPlan& plan) const {
+  if (cells_) return cells_->scratch_bytes + 2 * plan.Groups(0) * int64_t{sizeof(Word)};
   const int64_t words = plan.whole() ? kMostReplicas * TermSum().layout.words + 2
                                      : std::min(plan.elements(), kStepTerms);
   return SaturatingProduct(SaturatingSum(words, plan.Groups(plan.elements())), sizeof(Word));
@@ -48,6 +60,8 @@ absl::Status Logsumexp::Reserve(Heap& heap, MemoryBudget& budget, const GroupedP
   WARPFOLD_ASSIGN_OR_RETURN(
       peaks_, Reduction::Create(heap, budget, plan.With(peaks.With({Op::kMax})), inner));
   if (plan.whole()) return absl::OkStatus();
+  cells_ = AsCells(heap.info().groups, plan);
+  if (cells_) return absl::OkStatus();
 
   Plan terms = TermSum();
   // The terms of dropped elements are zeros, but only the filter excuses their keys.
@@ -76,6 +90,21 @@ absl::StatusOr<const uint64_t*> Logsumexp::SumGroups(Workspace& workspace, const
   }
   WARPFOLD_RETURN_IF_ERROR(sums_->Finish(workspace.worker()));
   return sums_->results(Op::kSum).words();
+}
+
+absl::StatusOr<const uint64_t*> Logsumexp::SumCells(Workspace& workspace, const Members& members,
+                                                    const Peaks& peaks, Counters counts,
+                                                    const CellJob& job) {
+  CellWork work = job.work;
+  work.cells.data = members.chunk.a;
+  work.cells.offsets = members.segments.offsets;
+  work.peaks = static_cast<const double*>(peaks.plane.values);
+  WARPFOLD_ASSIGN_OR_RETURN(work.scratch, workspace.New<std::byte>(job.scratch_bytes));
+  WARPFOLD_ASSIGN_OR_RETURN(work.output.planes[0].values, workspace.New<double>(counts.count));
+  work.output.planes[1].values = counts.words;
+  WARPFOLD_RETURN_IF_ERROR(workspace.Proceed());
+  WARPFOLD_RETURN_IF_ERROR(workspace.worker().ReduceCells(work, workspace.cancelled()));
+  return work.output.planes[0].words();
 }
 
 absl::StatusOr<const uint64_t*> Logsumexp::SumWhole(Workspace& workspace, const Members& members,
@@ -107,6 +136,7 @@ absl::Status Logsumexp::Compute(Workspace& workspace, const Chunk& input, const 
   WARPFOLD_ASSIGN_OR_RETURN(counts.words, workspace.NewZeroed<Word>(counts.count));
   WARPFOLD_ASSIGN_OR_RETURN(const uint64_t* const sums,
                             members.whole ? SumWhole(workspace, members, peaks, counts)
+                            : cells_      ? SumCells(workspace, members, peaks, counts, *cells_)
                                           : SumGroups(workspace, members, peaks, counts));
   return workspace.Map(
       EndLogsumexp{peaks, counts.words, sums, members.layout.options.result_dtype, results},

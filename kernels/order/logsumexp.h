@@ -6,9 +6,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "kernels/order/workspace.h"
+#include "kernels/plan/cell_layout.h"
 #include "kernels/plan/reduction.h"
 
 namespace warpfold::core {
@@ -16,8 +18,8 @@ namespace warpfold::core {
 // It reads nothing back to the host, so it waits only if its options say so.
 class Logsumexp {
  public:
-  // What Compute() allocates from its workspace.
-  static int64_t Bytes(const GroupedPlan& plan);
+  // After Reserve(): what Compute() allocates from its workspace.
+  int64_t Bytes(const GroupedPlan& plan) const;
 
   // Leases the memory for the peaks and the sums.
   absl::Status Reserve(Heap& heap, MemoryBudget& budget, const GroupedPlan& plan,
@@ -31,12 +33,17 @@ class Logsumexp {
   // Each of these gives the sum of the terms of each group, and counts the peaks.
   absl::StatusOr<const uint64_t*> SumGroups(Workspace& workspace, const Members& members,
                                             const Peaks& peaks, Counters counts);
+  static absl::StatusOr<const uint64_t*> SumCells(Workspace& workspace, const Members& members,
+                                                  const Peaks& peaks, Counters counts,
+                                                  const CellJob& job);
   absl::StatusOr<const uint64_t*> SumWhole(Workspace& workspace, const Members& members,
                                            const Peaks& peaks, Counters counts) const;
 
   int64_t replicas_ = 1;
   std::unique_ptr<Reduction> peaks_;
-  std::unique_ptr<Reduction> sums_;  // Null for a whole array.
+  // Groups have one of these two.
+  std::optional<CellJob> cells_;
+  std::unique_ptr<Reduction> sums_;
 };
 
 }  // namespace warpfold::core

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "kernels/backend/transfer.h"
-#include "kernels/order/held_input.h"
 #include "kernels/order/histogram.h"
 #include "kernels/order/logsumexp.h"
 #include "kernels/order/ranks.h"
+#include "kernels/plan/held_input.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::core {
@@ -46,7 +46,6 @@ class OrderedReduction final : public Reduction {
 
   absl::Status Reserve() {
     const Plan& plan = plan_.plan();
-    WARPFOLD_RETURN_IF_ERROR(lease_.Resize(Bytes()));
     WARPFOLD_RETURN_IF_ERROR(held_.Reserve(std::min(plan_.elements(), step_)));
 
     std::vector<Op> ops;
@@ -61,7 +60,7 @@ class OrderedReduction final : public Reduction {
       WARPFOLD_ASSIGN_OR_RETURN(
           states_, Create(heap_, share_, plan_.With(plan.With(std::move(ops))), options_));
     }
-    return absl::OkStatus();
+    return lease_.Resize(Bytes());
   }
 
   const GroupedPlan& plan() const override { return plan_; }
@@ -138,8 +137,8 @@ class OrderedReduction final : public Reduction {
   // All but the held input, and what the inner reductions lease.
   int64_t Bytes() const {
     const int64_t scratch =
-        std::max(plan_.plan().Uses(Method::kRanks) ? RankBytes(plan_) : 0,
-                 plan_.plan().Uses(Method::kLogsumexp) ? Logsumexp::Bytes(plan_) : 0);
+        std::max(plan_.plan().Uses(Method::kRanks) ? RankBytes(heap_.info().groups, plan_) : 0,
+                 logsumexp_ != nullptr ? logsumexp_->Bytes(plan_) : 0);
     return SaturatingSum(SaturatingSum(ResultBytes(), OffsetBytes()), scratch);
   }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "kernels/order/selector.h"
+#include "kernels/plan/cell_layout.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::core {
@@ -128,9 +130,36 @@ absl::Status SortGroups(Workspace& workspace, const Plan& plan, const Members& m
   return PickTops(workspace, ranking, groups, plan.order.k, planes);
 }
 
+// Each cell has one block of threads, so a few long ones are sooner sorted.
+std::optional<CellRanks> AsCells(const GroupTuning& tuning, const GroupedPlan& plan) {
+  constexpr int64_t kFewCells = 32;
+  constexpr int64_t kLongCell = 1 << 18;
+  const Layout& layout = plan.plan().layout;
+  const OrderOptions& order = plan.plan().order;
+  const auto wants = [&](Op op) { return std::ranges::count(plan.plan().ops, op) > 0; };
+  const int64_t k = wants(Op::kTopk) || wants(Op::kArgtopk) ? order.k : 0;
+  const int64_t quantiles = wants(Op::kQuantile) ? std::ssize(order.q) : 0;
+  if (!tuning.ranks_cells || plan.whole() || !TakesEveryElement(layout) ||
+      Info(layout.a).bytes < 2 || k > CellRanks::kMostTop ||
+      quantiles > CellRanks::kMostQuantiles) {
+    return std::nullopt;
+  }
+  const std::optional<Cells> cells = CellsOf(plan, {}, true);
+  if (!cells || cells->segmented || (cells->count() < kFewCells && cells->members() > kLongCell))
+    return std::nullopt;
+  CellRanks work{.cells = *cells,
+                 .dtype = layout.a,
+                 .result_dtype = layout.options.result_dtype,
+                 .k = static_cast<int>(k),
+                 .quantiles = static_cast<int>(quantiles)};
+  std::copy_n(order.q.begin(), quantiles, work.q);
+  return work;
+}
+
 }  // namespace
 
-int64_t RankBytes(const GroupedPlan& plan) {
+int64_t RankBytes(const GroupTuning& tuning, const GroupedPlan& plan) {
+  if (AsCells(tuning, plan)) return 0;
   const int64_t ranks = MostRanks(plan.plan());
   if (plan.whole()) {
     const bool lists = std::ranges::any_of(
@@ -147,6 +176,12 @@ int64_t RankBytes(const GroupedPlan& plan) {
 absl::Status Rank(Workspace& workspace, const GroupedPlan& plan, const Members& members,
                   const RankPlanes& planes) {
   if (plan.whole()) return Select(workspace, plan.plan(), members, planes);
+  if (std::optional<CellRanks> work = AsCells(workspace.tuning(), plan)) {
+    work->cells.data = members.chunk.a;
+    work->planes = planes;
+    WARPFOLD_RETURN_IF_ERROR(workspace.Proceed());
+    return workspace.worker().RankCells(*work);
+  }
   return SortGroups(workspace, plan.plan(), members, plan.Groups(plan.elements()), planes);
 }
 

@@ -1,9 +1,11 @@
 #include "kernels/plan/faults.h"
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "kernels/reducers/errors.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::core {
 
@@ -34,6 +36,19 @@ absl::Status Explain(const Fault& fault, const GroupedPlan& plan) {
         plan.whole() ? "the sum" : absl::StrCat("the sum of group ", fault.position));
   }
   return Invalid("this plan cannot have made the fault; was its memory zeroed before the run?");
+}
+
+absl::Status AwaitFaults(Worker& worker, absl::Status status, const Faults* faults,
+                         const GroupedPlan& plan, const ReductionOptions& options, bool last) {
+  if (!options.waits) return status;
+  Faults found;
+  if (status.ok() && faults != nullptr) status = worker.Copy(&found, faults, sizeof(Faults));
+  WARPFOLD_RETURN_IF_ERROR(worker.Then(status));
+  Fault fault = found.First(std::max<int64_t>(plan.columns(), 1));
+  if (fault.kind == Fault::Kind::kOverflow && !last) return absl::OkStatus();
+  if (fault.kind == Fault::Kind::kNan) fault.position = options.element_in_whole(fault.position);
+  if (fault.kind == Fault::Kind::kKey) fault.position = options.key_in_whole(fault.position);
+  return Explain(fault, plan);
 }
 
 }  // namespace warpfold::core

@@ -38,6 +38,7 @@ GroupStore::GroupStore(Heap& heap, MemoryBudget& budget, const GroupedPlan& plan
       plan_(plan),
       window_(WindowFor(heap.info().groups, plan.columns())),
       owns_results_(options.destinations.empty()),
+      states_kind_(states),
       keeps_all_(states == States::kNeeded || states == States::kKept),
       offsets_(options.offsets),
       lease_(budget) {
@@ -47,14 +48,15 @@ GroupStore::GroupStore(Heap& heap, MemoryBudget& budget, const GroupedPlan& plan
     if (!owns_results_) output_.planes[output_.op_count] = options.destinations.at(op);
     output_.ops[output_.op_count++] = op;
   }
-  if (states == States::kLong && plan.shape()[0] > window_) {
-    interior_slots_ = CeilDiv(plan.shape()[0], window_);
-    interior_ = NewTable(interior_slots_ * plan.columns());
-  }
+  if (states == States::kNone) return;
   if (!plan.whole() && plan.keys() == nullptr && !plan.offsets_on_device()) SizeSegmentTables();
 }
 
-bool GroupStore::CanFault() const {
+Plane GroupStore::results(Op op) const {
+  return output_.planes[std::find(output_.ops, output_.ops + output_.op_count, op) - output_.ops];
+}
+
+bool GroupStore::NotesFaults() const {
   const Layout& layout = plan_.plan().layout;
   return plan_.keys() != nullptr || layout.reducers.Has(Reducer::kFirstNan) ||
          (layout.reducers.Has(Reducer::kSum) && !IsFloat(layout.a));
@@ -152,8 +154,8 @@ absl::Status GroupStore::AllocateFixed(Worker& worker) {
   for (Table* table : {&straddling_[0], &straddling_[1], &interior_}) {
     table->words = reinterpret_cast<Word*>(take(Bytes(*table)));
   }
-  // The finalizer of a whole array leaves nothing undecided.
-  if (CanFault() || !plan_.whole())
+  // The finalizer of a whole array leaves nothing undecided, and cells keep their own list.
+  if (NotesFaults() || (!plan_.whole() && states_kind_ != States::kNone))
     WARPFOLD_RETURN_IF_ERROR(worker.Zero(output_.faults, sizeof(Faults)));
   const std::span<const int64_t> offsets = plan_.offsets();
   if (offsets.empty()) return absl::OkStatus();

@@ -20,8 +20,7 @@ namespace warpfold::core {
 enum class States : uint8_t {
   kNeeded,  // Those that the grouping cannot do without.
   kKept,    // One for every group, in place of the results.
-  kNone,    // For a gather, which finalizes each group at once.
-  kLong,    // For offsets on the device, if the input is one step: one for each long segment.
+  kNone,    // For a direct reduction, which finalizes each group at once.
 };
 
 // For a whole array, keys, segments that fold, a single long segment and offsets that the host
@@ -43,8 +42,12 @@ class GroupStore {
   // Frees all but the results.
   void DropStates();
 
-  // Whether the data can have a fault.
-  bool CanFault() const;
+  // For one of the plan's operations. Both need Hold().
+  Plane results(Op op) const;
+  const Faults* faults() const { return NotesFaults() ? output_.faults : nullptr; }
+
+  // A table for this many groups, with no memory yet.
+  Table NewTable(int64_t groups) const;
 
   bool keeps_all() const { return keeps_all_; }
   int64_t window() const { return window_; }
@@ -61,8 +64,8 @@ class GroupStore {
   static int64_t Bytes(const Table& table);
 
  private:
+  bool NotesFaults() const;
   void SizeSegmentTables();
-  Table NewTable(int64_t groups) const;
   Table AllTable(int64_t capacity) const;
   int64_t ResultBytes(int64_t capacity) const;
   int64_t FixedBytes() const;
@@ -75,6 +78,7 @@ class GroupStore {
   const GroupedPlan& plan_;
   const int64_t window_;
   const bool owns_results_;
+  const States states_kind_;
   bool keeps_all_;
   int64_t capacity_ = 0;  // In groups.
   int64_t interior_slots_ = 0;

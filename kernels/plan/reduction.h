@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -28,8 +29,11 @@ struct ReductionOptions {
   // time. The rest, and the count, are ignored.
   Chunk resident;
 
-  // The sorted form of the keys, for the plan's number of groups. If every array is resident, the
-  // reduction gathers instead of scattering, and needs no states.
+  // If `a` is resident, but not packed in C order: its strides. Only if WalksCells() allows them.
+  std::vector<int64_t> strides;
+
+  // The sorted form of the keys, for the plan's number of groups. If every array is resident, it
+  // spares the reduction a sort or a table.
   std::shared_ptr<const SortedKeys> sorted_keys;
 
   // Has Finish() leave the states for ReadStates(), in place of the results that they serve. A
@@ -70,6 +74,11 @@ class Reduction {
   static absl::StatusOr<std::unique_ptr<Reduction>> Create(Heap& heap, MemoryBudget& budget,
                                                            GroupedPlan plan,
                                                            ReductionOptions options = {});
+
+  // Whether that reduction would hand its input to Worker::ReduceCells(). Only then may the input
+  // have strides, or a destination lack its verdicts.
+  static bool WalksCells(const Heap& heap, const GroupedPlan& plan,
+                         const ReductionOptions& options);
 
   virtual ~Reduction() = default;
 

@@ -21,8 +21,8 @@ class SortedKeys {
   static int64_t Bytes(int64_t rows, int64_t groups);
 
   // Sorts `rows` keys that are on the device. The budget covers only the scratch memory, which
-  // returns. Gives null where a scatter serves better: if a key is out of range, if a group has
-  // more than some hundreds of rows, or if there are no rows or 2^32 of them.
+  // returns. Gives null where a scatter serves better: if a key is out of range, if the groups have
+  // over a thousand rows on average, or if there are no rows or more than a KeySort takes.
   static absl::StatusOr<std::unique_ptr<SortedKeys>> Make(Heap& heap, MemoryBudget& budget,
                                                           Worker& worker, const ByKeys& by,
                                                           const std::byte* keys, int64_t rows);

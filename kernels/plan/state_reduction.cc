@@ -13,22 +13,10 @@
 #include "kernels/backend/worker.h"
 #include "kernels/plan/faults.h"
 #include "kernels/plan/group_store.h"
-#include "kernels/plan/sorted_keys.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::core {
 namespace {
-
-States StatesFor(const GroupedPlan& plan, const ReductionOptions& options) {
-  if (options.keep_states) return States::kKept;
-  const bool resident = plan.arrays().OnDevice(options.resident) && plan.elements() > 0;
-  if (plan.offsets_on_device()) return resident ? States::kLong : States::kNeeded;
-  const SortedKeys* const sorted = options.sorted_keys.get();
-  const bool gathers = sorted != nullptr && plan.keys() != nullptr && resident &&
-                       sorted->groups() == plan.keys()->groups &&
-                       sorted->rows() == plan.elements() / plan.columns();
-  return gathers ? States::kNone : States::kNeeded;
-}
 
 // Whether one state may take more than kMaxPendingElements, where only segments have states.
 bool HasVeryLongSegment(const GroupedPlan& plan) {
@@ -52,7 +40,7 @@ class StateReduction final : public Reduction {
         options_(std::move(options)),
         layout_(plan_.plan().layout),
         arrays_(plan_.arrays()),
-        states_(StatesFor(plan_, options_)),
+        states_(options_.keep_states ? States::kKept : States::kNeeded),
         staging_bytes_(heap.info().groups.staging_bytes),
         store_(heap, budget, plan_, states_, options_),
         step_rows_(StepRows(plan_, store_)) {}
@@ -62,15 +50,15 @@ class StateReduction final : public Reduction {
   const GroupedPlan& plan() const override { return plan_; }
 
   absl::Status Add(Worker& worker, const Chunk& chunk) override {
-    if (chunk.count == 0 || states_ == States::kNone || states_ == States::kLong) {
-      return absl::OkStatus();
-    }
-    return Conclude(worker, AddSteps(worker, chunk), false);
+    if (chunk.count == 0) return absl::OkStatus();
+    const absl::Status status = AddSteps(worker, chunk);
+    return AwaitFaults(worker, status, faults(), plan_, options_, false);
   }
 
   absl::Status Finish(Worker& worker) override {
     WARPFOLD_RETURN_IF_ERROR(plan_.Close(position_));
-    absl::Status status = Conclude(worker, FinishGroups(worker), true);
+    absl::Status status = FinishGroups(worker);
+    status = AwaitFaults(worker, status, faults(), plan_, options_, true);
     if (options_.waits && states_ != States::kKept) store_.DropStates();
     return status;
   }
@@ -80,16 +68,11 @@ class StateReduction final : public Reduction {
     return CopyResults(worker, results(op), first, values, verdicts);
   }
 
-  Plane results(Op op) const override {
-    const Output& output = store_.output();
-    return output.planes[std::find(output.ops, output.ops + output.op_count, op) - output.ops];
-  }
+  Plane results(Op op) const override { return store_.results(op); }
 
   Table states() const override { return store_.all(); }
 
-  const Faults* faults() const override {
-    return store_.CanFault() ? store_.output().faults : nullptr;
-  }
+  const Faults* faults() const override { return store_.faults(); }
 
   absl::Status ReadStates(Worker& worker, int64_t first, std::span<Word> words) override {
     if (words.empty()) return absl::OkStatus();
@@ -113,20 +96,6 @@ class StateReduction final : public Reduction {
   }
 
  private:
-  // Waits for the work that gave `status`, and names the first fault in the data. An overflow
-  // counts only at the end, since a later chunk may hold a fault that comes before it.
-  absl::Status Conclude(Worker& worker, absl::Status status, bool last) {
-    if (!options_.waits) return status;
-    Faults found;
-    if (status.ok() && faults() != nullptr) status = worker.Copy(&found, faults(), sizeof(Faults));
-    WARPFOLD_RETURN_IF_ERROR(worker.Then(status));
-    Fault fault = found.First(std::max<int64_t>(plan_.columns(), 1));
-    if (fault.kind == Fault::Kind::kOverflow && !last) return absl::OkStatus();
-    if (fault.kind == Fault::Kind::kNan) fault.position = options_.element_in_whole(fault.position);
-    if (fault.kind == Fault::Kind::kKey) fault.position = options_.key_in_whole(fault.position);
-    return Explain(fault, plan_);
-  }
-
   // The most elements in one step.
   int64_t StepLimit(const Chunk& chunk) const {
     int64_t rows = step_rows_;
@@ -266,60 +235,10 @@ class StateReduction final : public Reduction {
                             .step = step});
   }
 
-  // All the input is one step. Its long segments take several launches, to settle their carries.
-  absl::Status ReduceAtOnce(Worker& worker) {
-    const DeviceChunk all = Resident();
-    const Step step = NextStep(all);
-    const Table interior = store_.Interior(store_.interior_slots());
-    StripWork work{.layout = layout_,
-                   .chunk = all,
-                   .output = store_.output(),
-                   .step = step,
-                   .interior = interior};
-    WARPFOLD_RETURN_IF_ERROR(worker.Zero(interior.words, GroupStore::Bytes(interior)));
-    int64_t& done = work.step.first_window;
-    do {
-      if (done > 0) WARPFOLD_RETURN_IF_ERROR(worker.Carry(layout_, interior));
-      work.step.windows =
-          std::min(store_.interior_slots() - done, kMaxPendingElements / step.window);
-      WARPFOLD_RETURN_IF_ERROR(worker.ReduceStrips(work));
-      work.long_only = true;
-      done += work.step.windows;
-    } while (done < store_.interior_slots());
-    return worker.Finalize({.layout = layout_,
-                            .output = work.output,
-                            .table = interior,
-                            .count = interior.groups,
-                            .interior = true,
-                            .step = step});
-  }
-
-  DeviceChunk Resident() const {
-    Chunk all = options_.resident;
-    all.count = plan_.elements();
-    return arrays_.ToDeviceChunk(all, 0);
-  }
-
-  // All the input is one step, whose segments are the sorted rows.
-  absl::Status Gather(Worker& worker) {
-    const SortedKeys& sorted = *options_.sorted_keys;
-    const Step step{.segments = {.columns = plan_.columns(),
-                                 .rows = sorted.rows(),
-                                 .count = sorted.groups(),
-                                 .offsets = sorted.offsets(),
-                                 .absolute_positions = true},
-                    .stop = {.row = sorted.rows()},
-                    .last = sorted.groups(),
-                    .columns = plan_.columns(),
-                    .window = store_.window()};
-    return worker.ReduceStrips({layout_, Resident(), store_.output(), step, sorted.order()});
-  }
-
   absl::Status FinishGroups(Worker& worker) {
     const int64_t groups = plan_.Groups(position_);
     WARPFOLD_RETURN_IF_ERROR(store_.Hold(worker, groups));
-    if (states_ == States::kNone) return Gather(worker);
-    if (states_ == States::kLong) return ReduceAtOnce(worker);
+
     if (store_.keeps_all()) {
       WARPFOLD_RETURN_IF_ERROR(worker.Finalize({layout_, store_.output(), store_.all(), groups}));
       return states_ == States::kKept ? worker.Carry(layout_, store_.all()) : absl::OkStatus();

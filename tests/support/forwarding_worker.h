@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <utility>
@@ -33,6 +34,12 @@ class ForwardingWorker : public core::Worker {
     return inner_->ReduceStrips(work);
   }
   absl::Status Scatter(const core::ScatterWork& work) override { return inner_->Scatter(work); }
+  absl::Status ReduceCells(const core::CellWork& work,
+                           const std::function<bool()>& cancelled) override {
+    return inner_->ReduceCells(work, cancelled);
+  }
+  absl::Status RankCells(const core::CellRanks& work) override { return inner_->RankCells(work); }
+  absl::Status SortKeys(const core::KeySort& work) override { return inner_->SortKeys(work); }
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override {
     return inner_->Carry(layout, table);
   }

@@ -9,6 +9,7 @@
 
 #include "kernels/backend/view.h"
 #include "kernels/exact/element.h"
+#include "kernels/reducers/device_chunk.h"
 #include "kernels/reducers/filter.h"
 #include "kernels/reducers/output.h"
 #include "kernels/reducers/reducers.h"
@@ -86,7 +87,28 @@ struct TakeOffsets {
   }
 };
 
-// Once, after a scatter of `rows` keys from `first` on: keeps the value of the first bad one.
+// For each row: notes its key if that is out of range, and the filter keeps some of the row.
+struct NoteBadKeys {
+  Layout layout;
+  DeviceChunk chunk;  // All of the input.
+  const std::byte* keys = nullptr;
+  DType dtype = DType::kI64;
+  int64_t groups = 0;
+  int64_t columns = 1;
+  Faults* faults = nullptr;
+
+  WARPFOLD_INLINE void operator()(int64_t row) const {
+    const int64_t key = LoadInteger(dtype, keys, row);
+    if (key >= 0 && key < groups) return;
+    const int64_t shared = layout.filter.columns;
+    for (int64_t i = row * columns; i < (row + 1) * columns; i = (i / shared + 1) * shared) {
+      if (Kept(layout, chunk, i)) return faults->key.Note(row);
+    }
+  }
+};
+
+// Once, after a scatter or a sort of `rows` keys from `first` on: keeps the value of the first bad
+// one.
 struct NoteKeyValue {
   Faults* faults = nullptr;
   const std::byte* keys = nullptr;

@@ -14,8 +14,8 @@ namespace warpfold::core {
 
 // A struct, so that it can be declared without all of this.
 struct MapFunction
-    : std::variant<Label, FindStarts, KeepOrder, PickTop, PickQuantiles, DecideQuantiles,
-                   EndLogsumexp, MoveResults, Pack, ApplyMask, TakeOffsets, NoteKeyValue,
+    : std::variant<Label, FindStarts, PickTop, PickQuantiles, DecideQuantiles, EndLogsumexp,
+                   MoveResults, Pack, ApplyMask, TakeOffsets, NoteBadKeys, NoteKeyValue,
                    NoteFirstNan, ReportFault, MoveSummableWords> {
   using variant::variant;
 };

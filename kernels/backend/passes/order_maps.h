@@ -52,22 +52,6 @@ struct FindStarts {
   }
 };
 
-// For each entry of a list that is sorted by group: keeps its index in 32 bits. Notes a fault if it
-// has no group, or one with more than `longest` entries.
-struct KeepOrder {
-  List list;
-  uint32_t* order = nullptr;
-  uint64_t groups = 0;
-  int64_t longest = 0;
-  Earliest* fault = nullptr;
-
-  WARPFOLD_INLINE void operator()(int64_t i) const {
-    order[i] = static_cast<uint32_t>(list.indices[i]);
-    const uint64_t group = list.keys[i];
-    if (group == groups || (i >= longest && list.keys[i - longest] == group)) fault->Note(0);
-  }
-};
-
 // Each group's elements by radix key, and then by position.
 struct Ranking {
   Members members;

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "kernels/exact/element.h"
+#include "kernels/exact/elementary.h"
 #include "kernels/reducers/output.h"
 
 namespace warpfold::core {
@@ -24,6 +25,12 @@ struct Peaks {
     return Load(dtype, reinterpret_cast<const std::byte*>(values), group);
   }
 };
+
+// logsumexp's e^(x - max), for x - max. A peak has none: those are counted instead.
+WARPFOLD_INLINE double TermAt(double distance) {
+  // Even 2^63 terms beyond this bound come to less than the least double. NaN fails too.
+  return distance < 0 && distance > -800 ? ScaledExp(distance, Peaks::kScale) : 0;
+}
 
 }  // namespace warpfold::core
 

@@ -18,7 +18,6 @@
 #include "kernels/backend/passes/radix_key.h"
 #include "kernels/backend/work.h"
 #include "kernels/exact/atomic.h"
-#include "kernels/exact/elementary.h"
 #include "kernels/reducers/plan.h"
 
 namespace warpfold::core {
@@ -173,12 +172,6 @@ struct Collect : Stateless {
     return -1;
   }
 };
-
-// logsumexp's e^(x - max), for x - max. A peak has none: the two visitors below count those.
-WARPFOLD_INLINE double TermAt(double distance) {
-  // Even 2^63 terms beyond this bound come to less than the least double. NaN fails too.
-  return distance < 0 && distance > -800 ? ScaledExp(distance, Peaks::kScale) : 0;
-}
 
 // For groups: writes each element's term.
 struct WriteTerms : Stateless {

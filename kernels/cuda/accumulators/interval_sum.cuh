@@ -51,13 +51,6 @@ class IntervalSum {
   __device__ __forceinline__ bool exact() const { return width() == 0; }
   __device__ __forceinline__ bool bounded() const { return width() < double{INFINITY}; }
 
-  // Floats and their products cannot overflow a double, so only such terms make the sum infinite.
-  __device__ __forceinline__ uint32_t specials() const
-    requires std::is_same_v<Float, float>
-  {
-    return bounded() ? 0 : core::SpecialsOf(levels_[0]);
-  }
-
   // For an exact one.
   template <class Sink>
   __device__ __forceinline__ void PourInto(Sink& sink) const {

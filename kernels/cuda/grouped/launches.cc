@@ -15,10 +15,6 @@ namespace {
 // Enough elements to repay locating a warp's strips, and few enough to balance the warps.
 constexpr int64_t kElementsPerWarp = 16384;
 
-// For the row kernel. On an H100, half as many of either make no difference.
-constexpr uint32_t kVectorsPerLane = 16;
-constexpr uint32_t kVectorsPerRowWarp = 2048;
-
 // Enough elements to repay a block's cache.
 constexpr int64_t kElementsPerScatterBlock = 8192;
 // Each pass of a scatter reads all the input.
@@ -32,35 +28,6 @@ bool Widens(DType to, const core::Layout& layout) {
 const void* StripKernelFor(const core::Layout& layout) {
   if (Widens(DType::kF32, layout)) return WideningStripKernel<float>();
   return Widens(DType::kF64, layout) ? WideningStripKernel<double>() : AnyStripKernel();
-}
-
-// The segments of a step that suit the row kernel. There may be none.
-RowPlan RowsOf(const core::StripWork& work) {
-  const core::Layout& layout = work.layout;
-  const core::Step& step = work.step;
-  const core::Segments& segments = step.segments;
-  const bool plain = RowKernel(layout.a) != nullptr && (layout.reducers - kRowReducers).empty() &&
-                     !layout.filter.active && layout.options.nan != NanPolicy::kSkip;
-  const bool whole_rows = segments.columns == 1 && segments.offsets == nullptr &&
-                          segments.length <= step.window && work.all.words == nullptr;
-  if (!plain || !whole_rows || work.chunk.count == 0) return {};
-
-  const int64_t bytes = core::Info(layout.a).bytes;
-  const int64_t first = step.FirstInterior();
-  const int64_t start = segments.Begin(first) - work.chunk.origin;
-  const int64_t count = (work.chunk.count - start) / segments.length;
-  if (count <= 0 || segments.length * bytes % kVectorBytes != 0) return {};
-  const std::byte* const data = work.chunk.a + start * bytes;
-  if (reinterpret_cast<uintptr_t>(data) % kVectorBytes != 0) return {};
-
-  const auto vectors = static_cast<uint32_t>(segments.length * bytes / kVectorBytes);
-  // Eight lanes read a whole cache line at a time.
-  const uint32_t wanted = std::max<uint32_t>(vectors / kVectorsPerLane, std::min(vectors / 4, 8U));
-  const auto lanes = static_cast<int>(std::bit_floor(std::clamp<uint32_t>(wanted, 1, kWarpSize)));
-  const auto per_warp = static_cast<int>(std::bit_floor(kVectorsPerRowWarp / vectors));
-  return {data,  first,
-          count, static_cast<int>(vectors),
-          lanes, std::clamp(per_warp, kWarpSize / lanes, kWarpSize)};
 }
 
 // Only a result that comes from a sum can be undecided.
@@ -105,28 +72,18 @@ absl::Status CudaWorker::ReduceStrips(const core::StripWork& work) {
   WARPFOLD_RETURN_IF_ERROR(Begin());
   const int64_t columns = work.step.segments.columns;
   StripPlan plan = StripPlan::For(work.layout.reducers);
-  const RowPlan rows = RowsOf(work);
-  plan.first_skipped = rows.first_group - work.step.first;
-  plan.skipped = rows.count;
-  const int64_t short_strips = work.short_strips() - rows.count;
+  const int64_t short_strips = work.short_strips();
   plan.short_batch =
       work.order != nullptr ? kWarpSize : Batch(device_, short_strips, work.chunk.count, columns);
   plan.long_batch = Batch(device_, work.long_strips(), work.chunk.count, columns);
   plan.short_warps = core::CeilDiv<int64_t>(short_strips, plan.short_batch);
 
-  const auto grid = [&](int64_t warps) {
-    return Grid{.blocks = core::CeilDiv<int64_t>(warps, kWarpsPerBlock),
-                .shared_bytes = plan.shared_bytes()};
-  };
-  if (rows.count > 0) {
-    WARPFOLD_RETURN_IF_ERROR(launch_(RowKernel(work.layout.a),
-                                     grid(core::CeilDiv<int64_t>(rows.count, rows.per_warp)), work,
-                                     plan, rows));
-  }
   const int64_t warps =
       plan.short_warps + core::CeilDiv<int64_t>(work.long_strips(), plan.long_batch);
   if (warps > 0) {
-    WARPFOLD_RETURN_IF_ERROR(launch_(StripKernelFor(work.layout), grid(warps), work, plan));
+    const Grid grid{.blocks = core::CeilDiv<int64_t>(warps, kWarpsPerBlock),
+                    .shared_bytes = plan.shared_bytes()};
+    WARPFOLD_RETURN_IF_ERROR(launch_(StripKernelFor(work.layout), grid, work, plan));
   }
   if (work.all.words != nullptr || work.short_strips() == 0 || !HasSums(work.layout))
     return absl::OkStatus();

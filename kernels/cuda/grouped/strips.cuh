@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(kBlockSize, kStripBlocks<Reader>)
     const int64_t index = WarpInGrid() * plan.long_batch + LaneId();
     if (LaneId() < plan.long_batch && index < work.long_strips()) own = work.LongStrip(index);
   } else {
-    int64_t index = (WarpInGrid() - long_warps) * plan.short_batch + LaneId();
-    if (index >= plan.first_skipped) index += plan.skipped;
+    const int64_t index = (WarpInGrid() - long_warps) * plan.short_batch + LaneId();
+
     if (LaneId() < plan.short_batch && index < work.short_strips()) own = work.ShortStrip(index);
   }
 

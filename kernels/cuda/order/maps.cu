@@ -22,7 +22,6 @@ const void* MapKernel() {
 
 template const void* MapKernel<core::Label>();
 template const void* MapKernel<core::FindStarts>();
-template const void* MapKernel<core::KeepOrder>();
 template const void* MapKernel<core::PickTop>();
 template const void* MapKernel<core::PickQuantiles>();
 template const void* MapKernel<core::DecideQuantiles>();
@@ -31,6 +30,7 @@ template const void* MapKernel<core::MoveResults>();
 template const void* MapKernel<core::Pack>();
 template const void* MapKernel<core::ApplyMask>();
 template const void* MapKernel<core::TakeOffsets>();
+template const void* MapKernel<core::NoteBadKeys>();
 template const void* MapKernel<core::NoteKeyValue>();
 template const void* MapKernel<core::NoteFirstNan>();
 template const void* MapKernel<core::ReportFault>();

@@ -1,5 +1,6 @@
 #include "kernels/cuda/runtime/cuda_worker.h"
 
+#include "kernels/cuda/cells/planner.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::cuda {
@@ -9,7 +10,10 @@ core::GroupTuning CudaWorker::Tuning(int64_t staging_bytes) {
           .window = 4096,
           .wide_window = 1024,
           .spread = 1 << 17,
-          .planar = true};
+          .planar = true,
+          .scatter_columns = 3,
+          .cell_scratch = &CellScratch,
+          .ranks_cells = true};
 }
 
 absl::Status CudaWorker::Begin() {

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <utility>
@@ -41,6 +42,10 @@ class CudaWorker final : public core::Worker {
   absl::Status ReduceWhole(const core::WholeWork& work) override;
   absl::Status ReduceStrips(const core::StripWork& work) override;
   absl::Status Scatter(const core::ScatterWork& work) override;
+  absl::Status ReduceCells(const core::CellWork& work,
+                           const std::function<bool()>& cancelled) override;
+  absl::Status RankCells(const core::CellRanks& work) override;
+  absl::Status SortKeys(const core::KeySort& work) override;
   absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> items) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;

@@ -5,8 +5,10 @@
 #include <bit>
 
 #include "absl/strings/str_format.h"
+#include "kernels/cuda/cells/pass.h"
 #include "kernels/cuda/runtime/handles.h"
 #include "kernels/cuda/whole/launch_work.h"
+#include "kernels/reducers/finalize.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::cuda {
@@ -84,6 +86,9 @@ absl::StatusOr<Device> Device::Open(int index) {
   for (const void* kernel : {WideningScatterKernel(), AnyScatterKernel()}) {
     WARPFOLD_RETURN_IF_ERROR(AllowSharedBytes(kernel, kCacheSlotBytes << device.cache_bits));
   }
+  core::Layout widest{.reducers = core::ReducersOf(Op::kVar, {})};
+  core::AssignSlots(widest);
+  WARPFOLD_RETURN_IF_ERROR(AllowSharedBytes(DecideCellsKernel(), DecideCellsSharedBytes(widest)));
   return device;
 }
 

@@ -54,27 +54,10 @@ struct StripPlan {
   int short_batch = 0;
   int long_batch = 0;
   int64_t short_warps = 0;
-  // The short strips that the row kernel serves instead.
-  int64_t first_skipped = 0;
-  int64_t skipped = 0;
+
   // A warp keeps the totals of its whole strips in `words` words each; see strip_totals.cuh.
   int words = 0;
   uint8_t offsets[core::kReducerCount] = {};
-};
-
-// Reduces whole rows of one unfiltered array, with these reducers, if no NaN is to be skipped. Its
-// parameters are (core::StripWork, StripPlan, RowPlan). Null for a type that has none.
-const void* RowKernel(DType dtype);
-inline constexpr core::ReducerSet kRowReducers{core::Reducer::kCount, core::Reducer::kNonzeros,
-                                               core::Reducer::kSum, core::Reducer::kSumSquares};
-
-struct RowPlan {
-  const std::byte* data = nullptr;  // Aligned to vectors.
-  int64_t first_group = 0;
-  int64_t count = 0;
-  int vectors = 0;   // In a row.
-  int lanes = 0;     // That share a row.
-  int per_warp = 0;  // Rows, for a whole number of rounds. At most 32.
 };
 
 // Scatters a chunk to a planar table. Its parameters are (core::ScatterWork, ScatterPlan). The

@@ -1,7 +1,7 @@
 // A stretch of a request's input in the device's memory.
 
-#ifndef WARPFOLD_KERNELS_ORDER_HELD_INPUT_H_
-#define WARPFOLD_KERNELS_ORDER_HELD_INPUT_H_
+#ifndef WARPFOLD_KERNELS_PLAN_HELD_INPUT_H_
+#define WARPFOLD_KERNELS_PLAN_HELD_INPUT_H_
 
 #include <array>
 #include <cstdint>
@@ -56,4 +56,4 @@ class HeldInput {
 
 }  // namespace warpfold::core
 
-#endif  // WARPFOLD_KERNELS_ORDER_HELD_INPUT_H_
+#endif  // WARPFOLD_KERNELS_PLAN_HELD_INPUT_H_

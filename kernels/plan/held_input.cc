@@ -1,4 +1,4 @@
-#include "kernels/order/held_input.h"
+#include "kernels/plan/held_input.h"
 
 #include <algorithm>
 

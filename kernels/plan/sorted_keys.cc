@@ -2,7 +2,8 @@
 
 #include <utility>
 
-#include "kernels/order/workspace.h"
+#include "kernels/backend/cells.h"
+#include "kernels/reducers/state.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::core {
@@ -15,28 +16,30 @@ int64_t SortedKeys::Bytes(int64_t rows, int64_t groups) {
 absl::StatusOr<std::unique_ptr<SortedKeys>> SortedKeys::Make(Heap& heap, MemoryBudget& budget,
                                                              Worker& worker, const ByKeys& by,
                                                              const std::byte* keys, int64_t rows) {
-  if (rows == 0 || rows >= int64_t{1} << 32 || by.groups <= 0) return nullptr;
+  if (rows == 0 || rows > KeySort::kMostRows || by.groups <= 0 || by.groups > Cells::kMostCells ||
+      rows / by.groups > heap.info().groups.wide_window) {
+    return nullptr;
+  }
+  constexpr int64_t kHeadBytes = 256;  // For the fault. It keeps the rest aligned.
   MemoryBudget::Lease lease(budget);
-  WARPFOLD_RETURN_IF_ERROR(lease.Resize(Workspace::SortBytes(rows)));
+  WARPFOLD_RETURN_IF_ERROR(lease.Resize(kHeadBytes + KeySort::ScratchBytes(rows)));
   WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, heap.Allocate(Bytes(rows, by.groups)));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Buffer> scratch, heap.Allocate(lease.bytes()));
   auto* const offsets = reinterpret_cast<int64_t*>(buffer->data());
-
-  Workspace workspace(heap, worker);
-  WARPFOLD_ASSIGN_OR_RETURN(SortWork work, workspace.NewSort(rows));
-  const Members members{.keys = keys, .key_type = by.dtype, .key_limit = by.groups};
-  WARPFOLD_RETURN_IF_ERROR(workspace.Sort(
-      work, {.members = members, .by = Label::By::kGroup, .renumber = true, .groups = by.groups},
-      by.groups));
-  // A gather takes each group as one strip, for any number of columns.
-  KeepOrder keep{.list = work.list,
-                 .order = reinterpret_cast<uint32_t*>(offsets + by.groups + 1),
-                 .groups = static_cast<uint64_t>(by.groups),
-                 .longest = heap.info().groups.wide_window};
-  WARPFOLD_ASSIGN_OR_RETURN(keep.fault, workspace.NewZeroed<Earliest>());
-  WARPFOLD_RETURN_IF_ERROR(workspace.Map(keep, rows));
-  WARPFOLD_RETURN_IF_ERROR(workspace.Map(FindStarts{work.list, offsets}, by.groups + 1));
-  WARPFOLD_ASSIGN_OR_RETURN(const Earliest fault, workspace.Get(keep.fault));
-  if (fault.found()) return nullptr;
+  const KeySort sort{.keys = keys,
+                     .dtype = by.dtype,
+                     .rows = rows,
+                     .groups = by.groups,
+                     .scratch = scratch->data() + kHeadBytes,
+                     .offsets = offsets,
+                     .order = reinterpret_cast<uint32_t*>(offsets + by.groups + 1),
+                     .bad = reinterpret_cast<Earliest*>(scratch->data())};
+  Earliest bad;
+  absl::Status status = worker.Zero(sort.bad, sizeof bad);
+  if (status.ok()) status = worker.SortKeys(sort);
+  if (status.ok()) status = worker.Copy(&bad, sort.bad, sizeof bad);
+  WARPFOLD_RETURN_IF_ERROR(worker.Then(status));
+  if (bad.found()) return nullptr;
   return std::unique_ptr<SortedKeys>(new SortedKeys(std::move(buffer), rows, by.groups));
 }
 

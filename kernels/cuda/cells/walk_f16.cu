@@ -1,0 +1,7 @@
+#include "kernels/cuda/cells/walk.cuh"
+
+namespace warpfold::cuda {
+
+template CellKernels CellKernelsFor<DType::kF16>(Tally, bool);
+
+}  // namespace warpfold::cuda
