@@ -65,6 +65,7 @@ class Tidy:
             *("--", "-x", "cuda", "--cuda-host-only", "-std=c++20", "-Wno-unknown-cuda-version"),
             f"--cuda-path={self.toolkit}",
             f"-I{Path.cwd()}",
+            f"-I{Path.cwd()}/kernels/include",
             f"-isystem{self.scratch}",
             f"-isystem{self.toolkit}/include/cccl",
         ]

@@ -13,7 +13,7 @@
 namespace warpfold::cuda {
 
 struct Reciprocal {
-  __device__ explicit Reciprocal(double divisor) : n(divisor), above(__drcp_ru(divisor)) {}
+  __device__ __forceinline__ static Reciprocal Of(double n) { return {n, __drcp_ru(n)}; }
 
   double n;
   double above;  // At least 1 / n.

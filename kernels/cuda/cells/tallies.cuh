@@ -98,7 +98,7 @@ struct Sums : NanFlag<Float> {
     }
 #pragma unroll 1
     for (int left = spread ? 2 : divides ? 1 : 0; left > 0; --left) {
-      const Reciprocal by(left == 2 ? n : divisor);
+      const auto by = Reciprocal::Of(left == 2 ? n : divisor);
 #pragma unroll
       for (Number& number : numbers) number = number.Over(by);
     }

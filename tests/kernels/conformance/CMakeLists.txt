@@ -4,5 +4,5 @@ warpfold_test(conformance_test
           filter_test.cc padding_test.cc ../cuda/pinned_writer_test.cc placement.cc reference.cc
           resident_test.cc
           histogram_test.cc inexact_test.cc order_faults_test.cc order_test.cc rank_test.cc
-          library_run.cc result_type_test.cc strided.cc tuned_test.cc
+          cells_test.cc library_run.cc result_type_test.cc strided.cc tuned_test.cc
   LIBRARIES absl::str_format warpfold_test_library warpfold_test_oracle)

@@ -1,0 +1,229 @@
+// Input that is reduced cell by cell: every way to share the members among threads, and every way
+// in which a quick sum can be left undecided.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "tests/kernels/conformance/order_harness.h"
+
+namespace warpfold::test {
+namespace {
+
+constexpr std::array kFloats = {DType::kF16, DType::kBF16, DType::kF32, DType::kF64};
+// On both sides of the vectors of each type.
+constexpr std::array<int64_t, 12> kWidths = {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 32};
+
+// One for each kind of pass.
+OpSets Passes() {
+  return {{Op::kSum},
+          {Op::kMean, Op::kCount},
+          {Op::kVar, Op::kStd, Op::kL2, Op::kSumsq, Op::kSum},
+          {Op::kMin, Op::kMax, Op::kAbsmax},
+          {Op::kArgmin, Op::kMin, Op::kArgmax, Op::kMax, Op::kCount},
+          {Op::kAny, Op::kAll, Op::kAnyZero, Op::kCountNonzero}};
+}
+
+class Cells : public OrderTest {
+ protected:
+  // Mostly the elements' own type, which has kernels of its own.
+  DType AnyResultType(DType dtype) { return Between(random(), 0, 1) == 0 ? dtype : AnyOf(kFloats); }
+
+  OpSet AnyPass() { return AnyOf(Passes()); }
+
+  Sample Ordinary(DType dtype, int64_t size) {
+    std::normal_distribution<double> normal;
+    std::vector<double> values(size);
+    for (double& x : values) x = normal(random());
+    return Listed(dtype, values);
+  }
+
+  // Each group's sum is a tie of the type, or lies a hair beside one. In most, huge values that
+  // cancel hide it from any quick sum. Some have infinities or NaN too.
+  Sample HiddenTies(const Arrangement& input, DType dtype, bool specials = true) {
+    const Format format(dtype);
+    const double huge = std::ldexp(1.5, format.high() - 2);
+    const double half = std::ldexp(1, -format.precision());
+    const double hair = std::ldexp(1, format.low());
+    Sample sample = Ordinary(dtype, input.size());
+    FillGroups(input, sample, [&](int64_t /*group*/, int64_t size) {
+      const auto pick = [&](std::vector<double> all) { return AnyOf(all); };
+      std::vector<double> values = {pick({1, 1 + 2 * half, -1}), pick({half, -half}),
+                                    pick({0, hair, -hair})};
+      if (!specials || Between(random(), 0, 3) != 0)
+        values.insert(values.end(), {huge, -huge, huge * half * half, -huge * half * half});
+      for (int i = 0; specials && i < 2; ++i) {
+        if (Between(random(), 0, 7) == 0)
+          values.insert(values.begin(), pick({INFINITY, -INFINITY, NAN}));
+      }
+      values.resize(size);
+      std::ranges::shuffle(values, random());
+      return Listed(dtype, values);
+    });
+    return sample;
+  }
+
+  void CheckResident(const Arrangement& input, const Sample& sample, const OpSets& sets, DType to) {
+    const bool sorted = input.by_keys() != nullptr && Between(random(), 0, 1) == 0;
+    Check(input, sample, sets, {.ddof = Between(random(), 0, 1), .result_dtype = to},
+          {sorted ? kGather : kResident});
+  }
+
+  // So many that a table for them would be large, with the rows in a few.
+  Arrangement SparseKeys(int64_t rows, int64_t columns) {
+    std::vector<int64_t> keys = AnyKeys(rows, 6);
+    const int64_t groups = 30'000 / columns + 6;
+    for (int64_t& key : keys) key = key * (groups - 1) / 5;
+    return Keyed(keys, groups, columns);
+  }
+};
+
+TEST_P(Cells, TiesCancellationAndSpecialsAtEachWidth) {
+  for (const DType dtype : kFloats) {
+    for (const int64_t width : kWidths) {
+      for (const Arrangement& input :
+           {Arrangement{{2, 11, width}, ByAxes{{1}}}, Arrangement{{9, width + 7}, ByAxes{{1}}},
+            Segmented({9, 0, 40, 1}, width, 1)}) {
+        CheckResident(input, HiddenTies(input, dtype), Passes(), AnyResultType(dtype));
+      }
+      const Arrangement keyed = Keyed(AnyKeys(50, 4), 5, width);
+      Check(keyed, HiddenTies(keyed, dtype), Passes(), {.result_dtype = dtype}, {kGather});
+    }
+  }
+}
+
+TEST_P(Cells, EachGeneratorAlongAndAcross) {
+  for (const DType dtype :
+       {DType::kI8, DType::kU8, DType::kF16, DType::kBF16, DType::kF32, DType::kF64}) {
+    for (const int64_t length : {1, 2, 3, 16, 67, 300}) {
+      const int64_t groups = GeneratorGroups();
+      for (const Arrangement& input : {Arrangement{{groups, length}, ByAxes{{1}}},
+                                       Arrangement{{length, groups}, ByAxes{{0}}}}) {
+        CheckResident(input, DrawGroups(input, {.a = dtype}), Passes(),
+                      core::IsFloat(dtype) ? AnyResultType(dtype) : AnyOf(kFloats));
+      }
+    }
+  }
+}
+
+TEST_P(Cells, AnyAxesOfAnyShape) {
+  const std::vector<int64_t> extents = {1, 2, 3, 4, 8, 13, 16, 33, 64, 150, 520};
+  for (int round = 0; round < 120; ++round) {
+    Arrangement input{{}, ByAxes{}};
+    for (int64_t axis = 0, rank = Between(random(), 1, 5); axis < rank; ++axis) {
+      const int64_t extent = AnyOf(extents);
+      input.shape.push_back(input.size() * extent <= 6000 ? extent : 2);
+      if (Between(random(), 0, 1) == 0) std::get<ByAxes>(input.grouping).axes.push_back(axis);
+    }
+    const DType dtype = AnyOf(kFloats);
+    const OpSet ops = round % 8 == 0 ? OpSet{Op::kLogsumexp} : AnyPass();
+    CheckResident(input, Ordinary(dtype, input.size()), {ops}, AnyResultType(dtype));
+  }
+}
+
+// Threads take parts of these, and so do the exact sums.
+TEST_P(Cells, LongOnes) {
+  std::vector<int64_t> skewed = AnyKeys(12'000, 40);
+  for (int64_t& key : skewed) key = key < 30 ? 3 : key;
+  for (const Arrangement& input :
+       {Arrangement{{2, 20'001}, ByAxes{{1}}}, Arrangement{{9000, 4}, ByAxes{{0}}},
+        Arrangement{{700, 21}, ByAxes{{0}}}, Arrangement{{600, 2, 16}, ByAxes{{0, 2}}},
+        Arrangement{{1700, 3, 5}, ByAxes{{0, 2}}}, Arrangement{{45'000}, ByBlock{20'000}},
+        Segmented({3, 17'000, 0, 0, 9000, 1}, 1, 2), Keyed(skewed, 41, 4)}) {
+    const DType dtype = AnyOf(kFloats);
+    CheckResident(input, HiddenTies(input, dtype), Passes(), AnyResultType(dtype));
+    CheckResident(input, Ordinary(dtype, input.size()), {AnyPass(), {Op::kLogsumexp}},
+                  AnyResultType(dtype));
+  }
+}
+
+TEST_P(Cells, LargeNumbersOfUndecidedOnes) {
+  const Arrangement input{{7, 90'000}, ByAxes{{0}}};
+  CheckResident(input, HiddenTies(input, DType::kF32, false), {{Op::kSum}}, DType::kF32);
+}
+
+TEST_P(Cells, WideRowsOfFewMembers) {
+  for (const int64_t width : {1024, 1031}) {
+    const DType dtype = AnyOf(kFloats);
+    for (const Arrangement& input :
+         {Arrangement{{2, width}, ByAxes{{0}}}, Keyed(AnyKeys(17, 12), 12, width)}) {
+      CheckResident(input, Ordinary(dtype, input.size()), {{Op::kSum}, AnyPass()}, dtype);
+    }
+  }
+}
+
+TEST_P(Cells, SparseKeysServeAnyRequestFromAnywhere) {
+  const Arrangement input = SparseKeys(1500, 2);
+  const Sample pair = Filtered(input, DrawGroups(input, {.a = DType::kF64, .b = DType::kI32}));
+  Check(input, pair, {{Op::kDot, Op::kArgmax, Op::kVar}}, {.nan = NanPolicy::kSkip},
+        MixedFeeds(input));
+  Check(input, Ordinary(DType::kF64, input.size()), {{Op::kSum}}, {}, MixedFeeds(input));
+  const Arrangement none = Keyed({}, 20'000);
+  Check(none, Ordinary(DType::kF64, 0), {{Op::kMean}}, {}, MixedFeeds(none));
+}
+
+// A table of states for these would take 552 MB.
+TEST_P(Cells, MemoryGrowsWithTheRowsAndTheResult) {
+  constexpr int64_t kGroups = 1'000'001;
+  SetLimit(20 * kGroups);
+  const Arrangement input = Keyed({kGroups - 1, 0, kGroups - 1}, kGroups);
+  const Sample sample = Listed(DType::kF64, {1, 2, 4});
+  for (const Feed& feed : {kResident, Feed{.longest = 2}, Feed{.longest = 2, .open = true}}) {
+    const Finished reduction = Reduce(input, sample, {Op::kSum}, {}, feed);
+    ASSERT_TRUE(reduction.ok()) << reduction.status();
+    std::array<uint64_t, 2> values{};
+    std::array<core::Verdict, 2> verdicts{};
+    ASSERT_TRUE((*reduction)->Read(NextWorker(), Op::kSum, kGroups - 2, values, verdicts).ok());
+    EXPECT_EQ(values, (std::array{core::ToBits(0), core::ToBits(5)}));
+  }
+}
+
+// It is held at first, and then moves to a table, so its memory stops growing.
+TEST_P(Cells, LargeInputOfOpenLength) {
+  SetLimit(3 << 20);
+  const Arrangement input = Keyed(AnyKeys(250'000, 3000), 3000);
+  const Sample sample =
+      DrawPeriodic({.generator = AnyOf(Generators()), .a = DType::kF64, .size = input.size()}, 50);
+  Check(input, sample, {{Op::kSum}}, {}, {{.longest = 9000, .open = true}});
+}
+
+TEST_P(Cells, ASortFindsTheFirstBadKeyThatCounts) {
+  Arrangement input = SparseKeys(40, 2);
+  input.keys[7] = -1;
+  input.keys[20] = input.by_keys()->groups;
+  Sample sample = Ordinary(DType::kF64, input.size());
+  const auto refusal = [&] { return Reduce(input, sample, {Op::kSum}, {}, kResident).status(); };
+  EXPECT_EQ(CompareError(refusal(), absl::StatusCode::kInvalidArgument, "position 7 is -1"), "");
+  sample.filter = {.patterns = std::vector<uint64_t>(input.size(), 1)};
+  sample.filter->patterns[14] = sample.filter->patterns[15] = sample.filter->patterns[40] = 0;
+  EXPECT_EQ(CompareError(refusal(), absl::StatusCode::kInvalidArgument, "position 20 is"), "");
+  sample.filter->patterns[41] = 0;
+  EXPECT_TRUE(refusal().ok());
+}
+
+TEST_P(Cells, OrderStatistics) {
+  const OpSet ranks = {Op::kMedian, Op::kQuantile, Op::kTopk, Op::kArgtopk};
+  for (const DType dtype : {DType::kI16, DType::kU32, DType::kI64, DType::kF16, DType::kBF16,
+                            DType::kF32, DType::kF64}) {
+    for (const Arrangement& input :
+         {Arrangement{{GeneratorGroups(), 130}, ByAxes{{1}}},
+          Arrangement{{9, 4, 5}, ByAxes{{0, 2}}}, Arrangement{{5000}, ByBlock{2300}}}) {
+      Check(input, DrawGroups(input, {.a = dtype}), {ranks}, {.result_dtype = AnyOf(kFloats)},
+            {kResident}, AnyOrder());
+    }
+  }
+  const Arrangement rows{{2, 33'000}, ByAxes{{1}}};
+  for (const Sample& sample :
+       {Ordinary(DType::kF32, rows.size()), Values("all equal", DType::kF32, rows.size())}) {
+    Check(rows, sample, {ranks}, {}, {kResident}, {.q = {0.999}, .k = 512});
+  }
+}
+
+WARPFOLD_ON_EACH_BACKEND(Cells);
+
+}  // namespace
+}  // namespace warpfold::test
