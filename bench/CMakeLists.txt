@@ -24,10 +24,15 @@ set_target_properties(tensor_bench PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 if(WARPFOLD_HAS_CUDA)
-  add_library(warpfold_workbench STATIC device_data.cu planned.cc workbench.cc)
+  add_library(warpfold_workbench STATIC device_data.cu planned.cc reproducible_sum.cu workbench.cc)
   warpfold_target(warpfold_workbench)
   target_link_libraries(warpfold_workbench
     PUBLIC warpfold::compute warpfold_measure CUDA::cudart_static)
+  set(WARPFOLD_PEER_CCCL "" CACHE PATH "Headers of CCCL 3.1 or later, if the toolkit's are older")
+  if(WARPFOLD_PEER_CCCL)
+    set_source_files_properties(reproducible_sum.cu PROPERTIES
+      INCLUDE_DIRECTORIES ${WARPFOLD_PEER_CCCL})
+  endif()
 
   foreach(name kernel_bench group_bench)
     add_executable(${name} ${name}.cc)
@@ -36,14 +41,23 @@ if(WARPFOLD_HAS_CUDA)
   endforeach()
 endif()
 
-add_executable(service_bench service_baseline.cc service_bench.cc service_peers.cc
-  service_process.cc)
-warpfold_target(service_bench)
-target_link_libraries(service_bench
-  PRIVATE warpfold_client warpfold_measure warpfold_proto warpfold_tuning absl::strings
-          absl::synchronization fmt::fmt)
+add_library(warpfold_service_rows STATIC
+  service/baseline_client.cc service/pinned_copy.cc service/process.cc service/rows.cc)
+warpfold_target(warpfold_service_rows)
+target_link_libraries(warpfold_service_rows
+  PRIVATE warpfold_client warpfold_measure warpfold_proto absl::strings absl::synchronization
+          fmt::fmt)
 if(WARPFOLD_HAS_CUDA)
-  set_source_files_properties(service_peers.cc PROPERTIES COMPILE_DEFINITIONS WARPFOLD_HAS_CUDA)
-  target_link_libraries(service_bench PRIVATE CUDA::cudart_static)
+  set_source_files_properties(service/pinned_copy.cc PROPERTIES
+    COMPILE_DEFINITIONS WARPFOLD_HAS_CUDA)
+  target_link_libraries(warpfold_service_rows PRIVATE CUDA::cudart_static)
 endif()
+
+foreach(name service_bench shipped_bench)
+  add_executable(${name} service/${name}.cc)
+  warpfold_target(${name})
+  target_link_libraries(${name} PRIVATE warpfold_service_rows)
+endforeach()
+target_link_libraries(service_bench PRIVATE warpfold_measure warpfold_proto warpfold_tuning)
 add_dependencies(service_bench warpfold-server)
+add_dependencies(shipped_bench service_bench)

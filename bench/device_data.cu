@@ -2,6 +2,7 @@
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 
+#include <bit>
 #include <cub/device/device_reduce.cuh>
 
 #include "bench/device_data.h"
@@ -12,6 +13,8 @@ namespace {
 
 constexpr int kBlocks = 4096;
 constexpr int kThreads = 256;
+constexpr int kGatherThreads = 1024;
+constexpr int kGatherSlots = 4096;
 
 // The output function of SplitMix64.
 __device__ uint64_t Hash(uint64_t x) {
@@ -105,6 +108,36 @@ __global__ void RacyScatterAddKernel(const std::byte* values, const int32_t* key
             reinterpret_cast<const T*>(values)[i]);
 }
 
+// Few groups have several copies of their totals, so that a warp's threads do not contend.
+__global__ void __launch_bounds__(kGatherThreads, 2)
+    GatheredScatterAddKernel(const float4* values, const int4* keys, int64_t quads, int32_t groups,
+                             int copies, float* totals) {
+  __shared__ float slots[kGatherSlots];
+  for (unsigned i = threadIdx.x; i < kGatherSlots; i += kGatherThreads) slots[i] = 0;
+  __syncthreads();
+
+  float* const own = slots + threadIdx.x % copies;
+  for (int64_t i = int64_t{blockIdx.x} * kGatherThreads + threadIdx.x; i < quads;
+       i += int64_t{gridDim.x} * kGatherThreads) {
+    const float4 x = values[i];
+    const int4 key = keys[i];
+    atomicAdd(&own[key.x * copies], x.x);
+    atomicAdd(&own[key.y * copies], x.y);
+    atomicAdd(&own[key.z * copies], x.z);
+    atomicAdd(&own[key.w * copies], x.w);
+  }
+  __syncthreads();
+
+  for (int group = static_cast<int>(threadIdx.x); group < groups; group += kGatherThreads) {
+    float total = 0;
+    for (int copy = 0; copy < copies; ++copy) {
+      total +=
+          slots[group * copies + ((group + copy) & (copies - 1))];  // Staggered over the banks.
+    }
+    atomicAdd(&totals[group], total);
+  }
+}
+
 unsigned BlocksFor(int64_t count) { return core::CeilDiv<int64_t>(count, kThreads); }
 
 cudaError_t Wait(cudaError_t launch) {
@@ -138,6 +171,19 @@ cudaError_t RacyScatterAdd(const std::byte* values, DType dtype, const int32_t* 
   auto* kernel = f64 ? RacyScatterAddKernel<double, 1> : RacyScatterAddKernel<float, 1>;
   if (columns == 3) kernel = RacyScatterAddKernel<double, 3>;
   kernel<<<BlocksFor(count), kThreads>>>(values, keys, count, totals);
+  return Wait(cudaGetLastError());
+}
+
+cudaError_t GatheredScatterAdd(const float* values, const int32_t* keys, int64_t count,
+                               int32_t groups, float* totals) {
+  if (groups < 1 || groups > kGatherSlots || count % 4 != 0) return cudaErrorInvalidValue;
+  int processors = 0;
+  cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0);
+  const auto copies = static_cast<int>(std::bit_floor<unsigned>(kGatherSlots / groups));
+  cudaMemsetAsync(totals, 0, groups * sizeof(float));
+  GatheredScatterAddKernel<<<2 * processors, kGatherThreads>>>(
+      reinterpret_cast<const float4*>(values), reinterpret_cast<const int4*>(keys), count / 4,
+      groups, copies, totals);
   return Wait(cudaGetLastError());
 }
 

@@ -46,6 +46,11 @@ cudaError_t FillKeys(int32_t* keys, int64_t count, int32_t groups, KeySpread spr
 cudaError_t RacyScatterAdd(const std::byte* values, DType dtype, const int32_t* keys, int64_t count,
                            int32_t groups, int columns, std::byte* totals);
 
+// The same for up to 4,096 groups, where each block first adds in shared memory. `count` is a
+// multiple of four.
+cudaError_t GatheredScatterAdd(const float* values, const int32_t* keys, int64_t count,
+                               int32_t groups, float* totals);
+
 }  // namespace warpfold::bench
 
 #endif  // WARPFOLD_BENCH_DEVICE_DATA_H_

@@ -36,6 +36,7 @@ struct Offsets {
 struct Keys {
   int rank;
   int64_t groups;
+  bool constant = false;  // Whether the plan sorts them, before the timing.
 };
 
 struct Row {
@@ -47,7 +48,8 @@ struct Row {
   Spread spread = Spread::kNormal;
   Options options;
   KeySpread key_spread = KeySpread::kEven;
-  bool masked = false;  // Whether a filter keeps a random half of the elements.
+  bool masked = false;    // Whether a filter keeps a random half of the elements.
+  bool gathered = false;  // Whether the baseline first adds in shared memory.
 };
 
 // Lengths from 0 to 2^24, where k - 1 has a probability that falls as k^-1.5. Four in ten are 0 or
@@ -124,7 +126,17 @@ std::vector<Row> Rows() {
       {"channels.64", {Op::kSum}, {kFloats / 64 / 1024, 64, 1024}, ByAxes{{0, 2}}},
       {"segments.skewed", {Op::kSum}, {kFloats}, ZipfOffsets(kFloats)},
       {"keys.16", {Op::kSum}, {kKeyed}, keys(16)},
+      {.id = "keys.16.shared",
+       .ops = {Op::kSum},
+       .shape = {kKeyed},
+       .grouping = keys(16),
+       .gathered = true},
       {"keys.4096", {Op::kSum}, {kKeyed}, keys(4096)},
+      {.id = "keys.4096.shared",
+       .ops = {Op::kSum},
+       .shape = {kKeyed},
+       .grouping = keys(4096),
+       .gathered = true},
       {"keys.4096.i64", {Op::kMean}, {kKeyed}, keys(4096), DType::kI64},
       {.id = "keys.4096.masked",
        .ops = {Op::kSum},
@@ -152,7 +164,8 @@ std::vector<Row> Rows() {
        .shape = {kKeyed},
        .grouping = keys(1 << 22),
        .key_spread = KeySpread::kZipf},
-      {"keys.mesh", {Op::kSum}, {kTetrahedra, 4, 3}, Keys{2, kNodes}, DType::kF64},
+      {"keys.mesh", {Op::kSum}, {kTetrahedra, 4, 3}, Keys{2, kNodes, true}, DType::kF64},
+      {"keys.mesh.sorting", {Op::kSum}, {kTetrahedra, 4, 3}, Keys{2, kNodes}, DType::kF64},
       whole("median.f32", {Op::kMedian}),
       whole("median.f32.sorted", {Op::kMedian}, {}, Spread::kSorted),
       whole("median.f32.sparse", {Op::kMedian}, {}, Spread::kSparse),
@@ -174,8 +187,7 @@ void Run(const Row& row, Workbench& bench) {
   const auto* const offsets = std::get_if<Offsets>(&row.grouping);
   const int64_t offsets_at = offsets != nullptr ? bench.Append(offsets->offsets) : 0;
   const auto* const keys = std::get_if<Keys>(&row.grouping);
-  const bool mesh = row.id == "keys.mesh";
-  if (mesh) {
+  if (row.id.starts_with("keys.mesh")) {
     bench.SetKeys(MeshKeys(), kNodes);
   } else if (keys != nullptr) {
     bench.GenerateKeys(static_cast<int32_t>(keys->groups), row.key_spread);
@@ -196,18 +208,20 @@ void Run(const Row& row, Workbench& bench) {
           {Role::kOffsets, side.At(offsets_at, DType::kI64), {std::ssize(offsets->offsets)}});
     }
     if (keys != nullptr) {
-      // A mesh's keys are sorted once, by the plan. The CPU still scatters.
       operands.push_back({.role = Role::kKeys,
                           .data = side.At(Workbench::kKeysOffset, DType::kI32),
-                          .shape = {row.shape.begin(), row.shape.begin() + keys->rank},
-                          .constant = mesh && side.device.cuda});
+                          .shape = Shape(row.shape.begin(), row.shape.begin() + keys->rank),
+                          .constant = keys->constant && side.device.cuda});
       request.groups = keys->groups;
     }
     return request;
   };
-  const auto baseline = [&] { keys != nullptr ? bench.RunScatterBaseline() : bench.RunBaseline(); };
-  Report(row.id, MeasureChecked(row.id, request_on(bench.gpu()), request_on(bench.cpu()), baseline,
-                                kRepeats));
+  const auto baseline = [&] {
+    if (keys == nullptr) return bench.RunBaseline();
+    return row.gathered ? bench.RunGatheredBaseline() : bench.RunScatterBaseline();
+  };
+  Report(row.id,
+         MeasureChecked(request_on(bench.gpu()), request_on(bench.cpu()), baseline, kRepeats));
 }
 
 }  // namespace
@@ -219,4 +233,5 @@ int main(int argc, char** argv) {
   for (const auto& row : warpfold::bench::Rows()) {
     if (selection.Has(row.id)) Run(row, bench);
   }
+  return warpfold::bench::ExitStatus();
 }

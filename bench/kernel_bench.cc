@@ -118,9 +118,17 @@ void Run(const Row& row, Workbench& bench) {
     }
     return request;
   };
-  Report(row.id, MeasureChecked(
-                     row.id, request_on(bench.gpu()), request_on(bench.cpu()),
-                     [&] { bench.RunBaseline(); }, kRepeats));
+  absl::StatusOr<Timing> timing = MeasureChecked(
+      request_on(bench.gpu()), request_on(bench.cpu()), [&] { bench.RunBaseline(); }, kRepeats);
+  if (timing.ok() && (row.id.starts_with("sum.f32") || row.id.starts_with("sum.f64"))) {
+    if (const absl::Status usable = bench.RunReproducibleSum(); usable.ok()) {
+      timing->peers["CUB, reproducible"] =
+          MeasureAlone([&] { OrDie(bench.RunReproducibleSum()); }, kRepeats).ms;
+    } else if (row.spread == Spread::kNormal) {
+      std::fprintf(stderr, "A peer is skipped: %s\n", usable.ToString().c_str());
+    }
+  }
+  Report(row.id, timing);
 }
 
 // A sum of f32. Beyond a GiB the data repeats, so that the host need not hold it all.
@@ -141,12 +149,16 @@ void RunSize(const std::string& id, int64_t bytes, Workbench& bench) {
   OrDie(cuda::Check(cudaDeviceSynchronize(), "repeat the data"));
   const compute::Request on_gpu{
       .ops = {Op::kSum}, .operands = {{Role::kA, {all->get(), DType::kF32}, {bytes / kFloat}}}};
+  // The sum of all the copies is the product of one copy with their number.
+  const int64_t copies = bytes / period;
+  const auto factor = static_cast<float>(copies);
   const compute::Request on_cpu{
-      .ops = {Op::kSum},
-      .operands = {
-          {Role::kA, bench.cpu().At(0, DType::kF32), {bytes / period, period / kFloat}, {0, 1}}}};
-  Report(id, MeasureChecked(
-                 id, on_gpu, on_cpu, [&] { bench.RunBaseline(all->get(), bytes); }, kRepeats));
+      .ops = {Op::kDot},
+      .operands = {{Role::kA, bench.cpu().At(0, DType::kF32), {period / kFloat}},
+                   {Role::kB, &factor, {1}}},
+      .device = bench.cpu().device};
+  Report(id,
+         MeasureChecked(on_gpu, on_cpu, [&] { bench.RunBaseline(all->get(), bytes); }, kRepeats));
 }
 
 void RunSizes(const Selection& selection, Workbench& bench) {
@@ -170,4 +182,5 @@ int main(int argc, char** argv) {
     if (selection.Has(row.id)) Run(row, bench);
   }
   warpfold::bench::RunSizes(selection, bench);
+  return warpfold::bench::ExitStatus();
 }

@@ -10,6 +10,8 @@
 namespace warpfold::bench {
 namespace {
 
+int exit_status = 0;
+
 double Milliseconds(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
@@ -41,14 +43,27 @@ Timing MeasureAlone(const std::function<void()>& ours, int repeats) {
   return {.ms = Measure(ours, [] {}, repeats).ms};
 }
 
-void Report(std::string_view id, Timing timing) {
+void Report(std::string_view id, const Timing& timing) {
   fmt::print(R"({{"id": "{}", "ms": {:.4g})", id, timing.ms);
   if (const std::optional<double> baseline = timing.baseline_ms) {
     fmt::print(R"(, "baseline_ms": {:.4g}, "ratio": {:.4g})", *baseline, timing.ms / *baseline);
   }
+  std::string peers;
+  for (const auto& [name, ms] : timing.peers) {
+    peers += fmt::format(R"({}"{}": {:.4g})", peers.empty() ? "" : ", ", name, ms);
+  }
+  if (!peers.empty()) fmt::print(R"(, "peers": {{{}}})", peers);
   fmt::print("}}\n");
   std::fflush(stdout);
 }
+
+void Report(std::string_view id, const absl::StatusOr<Timing>& timing) {
+  if (timing.ok()) return Report(id, *timing);
+  fmt::print(stderr, "FAILED {}: {}\n", id, timing.status().ToString());
+  exit_status = 1;
+}
+
+int ExitStatus() { return exit_status; }
 
 bool Selection::Has(std::string_view id) const {
   return prefixes_.empty() || std::ranges::any_of(prefixes_, [id](const auto& prefix) {

@@ -4,6 +4,7 @@
 #define WARPFOLD_BENCH_MEASURE_H_
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,7 @@ namespace warpfold::bench {
 struct Timing {
   double ms;
   std::optional<double> baseline_ms;
+  std::map<std::string, double> peers;  // Milliseconds for the same work, by the peer's name.
 };
 
 double Median(std::vector<double> values);
@@ -31,7 +33,13 @@ Timing Measure(const std::function<void()>& ours, const std::function<void()>& b
 Timing MeasureAlone(const std::function<void()>& ours, int repeats);
 
 // Prints a row as a line of JSON. run-benchmarks gives a row without a baseline that of a peer.
-void Report(std::string_view id, Timing timing);
+void Report(std::string_view id, const Timing& timing);
+
+// The same, or if the row failed, says why and lets the program go on to its other rows.
+void Report(std::string_view id, const absl::StatusOr<Timing>& timing);
+
+// For main() to return: 1 if a row has failed.
+int ExitStatus();
 
 // The rows named on a command line, by the beginnings of their ids. No name selects every row.
 class Selection {
@@ -44,7 +52,7 @@ class Selection {
   std::vector<std::string> prefixes_;
 };
 
-// A benchmark with a failed step or a wrong result must report no figure, so these end the program.
+// These end the program, for a failure that leaves no later figure to trust.
 [[noreturn]] void Die(std::string_view reason);
 void OrDie(const absl::Status& status);
 

@@ -1,10 +1,11 @@
 #include "bench/planned.h"
 
 #include <cstddef>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/cuda/runtime/handles.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::bench {
 namespace {
@@ -13,13 +14,14 @@ class Planned {
  public:
   // On a GPU, a whole array's results go to pinned memory, as CUB's do in the baseline, and those
   // of groups stay on the device.
-  explicit Planned(const compute::Request& request);
+  Planned(compute::Plan plan, const compute::Request& request);
 
   // Returns when the results are there.
-  void Run() const;
+  absl::Status Run() const;
 
-  // Of the latest run: every output's bytes, and then its validity's. It dies if a run had a fault.
-  std::vector<std::byte> Results() const;
+  // Of the latest run: every output's bytes, and then its validity's. It fails if a run had a
+  // fault.
+  absl::StatusOr<std::vector<std::byte>> Results() const;
 
  private:
   compute::Plan plan_;
@@ -35,7 +37,7 @@ class Planned {
 
 size_t Padded(size_t bytes) { return (bytes + 15) / 16 * 16; }
 
-Planned::Planned(const compute::Request& request) : plan_(OrDie(compute::Plan::Make(request))) {
+Planned::Planned(compute::Plan plan, const compute::Request& request) : plan_(std::move(plan)) {
   for (const compute::Operand& operand : request.operands) inputs_.push_back(operand.data);
   const auto value_bytes = [&](Op op) {
     return Padded(plan_.result_count(op) * SizeOf(plan_.result_dtype(op)));
@@ -66,29 +68,36 @@ Planned::Planned(const compute::Request& request) : plan_(OrDie(compute::Plan::M
   context_.scratch = scratch_.get();
 }
 
-void Planned::Run() const {
-  OrDie(plan_.Run(inputs_, outputs_, context_));
-  OrDie(cuda::Check(cudaStreamSynchronize(nullptr), "finish a run"));
+absl::Status Planned::Run() const {
+  WARPFOLD_RETURN_IF_ERROR(plan_.Run(inputs_, outputs_, context_));
+  return cuda::Check(cudaStreamSynchronize(nullptr), "finish a run");
 }
 
-std::vector<std::byte> Planned::Results() const {
+absl::StatusOr<std::vector<std::byte>> Planned::Results() const {
   std::vector<std::byte> bytes(bytes_);
   OrDie(cuda::Check(cudaMemcpy(bytes.data(), results_, bytes_, cudaMemcpyDefault),
                     "read the results"));
-  OrDie(plan_.Explain(*reinterpret_cast<const Fault*>(bytes.data())));
+  WARPFOLD_RETURN_IF_ERROR(plan_.Explain(*reinterpret_cast<const Fault*>(bytes.data())));
   return bytes;
 }
 
 }  // namespace
 
-Timing MeasureChecked(std::string_view id, const compute::Request& on_gpu,
-                      const compute::Request& on_cpu, const std::function<void()>& baseline,
-                      int repeats) {
-  const Planned gpu(on_gpu);
-  const Timing timing = Measure([&] { gpu.Run(); }, baseline, repeats);
-  const Planned cpu(on_cpu);
-  cpu.Run();
-  if (gpu.Results() != cpu.Results()) Die(std::string(id) + ": the back ends disagree");
+absl::StatusOr<Timing> MeasureChecked(const compute::Request& on_gpu,
+                                      const compute::Request& on_cpu,
+                                      const std::function<void()>& baseline, int repeats) {
+  WARPFOLD_ASSIGN_OR_RETURN(const compute::Plan gpu_plan, compute::Plan::Make(on_gpu));
+  const Planned gpu(gpu_plan, on_gpu);
+  absl::Status status;
+  Timing timing = Measure([&] { status.Update(gpu.Run()); }, baseline, repeats);
+  WARPFOLD_RETURN_IF_ERROR(status);
+
+  WARPFOLD_ASSIGN_OR_RETURN(const compute::Plan cpu_plan, compute::Plan::Make(on_cpu));
+  const Planned cpu(cpu_plan, on_cpu);
+  WARPFOLD_RETURN_IF_ERROR(cpu.Run());
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<std::byte> got, gpu.Results());
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<std::byte> expected, cpu.Results());
+  if (got != expected) return absl::InternalError("the back ends disagree");
   return timing;
 }
 

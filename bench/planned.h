@@ -5,17 +5,18 @@
 #define WARPFOLD_BENCH_PLANNED_H_
 
 #include <functional>
-#include <string_view>
+
+#include "absl/status/statusor.h"
 #include "bench/measure.h"
 #include "warpfold/compute.h"
 
 namespace warpfold::bench {
 
-// Times the runs of a request on the GPU against a baseline, and then dies unless the last one gave
-// the same results as `on_cpu`.
-Timing MeasureChecked(std::string_view id, const compute::Request& on_gpu,
-                      const compute::Request& on_cpu, const std::function<void()>& baseline,
-                      int repeats);
+// Times the runs of a request on the GPU against a baseline. It fails unless the last one gave the
+// same results as `on_cpu`.
+absl::StatusOr<Timing> MeasureChecked(const compute::Request& on_gpu,
+                                      const compute::Request& on_cpu,
+                                      const std::function<void()>& baseline, int repeats);
 
 }  // namespace warpfold::bench
 

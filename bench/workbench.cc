@@ -1,6 +1,7 @@
 #include "bench/workbench.h"
 
 #include "bench/measure.h"
+#include "bench/reproducible_sum.h"
 
 namespace warpfold::bench {
 
@@ -62,10 +63,21 @@ void Workbench::CopyToHost(int64_t offset, int64_t bytes) {
 }
 
 void Workbench::RunScatterBaseline() const {
-  std::byte* const totals = on_device_.get() + kKeysOffset + kGiB;
   OrDie(cuda::Check(
-      RacyScatterAdd(on_device_.get(), dtype_, keys(), count_, groups_, columns_, totals),
+      RacyScatterAdd(on_device_.get(), dtype_, keys(), count_, groups_, columns_, totals()),
       "run the racy scatter-add"));
+}
+
+void Workbench::RunGatheredBaseline() const {
+  OrDie(cuda::Check(GatheredScatterAdd(reinterpret_cast<const float*>(on_device_.get()), keys(),
+                                       count_, groups_, reinterpret_cast<float*>(totals())),
+                    "run the scatter-add in shared memory"));
+}
+
+absl::Status Workbench::RunReproducibleSum() const {
+  return cuda::Check(ReproducibleSum(on_device_.get(), dtype_, static_cast<int32_t>(count_),
+                                     baseline_result_.get()),
+                     "run the reproducible sum of CUB 3.1");
 }
 
 void Workbench::RunBaseline(const std::byte* on_device, int64_t bytes) const {

@@ -43,6 +43,8 @@ class Workbench {
   // CUB's inexact sum of as many bytes as those arrays have, or of any others.
   void RunBaseline() const { RunBaseline(on_device_.get(), bytes_); }
   void RunBaseline(const std::byte* on_device, int64_t bytes) const;
+  // CUB's reproducible sum of the first array. It fails if the build's CUB has none.
+  absl::Status RunReproducibleSum() const;
 
   // Gives each value of the first array an i32 key, on both sides, from kKeysOffset on.
   void GenerateKeys(int32_t groups, KeySpread spread);
@@ -52,6 +54,8 @@ class Workbench {
 
   // The racy scatter-add of the data by those keys.
   void RunScatterBaseline() const;
+  // The same for f32 and few groups, through shared memory.
+  void RunGatheredBaseline() const;
 
   const Side& gpu() const { return gpu_; }
   // The CPU back end shares no loop or accumulator with the GPU's, so it checks the results.
@@ -59,6 +63,7 @@ class Workbench {
 
  private:
   int32_t* keys() const { return reinterpret_cast<int32_t*>(on_device_.get() + kKeysOffset); }
+  std::byte* totals() const { return on_device_.get() + kKeysOffset + kGiB; }
   void CopyToHost(int64_t offset, int64_t bytes);
 
   Side gpu_{compute::Device::Cuda()};

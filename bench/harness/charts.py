@@ -6,18 +6,17 @@ from collections.abc import Sequence
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter
 
-from harness import catalog, distance
 from harness.results import Results, Row
+from harness.tables import CHARTS
 
 INK = "#768390"
 OURS = {"color": "#2f81f7", "marker": "o"}
 PEERS = {
     "PyTorch": {"color": "#db6d28", "marker": "s"},
-    "PyTorch on all cores": {"color": "#db6d28", "marker": "s"},
     "PyTorch, deterministic": {"color": "#a371f7", "marker": "D"},
-    "NumPy": {"color": "#2da44e", "marker": "^"},
+    "CUB, reproducible": {"color": "#2da44e", "marker": "^"},
 }
 STYLE = {
     "font.size": 10,
@@ -38,16 +37,11 @@ STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "warpfold",  # The same figures give the same file.
 }
-PLAIN = FuncFormatter(lambda value, _position: f"{value:,g}")
-
-
-def _axes(height: float) -> Axes:
-    return Figure(figsize=(7.5, height), layout="constrained").add_subplot()
 
 
 def _ratios(rows: Sequence[Row], baseline: str) -> Axes:
     """A line for each row, with a mark for Warpfold and for each peer."""
-    axes = _axes(1.1 + 0.21 * len(rows))
+    axes = Figure(figsize=(7.5, 1.1 + 0.21 * len(rows)), layout="constrained").add_subplot()
     for name in dict.fromkeys(name for row in rows for name in row.peers):
         marks = [(r.relative(r.peers[name]), y) for y, r in enumerate(rows) if name in r.peers]
         axes.plot(*zip(*marks, strict=True), linestyle="", label=name, **PEERS[name])
@@ -64,42 +58,6 @@ def _ratios(rows: Sequence[Row], baseline: str) -> Axes:
     return axes
 
 
-def _sizes(sizes: Sequence[distance.Size]) -> Axes:
-    axes = _axes(3.6)
-    axes.set(xscale="log", yscale="log", xlabel="Size of the array", ylabel="One sum, ms")
-    remote = [size.remote_ms for size in sizes]
-    axes.plot([size.bytes for size in sizes], remote, label="Warpfold, resident", **OURS)
-    for name in distance.LOCAL_PEERS:
-        marks = [(s.bytes, ms) for s in sizes if (ms := distance.local_ms(s.row).get(name))]
-        if marks:
-            axes.plot(*zip(*marks, strict=True), label=name, **PEERS[name])
-    labelled = sizes[:: 1 + len(sizes) // 10]
-    axes.set_xticks([size.bytes for size in labelled], [size.label for size in labelled])
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_formatter(PLAIN)
-    return axes
-
-
-def _upload(upload: distance.Upload) -> Axes:
-    axes = _axes(3.2)
-    repaid = {name: upload.repaid_after(name) for name in upload.local_ms}
-    last = 2 * max([5, *filter(None, repaid.values())])
-    ours = [upload.total_ms(0), upload.total_ms(last)]
-    axes.plot([0, last], ours, color=OURS["color"], label="Warpfold, with the upload")
-    for name, ms in upload.local_ms.items():
-        axes.plot([0, last], [0, last * ms], color=PEERS[name]["color"], label=name)
-        if queries := repaid[name]:
-            point = (queries, upload.total_ms(queries))
-            axes.plot(*point, **PEERS[name])
-            axes.annotate(f"{queries}", point, (6, -14), textcoords="offset points")
-    axes.set(xlim=(0, last), ylim=(0, 2 * ours[-1]))
-    axes.set(xlabel="Sums of the same 4 GiB", ylabel="Total time, ms")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(PLAIN)
-    return axes
-
-
 def _svg(axes: Axes) -> str:
     figure = axes.get_figure()
     figure.legend(loc="outside upper center", ncols=3)
@@ -110,16 +68,10 @@ def _svg(axes: Axes) -> str:
 
 
 def draw(results: Results) -> dict[str, str]:
-    """The text of each chart, by its file's name."""
-
-    def aimed(section: str) -> list[Row]:
-        rows = (results.rows[i] for i in catalog.aimed_ids() if i in results.rows)
-        return [row for row in rows if catalog.entry(row.id).section == section]
-
+    """The text of each chart that has rows, by its file's name."""
     with matplotlib.rc_context(STYLE):
         return {
-            "kernels.svg": _svg(_ratios(aimed("kernels"), "CUB's inexact sum")),
-            "keys.svg": _svg(_ratios(aimed("keys"), "atomicAdd")),
-            "sizes.svg": _svg(_sizes(distance.sizes(results))),
-            "upload.svg": _svg(_upload(distance.Upload.of(results))),
+            f"{name}.svg": _svg(_ratios(rows, chart.baseline))
+            for name, chart in CHARTS.items()
+            if (rows := chart.rows(results))
         }

@@ -15,13 +15,13 @@ TENSOR_BENCH = "tensor_bench.so"
 FAMILIES = {
     "cpu_bench": SECTIONS["cpu"]["prefixes"],
     "service_bench": SECTIONS["service"]["prefixes"],
+    "shipped_bench": SECTIONS["shipped"]["prefixes"],
     TENSOR_BENCH: [
         *SECTIONS["scatter"]["prefixes"],
         *SECTIONS["shapes"]["prefixes"],
         "cpu.scatter.",
     ],
 }
-FLAGS = {"service_bench": ["--full"]}
 
 
 def _may_select(prefix: str, program: str) -> bool:
@@ -38,7 +38,7 @@ def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple
         own = [prefix for prefix in prefixes if _may_select(prefix, path.name)]
         if prefixes and not own:
             continue
-        command = [str(path), *FLAGS.get(path.name, []), *own]
+        command = [str(path), *own]
         if path.name == TENSOR_BENCH:
             command = [sys.executable, "-m", "harness.tensors", f"--seed={seed}", *command]
         yield path.name, command

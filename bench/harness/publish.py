@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "bench/results"
 PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
 CHARTS = ROOT / "docs/charts"
-# The charts are computed from these.
+# The page computes figures from these.
 NEEDED = ("stream.8", "call.latency", "resident.sum")
 
 
@@ -25,6 +25,8 @@ def publish(folder: Path) -> None:
 
     results.write(PUBLISHED)
     CHARTS.mkdir(exist_ok=True)
+    for path in CHARTS.glob("*.svg"):
+        path.unlink()
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")
 

@@ -2,11 +2,39 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
-from harness import catalog, distance
-from harness.results import Results, Row, size_of
+from harness import catalog, losses
+from harness.results import Results, Row
 
 _BLOCK = re.compile(r"(<!-- figures: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+# From this ratio to CUB's sum on, the page names a row as far from the memory's speed.
+FAR_FROM_MEMORY = 4
+
+
+@dataclass(frozen=True)
+class Chart:
+    sections: tuple[str, ...]
+    baseline: str
+
+    def rows(self, results: Results) -> list[Row]:
+        """Those that have an aim, and a rival to show."""
+        entries = ((row, catalog.entry(row.id)) for row in catalog.in_order(results))
+        return [
+            row
+            for row, entry in entries
+            if entry.section in self.sections
+            and catalog.meets_aim(row) is not None
+            and (entry.rival or "PyTorch" in row.peers)
+        ]
+
+
+CHARTS = {
+    "scatter": Chart(("scatter",), "PyTorch's racy index_add_"),
+    "shapes": Chart(("shapes",), "PyTorch's inexact call"),
+    "kernels": Chart(("whole", "axes"), "CUB's inexact sum of as many bytes"),
+}
 
 
 def number(value: float | None) -> str:
@@ -34,19 +62,28 @@ def _aim(row: Row) -> str:
     return f"{aim:g}, **missed**" if catalog.meets_aim(row) is False else f"{aim:g}"
 
 
-def _ratios(rows: Sequence[Row]) -> str:
-    """A column names the baselines only if they differ. The peers' figures are ratios too."""
-    peers = list(dict.fromkeys(name for row in rows for name in row.peers))
-    differ = len({catalog.entry(row.id).baseline for row in rows}) > 1
+def _all_rows(results: Results) -> str:
+    """Each section starts with a line for its title."""
+    header = ["Row", "Work", "ms", "Baseline", "Ratio", "Aim", "Peers' ratios"]
+    lines = []
+    rows = catalog.in_order(results)
+    for section, members in groupby(rows, lambda row: catalog.entry(row.id).section):
+        lines.append(["", f"**{catalog.SECTIONS[section]['title']}**", *[""] * (len(header) - 2)])
+        for row in members:
+            entry = catalog.entry(row.id)
+            work = f"{entry.work}: `{row.case}`" if row.case else entry.work
+            peers = "; ".join(
+                f"{name} {number(row.relative(ms))}" for name, ms in row.peers.items()
+            )
+            ours = [number(row.ms), entry.baseline, number(row.ratio), _aim(row)]
+            lines.append([f"`{row.id}`", work, *ours, peers if row.baseline_ms else ""])
+    return table(header, lines)
 
-    def cells(row: Row) -> list[str]:
-        entry = catalog.entry(row.id)
-        theirs = [number(row.relative(row.peers[n])) if n in row.peers else "" for n in peers]
-        baseline = entry.baseline if differ else ""
-        ours = [number(row.ms), number(row.ratio), _aim(row)]
-        return [f"`{row.id}`", entry.work, baseline, *ours, *theirs]
 
-    return table(["Row", "Work", "Baseline", "ms", "Ratio", "Aim", *peers], map(cells, rows))
+def _chart(name: str, results: Results) -> str:
+    if not CHARTS[name].rows(results):
+        return "The published run has no such rows.\n"
+    return f"![Ratios to the time of {CHARTS[name].baseline}](charts/{name}.svg)\n"
 
 
 def _score(results: Results) -> str:
@@ -63,51 +100,63 @@ def _machine(results: Results) -> str:
     return "; ".join(f"{name}: {value}" for name, value in results.machine.items()) + ".\n"
 
 
-def _sizes(results: Results) -> str:
-    def cells(size: distance.Size) -> list[str]:
-        local = distance.local_ms(size.row)
-        times = [size.row.ms, size.row.baseline_ms, size.remote_ms]
-        times += [local.get(name) for name in distance.LOCAL_PEERS]
-        return [size.label, *map(number, times), size.faster or ""]
-
-    header = ["Size", "Kernel", "CUB", "Kernel and a call", *distance.LOCAL_PEERS, "Faster"]
-    return table(header, map(cells, distance.sizes(results)))
+def _named(ratios: Iterable[tuple[str, float]]) -> str:
+    worst_first = sorted(ratios, key=lambda pair: -pair[1])
+    return ", ".join(f"`{row_id}` ({number(ratio)})" for row_id, ratio in worst_first)
 
 
-def _upload(results: Results) -> str:
-    upload = distance.Upload.of(results)
-    return table(
-        ["Local, inexact sum", "ms", "Sums that repay the upload"],
-        (
-            [name, number(ms), str(upload.repaid_after(name) or "Never")]
-            for name, ms in upload.local_ms.items()
-        ),
+def _losses(results: Results) -> str:
+    by_rival: dict[str, list[tuple[str, float]]] = {}
+    far = []
+    for row in catalog.in_order(results):
+        if loss := losses.faster_rival(row):
+            by_rival.setdefault(loss[0], []).append((row.id, loss[1]))
+        if catalog.entry(row.id).baseline == "CUB's sum" and (row.ratio or 0) >= FAR_FROM_MEMORY:
+            far.append((row.id, row.ratio or 0))
+    items = [
+        f"**Slower than {name}**, by a factor of {losses.MARGIN} or more: {_named(ratios)}."
+        for name, ratios in by_rival.items()
+    ]
+    if far:
+        items.append(
+            f"**Far from the speed of memory**, at {FAR_FROM_MEMORY} or more times CUB's sum: "
+            f"{_named(far)}."
+        )
+    sums = losses.sums_that_repay_an_upload(results)
+    repaid = f"is repaid after {sums} sums of the resident array" if sums else "is never repaid"
+    items.append(
+        "**One sum of data in your own memory.** An inexact sum on your own cores takes less time "
+        f"than sending the data. Even on loopback, an upload of 4 GiB {repaid}."
     )
+    if small := losses.largest_better_local(results):
+        size = small.id.removeprefix("size.")
+        items.append(
+            f"**Small arrays on a server.** Up to {size[:-3]} {size[-3:]}, a local sum ends before "
+            "a call does, even if the array is resident."
+        )
+    return "".join(f"- {item}\n" for item in items)
 
 
 def _headline(results: Results) -> str:
     def cells(row: Row) -> list[str]:
         entry = catalog.entry(row.id)
-        torch = row.relative(row.peers["PyTorch"]) if "PyTorch" in row.peers else None
-        return [entry.work, entry.baseline, number(row.ratio), number(torch)]
+        # In those sections, PyTorch's call is the baseline itself.
+        is_baseline = entry.section in ("scatter", "shapes")
+        torch_ms = row.baseline_ms if is_baseline else row.peers.get("PyTorch")
+        times = [row.ms, torch_ms, row.peers.get("PyTorch, deterministic")]
+        return [entry.work, *map(number, times), number(torch_ms and row.ms / torch_ms)]
 
-    rows = [row for row in results.rows.values() if catalog.entry(row.id).headline]
-    return table(["Work", "Baseline", "Warpfold", "PyTorch"], map(cells, rows))
+    rows = [row for row in catalog.in_order(results) if catalog.entry(row.id).headline]
+    header = ["Work", "Warpfold", "PyTorch", "PyTorch, deterministic", "Warpfold ÷ PyTorch"]
+    return table(header, map(cells, rows))
 
 
 def blocks(results: Results) -> dict[str, str]:
-    """Every row is in one of them."""
-    sections: dict[str, list[Row]] = {name: [] for name in (*catalog.SECTIONS, "other-kernels")}
-    for row in results.rows.values():
-        entry = catalog.entry(row.id)
-        other = entry.section == "kernels" and entry.aim is None
-        if size_of(row.id) is None:
-            sections["other-kernels" if other else entry.section].append(row)
-    return {name: _ratios(rows) for name, rows in sections.items()} | {
+    return {name: _chart(name, results) for name in CHARTS} | {
+        "rows": _all_rows(results),
         "score": _score(results),
+        "losses": _losses(results),
         "machine": _machine(results),
-        "sizes": _sizes(results),
-        "upload": _upload(results),
         "headline": _headline(results),
     }
 

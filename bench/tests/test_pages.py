@@ -1,10 +1,12 @@
 """The figures that the docs compute, and their way onto the pages."""
 
+import re
 from pathlib import Path
 
 import pytest
-from harness import distance, tables
+from harness import catalog, losses, tables
 from harness.results import Results, Row
+from harness.tensors import cases
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,8 +26,8 @@ def test_the_pages_show_the_published_results():
 
 @pytest.mark.parametrize(("local_ms", "queries"), [(32, 10), (31.9, 11), (1000, 1), (2, None)])
 def test_an_upload_is_repaid_by_whole_queries(local_ms, queries):
-    upload = distance.Upload.of(results_of(Row("resident.sum", 2, local_ms)))
-    assert upload.repaid_after("PyTorch on all cores") == queries
+    results = results_of(Row("resident.sum", 2, local_ms, {"NumPy": 2000}))
+    assert losses.sums_that_repay_an_upload(results) == queries
 
 
 def test_the_faster_side_counts_the_call_and_the_best_local_library():
@@ -34,24 +36,57 @@ def test_the_faster_side_counts_the_call_and_the_best_local_library():
         Row("size.1GiB", 0.4, 0.4, {"NumPy": 200, "PyTorch on all cores": 8}),
         Row("size.4MiB", 0.01, 0.01, {"NumPy": 0.6, "PyTorch on all cores": 0.1}),
     )
-    assert [(size.label, size.faster) for size in distance.sizes(results)] == [
-        ("4 MiB", "Local CPU"),
-        ("1 GiB", "Warpfold"),
-        ("32 GiB", None),
-    ]
+    assert losses.largest_better_local(results).id == "size.4MiB"
+    assert "Up to 4 MiB," in tables.blocks(results)["losses"]
 
 
-def test_rows_without_a_description_appear_under_their_ids():
-    parts = tables.blocks(results_of(Row("novel", 3, 2), Row("size.odd", 1, 1), Row("keys.9", 1)))
-    assert "| `novel` | 3.00 | 1.50 |" in parts["other-kernels"]
-    assert "`size.odd`" in parts["other-kernels"]
-    assert "`keys.9`" in parts["keys"]
+def test_every_row_of_the_programs_has_a_description():
+    sources = [*(ROOT / "bench").glob("*_bench.cc"), ROOT / "bench/service/rows.cc"]
+    text = "".join(path.read_text("utf-8") for path in sources)
+    ids = set(re.findall(r'(?:\{|\.id = |whole\(|gibibyte\()"(\w+(?:\.\w+)+)",', text))
+    ids |= {*cases.FIXED, *(row_id for ids in cases.SUMMARIES.values() for row_id in ids)}
+    listed = catalog.listed_ids()
+    assert ids == {row_id for row_id in listed if not row_id.startswith("size.")}
+    assert all(catalog.entry(row_id).work for row_id in listed)
+
+
+def test_a_row_without_a_description_is_not_published():
+    with pytest.raises(ValueError, match="does not describe novel"):
+        tables.blocks(results_of(Row("novel", 3, 2)))
 
 
 def test_a_miss_is_marked_and_a_peer_is_a_ratio():
     parts = tables.blocks(results_of(Row("sum.f32", 3, 2, {"PyTorch": 5})))
-    assert "| 1.50 | 1.05, **missed** | 2.50 |" in parts["kernels"]
+    assert "| 1.50 | 1.05, **missed** | PyTorch 2.50 |" in parts["rows"]
     assert "Missed: `sum.f32`" in parts["score"]
+
+
+def test_a_loss_is_to_a_rival_and_never_to_a_floor():
+    parts = tables.blocks(
+        results_of(
+            Row("scatter.worst", 3, 2, case="narrow"),
+            Row("scatter.sparse", 2.4, 2),
+            Row("rows.8", 3, 1, {"PyTorch": 5}),
+            Row("rows.64", 4, 1, {"PyTorch": 2}),
+        )
+    )
+    assert re.findall(r"\*\*([^*]+)\*\*.*: (`.*)\.", parts["losses"]) == [
+        ("Slower than `index_add_`", "`scatter.worst` (1.50)"),
+        ("Slower than PyTorch", "`rows.64` (2.00)"),
+        ("Far from the speed of memory", "`rows.64` (4.00)"),
+    ]
+    assert "drawn scatter-adds: `narrow`" in parts["rows"]
+
+
+def test_the_headline_starts_with_scatter_add_and_compares_with_pytorch():
+    scatter = Row("scatter.f32.64", 1, 4, {"PyTorch, deterministic": 5})
+    parts = tables.blocks(results_of(Row("sum.f32", 3, 2, {"PyTorch": 6}), scatter))
+    assert [line.split(" | ", 1)[1] for line in parts["headline"].splitlines()[2:]] == [
+        "1.00 | 4.00 | 5.00 | 0.250 |",
+        "3.00 | 6.00 |  | 0.500 |",
+    ]
+    assert "charts/scatter.svg" in parts["scatter"]
+    assert "charts/" not in parts["shapes"]
 
 
 @pytest.mark.parametrize(

@@ -39,10 +39,10 @@ def run(folder, *prefixes, packages=False):
 @pytest.mark.parametrize(
     ("prefixes", "expected"),
     [
-        ([], {"kernel_bench": [], "cpu_bench": [], "service_bench": ["--full"]}),
+        ([], {"kernel_bench": [], "cpu_bench": [], "service_bench": []}),
         (["sum.f32"], {"kernel_bench": ["sum.f32"]}),
-        (["cpu", "stream.8"], {"cpu_bench": ["cpu"], "service_bench": ["--full", "stream.8"]}),
-        (["s"], {"kernel_bench": ["s"], "service_bench": ["--full", "s"]}),
+        (["cpu", "stream.8"], {"cpu_bench": ["cpu"], "service_bench": ["stream.8"]}),
+        (["s"], {"kernel_bench": ["s"], "service_bench": ["s"]}),
     ],
 )
 def test_prefixes_reach_only_the_programs_that_may_have_them(folder, prefixes, expected):
@@ -50,6 +50,13 @@ def test_prefixes_reach_only_the_programs_that_may_have_them(folder, prefixes, e
         add_program(folder, name)
     commands = programs.commands(folder, prefixes, 1)
     assert {name: command[1:] for name, command in commands} == expected
+
+
+def test_the_seed_and_a_drawn_case_reach_only_the_tensors(folder):
+    for name in ("kernel_bench", "shipped_bench", programs.TENSOR_BENCH):
+        add_program(folder, name)
+    [(_, command)] = programs.commands(folder, ["shapes.17"], 5)
+    assert command[2:] == ["harness.tensors", "--seed=5", f"{folder}/tensor_bench.so", "shapes.17"]
 
 
 def test_the_summary_sorts_rows_by_their_aims(folder):

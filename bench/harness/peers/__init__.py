@@ -43,7 +43,7 @@ class Peer:
 
 
 def _on_gpu(row_id: str) -> bool:
-    return catalog.entry(row_id).section in ("kernels", "keys") and size_of(row_id) is None
+    return catalog.entry(row_id).section in ("whole", "axes", "keys") and size_of(row_id) is None
 
 
 PEERS = (

@@ -116,6 +116,9 @@ CASES = {
 }
 
 
+CASES["keys.mesh.sorting"] = CASES["keys.mesh"]
+
+
 def random_array(case: Case) -> Tensor:
     z = torch.randn(case.bytes // case.dtype.itemsize, dtype=case.dtype)
     return (4 * z).exp().copysign(torch.randn_like(z)) if case.heavy else z
@@ -146,9 +149,9 @@ def measure_case(row_id: str, case: Case, device: str) -> Iterator[Figure]:
 
     yield Figure(row_id, "PyTorch", median_ms(row_id, work, is_right))
     if row_id.startswith("keys."):
-        torch.use_deterministic_algorithms(True)
+        torch.set_deterministic_debug_mode("error")
         ms = median_ms(row_id, work, is_right)
-        torch.use_deterministic_algorithms(False)
+        torch.set_deterministic_debug_mode("default")
         yield Figure(row_id, "PyTorch, deterministic", ms)
 
 

@@ -193,11 +193,12 @@ def _measure_scatter(library: CDLL, name: str, case: Scatter, device: str) -> Ro
     row = Row(name, ms, baseline_ms)
     if case.with_deterministic:
         torch.utils.deterministic.fill_uninitialized_memory = False  # It would only slow that mode.
-        torch.use_deterministic_algorithms(True)
+        # This is use_deterministic_algorithms(), without the seconds that its imports take.
+        torch.set_deterministic_debug_mode("error")
         try:
             row.peers["PyTorch, deterministic"] = _median_ms(device, baseline)[0]
         finally:
-            torch.use_deterministic_algorithms(False)
+            torch.set_deterministic_debug_mode("default")
     return row
 
 

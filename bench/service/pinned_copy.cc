@@ -1,4 +1,4 @@
-#include "bench/service_peers.h"
+#include "bench/service/pinned_copy.h"
 
 #include <memory>
 

@@ -1,7 +1,7 @@
 // The baseline of the service's benchmark that involves no gRPC.
 
-#ifndef WARPFOLD_BENCH_SERVICE_PEERS_H_
-#define WARPFOLD_BENCH_SERVICE_PEERS_H_
+#ifndef WARPFOLD_BENCH_SERVICE_PINNED_COPY_H_
+#define WARPFOLD_BENCH_SERVICE_PINNED_COPY_H_
 
 #include <cstddef>
 #include <functional>
@@ -16,4 +16,4 @@ absl::StatusOr<std::function<void()>> MakePinnedCopy(size_t bytes);
 
 }  // namespace warpfold::bench
 
-#endif  // WARPFOLD_BENCH_SERVICE_PEERS_H_
+#endif  // WARPFOLD_BENCH_SERVICE_PINNED_COPY_H_

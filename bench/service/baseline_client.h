@@ -1,11 +1,8 @@
-// What gRPC costs by itself: a server that does no work, and an ordinary client of it.
-//
-// The server has Warpfold's messages and transport settings, and answers each call with the number
-// of bytes that it carried. The client builds a message once and sends it again and again, so
-// neither side pays for anything but gRPC and Protobuf.
+// What gRPC costs by itself: an ordinary client of a server that does no work. It builds a message
+// once and sends it again and again, so neither side pays for anything but gRPC and Protobuf.
 
-#ifndef WARPFOLD_BENCH_SERVICE_BASELINE_H_
-#define WARPFOLD_BENCH_SERVICE_BASELINE_H_
+#ifndef WARPFOLD_BENCH_SERVICE_BASELINE_CLIENT_H_
+#define WARPFOLD_BENCH_SERVICE_BASELINE_CLIENT_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -14,9 +11,6 @@
 #include <string>
 
 namespace warpfold::bench {
-
-// Serves the sink and the echo on loopback, as the child of a ServerProcess.
-void ServeBaseline();
 
 // One connection. Its methods check every reply, and end the program at a wrong one.
 class BaselineClient {
@@ -39,4 +33,4 @@ class BaselineClient {
 
 }  // namespace warpfold::bench
 
-#endif  // WARPFOLD_BENCH_SERVICE_BASELINE_H_
+#endif  // WARPFOLD_BENCH_SERVICE_BASELINE_CLIENT_H_

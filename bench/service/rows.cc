@@ -1,7 +1,4 @@
-// Times sums from the C++ client to the reply, on loopback TCP, against a gRPC server that does no
-// work, a pinned copy and PyTorch. It runs the warpfold-server beside it, which follows
-// WARPFOLD_BACKEND and its other variables. At full size it needs 13 GiB of memory, and 4 GiB in
-// TMPDIR.
+#include "bench/service/rows.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -27,21 +24,18 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "bench/measure.h"
-#include "bench/service_baseline.h"
-#include "bench/service_peers.h"
-#include "bench/service_process.h"
-#include "server/rpc/tuning.h"
+#include "bench/service/baseline_client.h"
+#include "bench/service/pinned_copy.h"
+#include "bench/service/process.h"
 #include "warpfold/client.h"
 
 namespace warpfold::bench {
 namespace {
 
 constexpr std::string_view kUsage =
-    "usage: service_bench [--shrink=N] [--full] [ID-PREFIX...]\n"
-    "The ids are stream.1, stream.8, call.latency, call.rate, batch.rate, file.sum and\n"
-    "resident.sum. The long array has 4 GiB; stream.1 sends a quarter of it, unless --full is\n"
-    "given. --shrink divides its length and the number of calls by N, from 1 to 1024.";
-constexpr std::string_view kServeBaseline = "--serve-baseline";
+    "usage: service_bench|shipped_bench [--shrink=N] [ID-PREFIX...]\n"
+    "docs/performance.md lists the ids. --shrink divides the length of the long array, which has\n"
+    "4 GiB, and the number of calls by N, from 1 to 1024.";
 
 constexpr int kRepeats = 7;
 constexpr int kResidentRepeats = 31;
@@ -57,6 +51,7 @@ constexpr size_t kLongLength = (size_t{4} << 30) / sizeof(float);
 constexpr int kLatencyCalls = 2001;
 constexpr int kCallsInChain = 160;
 constexpr int kBatchesOnConnection = 16;
+constexpr int kMixedBatchesOnConnection = 1;
 
 // Values are whole multiples of 1 / kGrid, so that integers can add them exactly.
 constexpr double kGrid = 0x1p40;
@@ -78,25 +73,53 @@ std::vector<float> RandomValues(size_t length) {
   return values;
 }
 
-// A request for a sum, and the one right answer.
+double ExactSum(std::span<const float> values) {
+  __int128 total = 0;
+  for (const float x : values) total += static_cast<int64_t>(x * kGrid);
+  return static_cast<double>(total) / kGrid;
+}
+
+// A request for sums, and the one right answer.
 struct Problem {
   explicit Problem(std::span<const float> array)
-      : values(array), request{.ops = {Op::kSum}, .a = values} {
-    __int128 total = 0;
-    for (const float x : values) total += static_cast<int64_t>(x * kGrid);
-    sum = static_cast<double>(total) / kGrid;
+      : values(array), request{.ops = {Op::kSum}, .a = values}, sums{ExactSum(values)} {}
+
+  // The sum of each row.
+  Problem(std::span<const float> array, int64_t rows)
+      : values(array),
+        request{.ops = {Op::kSum},
+                .a = ArrayView(values, {rows, std::ssize(values) / rows}),
+                .grouping = ByAxes{{1}}} {
+    const size_t width = values.size() / rows;
+    for (int64_t i = 0; i < rows; ++i) sums.push_back(ExactSum(values.subspan(i * width, width)));
   }
 
   void Check(const absl::StatusOr<Reply>& reply) const {
     OrDie(reply.status());
-    const double got = OrDie(reply->Get<double>(Op::kSum));
-    if (got != sum) Die(fmt::format("a sum is {}, but should be {}", got, sum));
+    if (!std::ranges::equal(reply->results.at(0).values<double>(), sums)) Die("a sum is wrong");
   }
 
   std::span<const float> values;
   Request request;
-  double sum;
+  std::vector<double> sums;
 };
+
+// Arrays of 1 to 16 rows and 1 to 1,024 columns, which hold about 5 KiB on average. Every other one
+// is summed by rows.
+std::vector<Problem> MixedProblems(std::span<const float> values) {
+  std::mt19937_64 random(2);
+  std::uniform_int_distribution<int64_t> draw_rows(1, 16);
+  std::uniform_real_distribution<double> draw_bits(0, 10);
+  std::vector<Problem> problems;
+  problems.reserve(kArrays);
+  for (int i = 0; i < kArrays; ++i) {
+    const int64_t rows = draw_rows(random);
+    const size_t count = rows * std::lround(std::exp2(draw_bits(random)));
+    const std::span<const float> array = values.subspan(random() % (values.size() - count), count);
+    problems.push_back(i % 2 == 0 ? Problem(array) : Problem(array, rows));
+  }
+  return problems;
+}
 
 // Runs `work` for every connection at once.
 void OnEachConnection(const std::function<void(int)>& work) {
@@ -150,8 +173,8 @@ class DataRoot {
 };
 
 struct Settings {
+  Caller caller;
   int shrink = 1;
-  bool full = false;
 };
 
 // An error says why a row's baseline cannot run here.
@@ -166,7 +189,7 @@ class Bench {
                  fmt::format("--store-mib={}",
                              (kLongLength * sizeof(float) >> 20) / settings.shrink + 1),
                  fmt::format("--ready-fd={}", kReadyFd), fmt::format("--parent-fd={}", kParentFd)}),
-        baseline_server_({self, std::string(kServeBaseline)}),
+        baseline_server_({self.parent_path() / "service_bench", std::string(kServeBaseline)}),
         striping_(Connect(kConnections)) {
     const std::span<const float> values = values_;
     for (int i = 0; i < kArrays; ++i) {
@@ -182,14 +205,13 @@ class Bench {
                info.limits.streams);
   }
 
-  // The time of one long sum on one connection.
+  // The time of one long sum on one connection. That is slow, so a quarter stands for the whole.
   Outcome Stream() {
-    const Problem& whole = Long();
-    const Problem problem =
-        settings_.full ? whole : Problem(whole.values.first(whole.values.size() / 4));
-    fmt::print(stderr, "stream.1 sends {} MiB\n", problem.values.size_bytes() >> 20);
-    return AgainstSink(problem, clients_[0],
-                       [&](std::span<const std::byte> data) { baselines_[0].Sink(data); });
+    const std::span<const float> values = Long().values;
+    const Timing quarter =
+        AgainstSink(Problem(values.first(values.size() / 4)), clients_[0],
+                    [&](std::span<const std::byte> data) { baselines_[0].Sink(data); });
+    return Timing{.ms = 4 * quarter.ms, .baseline_ms = 4 * quarter.baseline_ms.value()};
   }
 
   // The same in stripes, with the merge of their states.
@@ -227,7 +249,7 @@ class Bench {
       queued.push_back(reply.execution.queue_seconds * 1e3);
       computing.push_back(reply.execution.compute_seconds * 1e3);
     };
-    const Timing timing = MeasureAlone(sum, kResidentRepeats);
+    Timing timing = MeasureAlone(sum, kResidentRepeats);
     fmt::print(stderr, "resident.sum waits {:.3g} ms for a stream, and computes for {:.3g}\n",
                Median(queued), Median(computing));
     OrDie(striping_.DeleteArray(array.name));
@@ -256,29 +278,37 @@ class Bench {
     });
   }
 
-  // The time for each small array, with one batch in flight on each connection.
-  Timing BatchRate() const {
-    std::vector<Request> batch;
-    batch.reserve(kArrays);
-    for (const Problem& problem : problems_) batch.push_back(problem.request);
-    const int rounds = Shrunk(kBatchesOnConnection);
-    return AgainstEchoes(kConnections * rounds * kArrays, [&] {
-      OnEachConnection([&](int connection) {
-        for (int round = 0; round < rounds; ++round) {
-          const BatchReply replies = clients_[connection].ReduceBatch(batch);
-          for (int i = 0; i < kArrays; ++i) problems_[i].Check(replies.at(i));
-        }
-      });
-    });
+  Timing BatchRate() const { return Batches(problems_, kBatchesOnConnection); }
+  Timing MixedBatchRate() const {
+    return Batches(MixedProblems(values_), kMixedBatchesOnConnection);
   }
 
  private:
   int Shrunk(int count) const { return std::max(1, count / settings_.shrink); }
 
   Client Connect(int connections) const {
-    return OrDie(Client::Connect(
-        server_.address(),
-        {.retry = {.max_attempts = 1}, .connections = connections, .min_stripe_bytes = 1 << 16}));
+    ClientOptions options{.connections = connections};
+    if (settings_.caller == Caller::kTuned) {
+      options.retry.max_attempts = 1;
+      options.min_stripe_bytes = 1 << 16;
+    }
+    return OrDie(Client::Connect(server_.address(), options));
+  }
+
+  // The time for each small array, with one batch in flight on each connection.
+  Timing Batches(const std::vector<Problem>& problems, int on_connection) const {
+    std::vector<Request> batch;
+    batch.reserve(kArrays);
+    for (const Problem& problem : problems) batch.push_back(problem.request);
+    const int rounds = Shrunk(on_connection);
+    return AgainstEchoes(kConnections * rounds * kArrays, [&] {
+      OnEachConnection([&](int connection) {
+        for (int round = 0; round < rounds; ++round) {
+          const BatchReply replies = clients_[connection].ReduceBatch(batch);
+          for (int i = 0; i < kArrays; ++i) problems[i].Check(replies.at(i));
+        }
+      });
+    });
   }
 
   // The long array, which is made when a row first needs it.
@@ -290,7 +320,7 @@ class Bench {
     return *long_;
   }
 
-  static Outcome NoBaseline(Timing timing, const absl::Status& why) {
+  static Outcome NoBaseline(const Timing& timing, const absl::Status& why) {
     return absl::UnavailableError(
         fmt::format("{}; our side took {:.4g} ms", std::string(why.message()), timing.ms));
   }
@@ -338,35 +368,42 @@ struct Row {
   std::function<Outcome(Bench&)> run;
 };
 
-// Takes the flags off the front of the arguments.
-Settings ParseFlags(int& argc, char**& argv) {
-  Settings settings;
+std::vector<Row> Rows(Caller caller) {
+  if (caller == Caller::kShipped) {
+    return {{"shipped.stream.1", &Bench::Stream},
+            {"shipped.stream.8", &Bench::Stripes},
+            {"shipped.call.latency", &Bench::CallLatency},
+            {"shipped.call.rate", &Bench::CallRate},
+            {"shipped.batch.rate", &Bench::BatchRate},
+            {"shipped.batch.mixed", &Bench::MixedBatchRate}};
+  }
+  return {{"stream.1", &Bench::Stream},          {"stream.8", &Bench::Stripes},
+          {"call.latency", &Bench::CallLatency}, {"call.rate", &Bench::CallRate},
+          {"batch.rate", &Bench::BatchRate},     {"file.sum", &Bench::FileSum},
+          {"resident.sum", &Bench::ResidentSum}};
+}
+
+// Takes the flag off the front of the arguments.
+int ParseShrink(int& argc, char**& argv) {
+  int shrink = 1;
   for (; argc > 1 && *argv[1] == '-'; --argc, ++argv) {
     absl::string_view flag = argv[1];
-    if (flag == "--full") {
-      settings.full = true;
-    } else if (!absl::ConsumePrefix(&flag, "--shrink=") ||
-               !absl::SimpleAtoi(flag, &settings.shrink) || settings.shrink < 1 ||
-               settings.shrink > 1024) {
+    if (!absl::ConsumePrefix(&flag, "--shrink=") || !absl::SimpleAtoi(flag, &shrink) ||
+        shrink < 1 || shrink > 1024) {
       Die(kUsage);
     }
   }
-  return settings;
+  return shrink;
 }
 
-void Run(int argc, char** argv) {
-  // The baseline's server has the allocator and the settings of ours, and so have both clients.
-  rpc::TuneProcess();
-  if (argc == 2 && argv[1] == kServeBaseline) return ServeBaseline();
+}  // namespace
 
-  const Settings settings = ParseFlags(argc, argv);
+void RunServiceRows(Caller caller, int argc, char** argv) {
+  const Settings settings{.caller = caller, .shrink = ParseShrink(argc, argv)};
   if (std::any_of(argv + 1, argv + argc, [](const char* word) { return *word == '-'; }))
     Die(kUsage);
   const Selection selection(argc, argv);
-  std::vector<Row> rows = {{"stream.1", &Bench::Stream},          {"stream.8", &Bench::Stripes},
-                           {"call.latency", &Bench::CallLatency}, {"call.rate", &Bench::CallRate},
-                           {"batch.rate", &Bench::BatchRate},     {"file.sum", &Bench::FileSum},
-                           {"resident.sum", &Bench::ResidentSum}};
+  std::vector<Row> rows = Rows(caller);
   std::erase_if(rows, [&](const Row& row) { return !selection.Has(row.id); });
   if (rows.empty()) Die(kUsage);
 
@@ -381,7 +418,4 @@ void Run(int argc, char** argv) {
   }
 }
 
-}  // namespace
 }  // namespace warpfold::bench
-
-int main(int argc, char** argv) { warpfold::bench::Run(argc, argv); }

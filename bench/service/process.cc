@@ -1,4 +1,4 @@
-#include "bench/service_process.h"
+#include "bench/service/process.h"
 
 #include <fcntl.h>
 #include <spawn.h>
