@@ -11,6 +11,7 @@
 
 #include "kernels/exact/element.h"
 #include "kernels/exact/long_sum.h"
+#include "kernels/reducers/reducers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/quick_sum.cc"
@@ -41,24 +42,17 @@ void Prefetch(const std::byte* data, int offset) {
 // every partial sum fits a double's 53 bits.
 template <class E>
 HWY_NOINLINE std::optional<core::Split> PlainSum(const std::byte* data) {
-  constexpr int kFractionBits = 23;
-  constexpr int kMaxSpread = 52 - kFractionBits - kBlockBits;
-  constexpr int kNotFinite = 255;
   alignas(64) double values[kBlock];
   constexpr int kBytes = kBlock * sizeof(typename E::Stored);
   for (int i = 0; i < kBytes; i += kCacheLine) Prefetch(data, kBytes + i);
-  uint32_t greatest = 0;
-  uint32_t below_least = UINT32_MAX;  // A zero wraps around, and so does not count.
+  FloatRange found;
   for (int i = 0; i < kBlock; ++i) {
     const float x = E::Widen(core::LoadStored<typename E::Stored>(data, i));
-    const auto size = core::BitCast<uint32_t>(std::fabs(x));
-    greatest = std::max(greatest, size);
-    below_least = std::min(below_least, size - 1);
+    found.Add(x);
     values[i] = x;
   }
-  const auto high = static_cast<int>(greatest >> kFractionBits);
-  const auto low = static_cast<int>(below_least >> kFractionBits);
-  if (high == kNotFinite || high - low > kMaxSpread) return std::nullopt;
+  const std::optional<core::BitRange> range = found.Get();
+  if (!range || range->high + kBlockBits - range->low > 53) return std::nullopt;
 
   const int lanes = static_cast<int>(hn::Lanes(kTag));
   Vector totals[4] = {hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag)};
@@ -108,7 +102,61 @@ HWY_NOINLINE std::optional<core::Split> TwoGridSum(const std::byte* data) {
   return core::Split{SumOf(uppers), SumOf(lowers)};
 }
 
+// Turns a term's operands into two factors whose exact product is the term.
+template <class Term>
+HWY_INLINE void Factor(Vector& x, Vector& y) {
+  namespace term = core::term;
+  constexpr bool kSquare = std::is_same_v<Term, term::SquaredDiff>;
+  constexpr bool kDistance = std::is_same_v<Term, term::AbsDiff>;
+  if constexpr (kSquare || kDistance) x = hn::Sub(x, y);
+  if constexpr (kDistance || std::is_same_v<Term, term::Magnitude>) x = hn::Abs(x);
+  if constexpr (!std::is_same_v<Term, term::Product>) y = kSquare ? x : hn::Set(kTag, 1);
+}
+
+// Each term goes by one fused step into a total that starts at an anchor, and stays in the anchor's
+// binade. So the total moves on a grid of 2^(high - 42), and what it moved by is exact. What it
+// dropped is at most half of that grid and a multiple of 2^low, so a second fused step finds it,
+// and a block's sum of those is exact if 2^(high - 43 + kBlockBits) is within 53 bits of 2^low.
+template <class Term>
+HWY_NOINLINE std::optional<core::Split> AnchoredSum(const double* xs, const double* ys, int padded,
+                                                    core::BitRange range) {
+  constexpr int kHeadroom = kBlockBits + 1;
+  // A difference must fit one double. That of a square has half of the square's bits.
+  constexpr int kMostBits =
+      std::is_same_v<Term, core::term::AbsDiff> ? 53 : 2 * 53 - kHeadroom - kBlockBits;
+  if (Term::kMultiplies && HWY_NATIVE_FMA == 0) return std::nullopt;
+  if (range.high - range.low > kMostBits) return std::nullopt;
+
+  const int lanes = static_cast<int>(hn::Lanes(kTag));
+  const Vector anchor = hn::Set(kTag, 1.5 * core::PowerOfTwo(range.high + kHeadroom));
+  Vector totals[2] = {anchor, anchor};
+  Vector dropped[2] = {hn::Zero(kTag), hn::Zero(kTag)};
+  for (int i = 0; i < padded; i += 2 * lanes) {
+    for (int j = 0; j < 2; ++j) {
+      Vector x = hn::Load(kTag, &xs[i + j * lanes]);
+      Vector y = hn::Load(kTag, &ys[i + j * lanes]);
+      Factor<Term>(x, y);
+      const Vector total = hn::MulAdd(x, y, totals[j]);
+      dropped[j] = hn::Add(dropped[j], hn::MulAdd(x, y, hn::Sub(totals[j], total)));
+      totals[j] = total;
+    }
+  }
+  return core::Split{SumOf(hn::Add(hn::Sub(totals[0], anchor), hn::Sub(totals[1], anchor))),
+                     SumOf(hn::Add(dropped[0], dropped[1]))};
+}
+
 }  // namespace
+
+std::optional<core::Split> SumOfTerms(core::Reducer reducer, const double* xs, const double* ys,
+                                      int padded, core::BitRange range) {
+  std::optional<core::Split> total;
+  core::AllReducers::ForEach({reducer}, [&]<class R>(R) {
+    if constexpr (R::kKind == core::Kind::kSum) {
+      if constexpr (R::kIgnoresZero) total = AnchoredSum<typename R::Term>(xs, ys, padded, range);
+    }
+  });
+  return total;
+}
 
 std::optional<core::Split> SumOfBlock(DType dtype, const std::byte* data) {
   if (dtype == DType::kF64) return TwoGridSum(data);
@@ -125,6 +173,12 @@ HWY_AFTER_NAMESPACE();
 namespace warpfold::cpu {
 
 HWY_EXPORT(SumOfBlock);
+HWY_EXPORT(SumOfTerms);
+
+std::optional<core::Split> QuickSumOfTerms(core::Reducer reducer, const double* xs,
+                                           const double* ys, int padded, core::BitRange range) {
+  return HWY_DYNAMIC_DISPATCH(SumOfTerms)(reducer, xs, ys, padded, range);
+}
 
 bool TryQuickSum(const core::Layout& layout, const core::DeviceChunk& block, core::Word* state) {
   using core::Reducer;

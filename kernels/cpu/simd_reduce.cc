@@ -2,7 +2,7 @@
 // block while it is in the L1 cache. Highway compiles this file once for each instruction set. The
 // passes are plain loops over the shared reducers, which the compiler vectorizes; the exact sum of
 // a column of doubles is explicit SIMD. The loops are kept short and free of branches, since GCC
-// gives up on one that both selects and reduces. A sum or a mean alone first tries a shorter way.
+// gives up on one that both selects and reduces. Sums first try the shorter ways of quick_sum.h.
 
 #include "kernels/cpu/simd_reduce.h"
 
@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -40,8 +41,6 @@ using Double = core::Real<double>;
 
 constexpr hn::CappedTag<double, 8> kTag;
 using Vector = hn::Vec<decltype(kTag)>;
-// Columns are padded with zeros to a multiple of this, which two vectors divide.
-constexpr int kPadding = 16;
 
 struct Column {
   alignas(64) double x[kBlock];
@@ -52,6 +51,7 @@ struct Widened {
   Column x;
   Column rest;  // Only if `rounded`.
   bool rounded;
+  std::optional<core::BitRange> range;  // Only if all are finite, and of at most four bytes.
 };
 
 // A block's elements, as stored and as doubles.
@@ -75,7 +75,13 @@ void Pad(Column& column, int size) {
 template <class E>
 HWY_NOINLINE void Widen(const std::byte* HWY_RESTRICT data, int size, Widened& out) {
   const auto stored = [data](int i) { return core::LoadStored<typename E::Stored>(data, i); };
-  for (int i = 0; i < size; ++i) out.x.x[i] = E::Widen(stored(i));
+  FloatRange found;
+  for (int i = 0; i < size; ++i) {
+    const auto x = E::Widen(stored(i));
+    if constexpr (core::kHolds<float, E>) found.Add(x);
+    out.x.x[i] = x;
+  }
+  out.range = core::kHolds<float, E> ? found.Get() : std::nullopt;
   Pad(out.x, size);
   out.rounded = false;
   if constexpr (core::kIsWideInteger<E>) {
@@ -89,6 +95,7 @@ HWY_NOINLINE void Widen(const std::byte* HWY_RESTRICT data, int size, Widened& o
 
 void Widen(DType dtype, const std::byte* data, int size, Widened& out) {
   core::VisitElement(dtype, [&]<class E>(E) { Widen<E>(data, size, out); });
+  if (!core::IsFloat(dtype) && core::Info(dtype).bytes <= 4) out.range = core::Info(dtype).range;
 }
 
 // The passes over a block read no memory, so the processor's own prefetching stops during them.
@@ -343,6 +350,16 @@ HWY_NOINLINE void SumBlock(const Block& block, Word* state) {
   const int padded = Padded(size);
   const double* const xs = R::X(block.a, block.b);
   const double* const ys = R::Y(block.a, block.b);
+
+  const std::optional<core::BitRange>& a = block.wide_a.range;
+  const std::optional<core::BitRange>& b = block.wide_b.range;
+  if (a && b) {
+    const core::BitRange range = Term::Range(R::X(*a, *b), R::Y(*a, *b));
+    if (const auto total = QuickSumOfTerms(R::kId, xs, ys, padded, range)) {
+      sum.Add(total->rounded);
+      return sum.Add(total->error);
+    }
+  }
 
   // Where the elements are the terms, and all are tame and take part, they need no copy.
   if (std::is_same_v<Term, core::term::Plain> && !(kSkip && block.layout.paired)) {
