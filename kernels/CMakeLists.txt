@@ -41,18 +41,21 @@ add_library(warpfold_cpu STATIC
   cpu/cells.cc
   cpu/cpu_backend.cc
   cpu/grouped.cc
+  cpu/key_sort.cc
   cpu/passes.cc
   cpu/quick_sum.cc
   cpu/selection.cc
   cpu/simd_reduce.cc
   cpu/thread_pool.cc
+  cpu/tile.cc
+  cpu/tiling.cc
   cpu/whole.cc)
 warpfold_target(warpfold_cpu)
 target_link_libraries(warpfold_cpu
   PUBLIC warpfold_core
   PRIVATE absl::str_format hwy::hwy Threads::Threads warpfold_exact_math)
 # Below AVX2 there is no FMA, and scalable vectors cannot form arrays; both use the portable code.
-set_source_files_properties(cpu/quick_sum.cc cpu/simd_reduce.cc PROPERTIES
+set_source_files_properties(cpu/quick_sum.cc cpu/simd_reduce.cc cpu/tile.cc PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 

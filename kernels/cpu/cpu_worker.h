@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,12 +19,17 @@
 
 namespace warpfold::cpu {
 
-// whole.cc, grouped.cc, cells.cc and passes.cc each define a part of it.
+// whole.cc, grouped.cc, cells.cc, key_sort.cc and passes.cc each define a part of it.
 class CpuWorker final : public core::Worker {
  public:
+  // As GroupTuning::cell_scratch.
+  static std::optional<int64_t> CellScratch(const core::CellWork& work);
+
   // A column of a wide window touches one cache line in each row, and its neighbours reuse them.
-  static constexpr core::GroupTuning kTuning{
-      .staging_bytes = 16 << 20, .window = 1 << 16, .wide_window = 1024};
+  static constexpr core::GroupTuning kTuning{.staging_bytes = 16 << 20,
+                                             .window = 1 << 16,
+                                             .wide_window = 1024,
+                                             .cell_scratch = CellScratch};
 
   explicit CpuWorker(ThreadPool& pool) : pool_(pool) {}
 

@@ -7,6 +7,10 @@ warpfold_test(finalizer_test
   SOURCES backend/growth_test.cc reducers/finalizer_test.cc
   LIBRARIES warpfold_core warpfold_exact_math)
 
+warpfold_test(cpu_loops_test
+  SOURCES cpu/loops_test.cc
+  LIBRARIES hwy::hwy warpfold_cpu warpfold_exact_math)
+
 # The test stands in for the CUDA runtime, so it takes only that library's headers.
 if(WARPFOLD_HAS_CUDA)
   warpfold_test(allocator_test
