@@ -44,7 +44,7 @@ absl::Status CpuWorker::SortKeys(const core::KeySort& work) {
     std::fill_n(sizes, work.groups, 0);
     ForEachKey(work, start(part), start(part + 1), [work, sizes](int64_t row, int64_t key) {
       const uint32_t group = work.GroupOf(key, row);
-      if (group != key && work.bad != nullptr) work.bad->Note(row);
+      if (std::cmp_not_equal(group, key) && work.bad != nullptr) work.bad->Note(row);
       ++sizes[group];
     });
   });

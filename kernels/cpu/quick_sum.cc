@@ -105,12 +105,11 @@ HWY_NOINLINE std::optional<core::Split> TwoGridSum(const std::byte* data) {
 // Turns a term's operands into two factors whose exact product is the term.
 template <class Term>
 HWY_INLINE void Factor(Vector& x, Vector& y) {
-  namespace term = core::term;
-  constexpr bool kSquare = std::is_same_v<Term, term::SquaredDiff>;
-  constexpr bool kDistance = std::is_same_v<Term, term::AbsDiff>;
+  constexpr bool kSquare = std::is_same_v<Term, core::term::SquaredDiff>;
+  constexpr bool kDistance = std::is_same_v<Term, core::term::AbsDiff>;
   if constexpr (kSquare || kDistance) x = hn::Sub(x, y);
-  if constexpr (kDistance || std::is_same_v<Term, term::Magnitude>) x = hn::Abs(x);
-  if constexpr (!std::is_same_v<Term, term::Product>) y = kSquare ? x : hn::Set(kTag, 1);
+  if constexpr (kDistance || std::is_same_v<Term, core::term::Magnitude>) x = hn::Abs(x);
+  if constexpr (!std::is_same_v<Term, core::term::Product>) y = kSquare ? x : hn::Set(kTag, 1);
 }
 
 // Each term goes by one fused step into a total that starts at an anchor, and stays in the anchor's

@@ -108,6 +108,7 @@ HWY_NOINLINE void AddGrid(const Grid& grid, TileSums& sums) {
 template <class Term>
 HWY_NOINLINE void AddTerms(Grid grid, Term term, TileSums& sums) {
   alignas(64) double terms[TileRows::kMostElements];
+  // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): Widen() has filled the grid.
   for (int i = 0; i < grid.rows * grid.pitch; ++i) terms[i] = term(grid.values[i]);
   grid.values = terms;
   AddGrid(grid, sums);
@@ -195,6 +196,7 @@ HWY_INLINE double Rounded(double odd) {
 }
 
 // As Plane::Write(), for the values.
+// NOLINTBEGIN(clang-analyzer-core.CallAndMessage): the results fill the pitch, so the width too.
 template <DType kTo>
 HWY_NOINLINE HWY_FLATTEN void Store(const Tile& tile, const double* HWY_RESTRICT results,
                                     const core::Plane& plane) {
@@ -211,6 +213,7 @@ HWY_NOINLINE HWY_FLATTEN void Store(const Tile& tile, const double* HWY_RESTRICT
     values[i * step] = static_cast<Stored>(core::NarrowBits(kTo, Rounded<kTo>(results[i])));
   }
 }
+// NOLINTEND(clang-analyzer-core.CallAndMessage)
 
 template <DType kTo>
 void DivideAndStore(const Tile& tile, const TileSums& sums, int64_t divisor,

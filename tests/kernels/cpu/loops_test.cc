@@ -67,9 +67,9 @@ class CpuLoopsTest : public testing::TestWithParam<int64_t> {
                                     << " to " << core::Info(to).name);
     const std::vector ops = {Op::kSum, Op::kMean,   Op::kStd,    Op::kSumsq,
                              Op::kL1,  Op::kArgmax, Op::kAbsmax, Op::kInfCount};
-    core::CellWork work{
-        .layout = core::MakePlan({.ops = ops, .a = dtype, .options = {.result_dtype = to}})->layout,
-        .cells = {.data = data, .kept = {{columns, 1, 1}}, .reduced = {{rows, columns, 1}}}};
+    core::CellWork work;
+    work.layout = core::MakePlan({.ops = ops, .a = dtype, .options = {.result_dtype = to}})->layout;
+    work.cells = {.data = data, .kept = {{columns, 1, 1}}, .reduced = {{rows, columns, 1}}};
     std::vector<uint64_t> results(ops.size() * columns);
     for (const Op op : ops) {
       work.output.planes[work.output.op_count].values = &results[work.output.op_count * columns];
@@ -147,12 +147,14 @@ TEST(CpuCellsTest, EndsWhenCancelled) {
   const std::vector<float> element = {1};
   std::vector<double> sums(1 << 20);
   for (const int64_t members : {1 << 12, 1 << 24}) {
-    const core::CellWork work{
-        .layout = core::MakePlan({.ops = {Op::kSum}, .a = DType::kF32})->layout,
-        .cells = {.data = BytesOf(element),
+    core::CellWork work;
+    work.layout = core::MakePlan({.ops = {Op::kSum}, .a = DType::kF32})->layout;
+    work.cells = {.data = BytesOf(element),
                   .kept = {{(int64_t{1} << 32) / members, 0, 1}},
-                  .reduced = {{members, 0, 1}}},
-        .output = {.op_count = 1, .ops = {Op::kSum}, .planes = {{.values = sums.data()}}}};
+                  .reduced = {{members, 0, 1}}};
+    work.output.op_count = 1;
+    work.output.ops[0] = Op::kSum;
+    work.output.planes[0].values = sums.data();
     int asked = 0;
     EXPECT_TRUE(absl::IsCancelled(worker.ReduceCells(work, [&] { return ++asked >= 5; })));
     EXPECT_EQ(std::ranges::count(sums.end() - 1000, sums.end(), 0.0), 1000);
