@@ -14,16 +14,28 @@
 
 namespace warpfold::cuda {
 
-template <class T>
-__device__ __forceinline__ T LoadFrom(const std::byte* address) {
-  using Bits = std::conditional_t<
-      sizeof(T) == 16, uint4,
-      std::conditional_t<
-          sizeof(T) == 8, uint2,
-          std::conditional_t<sizeof(T) == 4, uint32_t,
-                             std::conditional_t<sizeof(T) == 2, uint16_t, uint8_t>>>>;
-  return core::BitCast<T>(__ldg(reinterpret_cast<const Bits*>(address)));
-}
+// Elements that one load brings. They stay packed until they are used, to spare registers.
+template <class Stored, int kCount>
+class Loaded {
+  static constexpr int kBytes = kCount * sizeof(Stored);
+  using Bits =
+      std::conditional_t<kBytes == 16, uint4, std::conditional_t<kBytes == 8, uint2, uint32_t>>;
+
+ public:
+  __device__ __forceinline__ static Loaded From(const std::byte* address) {
+    return core::BitCast<Loaded>(__ldg(reinterpret_cast<const Bits*>(address)));
+  }
+
+  // For a constant i.
+  __device__ __forceinline__ Stored operator[](int i) const {
+    const int byte = i * static_cast<int>(sizeof(Stored));
+    uint64_t bits = words[byte / 4] >> (byte % 4 * 8);
+    if constexpr (sizeof(Stored) == 8) bits |= static_cast<uint64_t>(words[byte / 4 + 1]) << 32;
+    return core::FromLowBits<Stored>(bits);
+  }
+
+  uint32_t words[kBytes / 4];
+};
 
 template <class E>
 struct Reader {
@@ -41,16 +53,16 @@ struct Reader {
     if constexpr (kColumns == 1) {
       ReadAlong(vectors, tallies[0]);
     } else if (vectors) {
-      using Row = Packet<Stored, kColumns>;
+      using Row = Loaded<Stored, kColumns>;
       ReadAcross<core::Least<int>(64 / sizeof(Row), 8)>(
-          tallies, [](const std::byte* row) { return LoadFrom<Row>(row); });
+          tallies, [](const std::byte* row) { return Row::From(row); });
     } else {
       const int64_t spacing = slot.spacing * map.column_stride;
       ReadAcross<core::Least(16 / kColumns, 4)>(tallies, [&](const std::byte* row) {
         Scalars<kColumns> loaded;
 #pragma unroll
         for (int i = 0; i < kColumns; ++i)
-          loaded.x[i] = i < slot.count ? LoadFrom<Stored>(row + i * spacing) : Stored{};
+          loaded.x[i] = i < slot.count ? core::LoadStored<Stored>(row + i * spacing, 0) : Stored{};
         return loaded;
       });
     }
@@ -59,6 +71,8 @@ struct Reader {
  private:
   template <int kCount>
   struct Scalars {
+    __device__ __forceinline__ Stored operator[](int i) const { return x[i]; }
+
     Stored x[kCount];
   };
 
@@ -69,7 +83,7 @@ struct Reader {
                                         Take take) const {
     // Addresses take more registers than what they load, so they are found a few at a time.
     constexpr int kFound = core::Least(kCount, 4);
-    decltype(load(nullptr)) loaded[kCount];
+    decltype(load(nullptr)) loaded[kCount] = {};
     uint32_t positions[kCount / kFound][kFound];
 #pragma unroll
     for (int round = 0; round < kCount / kFound; ++round) {
@@ -93,7 +107,7 @@ struct Reader {
   __device__ __forceinline__ void ReadAcross(T (&tallies)[kColumns], Load load) const {
     const auto take = [&](const auto& row, uint32_t position) {
 #pragma unroll
-      for (int i = 0; i < kColumns; ++i) tallies[i].Add(E::Widen(row.x[i]), position);
+      for (int i = 0; i < kColumns; ++i) tallies[i].Add(E::Widen(row[i]), position);
     };
 #pragma unroll 1
     for (uint32_t next = part.begin + lane; next < part.end; next += kRows * lanes) {
@@ -104,7 +118,7 @@ struct Reader {
   // Vectors take the aligned middle of the members, and single loads what lies on both sides of it.
   template <class T>
   __device__ __forceinline__ void ReadAlong(bool vectors, T& tally) const {
-    const auto load = [](const std::byte* address) { return LoadFrom<Stored>(address); };
+    const auto load = [](const std::byte* address) { return core::LoadStored<Stored>(address, 0); };
     const auto take = [&](Stored stored, uint32_t position) {
       tally.Add(E::Widen(stored), position);
     };
@@ -136,16 +150,16 @@ struct Reader {
 
   template <class T>
   __device__ __forceinline__ void ReadVectors(uint32_t begin, uint32_t end, T& tally) const {
-    using Vector = Packet<Stored, kPerVector>;
+    using Vector = Loaded<Stored, kPerVector>;
     constexpr int kInFlight = 4;
-    const auto load = [](const std::byte* address) { return LoadFrom<Vector>(address); };
+    const auto load = [](const std::byte* address) { return Vector::From(address); };
     const auto take = [&](const Vector& vector, [[maybe_unused]] uint32_t position) {
       if constexpr (sizeof(Stored) == 1) {
-        tally.AddPacket(vector);
+        tally.template AddFours<Stored>(vector.words);
       } else {
 #pragma unroll
         for (int i = 0; i < kPerVector; ++i)
-          tally.Add(E::Widen(vector.x[i]), position + i * map.step);
+          tally.Add(E::Widen(vector[i]), position + i * map.step);
       }
     };
     const uint32_t step = lanes * kPerVector;

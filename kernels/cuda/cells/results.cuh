@@ -85,7 +85,8 @@ struct ToF64 {
   __device__ __forceinline__ static Bits Round(double x) { return core::ToBits(x); }
 };
 
-// For up to kCount cells, and one operation after another.
+// For one cell and any operations, or for up to kCount cells and one operation. Their tallies then
+// need not outlast it, which spares registers.
 template <int kCount>
 class ResultWriter {
  public:
@@ -107,7 +108,7 @@ class ResultWriter {
   template <class Write>
   __device__ __forceinline__ void ForEachOp(Write write) {
 #pragma unroll 1
-    for (plane_ = 0; plane_ < pass_.op_count; ++plane_) {
+    for (plane_ = 0; plane_ < (kCount == 1 ? pass_.op_count : 1); ++plane_) {
       valid_ = true;
       write(pass_.ops[plane_]);
       if (core::Verdict* const verdicts = pass_.planes[plane_].verdicts) {

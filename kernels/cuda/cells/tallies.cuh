@@ -3,6 +3,8 @@
 //   Add(x, position)         takes a member;
 //   Merge(other)             takes another tally's members;
 //   Write(tallies, writer)   writes the results of some cells. finalize.h defines those.
+// Write() takes several cells at once only for one operation, and if a kind has ordinary(), only
+// those that are.
 
 #ifndef WARPFOLD_KERNELS_CUDA_CELLS_TALLIES_CUH_
 #define WARPFOLD_KERNELS_CUDA_CELLS_TALLIES_CUH_
@@ -108,12 +110,15 @@ struct Sums : NanFlag<Float> {
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const Number total = cells[i].total(of_squares);
-      bounds[i] =
-          total.tame() ? numbers[i].Bounds(out.to_double()) : cells[i].Untamed(total, spread);
+      bounds[i] = numbers[i].Bounds(out.to_double());
+    }
+    if constexpr (kCount == 1) {
+      const Number total = cells[0].total(of_squares);
+      if (!total.tame()) bounds[0] = cells[0].Untamed(total, spread);
     }
   }
 
+  __device__ __forceinline__ bool ordinary() const { return total(kSquares).tame(); }
   __device__ __forceinline__ Number total(bool of_squares) const {
     return of_squares ? sums[kSquares ? 1 : 0] : sums[0];
   }
@@ -143,12 +148,12 @@ struct ByteSum {
   __device__ __forceinline__ void Merge(ByteSum other) { sum += other.sum; }
 
   template <class Byte>
-  __device__ __forceinline__ void AddPacket(const Packet<Byte, 16>& packet) {
+  __device__ __forceinline__ void AddFours(const uint32_t (&words)[4]) {
     using Four = std::conditional_t<std::is_signed_v<Byte>, int32_t, uint32_t>;
     Four total = 0;
 #pragma unroll
-    for (const Four four : core::BitCast<Packet<Four, 4>>(packet).x)
-      total = __dp4a(four, Four{0x01010101}, total);
+    for (const uint32_t four : words)
+      total = __dp4a(static_cast<Four>(four), Four{0x01010101}, total);
     sum += total;
   }
 

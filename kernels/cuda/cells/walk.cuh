@@ -36,6 +36,39 @@ struct Assignment {
   }
 };
 
+template <class T>
+__device__ __noinline__ void WriteAlone(const CellPass& pass, uint32_t cell, uint32_t index,
+                                        uint32_t members, T tally) {
+  ResultWriter<1> writer(pass, {.cell = cell, .index = index, .members = members});
+  const T one[] = {tally};
+  T::Write(one, writer);
+}
+
+template <class T, int kColumns>
+__device__ __forceinline__ void Write(const CellPass& pass, Slot slot,
+                                      const T (&tallies)[kColumns]) {
+  if constexpr (kColumns > 1) {
+    bool together = pass.op_count == 1;
+    if constexpr (requires { tallies[0].ordinary(); }) {
+#pragma unroll
+      for (const T& tally : tallies) together &= tally.ordinary();
+    }
+    if (!together) {
+      T copies[kColumns];  // In local memory, so that no register is saved around the calls.
+#pragma unroll
+      for (int i = 0; i < kColumns; ++i) copies[i] = tallies[i];
+#pragma unroll 1
+      for (int i = 0; i < slot.count; ++i) {
+        WriteAlone(pass, slot.cell + i * slot.spacing,
+                   slot.index + i * slot.spacing * pass.map.column_step, slot.members, copies[i]);
+      }
+      return;
+    }
+  }
+  ResultWriter<kColumns> writer(pass, slot);
+  T::Write(tallies, writer);
+}
+
 template <class E, class T, int kColumns>
 __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
     Walk(const __grid_constant__ CellPass pass) {
@@ -87,8 +120,7 @@ __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
         if (i < cells.count) first[i * cells.spacing] = tallies[i];
       }
     } else {
-      ResultWriter<kColumns> writer(pass, cells);
-      T::Write(tallies, writer);
+      Write(pass, cells, tallies);
     }
     slot += pass.across.value;
   } while (kColumns > 1 && slot < pass.slots);
@@ -143,8 +175,7 @@ __global__ void __launch_bounds__(kJoinBlockSize) Join(const __grid_constant__ C
         tally[0].Merge(of_warps[WarpInBlock() + i]);
     }
     if (lane == 0 && own < count) {
-      ResultWriter<1> writer(pass, slot);
-      T::Write(tally, writer);
+      Write(pass, slot, tally);
     }
   }
 }
