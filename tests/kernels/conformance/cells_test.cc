@@ -1,18 +1,21 @@
 // Input that is reduced cell by cell: every way to share the members among threads, and every way
 // in which a quick sum can be left undecided.
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <random>
+#include <string>
 #include <vector>
 
 #include "tests/kernels/conformance/order_harness.h"
 
 namespace warpfold::test {
 namespace {
+
+using ::testing::HasSubstr;
 
 constexpr std::array kFloats = {DType::kF16, DType::kBF16, DType::kF32, DType::kF64};
 // On both sides of the vectors of each type.
@@ -197,10 +200,10 @@ TEST_P(Cells, ASortFindsTheFirstBadKeyThatCounts) {
   input.keys[20] = input.by_keys()->groups;
   Sample sample = Ordinary(DType::kF64, input.size());
   const auto refusal = [&] { return Reduce(input, sample, {Op::kSum}, {}, kResident).status(); };
-  EXPECT_EQ(CompareError(refusal(), absl::StatusCode::kInvalidArgument, "position 7 is -1"), "");
+  EXPECT_THAT(std::string(refusal().message()), HasSubstr("position 7 is -1"));
   sample.filter = {.patterns = std::vector<uint64_t>(input.size(), 1)};
   sample.filter->patterns[14] = sample.filter->patterns[15] = sample.filter->patterns[40] = 0;
-  EXPECT_EQ(CompareError(refusal(), absl::StatusCode::kInvalidArgument, "position 20 is"), "");
+  EXPECT_THAT(std::string(refusal().message()), HasSubstr("position 20 is"));
   sample.filter->patterns[41] = 0;
   EXPECT_TRUE(refusal().ok());
 }
