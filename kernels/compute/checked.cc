@@ -28,13 +28,14 @@ absl::StatusOr<Device> ChooseDevice(const Request& request, Stream stream) {
     return Invalid("threads must be from 0 to %d, but it is %d", kMaxThreads, named->threads);
   }
   bool on_host = false;
-  bool all_empty = true;  // The address of an empty array says nothing.
+  bool all_empty = true;
   for (const Operand& operand : request.operands) {
-    if (core::Product(operand.shape) == 0) continue;
-    all_empty = false;
+    // An empty array's address may point anywhere, so it is no sign of the host.
+    const bool empty = core::Product(operand.shape) == 0;
+    all_empty &= empty;
     if (operand.data.address == nullptr) continue;
     if (const Device device = DeviceOf(operand.data.address); device.cuda) return device;
-    on_host = true;
+    on_host |= !empty;
   }
   // Pinned memory may still be waiting for the stream, and memory that a graph allocates looks like
   // the host's.
@@ -91,6 +92,29 @@ absl::Status Refusal(const Checked& checked, const std::string& what, const char
   return Invalid("a plan for %s cannot use %s: its address is %s",
                  checked.device.cuda ? absl::StrCat("GPU ", checked.device.index) : "the CPU", what,
                  obstacle);
+}
+
+// Whether the array is one run of memory in some order of its axes, and that order changes no
+// result.
+bool IsOnlyPermuted(const Operands& operands, const core::GroupedPlan& plan) {
+  const auto placed = [](Op op) {
+    return op == Op::kArgmin || op == Op::kArgmax || op == Op::kArgtopk;
+  };
+  if (operands.size() > 1 || operands.strides().empty() || !plan.result_shape().empty() ||
+      plan.plan().layout.options.nan == NanPolicy::kError ||
+      std::ranges::any_of(plan.plan().ops, placed)) {
+    return false;
+  }
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t i = 0; i < plan.shape().size(); ++i) {
+    if (plan.shape()[i] != 1) axes.emplace_back(operands.strides()[i], plan.shape()[i]);
+  }
+  std::ranges::sort(axes);
+  int64_t within = 1;
+  for (const auto& [stride, extent] : axes) {
+    if (stride != std::exchange(within, within * extent)) return false;
+  }
+  return true;
 }
 
 // Kernels keep notes in the outputs while they work, so no two may share a byte.
@@ -152,6 +176,7 @@ absl::StatusOr<Checked> Checked::Make(const Request& request, Stream stream) {
     WARPFOLD_ASSIGN_OR_RETURN(checked.plan, core::GroupedPlan::Make(checked.operands.query(),
                                                                     checked.operands.shape(), by));
   }
+  checked.permuted = IsOnlyPermuted(checked.operands, checked.plan);
   return checked;
 }
 

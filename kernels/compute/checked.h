@@ -6,11 +6,13 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/backend/caller_stream.h"
 #include "kernels/compute/operands.h"
+#include "kernels/plan/cell_layout.h"
 #include "kernels/plan/grouping.h"
 #include "kernels/plan/sorted_keys.h"
 #include "warpfold/compute.h"
@@ -45,8 +47,9 @@ struct Plan::Checked {
   bool device_was_named = false;
   bool counted_groups = false;  // Whether the keys gave the number of groups.
   std::shared_ptr<const core::SortedKeys> sorted_keys;
-  bool walks_cells =
-      false;  // Whether Plan::Run() does, and so reads `a` in place whatever its strides.
+  bool permuted =
+      false;  // Whether Plan::Run() may take `a` in the order of its memory, as if packed.
+  std::optional<core::CellJob> cells;  // If Plan::Run() reads cells, and so `a` where it lies.
   std::array<size_t, 3> scratch_bytes = {};  // By Use.
 };
 

@@ -22,11 +22,12 @@ Placed InPlace(Placed placed) {
 
 }  // namespace
 
-bool Execution::WalksCells(const Plan::Checked& checked, const core::CallerStream& stream) {
-  return core::Reduction::WalksCells(stream, checked.plan,
-                                     {.resident = InPlace(checked.operands.Unplaced()).packed,
-                                      .strides = checked.operands.strides(),
-                                      .sorted_keys = checked.sorted_keys});
+std::optional<core::CellJob> Execution::PlanCells(const Plan::Checked& checked,
+                                                  const core::CallerStream& stream) {
+  return core::Reduction::PlanCells(
+      stream, checked.plan,
+      {.resident = InPlace(checked.operands.Unplaced()).packed, .sorted_keys = checked.sorted_keys},
+      checked.permuted ? Shape{} : checked.operands.strides());
 }
 
 // A reduction leases all that it will allocate, so one that is only made tells the size.
@@ -113,9 +114,10 @@ absl::StatusOr<const int64_t*> Execution::TakeOffsets(const core::View& offsets)
 }
 
 absl::Status Execution::Prepare(Placed placed, core::ReductionOptions options) {
-  if (walks_cells()) {
+  if (use_ == Use::kRun && checked_.permuted) placed = InPlace(std::move(placed));
+  if (use_ == Use::kRun && checked_.cells) {
     placed = InPlace(std::move(placed));
-    options.strides = checked_.operands.strides();
+    options.cells = &*checked_.cells;
   }
   options.waits = false;
   options.keep_states = use_ == Use::kWords;
@@ -143,7 +145,9 @@ absl::Status Execution::Start(const Context& context, const Placed& placed,
 
 absl::Status Execution::Add(const Placed& placed) {
   const int64_t origin = std::exchange(position_, position_ + placed.packed.count);
-  return packer_->Add(stream_.worker(), *reduction_, placed.packed, origin, placed.views, 0);
+  const core::Chunk chunk =
+      use_ == Use::kRun && checked_.permuted ? InPlace(placed).packed : placed.packed;
+  return packer_->Add(stream_.worker(), *reduction_, chunk, origin, placed.views, 0);
 }
 
 absl::Status Execution::Finish() {

@@ -24,8 +24,9 @@ namespace warpfold::compute {
 // stream, which must outlive this, as must the plan.
 class Execution {
  public:
-  // What Checked::walks_cells should be.
-  static bool WalksCells(const Plan::Checked& checked, const core::CallerStream& stream);
+  // What Checked::cells should be.
+  static std::optional<core::CellJob> PlanCells(const Plan::Checked& checked,
+                                                const core::CallerStream& stream);
 
   // The scratch that a use needs, or INT64_MAX.
   static int64_t ScratchBytes(const Plan::Checked& checked, core::CallerStream& stream,
@@ -51,7 +52,7 @@ class Execution {
                                absl::Span<const Output> outputs);
 
  private:
-  bool walks_cells() const { return use_ == Plan::Use::kRun && checked_.walks_cells; }
+  bool walks_cells() const { return use_ == Plan::Use::kRun && checked_.cells.has_value(); }
   int64_t OwnBytes() const;
 
   absl::Status TakeContext(const Context& context, bool waits);

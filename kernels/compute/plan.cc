@@ -76,7 +76,7 @@ absl::StatusOr<Plan> Plan::Make(const Request& request, Stream stream) {
   }
   const auto complete = [&](CallerStream& on) {
     WARPFOLD_RETURN_IF_ERROR(SortConstantKeys(request, on, checked));
-    checked.walks_cells = Execution::WalksCells(checked, on);
+    checked.cells = Execution::PlanCells(checked, on);
     return SizeScratch(on, checked);
   };
   WARPFOLD_RETURN_IF_ERROR(Within(checked, stream, complete));

@@ -80,6 +80,8 @@ std::optional<Cells> CellsOf(const GroupedPlan& plan, std::span<const int64_t> s
     reduced[0].extent = std::min(blocks->size, plan.elements());
     kept[0] = {plan.Groups(0), reduced[0].extent, 1};
   }
+  // Beyond the innermost, the order of the result matters more than that of the input.
+  if (!cells.segmented) std::ranges::sort(kept.begin() + 1, kept.end(), {}, &CellAxis::step);
   if (std::max(kept.size(), reduced.size()) > Cells::kMostAxes) return std::nullopt;
   cells.kept_count = static_cast<int>(kept.size());
   cells.reduced_count = static_cast<int>(reduced.size());

@@ -140,7 +140,8 @@ class DirectReduction final : public Reduction {
   }
 
   absl::Status ReserveScratch() {
-    cells_ = CellJob::For(heap_.info().groups, plan_, options_.strides);
+    cells_ =
+        options_.cells != nullptr ? *options_.cells : CellJob::For(heap_.info().groups, plan_, {});
     const int64_t pass = cells_ ? cells_->scratch_bytes : GroupStore::Bytes(LongSegments());
     const int64_t sort = Sorts() ? KeySort::ScratchBytes(RowsOf(plan_)) : 0;
     return lease_.Resize(SaturatingSum(SortedBytes(), std::max(sort, pass)));
@@ -291,7 +292,8 @@ bool PrefersDirect(const GroupTuning& tuning, const GroupedPlan& plan,
   const int64_t table = TableBytes(plan);
   const int64_t held = HeldBytes(plan, options.resident, plan.elements());
   if (plan.offsets_on_device()) return resident || table > std::max(held, kSmallTable);
-  if (plan.keys() == nullptr) return resident && CellJob::For(tuning, plan, options.strides);
+  if (plan.keys() == nullptr)
+    return resident && (options.cells != nullptr || CellJob::For(tuning, plan, {}));
 
   if (Presorted(plan, options) != nullptr) return true;
   const int64_t rows = RowsOf(plan);

@@ -13,7 +13,9 @@ namespace warpfold::core {
 namespace {
 
 // What the tables that only buy speed may take: the interior one, and replicas.
-constexpr int64_t kSpareBytes = int64_t{16} << 20;
+int64_t SpareBytes(const MemoryBudget& budget) {
+  return std::min(int64_t{16} << 20, budget.limit() / 8);
+}
 
 int64_t WindowFor(const GroupTuning& tuning, int64_t columns) {
   return columns == 1 ? tuning.window : tuning.wide_window;
@@ -37,6 +39,7 @@ GroupStore::GroupStore(Heap& heap, MemoryBudget& budget, const GroupedPlan& plan
     : heap_(heap),
       plan_(plan),
       window_(WindowFor(heap.info().groups, plan.columns())),
+      spare_bytes_(SpareBytes(budget)),
       owns_results_(options.destinations.empty()),
       states_kind_(states),
       keeps_all_(states == States::kNeeded || states == States::kKept),
@@ -74,7 +77,7 @@ void GroupStore::SizeSegmentTables() {
   }
   if (longest <= window_) return;
   const int64_t useful = uniform ? segments.count : CeilDiv(segments.rows, window_);
-  interior_slots_ = std::clamp<int64_t>(kSpareBytes / Bytes(straddling_[0]), 1, useful);
+  interior_slots_ = std::clamp<int64_t>(spare_bytes_ / Bytes(straddling_[0]), 1, useful);
   interior_ = NewTable(interior_slots_ * segments.columns);
 }
 
@@ -96,7 +99,7 @@ Table GroupStore::AllTable(int64_t capacity) const {
       std::ranges::count(plan_.result_shape(), kUnknownLength) == 0) {
     // Strips add to their states far more seldom than keys do.
     const int64_t spread = heap_.info().groups.spread / (plan_.keys() != nullptr ? 1 : 16);
-    const int64_t most = std::min(spread / table.groups, kSpareBytes / Bytes(table));
+    const int64_t most = std::min(spread / table.groups, spare_bytes_ / Bytes(table));
     table.replicas = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
   }
   return table;

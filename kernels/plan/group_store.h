@@ -77,6 +77,7 @@ class GroupStore {
   Heap& heap_;
   const GroupedPlan& plan_;
   const int64_t window_;
+  const int64_t spare_bytes_;
   const bool owns_results_;
   const States states_kind_;
   bool keeps_all_;

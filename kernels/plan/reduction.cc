@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kernels/order/ordered_reduction.h"
-#include "kernels/plan/cell_layout.h"
 #include "kernels/plan/direct_reduction.h"
 #include "kernels/plan/state_reduction.h"
 
@@ -20,17 +19,22 @@ absl::StatusOr<std::unique_ptr<Reduction>> Reduction::Create(Heap& heap, MemoryB
     return NewStateReduction(heap, budget, std::move(plan), std::move(options));
   }
   auto direct = NewDirectReduction(heap, budget, plan, options);
-  if (direct.ok()) return direct;
+  if (direct.ok() || options.cells != nullptr) return direct;
   // States are slower here, but they may need less memory.
   auto states = NewStateReduction(heap, budget, std::move(plan), std::move(options));
   return states.ok() ? std::move(states) : std::move(direct);
 }
 
-bool Reduction::WalksCells(const Heap& heap, const GroupedPlan& plan,
-                           const ReductionOptions& options) {
+std::optional<CellJob> Reduction::PlanCells(const Heap& heap, const GroupedPlan& plan,
+                                            const ReductionOptions& options,
+                                            std::span<const int64_t> strides) {
   const GroupTuning& tuning = heap.info().groups;
-  return plan.plan().FitsState() && PrefersDirect(tuning, plan, options) &&
-         CellJob::For(tuning, plan, options.strides).has_value();
+  const std::optional<CellJob> job =
+      plan.plan().FitsState() ? CellJob::For(tuning, plan, strides) : std::nullopt;
+  if (!job) return std::nullopt;
+  ReductionOptions with_cells = options;
+  with_cells.cells = &*job;
+  return PrefersDirect(tuning, plan, with_cells) ? job : std::nullopt;
 }
 
 }  // namespace warpfold::core

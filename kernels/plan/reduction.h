@@ -7,8 +7,8 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -17,6 +17,7 @@
 #include "kernels/backend/memory_budget.h"
 #include "kernels/backend/work.h"
 #include "kernels/exact/outcome.h"
+#include "kernels/plan/cell_layout.h"
 #include "kernels/plan/grouping.h"
 
 namespace warpfold::core {
@@ -29,8 +30,9 @@ struct ReductionOptions {
   // time. The rest, and the count, are ignored.
   Chunk resident;
 
-  // If `a` is resident, but not packed in C order: its strides. Only if WalksCells() allows them.
-  std::vector<int64_t> strides;
+  // If set, what PlanCells() gave for this plan. A resident `a` then has the strides that it was
+  // given, and the destinations may lack their verdicts.
+  const CellJob* cells = nullptr;
 
   // The sorted form of the keys, for the plan's number of groups. If every array is resident, it
   // spares the reduction a sort or a table.
@@ -75,10 +77,11 @@ class Reduction {
                                                            GroupedPlan plan,
                                                            ReductionOptions options = {});
 
-  // Whether that reduction would hand its input to Worker::ReduceCells(). Only then may the input
-  // have strides, or a destination lack its verdicts.
-  static bool WalksCells(const Heap& heap, const GroupedPlan& plan,
-                         const ReductionOptions& options);
+  // The work for Worker::ReduceCells(), if a reduction with these options would read its input that
+  // way. No strides mean C order.
+  static std::optional<CellJob> PlanCells(const Heap& heap, const GroupedPlan& plan,
+                                          const ReductionOptions& options,
+                                          std::span<const int64_t> strides);
 
   virtual ~Reduction() = default;
 

@@ -69,7 +69,10 @@ struct CellPass {
   int lane_bits = 0;
   uint32_t slots = 0;
   Divisor across;
+  Divisor assignments;  // The bands, and their parts.
   Divisor bands;
+  bool tiled = false;    // Whether a team has one slot, and all assignments take `across` slots
+                         // before the next.
   bool vectors = false;  // Whether loads may take many elements at once.
 
   // Every band has `parts` parts of `part_members` each, unless there are offsets. Then only the
@@ -77,7 +80,8 @@ struct CellPass {
   uint32_t parts = 0;
   uint32_t part_members = 0;
 
-  bool clears_counts = false;  // Whether the walk, which is then one block, does that itself.
+  bool clears_counts =
+      false;  // Whether the walk does that itself, as it can if no other block of it uses them.
   uint32_t undecided_room = 0;
 
   // The scratch.

@@ -21,8 +21,7 @@ constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kBusyThreads = 1 << 18;
 constexpr int64_t kLeastThreadBytes = 512;
 constexpr int64_t kMostThreadBytes = 2048;
-// A whole packed array beyond this size has kernels of its own, which only moments do not beat.
-constexpr int64_t kOneWarpBytes = 16 << 10;
+
 constexpr int64_t kMostListed = 1 << 16;
 
 // The operations that one tally serves.
@@ -113,10 +112,18 @@ class PassPlanner {
     const int64_t assignments = Divide(lanes);
     // Teams with next to nothing to read take several slots, which spares them finding the band.
     constexpr int64_t kSlotsInTurn = 4;
-    const bool light =
-        width_ > 1 && lanes == 1 && members_ <= 2 && slots_ >= kSlotsInTurn * kWarpSize;
-    const int64_t across_teams = light ? CeilDiv(slots_, kSlotsInTurn) : slots_;
-    const int64_t teams = assignments * across_teams;
+    constexpr int64_t kLeastAcross = 8;
+    const bool light = width_ > 1 && lanes == 1 && (members_ <= 2 || Sparse());
+    int64_t across_teams =
+        light ? std::max(CeilDiv(slots_, Sparse() ? 2 * kSlotsInTurn : kSlotsInTurn),
+                         std::min(slots_, kLeastAcross))
+              : slots_;
+    // Where columns lie apart in the result, the bands between them must be written at about the
+    // same time, so that the cache can join their writes. All bands then take one tile of slots
+    // after another.
+    const bool tiled = !cells_.segmented && cells_.kept[0].step != 1 && slots_ > kBlockSize;
+    if (tiled) across_teams = kBlockSize;
+    const int64_t teams = assignments * across_teams * (tiled ? CeilDiv(slots_, across_teams) : 1);
     if (teams > Cells::kMostCells - kBlockSize) return std::nullopt;
 
     CellPass& pass = planned_.pass;
@@ -124,10 +131,13 @@ class PassPlanner {
     pass.lane_bits = std::countr_zero<uint64_t>(lanes);
     pass.slots = static_cast<uint32_t>(slots_);
     pass.across = Divisor::Of(across_teams);
+    pass.assignments = Divisor::Of(assignments);
     pass.bands = Divisor::Of(bands_);
+    pass.tiled = tiled;
     planned_.walk = width_ > 1 ? kernels_.wide_walk : kernels_.walk;
     planned_.blocks = CeilDiv<int64_t>(teams * lanes, kBlockSize);
-    pass.clears_counts = planned_.decides && planned_.blocks == 1 && !planned_.cuts;
+    pass.clears_counts =
+        planned_.decides && !planned_.cuts && (planned_.blocks == 1 || pass.parts > 1);
     LayOutScratch();
     return planned_;
   }
@@ -170,8 +180,10 @@ class PassPlanner {
   int64_t ArrangeAcross() {
     constexpr int64_t kLaneMembers = 8;
     const int64_t wide_slots = CeilDiv<int64_t>(columns_, kernels_.columns);
-    const bool wasteful =
-        10 * columns_ < 7 * wide_slots * kernels_.columns && members_ > kLaneMembers;
+    // Tenths of a wide slot's columns that exist. Short cells gain more from sharing a slot's
+    // overhead.
+    const int64_t filled = 10 * columns_ / (wide_slots * kernels_.columns);
+    const bool wasteful = filled < (members_ > kLaneMembers ? 7 : 5);
     width_ = wasteful ? 1 : kernels_.columns;
     slots_ = CeilDiv(columns_, width_);
     planned_.pass.vectors = width_ > 1 && Aligned(cells_.kept[0], width_);
@@ -203,6 +215,8 @@ class PassPlanner {
                                     Lanes(kWarpSize / columns_)));
   }
 
+  bool Sparse() const { return cells_.members() < bands_ && cells_.segmented; }
+
   int64_t ThreadBytes() const {
     return std::clamp(cells_.elements() * bytes_ / kBusyThreads, kLeastThreadBytes,
                       kMostThreadBytes);
@@ -214,8 +228,11 @@ class PassPlanner {
     const int64_t members = cells_.members();
     // A part starts at a whole vector, whatever the type.
     const auto whole = [](int64_t count) { return CeilDiv(count, kVectorBytes) * kVectorBytes; };
-    int64_t length = whole(ThreadBytes() / std::max<int64_t>(width_ * bytes_, 4) * lanes);
-    if (pass.vectors && width_ == 1) length = whole(ThreadBytes() / bytes_ * lanes);
+    // Writing a part's tallies and reading them back should cost little beside its members.
+    const int64_t part_bytes = std::max(ThreadBytes() * lanes, 8 * width_ * kernels_.tally_bytes);
+    int64_t length = whole(
+        part_bytes / (pass.vectors ? width_ * bytes_ : std::max<int64_t>(width_ * bytes_, 4)));
+
     if (cells_.segmented) {
       planned_.cuts = members > length;
       pass.parts = planned_.cuts ? static_cast<uint32_t>(2 * (members / length)) : 0;
@@ -278,11 +295,11 @@ std::vector<PlannedPass> PlanCells(const core::CellWork& work) {
     if (std::ranges::count(families, *family) == 0) families.push_back(*family);
   }
   const Cells& cells = work.cells;
-  if (cells.count() == 1 && !cells.segmented && cells.reduced_count == 1 &&
-      cells.reduced[0].stride == 1) {
-    const bool small = cells.members() * core::Info(work.layout.a).bytes <= kOneWarpBytes;
-    if (families.size() > 1 || !(small || families[0].tally == Tally::kMoments)) return {};
-  }
+  // A whole array has kernels that take several families in one pass, and count bytes by their
+  // values.
+  const bool whole = cells.count() == 1 && !cells.segmented && cells.reduced_count == 1 &&
+                     cells.reduced[0].stride == 1;
+  if (whole && (families.size() > 1 || !core::IsFloat(work.layout.a))) return {};
 
   std::vector<PlannedPass> passes;
   for (const Family family : families) {

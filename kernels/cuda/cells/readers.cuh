@@ -122,6 +122,7 @@ struct Reader {
     const auto take = [&](Stored stored, uint32_t position) {
       tally.Add(E::Widen(stored), position);
     };
+    constexpr int kFew = 4;
     uint32_t next = part.begin + lane;
     uint32_t middle = part.end;
     uint32_t skipped = 0;
@@ -137,8 +138,13 @@ struct Reader {
       for (; next + (kInFlight - 1) * lanes < part.end; next += kInFlight * lanes) {
         Batch<kInFlight>([&](int i) { return next + i * lanes; }, part.end, true, load, take);
       }
+      constexpr int kHalf = kInFlight / 2;
+#pragma unroll 1
+      for (; kHalf > kFew && next + kFew * lanes < part.end; next += kHalf * lanes) {
+        Batch<kHalf>([&](int i) { return next + i * lanes; }, part.end, false, load, take);
+      }
     }
-    constexpr int kFew = 4;
+
 #pragma unroll 1
     for (; next + skipped < part.end; next += kFew * lanes) {
       const auto number = [&](int i) {

@@ -36,6 +36,28 @@ struct Assignment {
   }
 };
 
+// Vectors need a slot's columns side by side. Single loads need those of neighbouring lanes so.
+template <int kColumns>
+__device__ __forceinline__ uint32_t FirstColumn(const CellPass& pass, uint32_t slot) {
+  return kColumns > 1 && pass.vectors ? slot * kColumns : slot;
+}
+
+template <int kColumns>
+__device__ __forceinline__ Slot SlotAt(const CellPass& pass, uint32_t band, Band first,
+                                       uint32_t column) {
+  const uint32_t columns = pass.map.columns.value;
+  Slot slot{.cell = band * columns + column,
+            .index = first.index,
+            .count = kColumns,
+            .members = first.end - first.begin};
+  if (kColumns > 1 && !pass.vectors) {
+    slot.spacing = pass.slots;
+#pragma unroll
+    for (int i = 1; i < kColumns; ++i) slot.count -= i * slot.spacing < columns - column ? 0 : 1;
+  }
+  return slot;
+}
+
 template <class T>
 __device__ __noinline__ void WriteAlone(const CellPass& pass, uint32_t cell, uint32_t index,
                                         uint32_t members, T tally) {
@@ -73,35 +95,46 @@ template <class E, class T, int kColumns>
 __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
     Walk(const __grid_constant__ CellPass pass) {
   const CellMap& map = pass.map;
-  if (pass.clears_counts) {
+  LetNextKernelStart();
+  if (pass.clears_counts && blockIdx.x == 0) {
     if (threadIdx.x == 0) *pass.counts = {};
     __syncthreads();
   }
   const int lanes = 1 << pass.lane_bits;
   const int lane = static_cast<int>(threadIdx.x) & (lanes - 1);
   const uint64_t team = (uint64_t{blockIdx.x} * kBlockSize + threadIdx.x) >> pass.lane_bits;
-  const uint32_t number = pass.across.Quotient(static_cast<uint32_t>(team));
-  Assignment mine = team < pass.teams ? Assignment::At(pass, number) : Assignment{};
+  uint32_t number = pass.across.Quotient(static_cast<uint32_t>(team));
+  uint32_t slot = static_cast<uint32_t>(team) - number * pass.across.value;
+  if (pass.tiled) {
+    const uint32_t tile = pass.assignments.Quotient(number);
+    number -= tile * pass.assignments.value;
+    slot += tile * pass.across.value;
+  }
+  Assignment mine =
+      team < pass.teams && slot < pass.slots ? Assignment::At(pass, number) : Assignment{};
   const Band band = mine.idle ? Band{} : map.BandAt(mine.band);
   // The teams of a segment that was cut leave it to those of its parts.
   mine.idle |=
       map.offsets != nullptr && mine.tallies < 0 && band.end - band.begin > pass.part_members;
   if (__all_sync(kAllLanes, mine.idle)) return;
 
-  // Only teams of one lane take several slots, so the lanes of a warp merge together.
-  uint32_t slot = static_cast<uint32_t>(team) - number * pass.across.value;
-  do {
-    const uint32_t column = kColumns > 1 && pass.vectors ? slot * kColumns : slot;
-    Band part = map.Column(band, column);
-    Slot cells{.cell = mine.band * map.columns.value + column,
-               .index = part.index,
-               .members = part.end - part.begin};
-    if constexpr (kColumns > 1) {
-      cells.spacing = pass.vectors ? 1 : pass.slots;
-#pragma unroll
-      for (int i = 1; i < kColumns; ++i)
-        cells.count += i * cells.spacing < map.columns.value - column ? 1 : 0;
+  // With sparse keys, most of the work is to write the zero sums of empty segments.
+  if (kColumns > 1 && lanes == 1 && !mine.idle && band.begin == band.end && pass.op_count == 1 &&
+      pass.ops[0] == Op::kSum) {
+    for (; slot < pass.slots; slot += pass.across.value) {
+      const uint32_t column = FirstColumn<kColumns>(pass, slot);
+      ResultWriter<kColumns> writer(
+          pass, SlotAt<kColumns>(pass, mine.band, map.Column(band, column), column));
+      writer.ForEachOp([&](Op /*sum*/) { writer.Zeros(); });
     }
+    return;
+  }
+
+  // Only teams of one lane take several slots, so the lanes of a warp merge together.
+  do {
+    const uint32_t column = FirstColumn<kColumns>(pass, slot);
+    Band part = map.Column(band, column);
+    const Slot cells = SlotAt<kColumns>(pass, mine.band, part, column);
     part.begin = core::Least(part.end, part.begin + mine.part * pass.part_members);
     part.end = mine.idle ? part.begin : core::Least(part.end, part.begin + pass.part_members);
 
@@ -123,7 +156,7 @@ __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
       Write(pass, cells, tallies);
     }
     slot += pass.across.value;
-  } while (kColumns > 1 && slot < pass.slots);
+  } while (kColumns > 1 && !pass.tiled && slot < pass.slots);
 }
 
 // A team for each cell that has parts. The fewer those cells are, the larger the teams, up to a
@@ -135,6 +168,7 @@ __global__ void __launch_bounds__(kJoinBlockSize) Join(const __grid_constant__ C
   T* const of_warps = reinterpret_cast<T*>(warp_bytes);
   const CellMap& map = pass.map;
   const bool segmented = map.offsets != nullptr;
+  LetNextKernelStart();
   AwaitKernelBefore();
   const int64_t count =
       int64_t{segmented ? pass.counts->cut_segments : map.bands} * map.columns.value;

@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <string>
 #include <vector>
 
 #include "tests/kernels/conformance/order_harness.h"
+#include "tests/support/library_memory.h"
 
 namespace warpfold::test {
 namespace {
@@ -153,10 +155,32 @@ TEST_P(Cells, WideRowsOfFewMembers) {
   for (const int64_t width : {1024, 1031}) {
     const DType dtype = AnyOf(kFloats);
     for (const Arrangement& input :
-         {Arrangement{{2, width}, ByAxes{{0}}}, Keyed(AnyKeys(17, 12), 12, width)}) {
+         {Arrangement{{2, width}, ByAxes{{0}}}, Keyed(AnyKeys(17, 20), 20, width)}) {
       CheckResident(input, Ordinary(dtype, input.size()), {{Op::kSum}, AnyPass()}, dtype);
     }
   }
+}
+
+// The library takes the transposed array as it lies, and so must write its results out of order.
+TEST_P(Cells, TransposedArrays) {
+  constexpr int64_t kLong = 1100;
+  LibraryMemory memory(backend());
+  std::vector<float> values(kLong * 6);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const compute::Operand a{
+      compute::Role::kA, memory.Copy(values), {kLong, 3, 2}, {1, kLong, 3 * kLong}};
+  auto* const sums = memory.New<float>(kLong * 3);
+  ASSERT_TRUE(compute::Reduce({.ops = {Op::kSum}, .operands = {a}, .axes = {{2}}}, {sums}).ok());
+  std::vector<float> expected(kLong * 3);
+  for (int64_t i = 0; i < kLong * 3; ++i)
+    expected[i] = 2 * values[i / 3 + i % 3 * kLong] + 3 * kLong;
+  EXPECT_EQ(memory.Read(sums, expected.size()), expected);
+
+  // The order of the axes changes no whole sum, so nothing is packed for one.
+  const compute::Request whole{.ops = {Op::kMean, Op::kMax, Op::kL1}, .operands = {a}};
+  EXPECT_LT(compute::Plan::Make(whole)->scratch_bytes(), values.size() * sizeof(float));
+  ASSERT_TRUE(compute::Reduce(whole, {sums, sums + 1, sums + 2}).ok());
+  EXPECT_EQ(memory.Read(sums, 3), (std::vector<float>{3299.5, 6599, 21'776'700}));
 }
 
 TEST_P(Cells, SparseKeysServeAnyRequestFromAnywhere) {
