@@ -61,12 +61,12 @@ set_source_files_properties(cpu/quick_sum.cc cpu/simd_reduce.cc cpu/tile.cc PROP
 
 if(WARPFOLD_HAS_CUDA)
   add_library(warpfold_cuda STATIC
-    cuda/cells/cut.cu
     cuda/cells/decide.cu
     cuda/cells/launches.cc
     cuda/cells/planner.cc
     cuda/cells/ranking.cu
     cuda/cells/sort_keys.cu
+    cuda/cells/survey.cu
     cuda/cells/walk_bf16.cu
     cuda/cells/walk_bytes.cu
     cuda/cells/walk_f16.cu

@@ -70,6 +70,9 @@ struct CellWork {
   Output output;
   std::byte* scratch = nullptr;  // As much as GroupTuning::cell_scratch asks for.
 
+  // Whether Worker::ReduceWhole() takes the work if this is declined.
+  bool whole = false;
+
   // For logsumexp. Each member then counts as its TermAt() from its cell's greatest, which `peaks`
   // has for every index in the result. The operations are kSum, of those terms as f64, and kCount,
   // of the members that equal the greatest.

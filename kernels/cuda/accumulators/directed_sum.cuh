@@ -5,28 +5,24 @@
 
 namespace warpfold::cuda {
 
-// Adds finite floats, or their products, once rounding up and once rounding down. The true sum lies
+// Adds finite floats, or their squares, once rounding up and once rounding down. The true sum lies
 // between the two results, so where they agree it is that number.
 class DirectedSum {
  public:
-  __device__ __forceinline__ void Add(float x) {
+  __device__ __forceinline__ void Add(double x) {
     up_ = __dadd_ru(up_, x);
     down_ = __dadd_rd(down_, x);
   }
 
-  template <int kScale>
-  __device__ __forceinline__ void AddProduct(float x, float y) {
-    up_ = __fma_ru(kScale * double{x}, y, up_);
-    down_ = __fma_rd(kScale * double{x}, y, down_);
+  __device__ __forceinline__ void AddSquare(double x) {
+    up_ = __fma_ru(x, x, up_);
+    down_ = __fma_rd(x, x, down_);
   }
 
   __device__ __forceinline__ bool exact() const { return up_ == down_; }
 
   // For an exact one.
-  template <class Sink>
-  __device__ __forceinline__ void PourInto(Sink& sink) const {
-    sink.Add(up_);
-  }
+  __device__ __forceinline__ double value() const { return up_; }
 
  private:
   double up_ = 0;

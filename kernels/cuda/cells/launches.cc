@@ -13,20 +13,31 @@
 namespace warpfold::cuda {
 namespace {
 
-// For each multiprocessor. Both kernels loop, and these many blocks can run at once.
-constexpr int64_t kJoinBlocks = 4;
+// The kernel loops, and this many blocks can run on a multiprocessor at once.
 constexpr int64_t kDecideBlocks = 12;
+
+absl::Status Fill(const Launcher& launch, void* start, int byte, int64_t bytes) {
+  return Check(cudaMemsetAsync(start, byte, bytes, launch.stream), "fill GPU memory");
+}
 
 absl::Status Launch(const Launcher& launch, const PlannedPass& planned) {
   const CellPass& pass = planned.pass;
   const int64_t cells = int64_t{pass.map.bands} * pass.map.columns.value;
   const int64_t multiprocessors = launch.device.multiprocessors;
-  if ((planned.cuts || planned.decides) && !pass.clears_counts) {
-    WARPFOLD_RETURN_IF_ERROR(Check(
-        cudaMemsetAsync(pass.counts, 0, sizeof(PassCounts), launch.stream), "clear GPU memory"));
+  if (planned.sparse) {
+    const core::Plane& sums = pass.planes[0];
+    WARPFOLD_RETURN_IF_ERROR(Fill(launch, sums.values, 0, cells * core::Info(sums.dtype).bytes));
+    if (sums.verdicts != nullptr)
+      WARPFOLD_RETURN_IF_ERROR(
+          Fill(launch, sums.verdicts, static_cast<int>(core::Verdict::kValid), cells));
   }
-  if (planned.cuts)
-    WARPFOLD_RETURN_IF_ERROR(launch(CutSegmentsKernel(), launch.ForEach(pass.parts / 2 + 1), pass));
+  if ((planned.cuts || planned.decides) && !pass.clears_counts)
+    WARPFOLD_RETURN_IF_ERROR(Fill(launch, pass.counts, 0, sizeof(PassCounts)));
+  if (planned.cuts || planned.sparse) {
+    const int64_t threads =
+        std::max(pass.parts / 2, planned.sparse ? pass.map.bands / kSurveyedInTurn : 0) + 1;
+    WARPFOLD_RETURN_IF_ERROR(launch(SurveyKernel(), launch.ForEach(threads), pass));
+  }
   WARPFOLD_RETURN_IF_ERROR(launch(planned.walk, {.blocks = planned.blocks}, pass));
   if (planned.join != nullptr) {
     const Grid grid{.blocks = std::min(cells, kJoinBlocks * multiprocessors),

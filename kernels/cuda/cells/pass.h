@@ -1,6 +1,8 @@
 // One pass over the members of all cells, as its kernels see it. It has up to four launches:
 //
-//   1. Cut finds the segments that are too long for one team of lanes, and cuts them into parts.
+//   1. Survey cuts into parts the segments that are too long for one team of lanes. If most
+//   segments are
+//      empty, it lists the others.
 //   2. Walk reads the members. It writes the results of whole cells, and the tallies of parts.
 //   3. Join merges the tallies of each cell's parts, and writes its results.
 //   4. Decide sums exactly the few cells whose rounding the tallies could not prove.
@@ -24,6 +26,7 @@ enum class Tally : uint8_t { kSum, kMoments, kExtremes, kPosition, kNonzeros, kE
 struct PassCounts {
   uint32_t cut_segments;
   uint32_t parts;       // Of those.
+  uint32_t filled;      // Segments that are not empty, if they are listed.
   uint32_t undecided;   // Short cells. It stops growing soon after it passes the list's room.
   uint32_t long_cells;  // Undecided ones.
   uint32_t shares;      // Of those.
@@ -88,6 +91,7 @@ struct CellPass {
   PassCounts* counts = nullptr;
   SegmentPart* cut_segments = nullptr;
   SegmentPart* segment_parts = nullptr;
+  uint32_t* filled = nullptr;    // Null unless those segments are listed.
   std::byte* tallies = nullptr;  // By part, and then by cell or, with offsets, by column.
   uint32_t* undecided = nullptr;
   Share* shares = nullptr;
@@ -108,8 +112,12 @@ struct CellKernels {
 template <DType kType>
 CellKernels CellKernelsFor(Tally tally, bool precise);
 
-const void* CutSegmentsKernel();  // A thread for each `part_members` rows.
+// It loops. A thread takes `part_members` rows, and this many segments.
+const void* SurveyKernel();
+inline constexpr int kSurveyedInTurn = 16;
+
 inline constexpr int kJoinBlockSize = 256;
+inline constexpr int kJoinBlocks = 3;  // On a multiprocessor.
 
 // A block is one warp, with a state in shared memory for each lane.
 const void* DecideCellsKernel();

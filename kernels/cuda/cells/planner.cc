@@ -22,6 +22,10 @@ constexpr int64_t kBusyThreads = 1 << 18;
 constexpr int64_t kLeastThreadBytes = 512;
 constexpr int64_t kMostThreadBytes = 2048;
 
+// One block joins a cell's parts, which beyond this many takes longer than more threads would save.
+constexpr int64_t kMostParts = 8192;
+// The kernels for whole arrays are faster, but for moments, and for what one warp can take.
+constexpr int64_t kOneWarpBytes = 16 << 10;
 constexpr int64_t kMostListed = 1 << 16;
 
 // The operations that one tally serves.
@@ -112,12 +116,9 @@ class PassPlanner {
     const int64_t assignments = Divide(lanes);
     // Teams with next to nothing to read take several slots, which spares them finding the band.
     constexpr int64_t kSlotsInTurn = 4;
-    constexpr int64_t kLeastAcross = 8;
-    const bool light = width_ > 1 && lanes == 1 && (members_ <= 2 || Sparse());
-    int64_t across_teams =
-        light ? std::max(CeilDiv(slots_, Sparse() ? 2 * kSlotsInTurn : kSlotsInTurn),
-                         std::min(slots_, kLeastAcross))
-              : slots_;
+    const bool light =
+        width_ > 1 && lanes == 1 && members_ <= 2 && slots_ >= kSlotsInTurn * kWarpSize;
+    int64_t across_teams = light ? CeilDiv(slots_, kSlotsInTurn) : slots_;
     // Where columns lie apart in the result, the bands between them must be written at about the
     // same time, so that the cache can join their writes. All bands then take one tile of slots
     // after another.
@@ -136,8 +137,8 @@ class PassPlanner {
     pass.tiled = tiled;
     planned_.walk = width_ > 1 ? kernels_.wide_walk : kernels_.walk;
     planned_.blocks = CeilDiv<int64_t>(teams * lanes, kBlockSize);
-    pass.clears_counts =
-        planned_.decides && !planned_.cuts && (planned_.blocks == 1 || pass.parts > 1);
+    pass.clears_counts = planned_.decides && !planned_.cuts && !planned_.sparse &&
+                         (planned_.blocks == 1 || pass.parts > 1);
     LayOutScratch();
     return planned_;
   }
@@ -190,8 +191,13 @@ class PassPlanner {
     // Eight vectors are still a whole cache line, and four lanes leave a quarter of the tallies to
     // join.
     const bool long_rows = planned_.pass.vectors && members_ * width_ * bytes_ > 2 * ThreadBytes();
-    return std::min(std::max(Lanes(kWarpSize / slots_), long_rows ? int64_t{4} : 1),
-                    Lanes(members_ / kLaneMembers));
+    // Merging lanes costs as much as several rows, so short cells get only those that fill a
+    // sector.
+    constexpr int64_t kSectorBytes = 32;
+    const int64_t most =
+        std::max(Lanes(members_ / (2 * kLaneMembers)),
+                 Lanes(std::min(kSectorBytes / (columns_ * bytes_), members_ / kLaneMembers)));
+    return std::min(std::max(Lanes(kWarpSize / slots_), long_rows ? int64_t{4} : 1), most);
   }
 
   // For members that lie side by side. A team is as small as reading whole cache lines allows.
@@ -215,7 +221,13 @@ class PassPlanner {
                                     Lanes(kWarpSize / columns_)));
   }
 
-  bool Sparse() const { return cells_.members() < bands_ && cells_.segmented; }
+  // Whether most segments are empty, and their results are zeros, which a plain fill writes
+  // fastest.
+  bool Sparse() const {
+    const CellPass& pass = planned_.pass;
+    return cells_.segmented && 2 * cells_.members() <= bands_ && pass.op_count == 1 &&
+           pass.ops[0] == Op::kSum;
+  }
 
   int64_t ThreadBytes() const {
     return std::clamp(cells_.elements() * bytes_ / kBusyThreads, kLeastThreadBytes,
@@ -237,12 +249,16 @@ class PassPlanner {
       planned_.cuts = members > length;
       pass.parts = planned_.cuts ? static_cast<uint32_t>(2 * (members / length)) : 0;
     } else {
-      length = members > 2 * length ? whole(CeilDiv(members, CeilDiv(members, length))) : members;
+      length = members > 2 * length
+                   ? whole(CeilDiv(members, std::min(CeilDiv(members, length), kMostParts)))
+                   : members;
       pass.parts = static_cast<uint32_t>(CeilDiv(members, length));
     }
     pass.part_members = static_cast<uint32_t>(length);
     if (pass.parts > 1) planned_.join = kernels_.join;
-    return cells_.segmented ? pass.parts + bands_ : pass.parts * bands_;
+    planned_.sparse = Sparse();
+    return cells_.segmented ? pass.parts + (planned_.sparse ? members : bands_)
+                            : pass.parts * bands_;
   }
 
   template <class T>
@@ -259,6 +275,7 @@ class PassPlanner {
       pass.cut_segments = Take<SegmentPart>(pass.parts / 2);
       pass.segment_parts = Take<SegmentPart>(pass.parts);
     }
+    if (planned_.sparse) pass.filled = Take<uint32_t>(cells_.members());
     if (planned_.join != nullptr) {
       pass.tallies = Take<std::byte>(pass.parts * (cells_.segmented ? columns_ : cells_.count()) *
                                      kernels_.tally_bytes);
@@ -294,12 +311,10 @@ std::vector<PlannedPass> PlanCells(const core::CellWork& work) {
     if (!family) return {};
     if (std::ranges::count(families, *family) == 0) families.push_back(*family);
   }
-  const Cells& cells = work.cells;
-  // A whole array has kernels that take several families in one pass, and count bytes by their
-  // values.
-  const bool whole = cells.count() == 1 && !cells.segmented && cells.reduced_count == 1 &&
-                     cells.reduced[0].stride == 1;
-  if (whole && (families.size() > 1 || !core::IsFloat(work.layout.a))) return {};
+  if (work.whole) {
+    const bool small = work.cells.members() * core::Info(work.layout.a).bytes <= kOneWarpBytes;
+    if (families.size() > 1 || !(small || families[0].tally == Tally::kMoments)) return {};
+  }
 
   std::vector<PlannedPass> passes;
   for (const Family family : families) {

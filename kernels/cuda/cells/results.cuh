@@ -134,15 +134,6 @@ class ResultWriter {
     Store<uint64_t>(plane.values, value);
   }
 
-  __device__ __forceinline__ void Zeros() const {
-    const core::Plane& plane = pass_.planes[plane_];
-    const auto zero = [](int) { return 0; };
-    if (plane.dtype == DType::kF32) return Store<uint32_t>(plane.values, zero);
-    if (plane.dtype == DType::kBF16 || plane.dtype == DType::kF16)
-      return Store<uint16_t>(plane.values, zero);
-    Store<uint64_t>(plane.values, zero);
-  }
-
   // A bound that is NaN stands for a result that is.
   __device__ __forceinline__ void Floats(const Interval (&bounds)[kCount]) {
     const DType to = options().result_dtype;

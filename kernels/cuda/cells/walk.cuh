@@ -30,7 +30,11 @@ struct Assignment {
       const uint32_t part = pass.bands.Quotient(number);
       return {false, number - part * pass.bands.value, part, pass.parts > 1 ? tallies : -1};
     }
-    if (number >= pass.parts) return {false, number - pass.parts};
+    if (number >= pass.parts) {
+      number -= pass.parts;
+      if (pass.filled == nullptr) return {false, number};
+      return number < pass.counts->filled ? Assignment{false, pass.filled[number]} : Assignment{};
+    }
     if (number >= pass.counts->parts) return {};
     return {false, pass.segment_parts[number].segment, pass.segment_parts[number].part, tallies};
   }
@@ -118,18 +122,6 @@ __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
       map.offsets != nullptr && mine.tallies < 0 && band.end - band.begin > pass.part_members;
   if (__all_sync(kAllLanes, mine.idle)) return;
 
-  // With sparse keys, most of the work is to write the zero sums of empty segments.
-  if (kColumns > 1 && lanes == 1 && !mine.idle && band.begin == band.end && pass.op_count == 1 &&
-      pass.ops[0] == Op::kSum) {
-    for (; slot < pass.slots; slot += pass.across.value) {
-      const uint32_t column = FirstColumn<kColumns>(pass, slot);
-      ResultWriter<kColumns> writer(
-          pass, SlotAt<kColumns>(pass, mine.band, map.Column(band, column), column));
-      writer.ForEachOp([&](Op /*sum*/) { writer.Zeros(); });
-    }
-    return;
-  }
-
   // Only teams of one lane take several slots, so the lanes of a warp merge together.
   do {
     const uint32_t column = FirstColumn<kColumns>(pass, slot);
@@ -162,7 +154,8 @@ __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
 // A team for each cell that has parts. The fewer those cells are, the larger the teams, up to a
 // block.
 template <class T>
-__global__ void __launch_bounds__(kJoinBlockSize) Join(const __grid_constant__ CellPass pass) {
+__global__ void __launch_bounds__(kJoinBlockSize, kJoinBlocks)
+    Join(const __grid_constant__ CellPass pass) {
   constexpr int kWarps = kJoinBlockSize / kWarpSize;
   alignas(T) __shared__ std::byte warp_bytes[kWarps * sizeof(T)];
   T* const of_warps = reinterpret_cast<T*>(warp_bytes);
@@ -197,9 +190,17 @@ __global__ void __launch_bounds__(kJoinBlockSize) Join(const __grid_constant__ C
     const Slot slot{.cell = cell, .index = band.index, .members = band.end - band.begin};
     const uint32_t part_count = core::CeilDiv(slot.members, pass.part_members);
     T tally[] = {T::Start(pass, slot.index)};
-#pragma unroll 4
-    for (uint32_t part = lane; part < part_count; part += lanes)
-      tally[0].Merge(parts[part * stride]);
+    constexpr int kInFlight = sizeof(T) <= 24 ? 8 : 4;
+    for (uint32_t part = lane; part < part_count; part += kInFlight * lanes) {
+      T loaded[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i)
+        loaded[i] = parts[core::Least(part + i * lanes, part_count - 1) * stride];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (part + i * lanes < part_count) tally[0].Merge(loaded[i]);
+      }
+    }
     MergeTeam(tally[0], core::Least(lanes, int{kWarpSize}));
     if (lanes > kWarpSize) {
       __syncthreads();

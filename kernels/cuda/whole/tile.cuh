@@ -31,8 +31,8 @@ __device__ __forceinline__ Stored Unpack(uint4 vector, int i) {
   return core::FromLowBits<Stored>(bits);
 }
 
-// For one type, kept as it is stored. The lanes read 16-byte vectors side by side. A tile that
-// is summed whole is one of 16-bit floats, whose sums mostly fit one double.
+// For one type, kept as it is stored. The lanes read 16-byte vectors side by side. With kWhole, a
+// tile of 16-bit floats is twice as long, for short_moments.cuh.
 template <DType kElementType, bool kHasB, bool kWhole = false>
 class TypedTile {
   using Element = core::Element<kElementType>;
@@ -45,7 +45,6 @@ class TypedTile {
   using Float = typename Element::Float;
   static constexpr DType kType = kElementType;
   static constexpr bool kWidens = false;
-  static constexpr bool kSummedWhole = kWhole;
   static constexpr bool kPaired = kHasB;
   static constexpr int kPerLane = kVectors * kPerVector;
   static constexpr int kSize = kPerLane * kWarpSize;
@@ -101,7 +100,6 @@ class WideningTile {
   using Float = Wide;
   static constexpr DType kType = kTypeOf<Wide>;
   static constexpr bool kWidens = true;
-  static constexpr bool kSummedWhole = false;
   static constexpr bool kPaired = kHasB;
   static constexpr int kPerLane = 64 / sizeof(Float) / (kPaired ? 2 : 1);
   static constexpr int kSize = kPerLane * kWarpSize;

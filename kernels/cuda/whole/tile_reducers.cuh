@@ -12,7 +12,6 @@
 #include <type_traits>
 
 #include "kernels/cuda/accumulators/bins.cuh"
-#include "kernels/cuda/accumulators/directed_sum.cuh"
 #include "kernels/cuda/accumulators/expansion.cuh"
 #include "kernels/cuda/accumulators/integer_sum.cuh"
 #include "kernels/cuda/accumulators/interval_sum.cuh"
@@ -160,51 +159,41 @@ class TileReducer<R, Tile, core::Kind::kSum> {
   static constexpr int kSharedBytes = kTotalBytes + Sink::kSharedBytes;
 
   __device__ TileReducer(const LaunchWork& work, std::byte* shared)
-      : gathered_{Sink(
-            WarpTotal(
-                reinterpret_cast<core::Word*>(shared),
-                Tile::kWidens && work.reducers.Has(R::kId) ? work.layout.slot(R::kId) : kSlot),
-            shared + kTotalBytes)},
-        whole_tiles_(gathered_.sink.total()) {}
+      : gathered_{
+            Sink(WarpTotal(
+                     reinterpret_cast<core::Word*>(shared),
+                     Tile::kWidens && work.reducers.Has(R::kId) ? work.layout.slot(R::kId) : kSlot),
+                 shared + kTotalBytes)} {}
+
+  __device__ const WarpTotal& total() const { return gathered_.sink.total(); }
 
   template <bool kFinite>
   __device__ __forceinline__ void Add(const Tile& tile, uint32_t /*number*/,
                                       const core::ReducerOptions& options) {
     if constexpr (kFinite && kDoubles && R::Term::kMultiplies) {
-      if (--pause_ < 0 && AddQuickly<IntervalSum<double, true>>(tile, options, gathered_.sink))
-        return;
-    } else if constexpr (kFinite && Tile::kSummedWhole) {
-      if (--pause_ < 0 && AddQuickly<DirectedSum>(tile, options, whole_tiles_)) return;
+      if (--pause_ < 0 && AddQuickly(tile, options)) return;
     }
     AddEach<kFinite>(tile, 0, options, gathered_);
   }
 
   __device__ __forceinline__ void MakeRoom() { gathered_.sink.MakeRoom(); }
-  __device__ __forceinline__ void Finish(const LaunchWork& work) {
-    if constexpr (Tile::kSummedWhole) whole_tiles_.Drain();
-    Publish(gathered_, work);
-  }
+  __device__ __forceinline__ void Finish(const LaunchWork& work) { Publish(gathered_, work); }
 
  private:
-  // Sums the tile with no branches, if that turns out exact. Products of doubles take many steps,
-  // which overlap only then, and a tile of 16-bit floats mostly fits one double.
-  template <class Quick, class To>
-  __device__ __forceinline__ bool AddQuickly(const Tile& tile, const core::ReducerOptions& options,
-                                             To& to) {
-    core::Accumulator<R, Quick> quick{};
+  // Products of doubles take many steps, which overlap only if no branch parts them. If the tile's
+  // terms are too far apart for that, the next few tiles are likely to be so too.
+  __device__ __forceinline__ bool AddQuickly(const Tile& tile,
+                                             const core::ReducerOptions& options) {
+    core::Accumulator<R, IntervalSum<double, true>> quick{};
     AddEach<true>(tile, 0, options, quick);
     const bool exact = __all_sync(kAllLanes, quick.sink.exact());
-    if (exact) quick.sink.PourInto(to);
-    // After a failure the next few tiles are likely to fail too. Among 16-bit floats one tiny value
-    // is enough to cause it, so there it takes two failures in a row.
-    const bool retried = pause_ == -1;
-    pause_ = exact ? -1 : Tile::kSummedWhole && !retried ? 0 : 16;
+    if (exact) quick.sink.PourInto(gathered_.sink);
+    pause_ = exact ? 0 : 16;
     return exact;
   }
 
   core::Accumulator<R, Sink> gathered_;
-  WarpExpansion<false> whole_tiles_;  // Takes the sums of the tiles that are summed whole.
-  int pause_ = -1;  // How many tiles to pass over before the next try, or -1 after a success.
+  int pause_ = 0;
 };
 
 }  // namespace warpfold::cuda

@@ -12,6 +12,7 @@
 #include "kernels/cuda/runtime/kernels.h"
 #include "kernels/cuda/whole/launch_work.h"
 #include "kernels/cuda/whole/pair_products.cuh"
+#include "kernels/cuda/whole/short_moments.cuh"
 #include "kernels/cuda/whole/tile.cuh"
 #include "kernels/cuda/whole/tile_reducers.cuh"
 #include "kernels/reducers/reducers.h"
@@ -98,16 +99,20 @@ TunedKernel Tune() {
 }
 
 // For tiles of one array and of two. Pairs of 64-bit integers are too rare to repay their kernels.
-// `Busy` is the tile for the kernel of one array that has the most arithmetic.
-template <class One, class Two, class Busy = One>
+template <class One, class Two>
 std::vector<TunedKernel> KernelsFor() {
   namespace r = core::reducer;
   std::vector<TunedKernel> kernels = {
       Tune<One, r::Nonzeros, r::Min, r::Max>(),
       Tune<One, r::Sum>(),
       Tune<One, r::SumAbs>(),
-      Tune<Busy, r::Nonzeros, r::Min, r::Max, r::Sum, r::SumSquares>(),
   };
+  if constexpr (One::kType == DType::kF16 || One::kType == DType::kBF16) {
+    kernels.push_back(
+        Tune<TypedTile<One::kType, false, true>, r::Nonzeros, r::Min, r::Max, ShortMoments>());
+  } else {
+    kernels.push_back(Tune<One, r::Nonzeros, r::Min, r::Max, r::Sum, r::SumSquares>());
+  }
   if constexpr (core::IsFloat(Two::kType)) {
     kernels.push_back(Tune<Two, r::Dot>());
     kernels.push_back(Tune<Two, r::SumSquaredDiff>());
@@ -121,8 +126,7 @@ std::vector<TunedKernel> KernelsFor() {
 
 template <DType kType>
 std::vector<TunedKernel> TunedKernels() {
-  using Busy = TypedTile<kType, false, core::Info(kType).bytes == 2>;
-  return KernelsFor<TypedTile<kType, false>, TypedTile<kType, true>, Busy>();
+  return KernelsFor<TypedTile<kType, false>, TypedTile<kType, true>>();
 }
 
 template <class Float>

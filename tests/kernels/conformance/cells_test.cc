@@ -155,7 +155,8 @@ TEST_P(Cells, WideRowsOfFewMembers) {
   for (const int64_t width : {1024, 1031}) {
     const DType dtype = AnyOf(kFloats);
     for (const Arrangement& input :
-         {Arrangement{{2, width}, ByAxes{{0}}}, Keyed(AnyKeys(17, 20), 20, width)}) {
+         {Arrangement{{2, width}, ByAxes{{0}}}, Keyed(AnyKeys(17, 12), 12, width),
+          Keyed(AnyKeys(17, 40), 40, width)}) {
       CheckResident(input, Ordinary(dtype, input.size()), {{Op::kSum}, AnyPass()}, dtype);
     }
   }
@@ -189,6 +190,9 @@ TEST_P(Cells, SparseKeysServeAnyRequestFromAnywhere) {
   Check(input, pair, {{Op::kDot, Op::kArgmax, Op::kVar}}, {.nan = NanPolicy::kSkip},
         MixedFeeds(input));
   Check(input, Ordinary(DType::kF64, input.size()), {{Op::kSum}}, {}, MixedFeeds(input));
+  CheckResident(input, HiddenTies(input, DType::kF32), {{Op::kSum}}, DType::kF32);
+  const Arrangement wide = SparseKeys(1100, 8);
+  CheckResident(wide, HiddenTies(wide, DType::kBF16), {{Op::kSum}, {Op::kMean}}, DType::kBF16);
   const Arrangement none = Keyed({}, 20'000);
   Check(none, Ordinary(DType::kF64, 0), {{Op::kMean}}, {}, MixedFeeds(none));
 }
