@@ -146,7 +146,9 @@ std::vector<std::string> SplitList(const std::string& text) {
 }
 
 absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan) {
-  Options options = {.nan = nan, .as_float = flags.as_float, .equal_nan = flags.equal_nan};
+  Options options = {.nan = nan,
+                     .as_float = flags.as_float || flags.result_dtype.has_value(),
+                     .equal_nan = flags.equal_nan};
   if (flags.nan) {
     WARPFOLD_ASSIGN_OR_RETURN(options.nan, ParseNanPolicy(*flags.nan));
   }

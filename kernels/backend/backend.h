@@ -31,6 +31,9 @@ struct GroupTuning {
   int64_t wide_window = 0;    // In rows, where a row is more.
   int64_t spread = 1;         // Tables with fewer entries are replicated up to this many.
   bool planar = false;        // As in Table.
+  // How many elements strips take in a small part of a second, and so between two chances to
+  // cancel.
+  int64_t cancel_elements = 1 << 22;
   // Rows of up to this many elements reach a small table sooner than their keys can be sorted.
   int64_t scatter_columns = 0;
   // The bytes of scratch that Worker::ReduceCells() needs for some work, wherever its arrays lie.

@@ -104,7 +104,7 @@ struct CellRanks {
 };
 
 // Lists the rows of each key's group, in the form that Cells takes. A row whose key is out of range
-// goes to some group all the same, and the caller must find that fault itself.
+// goes to some group all the same, so that a filter can still drop it.
 struct KeySort {
   static constexpr int64_t kMostRows = Cells::kMostMembers;
 

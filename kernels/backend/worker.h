@@ -75,15 +75,15 @@ class Worker {
   virtual absl::Status ReduceStrips(const StripWork& work) = 0;
   virtual absl::Status Scatter(const ScatterWork& work) = 0;
 
-  // For work that GroupTuning::cell_scratch accepts. If that takes long, it ends with CANCELLED
-  // once `cancelled`, which may be empty, returns true.
+  // These two end with CANCELLED if they take long and `cancelled`, which may be empty, returns
+  // true. The second is for work that GroupTuning::cell_scratch accepts.
+  virtual absl::Status SortKeys(const KeySort& work, const std::function<bool()>& cancelled) = 0;
   virtual absl::Status ReduceCells(const CellWork& work,
                                    const std::function<bool()>& cancelled) = 0;
   // Only if GroupTuning::ranks_cells.
   virtual absl::Status RankCells(const CellRanks& /*work*/) {
     return absl::UnimplementedError("this back end ranks groups by sorting them");
   }
-  virtual absl::Status SortKeys(const KeySort& work) = 0;
 
   // As ReduceWhole() for each item, but from and to the host, and it waits. Items may have any size
   // and different plans, and may share a state. Small ones share their copies and a kernel launch.

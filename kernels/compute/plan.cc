@@ -41,13 +41,17 @@ absl::Status SortConstantKeys(const Request& request, CallerStream& stream,
   WARPFOLD_RETURN_IF_ERROR(checked.CheckInput(stream, *index, keys.data));
   if (stream.Capturing())
     return absl::FailedPreconditionError("plan constant keys before a graph is captured");
-  if (!checked.operands.Unplaced().packed.keys.on_device()) return absl::OkStatus();
+  const core::ByKeys& by = *checked.plan.keys();
+  const int64_t rows = core::Product(keys.shape);
+  if (!checked.operands.Unplaced().packed.keys.on_device() ||
+      !core::SortedKeys::Helps(stream.info().groups, rows, by.groups, checked.plan.columns())) {
+    return absl::OkStatus();
+  }
   core::MemoryBudget unlimited(INT64_MAX);
   WARPFOLD_ASSIGN_OR_RETURN(
       checked.sorted_keys,
-      core::SortedKeys::Make(stream.lasting(), unlimited, stream.worker(), *checked.plan.keys(),
-                             static_cast<const std::byte*>(keys.data.address),
-                             core::Product(keys.shape)));
+      core::SortedKeys::Make(stream.lasting(), unlimited, stream.worker(), by,
+                             static_cast<const std::byte*>(keys.data.address), rows));
   return absl::OkStatus();
 }
 

@@ -4,7 +4,6 @@
 #include "kernels/cpu/cpu_worker.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <optional>
@@ -12,6 +11,7 @@
 
 #include "kernels/backend/cells.h"
 #include "kernels/cpu/simd_reduce.h"
+#include "kernels/cpu/stop_check.h"
 #include "kernels/cpu/tile.h"
 #include "kernels/cpu/tiling.h"
 #include "kernels/exact/element.h"
@@ -87,13 +87,13 @@ class CellReduction {
       : work_(work),
         tiling_(work.cells, core::Info(work.layout.a).bytes),
         pool_(pool),
-        cancelled_(cancelled) {}
+        stop_(cancelled) {}
 
   absl::Status Run() {
     const int64_t cost =
         core::SaturatingSum(work_.cells.elements(), work_.cells.count() * kCellCost);
     pool_.Share(tiling_.size(), cost, [&](int64_t begin, int64_t end) { Reduce(begin, end); });
-    return stopped_ ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
+    return stop_.status();
   }
 
  private:
@@ -102,22 +102,13 @@ class CellReduction {
     int plane;
   };
 
-  // Only one thread at a time asks the caller.
-  bool Stopped() {
-    if (cancelled_ && !stopped_) {
-      const std::unique_lock lock(asking_, std::try_to_lock);
-      if (lock.owns_lock() && cancelled_()) stopped_ = true;
-    }
-    return stopped_;
-  }
-
   void Reduce(int64_t begin, int64_t end) {
     TileTotals totals;
     std::vector<Undecided> undecided;
     int64_t unasked = kPiece;  // The cost of the work since Stopped() was last called.
     for (int64_t number = begin; number < end; ++number) {
       if (unasked >= kPiece) {
-        if (Stopped()) return;
+        if (stop_.Stopped()) return;
         unasked = 0;
       }
       const Tile tile = tiling_[number];
@@ -144,7 +135,7 @@ class CellReduction {
       Tile piece = tile;
       piece.begin += static_cast<int64_t>(number) * rows;
       piece.end = std::min(piece.begin + rows, tile.end);
-      if (!Stopped()) body(piece);
+      if (!stop_.Stopped()) body(piece);
     });
   }
 
@@ -267,9 +258,7 @@ class CellReduction {
   const core::CellWork& work_;
   const Tiling tiling_;
   ThreadPool& pool_;
-  const std::function<bool()>& cancelled_;
-  std::mutex asking_;
-  std::atomic<bool> stopped_ = false;
+  StopCheck stop_;
 };
 
 }  // namespace

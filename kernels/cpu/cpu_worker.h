@@ -43,7 +43,7 @@ class CpuWorker final : public core::Worker {
   absl::Status Scatter(const core::ScatterWork& work) override;
   absl::Status ReduceCells(const core::CellWork& work,
                            const std::function<bool()>& cancelled) override;
-  absl::Status SortKeys(const core::KeySort& work) override;
+  absl::Status SortKeys(const core::KeySort& work, const std::function<bool()>& cancelled) override;
   absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> items) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;

@@ -55,6 +55,8 @@ absl::Status Logsumexp::Reserve(Heap& heap, MemoryBudget& budget, const GroupedP
     peaks.layout.options.nan = NanPolicy::kPropagate;
   ReductionOptions inner{.resident = options.resident,
                          .sorted_keys = options.sorted_keys,
+                         .frugal = options.frugal,
+                         .cancelled = options.cancelled,
                          .waits = options.waits,
                          .offsets = options.offsets};
   WARPFOLD_ASSIGN_OR_RETURN(

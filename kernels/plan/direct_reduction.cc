@@ -30,6 +30,9 @@ constexpr int64_t kTableBytesPerElement = 24;
 // Input of open length is held until it takes this share of the table that it would need.
 constexpr int64_t kOpenShare = 8;
 
+// What finalizing a group costs, in elements.
+constexpr int64_t kFinalizeCost = 64;
+
 // With a state for every group.
 int64_t TableBytes(const GroupedPlan& plan) {
   const Layout& layout = plan.plan().layout;
@@ -135,25 +138,32 @@ class DirectReduction final : public Reduction {
   // For strips: the states of the segments that are longer than a window.
   Table LongSegments() const {
     const int64_t rows = RowsOf(plan_);
+    const SortedKeys* const sorted = Presorted(plan_, options_);
+    const int64_t longest = sorted != nullptr ? sorted->longest() : rows;
     return store_->NewTable(
-        rows > store_->window() ? CeilDiv(rows, store_->window()) * plan_.columns() : 0);
+        longest > store_->window() ? CeilDiv(rows, store_->window()) * plan_.columns() : 0);
   }
 
   absl::Status ReserveScratch() {
     cells_ =
         options_.cells != nullptr ? *options_.cells : CellJob::For(heap_.info().groups, plan_, {});
-    const int64_t pass = cells_ ? cells_->scratch_bytes : GroupStore::Bytes(LongSegments());
+    const int64_t strips = GroupStore::Bytes(LongSegments());
+    if (options_.frugal && cells_ && cells_->scratch_bytes > strips) cells_.reset();
+    const int64_t pass = cells_ ? cells_->scratch_bytes : strips;
     const int64_t sort = Sorts() ? KeySort::ScratchBytes(RowsOf(plan_)) : 0;
     return lease_.Resize(SaturatingSum(SortedBytes(), std::max(sort, pass)));
   }
 
+  // What is held may have room for twice as much, and must still fit beside the table when it
+  // moves.
   bool Outgrows(int64_t elements) const {
     const int64_t table = TableBytes(plan_);
-    const bool fits =
-        SaturatingSum(table, Plane::Bytes(plan_.Groups(0) * std::ssize(plan_.plan().ops))) <
-        share_.limit();
+    const int64_t room =
+        share_.limit() -
+        SaturatingSum(table, Plane::Bytes(plan_.Groups(0) * std::ssize(plan_.plan().ops)));
+    const int64_t most = std::min(table / kOpenShare, (room - GroupStore::SpareBytes(share_)) / 2);
     return elements / plan_.columns() > KeySort::kMostRows ||
-           (fits && HeldBytes(plan_, options_.resident, elements) > table / kOpenShare);
+           (room >= 0 && HeldBytes(plan_, options_.resident, elements) > most);
   }
 
   absl::Status MoveToStates(Worker& worker) {
@@ -219,11 +229,12 @@ class DirectReduction final : public Reduction {
     } else {
       sort.bad = &faults->key;
     }
-    WARPFOLD_RETURN_IF_ERROR(worker.SortKeys(sort));
+    WARPFOLD_RETURN_IF_ERROR(worker.SortKeys(sort, options_.cancelled));
     return worker.Map(NoteKeyValue{faults, sort.keys, sort.dtype, 0, sort.rows}, 1);
   }
 
-  // All the input is one step. Its long segments take several launches, to settle their carries.
+  // All the input is one step. It takes several launches, to settle the carries of its long
+  // segments, and so that it can be cancelled.
   absl::Status ReduceStrips(Worker& worker, const DeviceChunk& input, const int64_t* offsets,
                             const uint32_t* order, std::byte* spare) {
     const Layout& layout = plan_.plan().layout;
@@ -249,17 +260,31 @@ class DirectReduction final : public Reduction {
                    .interior = interior};
     WARPFOLD_RETURN_IF_ERROR(worker.Zero(&work.output.faults->undecided, sizeof(Earliest)));
     WARPFOLD_RETURN_IF_ERROR(worker.Zero(interior.words, GroupStore::Bytes(interior)));
-    int64_t& done = work.step.first_window;
-    do {
-      if (done > 0) {
-        WARPFOLD_RETURN_IF_ERROR(Proceed(worker));
-        WARPFOLD_RETURN_IF_ERROR(worker.Carry(layout, interior));
-      }
-      work.step.windows = std::min(windows - done, kMaxPendingElements / step.window);
+    const int64_t cost = input.count + plan_.Groups(0) * kFinalizeCost;
+    const int64_t launches =
+        options_.cancelled ? cost / heap_.info().groups.cancel_elements + 1 : 1;
+    const int64_t most_segments = CeilDiv(segments, launches);
+    work.step.windows = 0;
+    for (int64_t& first = work.step.first; first < segments; first += most_segments) {
+      work.step.last = std::min(segments, first + most_segments);
+      WARPFOLD_RETURN_IF_ERROR(Proceed(worker));
       WARPFOLD_RETURN_IF_ERROR(worker.ReduceStrips(work));
-      work.long_only = true;
-      done += work.step.windows;
-    } while (done < windows);
+    }
+    work.step = step;
+    work.long_only = true;
+    const int64_t most_windows =
+        std::min(CeilDiv(windows, launches), kMaxPendingElements / step.window);
+    int64_t pending = 0;
+    for (int64_t& done = work.step.first_window; done < windows; done += most_windows) {
+      work.step.windows = std::min(windows - done, most_windows);
+      pending += work.step.windows * step.window;
+      if (pending > kMaxPendingElements) {
+        WARPFOLD_RETURN_IF_ERROR(worker.Carry(layout, interior));
+        pending = work.step.windows * step.window;
+      }
+      WARPFOLD_RETURN_IF_ERROR(Proceed(worker));
+      WARPFOLD_RETURN_IF_ERROR(worker.ReduceStrips(work));
+    }
     return worker.Finalize({.layout = layout,
                             .output = work.output,
                             .table = interior,
@@ -293,12 +318,13 @@ bool PrefersDirect(const GroupTuning& tuning, const GroupedPlan& plan,
   const int64_t held = HeldBytes(plan, options.resident, plan.elements());
   if (plan.offsets_on_device()) return resident || table > std::max(held, kSmallTable);
   if (plan.keys() == nullptr)
-    return resident && (options.cells != nullptr || CellJob::For(tuning, plan, {}));
+    return resident && !options.frugal &&
+           (options.cells != nullptr || CellJob::For(tuning, plan, {}));
 
   if (Presorted(plan, options) != nullptr) return true;
   const int64_t rows = RowsOf(plan);
   if (rows > KeySort::kMostRows || plan.keys()->groups > Cells::kMostCells) return false;
-  if (!resident)
+  if (!resident || options.frugal)
     return table > std::max(SaturatingSum(held, KeySort::ScratchBytes(rows)), kSmallTable);
   if (plan.columns() > tuning.scatter_columns && plan.elements() > kFewElements) return true;
   return table > std::max(SaturatingProduct(plan.elements(), kTableBytesPerElement), kSmallTable);

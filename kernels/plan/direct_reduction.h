@@ -1,6 +1,5 @@
 // The reductions that have all their input on the device before they start, and so can finalize
-// each group as they read it. Their memory grows with the rows and the result, and not with a state
-// for each group.
+// each group as they read it. They need no state for each group.
 
 #ifndef WARPFOLD_KERNELS_PLAN_DIRECT_REDUCTION_H_
 #define WARPFOLD_KERNELS_PLAN_DIRECT_REDUCTION_H_

@@ -12,11 +12,6 @@
 namespace warpfold::core {
 namespace {
 
-// What the tables that only buy speed may take: the interior one, and replicas.
-int64_t SpareBytes(const MemoryBudget& budget) {
-  return std::min(int64_t{16} << 20, budget.limit() / 8);
-}
-
 int64_t WindowFor(const GroupTuning& tuning, int64_t columns) {
   return columns == 1 ? tuning.window : tuning.wide_window;
 }
@@ -53,6 +48,10 @@ GroupStore::GroupStore(Heap& heap, MemoryBudget& budget, const GroupedPlan& plan
   }
   if (states == States::kNone) return;
   if (!plan.whole() && plan.keys() == nullptr && !plan.offsets_on_device()) SizeSegmentTables();
+}
+
+int64_t GroupStore::SpareBytes(const MemoryBudget& budget) {
+  return std::min(int64_t{16} << 20, budget.limit() / 8);
 }
 
 Plane GroupStore::results(Op op) const {

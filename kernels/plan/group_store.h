@@ -62,6 +62,8 @@ class GroupStore {
   Table Interior(int64_t slots) const;
 
   static int64_t Bytes(const Table& table);
+  // What the tables that only buy speed may take: the interior one, and replicas.
+  static int64_t SpareBytes(const MemoryBudget& budget);
 
  private:
   bool NotesFaults() const;

@@ -11,6 +11,12 @@ namespace {
 // Enough to dwarf a launch, and few enough that a GPU's cache still holds them for the reduction.
 constexpr int64_t kStepElements = int64_t{1} << 22;
 
+// A step's buffers take at most 25 bytes an element, and should leave most of a small budget alone.
+int64_t StepElements(const GroupedPlan& plan, const MemoryBudget& budget) {
+  const int64_t most = std::clamp<int64_t>(budget.limit() / 256, 1024, kStepElements);
+  return plan.open() ? most : std::clamp<int64_t>(plan.elements(), 1, most);
+}
+
 // In the order of Arrays.
 constexpr std::array kViews = {&Views::a, &Views::b, &Views::keys};
 
@@ -21,7 +27,7 @@ Packer::Packer(Heap& heap, MemoryBudget& budget, const GroupedPlan& plan, const 
       arrays_(plan.arrays()),
       packs_{views.a.has_value(), views.b.has_value(), views.keys.has_value(),
              !views.masks.empty()},
-      step_(plan.open() ? kStepElements : std::clamp<int64_t>(plan.elements(), 1, kStepElements)),
+      step_(StepElements(plan, budget)),
       lease_(budget) {}
 
 // Wherever in a row a step begins.

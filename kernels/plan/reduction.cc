@@ -8,21 +8,31 @@
 
 namespace warpfold::core {
 
+namespace {
+
+absl::StatusOr<std::unique_ptr<Reduction>> NewReduction(Heap& heap, MemoryBudget& budget,
+                                                        GroupedPlan plan,
+                                                        ReductionOptions options) {
+  if (!plan.plan().FitsState())
+    return NewOrderedReduction(heap, budget, std::move(plan), std::move(options));
+  if (PrefersDirect(heap.info().groups, plan, options))
+    return NewDirectReduction(heap, budget, std::move(plan), std::move(options));
+  return NewStateReduction(heap, budget, std::move(plan), std::move(options));
+}
+
+}  // namespace
+
 absl::StatusOr<std::unique_ptr<Reduction>> Reduction::Create(Heap& heap, MemoryBudget& budget,
                                                              GroupedPlan plan,
                                                              ReductionOptions options) {
-  if (!plan.plan().FitsState()) {
-    return NewOrderedReduction(heap, budget, std::move(plan), std::move(options));
-  }
-
-  if (!PrefersDirect(heap.info().groups, plan, options)) {
-    return NewStateReduction(heap, budget, std::move(plan), std::move(options));
-  }
-  auto direct = NewDirectReduction(heap, budget, plan, options);
-  if (direct.ok() || options.cells != nullptr) return direct;
-  // States are slower here, but they may need less memory.
-  auto states = NewStateReduction(heap, budget, std::move(plan), std::move(options));
-  return states.ok() ? std::move(states) : std::move(direct);
+  if (options.frugal || options.cells != nullptr)
+    return NewReduction(heap, budget, std::move(plan), std::move(options));
+  auto fast = NewReduction(heap, budget, plan, options);
+  if (fast.ok()) return fast;
+  options.frugal = true;
+  auto frugal = NewReduction(heap, budget, std::move(plan), std::move(options));
+  // UNAVAILABLE says that the request would fit alone.
+  return frugal.ok() || !absl::IsUnavailable(fast.status()) ? std::move(frugal) : std::move(fast);
 }
 
 std::optional<CellJob> Reduction::PlanCells(const Heap& heap, const GroupedPlan& plan,

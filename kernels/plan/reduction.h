@@ -47,7 +47,12 @@ struct ReductionOptions {
   std::function<int64_t(int64_t)> element_in_whole = std::identity{};
   std::function<int64_t(int64_t)> key_in_whole = std::identity{};
 
-  // Asked between any two passes of Finish(), which ends with CANCELLED if it returns true.
+  // Takes the way that needs the least memory, where another would be faster. Create() sets this
+  // itself if the budget refuses the faster one.
+  bool frugal = false;
+
+  // Asked between any two passes of Finish(), and during long ones, by one thread at a time. If it
+  // returns true, Finish() ends with CANCELLED.
   std::function<bool()> cancelled;
 
   // If false, Add() and Finish() only queue their work, and leave what is wrong with the data in

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/backend/cells.h"
+#include "kernels/backend/passes/map_function.h"
 #include "kernels/reducers/state.h"
 #include "kernels/types/status_macros.h"
 
@@ -16,16 +17,20 @@ int64_t SortedKeys::Bytes(int64_t rows, int64_t groups) {
 absl::StatusOr<std::unique_ptr<SortedKeys>> SortedKeys::Make(Heap& heap, MemoryBudget& budget,
                                                              Worker& worker, const ByKeys& by,
                                                              const std::byte* keys, int64_t rows) {
-  if (rows == 0 || rows > KeySort::kMostRows || by.groups <= 0 || by.groups > Cells::kMostCells ||
-      rows / by.groups > heap.info().groups.wide_window) {
+  if (rows == 0 || rows > KeySort::kMostRows || by.groups <= 0 || by.groups > Cells::kMostCells) {
     return nullptr;
   }
-  constexpr int64_t kHeadBytes = 256;  // For the fault. It keeps the rest aligned.
+  struct Head {
+    Earliest bad;
+    Word longest = 0;
+  } head;
+  constexpr int64_t kHeadBytes = 256;  // It keeps the rest aligned.
   MemoryBudget::Lease lease(budget);
   WARPFOLD_RETURN_IF_ERROR(lease.Resize(kHeadBytes + KeySort::ScratchBytes(rows)));
   WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, heap.Allocate(Bytes(rows, by.groups)));
   WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Buffer> scratch, heap.Allocate(lease.bytes()));
   auto* const offsets = reinterpret_cast<int64_t*>(buffer->data());
+  auto* const found = reinterpret_cast<Head*>(scratch->data());
   const KeySort sort{.keys = keys,
                      .dtype = by.dtype,
                      .rows = rows,
@@ -33,14 +38,15 @@ absl::StatusOr<std::unique_ptr<SortedKeys>> SortedKeys::Make(Heap& heap, MemoryB
                      .scratch = scratch->data() + kHeadBytes,
                      .offsets = offsets,
                      .order = reinterpret_cast<uint32_t*>(offsets + by.groups + 1),
-                     .bad = reinterpret_cast<Earliest*>(scratch->data())};
-  Earliest bad;
-  absl::Status status = worker.Zero(sort.bad, sizeof bad);
-  if (status.ok()) status = worker.SortKeys(sort);
-  if (status.ok()) status = worker.Copy(&bad, sort.bad, sizeof bad);
+                     .bad = &found->bad};
+  absl::Status status = worker.Zero(found, sizeof head);
+  if (status.ok()) status = worker.SortKeys(sort, {});
+  if (status.ok()) status = worker.Map(FindLongest{offsets, &found->longest}, by.groups);
+  if (status.ok()) status = worker.Copy(&head, found, sizeof head);
   WARPFOLD_RETURN_IF_ERROR(worker.Then(status));
-  if (bad.found()) return nullptr;
-  return std::unique_ptr<SortedKeys>(new SortedKeys(std::move(buffer), rows, by.groups));
+  if (head.bad.found()) return nullptr;
+  return std::unique_ptr<SortedKeys>(
+      new SortedKeys(std::move(buffer), rows, by.groups, static_cast<int64_t>(head.longest)));
 }
 
 absl::StatusOr<int64_t> GroupsFor(Worker& worker, DType dtype, Data keys, int64_t count) {

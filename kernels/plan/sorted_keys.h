@@ -20,15 +20,21 @@ class SortedKeys {
   // The device memory that it keeps.
   static int64_t Bytes(int64_t rows, int64_t groups);
 
+  // False where few groups of narrow rows take a scatter sooner than a gather.
+  static bool Helps(const GroupTuning& tuning, int64_t rows, int64_t groups, int64_t columns) {
+    return groups > 0 && (columns > tuning.scatter_columns || rows / groups <= tuning.wide_window);
+  }
+
   // Sorts `rows` keys that are on the device. The budget covers only the scratch memory, which
-  // returns. Gives null where a scatter serves better: if a key is out of range, if the groups have
-  // over a thousand rows on average, or if there are no rows or more than a KeySort takes.
+  // returns. Gives null if a key is out of range, or if there are no rows or more than a KeySort
+  // takes.
   static absl::StatusOr<std::unique_ptr<SortedKeys>> Make(Heap& heap, MemoryBudget& budget,
                                                           Worker& worker, const ByKeys& by,
                                                           const std::byte* keys, int64_t rows);
 
   int64_t rows() const { return rows_; }
   int64_t groups() const { return groups_; }
+  int64_t longest() const { return longest_; }  // The most rows in a group.
 
   // Group i is the rows order()[offsets()[i]] up to order()[offsets()[i + 1]], which ascend.
   const int64_t* offsets() const { return reinterpret_cast<const int64_t*>(buffer_->data()); }
@@ -37,12 +43,13 @@ class SortedKeys {
   }
 
  private:
-  SortedKeys(std::unique_ptr<Buffer> buffer, int64_t rows, int64_t groups)
-      : buffer_(std::move(buffer)), rows_(rows), groups_(groups) {}
+  SortedKeys(std::unique_ptr<Buffer> buffer, int64_t rows, int64_t groups, int64_t longest)
+      : buffer_(std::move(buffer)), rows_(rows), groups_(groups), longest_(longest) {}
 
   std::unique_ptr<Buffer> buffer_;
   int64_t rows_;
   int64_t groups_;
+  int64_t longest_;
 };
 
 // The largest of `count` integer keys plus one, or 0 if there is none. A key that no number of

@@ -39,7 +39,10 @@ class ForwardingWorker : public core::Worker {
     return inner_->ReduceCells(work, cancelled);
   }
   absl::Status RankCells(const core::CellRanks& work) override { return inner_->RankCells(work); }
-  absl::Status SortKeys(const core::KeySort& work) override { return inner_->SortKeys(work); }
+  absl::Status SortKeys(const core::KeySort& work,
+                        const std::function<bool()>& cancelled) override {
+    return inner_->SortKeys(work, cancelled);
+  }
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override {
     return inner_->Carry(layout, table);
   }

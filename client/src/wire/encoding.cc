@@ -41,7 +41,9 @@ void Encode(const Options& options, v1::Options& message) {
   message.mutable_q()->Add(options.q.begin(), options.q.end());
   message.set_k(options.k);
   message.set_bins(options.bins);
-  message.set_result_dtype(static_cast<v1::DataType>(options.result_dtype));
+  // A server refuses a field that it does not know, so the default goes unsaid.
+  if (options.result_dtype != DType::kF64)
+    message.set_result_dtype(static_cast<v1::DataType>(options.result_dtype));
   if (options.range) {
     message.mutable_range()->set_low(options.range->low);
     message.mutable_range()->set_high(options.range->high);

@@ -87,6 +87,16 @@ struct TakeOffsets {
   }
 };
 
+// For each segment: raises `longest` to its length.
+struct FindLongest {
+  const int64_t* offsets = nullptr;
+  Word* longest = nullptr;
+
+  WARPFOLD_INLINE void operator()(int64_t segment) const {
+    RaiseTo(longest, offsets[segment + 1] - offsets[segment]);
+  }
+};
+
 // For each row: notes its key if that is out of range, and the filter keeps some of the row.
 struct NoteBadKeys {
   Layout layout;

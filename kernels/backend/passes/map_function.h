@@ -15,8 +15,8 @@ namespace warpfold::core {
 // A struct, so that it can be declared without all of this.
 struct MapFunction
     : std::variant<Label, FindStarts, PickTop, PickQuantiles, DecideQuantiles, EndLogsumexp,
-                   MoveResults, Pack, ApplyMask, TakeOffsets, NoteBadKeys, NoteKeyValue,
-                   NoteFirstNan, ReportFault, MoveSummableWords> {
+                   MoveResults, Pack, ApplyMask, TakeOffsets, FindLongest, NoteBadKeys,
+                   NoteKeyValue, NoteFirstNan, ReportFault, MoveSummableWords> {
   using variant::variant;
 };
 

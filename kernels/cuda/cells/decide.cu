@@ -19,6 +19,9 @@ namespace {
 
 using core::Reducer;
 using core::Word;
+// A member adds less than 2^32 to any limb, so the carries of a whole cell can wait.
+static_assert(core::Cells::kMostMembers << core::kDigitBits <= int64_t{1} << 62);
+
 using CellSums = core::ReducerList<core::reducer::Sum, core::reducer::SumSquares>;
 
 __device__ __forceinline__ core::Words LaneState() {
@@ -44,10 +47,14 @@ __device__ bool IsUndecided(const CellPass& pass, int op, uint32_t index) {
   return bits == ~uint64_t{0} >> (64 - 8 * bytes);
 }
 
-__device__ __noinline__ void AddMember(const CellPass& pass, uint64_t bits, uint32_t index) {
-  core::Real<double> member{core::VisitElement(pass.dtype, [bits]<class E>(E) -> double {
+__device__ __forceinline__ double Widen(DType dtype, uint64_t bits) {
+  return core::VisitElement(dtype, [bits]<class E>(E) -> double {
     return E::Widen(core::FromLowBits<typename E::Stored>(bits));
-  })};
+  });
+}
+
+__device__ __noinline__ void AddMember(const CellPass& pass, uint64_t bits, uint32_t index) {
+  core::Real<double> member{Widen(pass.dtype, bits)};
   if (pass.peaks != nullptr) member.x = core::TermAt(member.x - pass.peaks[index]);
   CellSums::ForEach(pass.layout.reducers, [&]<class R>(R) {
     core::AddPair<R, core::Exclusive>(pass.layout, LaneState(), member, member, 0);
@@ -109,7 +116,39 @@ __device__ __noinline__ void Finish(const CellPass& pass, bool has, Band cell) {
   }
 }
 
+__device__ bool HasUndecided(const CellPass& pass, uint32_t index) {
+  bool has = false;
+  for (int op = 0; op < pass.op_count; ++op) has |= IsUndecided(pass, op, index);
+  return has;
+}
+
+// Equal members have no spread, which bounds can never prove, and which long integers prove slowly.
+// Returns whether the cell still has an undecided result. Every lane of the warp must call it.
+__device__ __noinline__ bool DecideConstant(const CellPass& pass, bool has, Band cell, int lanes) {
+  const int bytes = core::ElementBytes(pass.dtype);
+  const auto member = [&](uint32_t number) {
+    const std::byte* address[1];
+    uint32_t position[1];
+    pass.map.Find(cell.data, {number}, cell.end, address, position);
+    return LoadBits(address[0], bytes);
+  };
+  const uint64_t first = has ? member(cell.begin) : 0;
+  bool varies = !has || !isfinite(Widen(pass.dtype, first));
+  for (uint32_t next = cell.begin + (LaneId() & (lanes - 1)); !varies && next < cell.end;
+       next += lanes)
+    varies = member(next) != first;
+  varies = TeamOr(varies ? 1 : 0, lanes) != 0;
+  const bool leads = (LaneId() & (lanes - 1)) == 0;
+  for (int op = 0; leads && !varies && op < pass.op_count; ++op) {
+    const bool spread = pass.ops[op] == Op::kVar || pass.ops[op] == Op::kStd;
+    if (spread && IsUndecided(pass, op, cell.index)) pass.planes[op].Write(cell.index, {0});
+  }
+  return TeamOr(leads && has && HasUndecided(pass, cell.index) ? 1 : 0, lanes) != 0;
+}
+
 __device__ __forceinline__ void DecideShort(const CellPass& pass, bool has, Band cell, int lanes) {
+  if (pass.layout.reducers.Has(Reducer::kSumSquares)) has = DecideConstant(pass, has, cell, lanes);
+  if (!__any_sync(kAllLanes, has)) return;
   SumExactly(pass, has ? cell : Band{}, lanes);
   Finish(pass, has && (LaneId() & (lanes - 1)) == 0, cell);
 }
@@ -132,11 +171,8 @@ __device__ void DecideMarked(const CellPass& pass) {
        first += int64_t{gridDim.x} * kWarpSize) {
     const bool exists = first + LaneId() < count;
     const Band cell = exists ? pass.map.CellAt(static_cast<uint32_t>(first + LaneId())) : Band{};
-    bool has = false;
-    for (int op = 0; exists && cell.end - cell.begin <= Share::kLeastMembers && op < pass.op_count;
-         ++op) {
-      has |= IsUndecided(pass, op, cell.index);
-    }
+    const bool has =
+        exists && cell.end - cell.begin <= pass.short_members && HasUndecided(pass, cell.index);
     if (__any_sync(kAllLanes, has)) DecideShort(pass, has, cell, 1);
   }
 }
@@ -145,7 +181,7 @@ __device__ void DecideMarked(const CellPass& pass) {
 __device__ void DecideShare(const CellPass& pass, Share share) {
   const core::Layout& layout = pass.layout;
   const Band cell = pass.map.CellAt(share.cell);
-  const uint32_t length = Share::Length(cell.end - cell.begin);
+  const uint32_t length = pass.ShareLength(cell.end - cell.begin);
   Band part = cell;
   part.begin += share.number * length;
   part.end = core::Least(cell.end, part.begin + length);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "kernels/cuda/cells/planner.h"
 #include "kernels/cuda/cells/ranking.h"
@@ -45,7 +46,8 @@ absl::Status Launch(const Launcher& launch, const PlannedPass& planned) {
     WARPFOLD_RETURN_IF_ERROR(launch.Early(planned.join, grid, pass));
   }
   if (!planned.decides) return absl::OkStatus();
-  const int64_t useful = cells * core::CeilDiv(pass.map.members, Share::Length(pass.map.members));
+  const int64_t useful =
+      cells * core::CeilDiv(pass.map.members, pass.ShareLength(pass.map.members));
   return launch.Early(DecideCellsKernel(),
                       {.blocks = std::min(useful, kDecideBlocks * multiprocessors),
                        .threads = kWarpSize,
@@ -59,8 +61,9 @@ absl::Status Launch(const Launcher& launch, const PlannedPass& planned) {
 absl::Status CudaWorker::ReduceCells(const core::CellWork& work,
                                      const std::function<bool()>& /*cancelled*/) {
   WARPFOLD_RETURN_IF_ERROR(Begin());
-  for (const PlannedPass& planned : PlanCells(work))
-    WARPFOLD_RETURN_IF_ERROR(Launch(launch_, planned));
+  const std::vector<PlannedPass> passes = PlanCells(work);
+  if (passes.empty()) return absl::InternalError("the GPU has no kernels for these cells");
+  for (const PlannedPass& planned : passes) WARPFOLD_RETURN_IF_ERROR(Launch(launch_, planned));
   return absl::OkStatus();
 }
 
@@ -75,7 +78,8 @@ absl::Status CudaWorker::RankCells(const core::CellRanks& work) {
       ranking);
 }
 
-absl::Status CudaWorker::SortKeys(const core::KeySort& work) {
+absl::Status CudaWorker::SortKeys(const core::KeySort& work,
+                                  const std::function<bool()>& /*cancelled*/) {
   WARPFOLD_RETURN_IF_ERROR(Begin());
   constexpr int kDigitBits = 8;  // Of the passes that CUB makes over a long list.
   const int bits = core::BitWidth((work.groups - 1) | 1);

@@ -1,8 +1,6 @@
 // One pass over the members of all cells, as its kernels see it. It has up to four launches:
 //
-//   1. Survey cuts into parts the segments that are too long for one team of lanes. If most
-//   segments are
-//      empty, it lists the others.
+//   1. Survey cuts the longest segments into parts. If most are empty, it lists the others.
 //   2. Walk reads the members. It writes the results of whole cells, and the tallies of parts.
 //   3. Join merges the tallies of each cell's parts, and writes its results.
 //   4. Decide sums exactly the few cells whose rounding the tallies could not prove.
@@ -20,7 +18,7 @@
 namespace warpfold::cuda {
 
 // What a thread keeps for a cell. tallies.cuh has each.
-enum class Tally : uint8_t { kSum, kMoments, kExtremes, kPosition, kNonzeros, kExponentials };
+enum class TallyKind : uint8_t { kSum, kMoments, kExtremes, kPosition, kNonzeros, kExponentials };
 
 // All start at zero.
 struct PassCounts {
@@ -40,14 +38,6 @@ struct SegmentPart {
 
 // Some of the members of a long cell that is undecided.
 struct Share {
-  // A cell with more members is long. No share has fewer, but the last.
-  static constexpr uint32_t kLeastMembers = 1 << 13;
-  static constexpr uint32_t kMostInCell = 2048;
-
-  WARPFOLD_INLINE static uint32_t Length(uint32_t members) {
-    return core::Greatest(uint32_t{kLeastMembers}, core::CeilDiv(members, kMostInCell));
-  }
-
   uint32_t cell;
   uint32_t state;  // Which of the long cells' it goes to.
   uint32_t number;
@@ -55,6 +45,11 @@ struct Share {
 
 struct CellPass {
   static constexpr int kMostOps = 8;
+
+  // One thread lists a cell's shares, so there are not very many.
+  WARPFOLD_INLINE uint32_t ShareLength(uint32_t members) const {
+    return core::Greatest(short_members, core::CeilDiv<uint32_t>(members, 2048));
+  }
 
   CellMap map;
   // With only the counts and sums. For exponentials its type is f64, and not that of the elements.
@@ -74,8 +69,8 @@ struct CellPass {
   Divisor across;
   Divisor assignments;  // The bands, and their parts.
   Divisor bands;
-  bool tiled = false;    // Whether a team has one slot, and all assignments take `across` slots
-                         // before the next.
+  // Whether a team has one slot, and all assignments take `across` slots before the next.
+  bool tiled = false;
   bool vectors = false;  // Whether loads may take many elements at once.
 
   // Every band has `parts` parts of `part_members` each, unless there are offsets. Then only the
@@ -83,8 +78,10 @@ struct CellPass {
   uint32_t parts = 0;
   uint32_t part_members = 0;
 
-  bool clears_counts =
-      false;  // Whether the walk does that itself, as it can if no other block of it uses them.
+  // Whether the walk does that itself, as it can if no other block of it uses them.
+  bool clears_counts = false;
+  // An undecided cell with more members is long, and is summed in shares of at least as many.
+  uint32_t short_members = 0;
   uint32_t undecided_room = 0;
 
   // The scratch.
@@ -95,8 +92,8 @@ struct CellPass {
   std::byte* tallies = nullptr;  // By part, and then by cell or, with offsets, by column.
   uint32_t* undecided = nullptr;
   Share* shares = nullptr;
-  core::Word* states =
-      nullptr;  // Of the long cells, each followed by a count of its finished shares.
+  // Of the long cells, each followed by a count of its finished shares.
+  core::Word* states = nullptr;
 };
 
 // The kernels for one type and one tally. Each takes a CellPass.
@@ -110,7 +107,7 @@ struct CellKernels {
 
 // Sums that are `precise` keep twice a double's digits, as results of type f64 need.
 template <DType kType>
-CellKernels CellKernelsFor(Tally tally, bool precise);
+CellKernels CellKernelsFor(TallyKind tally, bool precise);
 
 // It loops. A thread takes `part_members` rows, and this many segments.
 const void* SurveyKernel();

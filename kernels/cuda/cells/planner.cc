@@ -26,11 +26,16 @@ constexpr int64_t kMostThreadBytes = 2048;
 constexpr int64_t kMostParts = 8192;
 // The kernels for whole arrays are faster, but for moments, and for what one warp can take.
 constexpr int64_t kOneWarpBytes = 16 << 10;
+// These bound the scratch, however large the input is.
+constexpr int64_t kMostPartThreads = 1 << 19;
+constexpr int64_t kMostLongCells = 1 << 15;
 constexpr int64_t kMostListed = 1 << 16;
+// What one lane may have to sum exactly, if that bound allows.
+constexpr int64_t kShortMembers = 1 << 13;
 
 // The operations that one tally serves.
 struct Family {
-  Tally tally = Tally::kSum;
+  TallyKind tally = TallyKind::kSum;
   bool least = false;
 
   bool operator==(const Family&) const = default;
@@ -40,7 +45,7 @@ struct Family {
 std::optional<Family> FamilyOf(Op op, const core::CellWork& work) {
   const std::span<const Op> ops(work.output.ops, work.output.op_count);
   const auto has = [&](Op other) { return std::ranges::count(ops, other) > 0; };
-  if (work.exponentials) return Family{Tally::kExponentials};
+  if (work.exponentials) return Family{TallyKind::kExponentials};
   if (op == Op::kCount) {
     const auto other = std::ranges::find_if(ops, [](Op each) { return each != Op::kCount; });
     if (other == ops.end()) return std::nullopt;
@@ -50,32 +55,32 @@ std::optional<Family> FamilyOf(Op op, const core::CellWork& work) {
     case Op::kSum:
     case Op::kMean:
       if (!has(Op::kVar) && !has(Op::kStd) && !has(Op::kSumsq) && !has(Op::kL2))
-        return Family{Tally::kSum};
+        return Family{TallyKind::kSum};
       [[fallthrough]];
     case Op::kVar:
     case Op::kStd:
     case Op::kSumsq:
     case Op::kL2:
-      return Family{Tally::kMoments};
+      return Family{TallyKind::kMoments};
     case Op::kMin:
     case Op::kArgmin:
-      return has(Op::kArgmin) ? Family{Tally::kPosition, true} : Family{Tally::kExtremes};
+      return has(Op::kArgmin) ? Family{TallyKind::kPosition, true} : Family{TallyKind::kExtremes};
     case Op::kMax:
     case Op::kArgmax:
-      return Family{has(Op::kArgmax) ? Tally::kPosition : Tally::kExtremes};
+      return Family{has(Op::kArgmax) ? TallyKind::kPosition : TallyKind::kExtremes};
     case Op::kAbsmax:
-      return Family{Tally::kExtremes};
+      return Family{TallyKind::kExtremes};
     case Op::kCountNonzero:
     case Op::kAny:
     case Op::kAll:
     case Op::kAnyZero:
-      return Family{Tally::kNonzeros};
+      return Family{TallyKind::kNonzeros};
     default:
       return std::nullopt;
   }
 }
 
-CellKernels KernelsFor(const core::Layout& layout, Tally tally) {
+CellKernels KernelsFor(const core::Layout& layout, TallyKind tally) {
   const bool precise = layout.options.result_dtype == DType::kF64;
   switch (layout.a) {  // clang-format off
     case DType::kI8: return CellKernelsFor<DType::kI8>(tally, precise);
@@ -152,8 +157,8 @@ class PassPlanner {
     pass.peaks = work_.peaks;
     pass.layout.a = pass.layout.b = work_.exponentials ? DType::kF64 : pass.dtype;
     pass.layout.options = work_.layout.options;
-    planned_.decides =
-        family.tally == Tally::kSum || family.tally == Tally::kMoments || work_.exponentials;
+    planned_.decides = family.tally == TallyKind::kSum || family.tally == TallyKind::kMoments ||
+                       work_.exponentials;
     for (int i = 0; i < work_.output.op_count; ++i) {
       const Op op = work_.output.ops[i];
       if (FamilyOf(op, work_) != family) continue;
@@ -230,8 +235,9 @@ class PassPlanner {
   }
 
   int64_t ThreadBytes() const {
-    return std::clamp(cells_.elements() * bytes_ / kBusyThreads, kLeastThreadBytes,
-                      kMostThreadBytes);
+    const int64_t all = cells_.elements() * bytes_;
+    return std::max(std::clamp(all / kBusyThreads, kLeastThreadBytes, kMostThreadBytes),
+                    all / kMostPartThreads);
   }
 
   // Cuts long cells into parts, and returns the number of bands and parts.
@@ -254,7 +260,7 @@ class PassPlanner {
                    : members;
       pass.parts = static_cast<uint32_t>(CeilDiv(members, length));
     }
-    pass.part_members = static_cast<uint32_t>(length);
+    pass.part_members = static_cast<uint32_t>(std::min(length, members));
     if (pass.parts > 1) planned_.join = kernels_.join;
     planned_.sparse = Sparse();
     return cells_.segmented ? pass.parts + (planned_.sparse ? members : bands_)
@@ -283,8 +289,10 @@ class PassPlanner {
     if (!planned_.decides) return;
     pass.undecided_room = static_cast<uint32_t>(std::min(cells_.count(), kMostListed));
     pass.undecided = Take<uint32_t>(pass.undecided_room);
-    if (cells_.members() <= Share::kLeastMembers) return;
-    const int64_t full_shares = cells_.elements() / Share::kLeastMembers;
+    pass.short_members = static_cast<uint32_t>(
+        std::clamp(cells_.elements() / kMostLongCells, kShortMembers, Cells::kMostMembers));
+    if (cells_.members() <= pass.short_members) return;
+    const int64_t full_shares = cells_.elements() / pass.short_members;
     const int64_t long_cells = std::min(cells_.count(), full_shares);
     pass.shares = Take<Share>(full_shares + long_cells);
     pass.states = Take<core::Word>(long_cells * (pass.layout.words + 1));
@@ -313,7 +321,7 @@ std::vector<PlannedPass> PlanCells(const core::CellWork& work) {
   }
   if (work.whole) {
     const bool small = work.cells.members() * core::Info(work.layout.a).bytes <= kOneWarpBytes;
-    if (families.size() > 1 || !(small || families[0].tally == Tally::kMoments)) return {};
+    if (families.size() > 1 || !(small || families[0].tally == TallyKind::kMoments)) return {};
   }
 
   std::vector<PlannedPass> passes;

@@ -17,8 +17,8 @@ struct PlannedPass {
   const void* walk = nullptr;
   const void* join = nullptr;  // Null if no cell can have parts.
   bool cuts = false;
-  bool sparse =
-      false;  // Whether the results are first cleared, and only the filled segments walked.
+  // Whether the results are first cleared, and only the filled segments walked.
+  bool sparse = false;
   bool decides = false;
   int64_t blocks = 0;  // Of the walk.
   int64_t scratch_bytes = 0;

@@ -36,7 +36,7 @@ struct Slot {
 __device__ __noinline__ inline void LeaveUndecided(const CellPass& pass, uint32_t cell,
                                                    uint32_t members) {
   PassCounts& counts = *pass.counts;
-  if (members <= Share::kLeastMembers) {
+  if (members <= pass.short_members) {
     if (static_cast<volatile uint32_t&>(counts.undecided) > pass.undecided_room) return;
     const uint32_t place = atomicAdd(&counts.undecided, 1);
     if (place < pass.undecided_room) pass.undecided[place] = cell;
@@ -45,7 +45,7 @@ __device__ __noinline__ inline void LeaveUndecided(const CellPass& pass, uint32_
   const uint32_t state = atomicAdd(&counts.long_cells, 1);
   const int words = pass.layout.words + 1;
   for (int i = 0; i < words; ++i) pass.states[int64_t{state} * words + i] = 0;
-  const uint32_t shares = core::CeilDiv(members, Share::Length(members));
+  const uint32_t shares = core::CeilDiv(members, pass.ShareLength(members));
   Share* const first = pass.shares + atomicAdd(&counts.shares, shares);
   for (uint32_t i = 0; i < shares; ++i) first[i] = {cell, state, i};
 }

@@ -242,18 +242,18 @@ CellKernels SumKernels([[maybe_unused]] bool precise) {
 }
 
 template <DType kType>
-CellKernels CellKernelsFor(Tally tally, [[maybe_unused]] bool precise) {
+CellKernels CellKernelsFor(TallyKind tally, [[maybe_unused]] bool precise) {
   using E = core::Element<kType>;
   if constexpr (core::IsFloat(kType)) {
     switch (tally) {  // clang-format off
-      case Tally::kSum: return SumKernels<E, false>(precise);
-      case Tally::kMoments: return SumKernels<E, true>(precise);
-      case Tally::kExtremes: return KernelsOf<E, Extremes<typename E::Float>>();
-      case Tally::kPosition: return KernelsOf<E, Position<typename E::Float>>();
-      case Tally::kNonzeros: return KernelsOf<E, Nonzeros, false>();
-      case Tally::kExponentials: return KernelsOf<E, Exponentials, false>();
+      case TallyKind::kSum: return SumKernels<E, false>(precise);
+      case TallyKind::kMoments: return SumKernels<E, true>(precise);
+      case TallyKind::kExtremes: return KernelsOf<E, Extremes<typename E::Float>>();
+      case TallyKind::kPosition: return KernelsOf<E, Position<typename E::Float>>();
+      case TallyKind::kNonzeros: return KernelsOf<E, Nonzeros, false>();
+      case TallyKind::kExponentials: return KernelsOf<E, Exponentials, false>();
     }  // clang-format on
-  } else if (tally == Tally::kSum) {
+  } else if (tally == TallyKind::kSum) {
     return KernelsOf<E, ByteSum, false>();
   }
   return {};

@@ -2,6 +2,6 @@
 
 namespace warpfold::cuda {
 
-template CellKernels CellKernelsFor<DType::kBF16>(Tally, bool);
+template CellKernels CellKernelsFor<DType::kBF16>(TallyKind, bool);
 
 }  // namespace warpfold::cuda

@@ -2,7 +2,7 @@
 
 namespace warpfold::cuda {
 
-template CellKernels CellKernelsFor<DType::kI8>(Tally, bool);
-template CellKernels CellKernelsFor<DType::kU8>(Tally, bool);
+template CellKernels CellKernelsFor<DType::kI8>(TallyKind, bool);
+template CellKernels CellKernelsFor<DType::kU8>(TallyKind, bool);
 
 }  // namespace warpfold::cuda

@@ -2,6 +2,6 @@
 
 namespace warpfold::cuda {
 
-template CellKernels CellKernelsFor<DType::kF16>(Tally, bool);
+template CellKernels CellKernelsFor<DType::kF16>(TallyKind, bool);
 
 }  // namespace warpfold::cuda

@@ -2,6 +2,6 @@
 
 namespace warpfold::cuda {
 
-template CellKernels CellKernelsFor<DType::kF32>(Tally, bool);
+template CellKernels CellKernelsFor<DType::kF32>(TallyKind, bool);
 
 }  // namespace warpfold::cuda

@@ -2,6 +2,6 @@
 
 namespace warpfold::cuda {
 
-template CellKernels CellKernelsFor<DType::kF64>(Tally, bool);
+template CellKernels CellKernelsFor<DType::kF64>(TallyKind, bool);
 
 }  // namespace warpfold::cuda

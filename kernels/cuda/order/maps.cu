@@ -30,6 +30,7 @@ template const void* MapKernel<core::MoveResults>();
 template const void* MapKernel<core::Pack>();
 template const void* MapKernel<core::ApplyMask>();
 template const void* MapKernel<core::TakeOffsets>();
+template const void* MapKernel<core::FindLongest>();
 template const void* MapKernel<core::NoteBadKeys>();
 template const void* MapKernel<core::NoteKeyValue>();
 template const void* MapKernel<core::NoteFirstNan>();

@@ -11,6 +11,7 @@ core::GroupTuning CudaWorker::Tuning(int64_t staging_bytes) {
           .wide_window = 1024,
           .spread = 1 << 17,
           .planar = true,
+          .cancel_elements = 1 << 30,
           .scatter_columns = 3,
           .cell_scratch = &CellScratch,
           .ranks_cells = true};

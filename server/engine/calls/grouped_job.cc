@@ -117,7 +117,9 @@ class GroupedJob final : public SerialJob {
     return KeysAreReused() && inputs_.resident() && !request_.partial && by_keys_.groups > 0 &&
            by_keys_.groups <= request_.limits.max_groups &&
            core::CeilDiv(by_keys_.groups, kMostGroupsPerKey) <= cursor_.keys().count &&
-           cursor_.shape().size() > 0;
+           cursor_.shape().size() > 0 &&
+           core::SortedKeys::Helps(engine().device().info().groups, cursor_.keys().count,
+                                   by_keys_.groups, inputs_.keys->columns);
   }
 
   absl::Status AdmitKeys(std::optional<int64_t> groups) {

@@ -51,7 +51,7 @@ TEST_F(CliResultDtypeTest, PrintsTablesAndJson) {
             "sum    1.0000001\ncount  3\n");
   EXPECT_EQ(Output("warpfold reduce sum t.npy --result-dtype f32 --json"),
             "{\"backend\": \"cpu\", \"results\": {\"sum\": 1.0000001}}\n");
-  EXPECT_EQ(Output("seq 1000 | warpfold reduce sum - --as-float --result-dtype f16 --json"),
+  EXPECT_EQ(Output("seq 1000 | warpfold reduce sum - --result-dtype f16 --json"),
             "{\"backend\": \"cpu\", \"results\": {\"sum\": \"Infinity\"}}\n");
   EXPECT_EQ(Output("warpfold reduce histogram a.npy --bins 1 --range 0.1,2.2 --result-dtype bf16"),
             "from        to  count\n 0.1       2.2      2\n 2.2  Infinity      1\n");

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/src/wire/encoding.h"
 #include "tests/client/fake_server.h"
 #include "tests/client/src/samples.h"
 #include "tests/client/support.h"
@@ -108,6 +109,16 @@ TEST_F(ResultDtypeTest, AStoredResultHasTheType) {
   ASSERT_EQ(client_.Reduce(request).status(), absl::OkStatus());
   const Array stored = client_.GetArray("sum").value();
   EXPECT_TRUE(SameBits(stored.view(), ArrayView(std::span(&kAboveOne, 1), {})));
+}
+
+// A server from before the option would refuse its field.
+TEST_F(ResultDtypeTest, TheDefaultIsNotSent) {
+  const auto size = [&](DType dtype) {
+    return internal::EncodedRequest(SumAs(dtype, terms_), {},
+                                    internal::EncodedRequest::Data::kInline)
+        .field_size();
+  };
+  EXPECT_LT(size(DType::kF64), size(DType::kF32));
 }
 
 TEST_F(ResultDtypeTest, RefusesOtherTypesAndAServerThatIgnoresIt) {

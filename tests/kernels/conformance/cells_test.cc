@@ -222,6 +222,44 @@ TEST_P(Cells, LargeInputOfOpenLength) {
   Check(input, sample, {{Op::kSum}}, {}, {{.longest = 9000, .open = true}});
 }
 
+// What is held must move before it leaves the table no room.
+TEST_P(Cells, LargeInputOfOpenLengthFitsWhereItsTableDoes) {
+  const Arrangement input = Keyed(AnyKeys(200'000, 50), 70'000);
+  SetLimit(70'000 * (552 + 9) + 100'000);
+  const Sample sample =
+      DrawPeriodic({.generator = "normal", .a = DType::kF64, .size = input.size()}, 50);
+  EXPECT_TRUE(Reduce(input, sample, {Op::kSum}, {}, {.longest = 9000, .open = true}).ok());
+}
+
+// A faster way may need more memory, but must never turn a request away that a slower one serves.
+TEST_P(Cells, MoreMemoryRefusesNothingMore) {
+  const Arrangement input = Keyed(AnyKeys(30'000, 10), 10, 4);
+  const PlacedInput placed(backend(), input, Ordinary(DType::kF32, input.size()), 0, input.size(),
+                           Memory::kDevice, random());
+  for (const OpSet& ops : OpSets{{Op::kSum}, {Op::kLogsumexp}, {Op::kMean, Op::kMedian}}) {
+    bool served = false;
+    for (int64_t limit = 10'000; limit < 20'000'000; limit += limit / 16) {
+      SetLimit(limit);
+      const bool serves = Start({.ops = ops, .a = DType::kF32}, input.shape, input.grouping,
+                                {.resident = placed.Chunk(0, input.size())})
+                              .ok();
+      ASSERT_GE(serves, served) << limit;
+      served = serves;
+    }
+    EXPECT_TRUE(served);
+  }
+}
+
+TEST_P(Cells, SortedInputCanBeCancelled) {
+  const Arrangement input = Keyed(AnyKeys(10'000, 100), 100, 4);
+  const Sample sample = Ordinary(DType::kF32, input.size());
+  for (const NanPolicy nan : {NanPolicy::kPropagate, NanPolicy::kSkip}) {
+    const Finished reduction = Reduce(input, sample, QueryFor(sample, {Op::kSum}, {.nan = nan}),
+                                      kResident, {.cancelled = [] { return true; }});
+    EXPECT_EQ(reduction.status().code(), absl::StatusCode::kCancelled);
+  }
+}
+
 TEST_P(Cells, ASortFindsTheFirstBadKeyThatCounts) {
   Arrangement input = SparseKeys(40, 2);
   input.keys[7] = -1;

@@ -192,8 +192,6 @@ TEST_P(Resident, KeysThatHaveNoSortedForm) {
     expect_none(Keyed({0, 2, key, 1}, 3));
   }
   expect_none(Keyed({0, -100}, 200, 1, DType::kI8));
-  expect_none(Scattered({3, 5000, 2}, 1));
-  expect_none(Scattered({3, 2, 5000}, 1));
 }
 
 TEST_P(Resident, SortingKeepsToTheBudget) {

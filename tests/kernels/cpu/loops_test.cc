@@ -177,7 +177,8 @@ TEST(CpuCellsTest, ThreadsSortKeysStably) {
     core::Earliest bad;
     const core::KeySort sort{BytesOf(keys),  DType::kI32,    kRows,        groups,
                              scratch.data(), offsets.data(), order.data(), &bad};
-    ASSERT_TRUE(worker.SortKeys(sort).ok());
+    ASSERT_TRUE(absl::IsCancelled(worker.SortKeys(sort, [] { return true; })));
+    ASSERT_TRUE(worker.SortKeys(sort, {}).ok());
 
     const auto group_of = [&](uint32_t row) { return sort.GroupOf(keys[row], row); };
     std::vector<uint32_t> expected(kRows);

@@ -164,7 +164,8 @@ TEST_F(RefusalTest, ChecksTheHeader) {
     change(header);
     return with(header.Encode());
   };
-  EXPECT_THAT(with(payloads[0] + '\0'), Refused("malformed"));
+  EXPECT_THAT(with(payloads[0] + '\0'), Refused("unknown result type"));
+  EXPECT_THAT(with(payloads[0] + "\3f32" + '\0'), Refused("malformed"));
   EXPECT_THAT(with(payloads[0].substr(0, 30)), Refused("malformed"));
   EXPECT_THAT(with("\x01\x04mode"), Refused("unknown operation, \"mode\""));
   EXPECT_THAT(changing([](auto& h) { h.query.ops[0] = Op::kMedian; }), Refused("no partial state"));

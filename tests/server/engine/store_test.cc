@@ -241,18 +241,25 @@ TEST_P(StoreTest, FarMoreGroupsThanKeysTakeNoQuota) {
   EXPECT_EQ(SortedBytes("k"), core::SortedKeys::Bytes(2, 2));
 }
 
-TEST_P(StoreTest, KeysThatGainNothingAreSortedOnlyOnce) {
-  const int64_t length = backend().info().groups.wide_window + 1;
+TEST_P(StoreTest, KeysKeepNoSortedFormWhereAScatterIsFaster) {
+  const core::GroupTuning& tuning = backend().info().groups;
+  const int64_t length = tuning.wide_window + 1;
   ASSERT_TRUE(PutDoubles("v", Doubles(length, 1)).ok() && PutKeys("k", Ints(length)).ok());
+  EXPECT_EQ(SumIn(Reduce(Assembly())), length);
+  EXPECT_EQ(SortedBytes("k"), tuning.scatter_columns > 0 ? 0 : core::SortedKeys::Bytes(length, 1));
+}
+
+TEST_P(StoreTest, KeysThatHaveNoSortedFormAreTriedOnlyOnce) {
+  ASSERT_TRUE(PutDoubles("v", {1, 2}).ok() && PutKeys("k", {0, -1}).ok());
   std::vector<int64_t> allocations;
   for (int call = 0; call < 3; ++call) {
     const int64_t before = gate().allocations();
-    EXPECT_EQ(SumIn(Reduce(Assembly())), length);
+    EXPECT_EQ(Reduce(Assembly()).status().code(), absl::StatusCode::kInvalidArgument);
     allocations.push_back(gate().allocations() - before);
   }
   EXPECT_GT(allocations[0], allocations[1]);
   EXPECT_EQ(allocations[1], allocations[2]);
-  EXPECT_EQ(store().used_bytes(), 12 * length);
+  EXPECT_EQ(SortedBytes("k"), 0);
 }
 
 TEST_P(StoreTest, ResidentInputIsNotHeldASecondTime) {

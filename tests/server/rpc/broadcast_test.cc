@@ -171,6 +171,14 @@ TEST_P(BroadcastTest, RefusalsNameTheCause) {
   refused(kOpenRows, Listed("1, 1", "1"), {Chunk("", "d")}, "does not mark that input as streamed");
 }
 
+TEST_P(BroadcastTest, RepeatingTakesLittleOfASmallBudget) {
+  Start(2, 1 << 20);
+  v1::ReduceRequest request =
+      Dot("a { dtype: DATA_TYPE_U8 shape { dims: [100000, 3] } }", Listed("1, 3", "1, 2, 4"));
+  request.mutable_a()->set_data(std::string(300'000, 1));
+  EXPECT_EQ(Values(caller().Reduce(request)), Doubles{700'000});
+}
+
 TEST_P(BroadcastTest, HeldArrayCountsAgainstTheBudget) {
   Start(2, 1 << 20);
   const v1::ReduceRequest request =
