@@ -57,7 +57,7 @@ RUN scripts/bundle warpfold warpfold-server \
 
 FROM build AS build-tests
 # server_test runs faulty_server.
-ARG TESTS="client_test conformance_test engine_test faulty_server partial_test server_test soak"
+ARG TESTS="client_test compute_test conformance_test engine_test faulty_server partial_test server_test soak"
 ARG JOBS
 RUN --mount=type=cache,id=warpfold-ccache,target=/var/cache/ccache \
     cmake --build build --parallel "${JOBS}" --target ${TESTS} \

@@ -168,7 +168,9 @@ absl::Status Execution::FinishFromWords(const Context& context, const int64_t* w
                                         absl::Span<const Output> outputs) {
   WARPFOLD_RETURN_IF_ERROR(TakeContext(context, false));
   const core::Plan& plan = checked_.plan.plan();
-  core::TableWork work{.layout = plan.layout, .count = checked_.plan.Groups(0)};
+  core::TableWork work;
+  work.layout = plan.layout;
+  work.count = checked_.plan.Groups(0);
   work.table = {.groups = work.count,
                 .words_per_entry = plan.layout.words,
                 .planar = stream_.info().groups.planar};

@@ -28,10 +28,11 @@ Members StepOf(Members members, int64_t first, int64_t count) {
 std::optional<CellJob> AsCells(const GroupTuning& tuning, const GroupedPlan& plan) {
   const std::optional<Cells> cells = CellsOf(plan, {}, false);
   if (!cells || cells->ordered || !TakesEveryElement(plan.plan().layout)) return std::nullopt;
-  CellWork work{.layout = TermSum().layout,
-                .cells = *cells,
-                .output = {.op_count = 2, .ops = {Op::kSum, Op::kCount}},
-                .exponentials = true};
+  CellWork work;
+  work.layout = TermSum().layout;
+  work.cells = *cells;
+  work.exponentials = true;
+  for (const Op op : {Op::kSum, Op::kCount}) work.output.ops[work.output.op_count++] = op;
   work.layout.a = plan.plan().layout.a;
   return CellJob::For(tuning, work);
 }
@@ -122,7 +123,10 @@ absl::StatusOr<const uint64_t*> Logsumexp::SumWhole(Workspace& workspace, const 
   }
   // One float sum has no fault to note.
   WARPFOLD_ASSIGN_OR_RETURN(std::byte* const bytes, workspace.New<std::byte>(Plane::Bytes(1)));
-  const Output output{.op_count = 1, .ops = {Op::kSum}, .planes = {Plane::At(bytes, 1)}};
+  Output output;
+  output.op_count = 1;
+  output.ops[0] = Op::kSum;
+  output.planes[0] = Plane::At(bytes, 1);
   WARPFOLD_RETURN_IF_ERROR(workspace.worker().Finalize({layout, output, sums, 1}));
   return output.planes[0].words();
 }

@@ -97,7 +97,9 @@ bool TakesEveryElement(const Layout& layout) {
 
 std::optional<CellJob> CellJob::For(const GroupTuning& tuning, const GroupedPlan& plan,
                                     std::span<const int64_t> strides) {
-  CellWork work{.layout = plan.plan().layout, .whole = plan.whole() && strides.empty()};
+  CellWork work;
+  work.layout = plan.plan().layout;
+  work.whole = plan.whole() && strides.empty();
   if (tuning.cell_scratch == nullptr || !TakesEveryElement(work.layout) ||
       work.layout.reducers.Has(Reducer::kFirstNan)) {
     return std::nullopt;

@@ -119,8 +119,9 @@ std::vector<std::string> Seeds() {
       one + a + "rows {start: 1 stop: 9} where {values {dtype: 2 streamed {}} min: 0.5 max: 3}",
       {R"(a: 'abcdef' where: '\3\1')", R"(a: 'gh' where: '\1')"}));
   const std::string row = "b {dtype: 2 shape {dims: [1, 2]} ";
+  const std::string from_file = two + some + row + "file {path: 'f' offset: 2}} rows {stop: 2}";
   for (const std::string& grouping : groupings) {
-    add((two + some + row + "file {path: 'f' offset: 2}} rows {stop: 2}").append(grouping));
+    add(from_file + grouping);
   }
   add("operations: 75 store {names: 'w'} options {result_dtype: 13} " + resident +
       "b {resident: 'k' shape {dims: [2, 1]}} grouping {block: 3}");

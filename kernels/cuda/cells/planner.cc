@@ -185,7 +185,7 @@ class PassPlanner {
   // For columns that lie side by side. Where they are too few to fill a warp, lanes share the rows.
   int64_t ArrangeAcross() {
     constexpr int64_t kLaneMembers = 8;
-    const int64_t wide_slots = CeilDiv<int64_t>(columns_, kernels_.columns);
+    const auto wide_slots = CeilDiv<int64_t>(columns_, kernels_.columns);
     // Tenths of a wide slot's columns that exist. Short cells gain more from sharing a slot's
     // overhead.
     const int64_t filled = 10 * columns_ / (wide_slots * kernels_.columns);

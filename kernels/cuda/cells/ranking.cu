@@ -83,6 +83,7 @@ class Selection {
     __shared__ Key neighbours[2];
     const core::QuantilePlace place = core::QuantilePlace::Of(q, cell_.end);
     const auto lower = static_cast<uint32_t>(place.lower);
+    const auto upper = static_cast<uint32_t>(place.upper);
     Bucket bucket = All();
     while (bucket.bits > 0 && bucket.size > kQuantileRoom) bucket = Narrow(bucket, lower, nullptr);
     __syncthreads();
@@ -101,7 +102,7 @@ class Selection {
         keys_[atomicAdd(&collected, 1)] = key;
     });
     if (nan && core::IsFloat(ranking_.work.dtype)) atomicOr(&has_nan, 1);
-    if (place.upper < bucket.before) atomicMax(&nearest_before, core::AtomicWord{nearest});
+    if (upper < bucket.before) atomicMax(&nearest_before, core::AtomicWord{nearest});
     __syncthreads();
     if (threadIdx.x < collected) {
       uint32_t rank = bucket.before;
@@ -109,19 +110,20 @@ class Selection {
       for (uint32_t i = 0; i < collected; ++i)
         rank += keys_[i] < own || (keys_[i] == own && i < threadIdx.x) ? 1 : 0;
       if (rank == lower) neighbours[0] = own;
-      if (rank == place.upper) neighbours[1] = own;
+      if (rank == upper) neighbours[1] = own;
     }
     __syncthreads();
     if (threadIdx.x != 0) return;
-    const uint64_t upper = place.upper < bucket.before ? nearest_before : neighbours[1];
-    WriteQuantile(ranking_.work, plane, index, neighbours[0], has_nan != 0 ? 0 : upper,
+    const uint64_t above = upper < bucket.before ? nearest_before : neighbours[1];
+    WriteQuantile(ranking_.work, plane, index, neighbours[0], has_nan != 0 ? 0 : above,
                   place.fraction);
   }
 
   __device__ __forceinline__ void Top() const {
     __shared__ uint32_t collected;
     const core::CellRanks& work = ranking_.work;
-    const uint32_t k = core::Least<uint32_t>(work.k, cell_.end);
+    const auto wanted = static_cast<uint32_t>(work.k);
+    const uint32_t k = core::Least(wanted, cell_.end);
     const auto room = static_cast<uint32_t>(ranking_.room);
     // Where too many members have the last key that counts, their positions are narrowed next.
     Bucket bucket = All();
@@ -159,7 +161,7 @@ class Selection {
         WriteTop(work, first + rank, keys_[own],
                  ranking_.map.FirstPosition(cell_.index) + positions_[own]);
     }
-    for (uint32_t rank = k + threadIdx.x; rank < static_cast<uint32_t>(work.k); rank += blockDim.x)
+    for (uint32_t rank = k + threadIdx.x; rank < wanted; rank += blockDim.x)
       WriteTop(work, first + rank, 0, -1);
   }
 

@@ -13,15 +13,15 @@ namespace {
 __global__ void LabelRows(const core::KeySort work, const LabelledRows list) {
   ForEachInGrid(0, work.rows, [&](int64_t row) {
     const int64_t key = core::LoadInteger(work.dtype, work.keys, row);
-    const uint32_t group = work.GroupOf(key, row);
-    if (group != key && work.bad != nullptr) work.bad->Note(row);
-    list.groups[row] = group;
+
+    if ((key < 0 || key >= work.groups) && work.bad != nullptr) work.bad->Note(row);
+    list.groups[row] = work.GroupOf(key, row);
     list.rows[row] = static_cast<uint32_t>(row);
   });
 }
 
 // As core::LowerBound(), but the lanes of a warp try 32 places at a time.
-__device__ int64_t WarpLowerBound(const uint32_t* values, int64_t count, int64_t x) {
+__device__ int64_t WarpLowerBound(const uint32_t* values, int64_t count, uint64_t x) {
   int64_t first = 0;
   while (count > 0) {
     const int64_t step = count / kWarpSize + 1;

@@ -18,10 +18,11 @@ __device__ void CutLong(const CellPass& pass) {
     const auto segment =
         static_cast<uint32_t>(core::LowerBound(map.offsets + 1, map.bands, row + 1));
     if (segment == map.bands) return;
-    const Band band = map.BandAt(segment);
+    const int64_t begin = map.offsets[segment];
+    const int64_t members = map.offsets[segment + 1] - begin;
     // The first such row speaks for the segment.
-    if (band.end - band.begin <= length || row < band.begin || row - length >= band.begin) return;
-    const uint32_t parts = core::CeilDiv(band.end - band.begin, pass.part_members);
+    if (members <= length || row < begin || row - length >= begin) return;
+    const auto parts = static_cast<uint32_t>(core::CeilDiv(members, length));
     const uint32_t first = atomicAdd(&pass.counts->parts, parts);
     pass.cut_segments[atomicAdd(&pass.counts->cut_segments, 1)] = {segment, first};
     for (uint32_t part = 0; part < parts; ++part)
@@ -32,15 +33,15 @@ __device__ void CutLong(const CellPass& pass) {
 // A warp reserves room for many segments at once, since every warp must use the one counter.
 __device__ void ListFilled(const CellPass& pass) {
   const CellMap& map = pass.map;
+  const int64_t segments = map.bands;
   constexpr int64_t kInWarp = kSurveyedInTurn * kWarpSize;
-  for (int64_t first = WarpInGrid() * kInWarp; first < map.bands;
-       first += WarpsInGrid() * kInWarp) {
+  for (int64_t first = WarpInGrid() * kInWarp; first < segments; first += WarpsInGrid() * kInWarp) {
     uint32_t filled[kSurveyedInTurn];
     uint32_t count = 0;
 #pragma unroll
     for (int i = 0; i < kSurveyedInTurn; ++i) {
       const int64_t segment = first + i * kWarpSize + LaneId();
-      filled[i] = segment < map.bands && map.offsets[segment] != map.offsets[segment + 1] ? 1 : 0;
+      filled[i] = segment < segments && map.offsets[segment] != map.offsets[segment + 1] ? 1 : 0;
     }
 #pragma unroll
     for (uint32_t& lanes : filled) {

@@ -166,8 +166,9 @@ __global__ void __launch_bounds__(kJoinBlockSize, kJoinBlocks)
   const int64_t count =
       int64_t{segmented ? pass.counts->cut_segments : map.bands} * map.columns.value;
   const int64_t stride = segmented ? map.columns.value : count;
+  const int64_t most_parts = pass.parts;
   int lanes = segmented ? 4 : 1;
-  while (lanes < kJoinBlockSize && 2 * lanes <= pass.parts &&
+  while (lanes < kJoinBlockSize && int64_t{2} * lanes <= most_parts &&
          2 * lanes * count <= int64_t{gridDim.x} * kJoinBlockSize)
     lanes *= 2;
   const int lane = static_cast<int>(threadIdx.x) & (lanes - 1);

@@ -34,7 +34,7 @@ struct Launcher {
   // The arguments must have exactly the types of the kernel's parameters.
   template <class... Arguments>
   absl::Status operator()(const void* kernel, Grid grid, const Arguments&... arguments) const {
-    const void* addresses[] = {&arguments...};
+    const void* addresses[] = {static_cast<const void*>(&arguments)...};
     return Check(cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads),
                                   const_cast<void**>(addresses), grid.shared_bytes, stream),
                  "launch a kernel");
@@ -53,7 +53,7 @@ struct Launcher {
                                     stream,
                                     &overlap,
                                     1};
-    const void* addresses[] = {&arguments...};
+    const void* addresses[] = {static_cast<const void*>(&arguments)...};
     return Check(cudaLaunchKernelExC(&config, kernel, const_cast<void**>(addresses)),
                  "launch a kernel");
   }

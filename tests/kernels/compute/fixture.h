@@ -27,7 +27,7 @@ class LibraryTest : public BackendTest {
   std::optional<LibraryMemory> memory_;
 };
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 
 template <class T>
 absl::Status StatusOf(const absl::StatusOr<T>& value) {

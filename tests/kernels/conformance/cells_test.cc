@@ -56,7 +56,7 @@ class Cells : public OrderTest {
     const double hair = std::ldexp(1, format.low());
     Sample sample = Ordinary(dtype, input.size());
     FillGroups(input, sample, [&](int64_t /*group*/, int64_t size) {
-      const auto pick = [&](std::vector<double> all) { return AnyOf(all); };
+      const auto pick = [&](const std::vector<double>& all) { return AnyOf(all); };
       std::vector<double> values = {pick({1, 1 + 2 * half, -1}), pick({half, -half}),
                                     pick({0, hair, -hair})};
       if (!specials || Between(random(), 0, 3) != 0)

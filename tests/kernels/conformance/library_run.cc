@@ -164,6 +164,7 @@ absl::Status LibraryRun::RunInChunks(const compute::Plan& plan, const compute::C
   for (int64_t row = 0; row < rows;) {
     const int64_t count = std::min(Between(random_, 0, rows / 2 + 1), rows - row);
     std::vector<compute::Input> inputs;
+    inputs.reserve(arrays_.size());
     for (size_t i = 0; i < arrays_.size() - (offsets ? 1 : 0); ++i)
       inputs.push_back(arrays_[i].From(row));
     WARPFOLD_RETURN_IF_ERROR(run.Add(inputs, count));
