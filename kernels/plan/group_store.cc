@@ -34,7 +34,7 @@ GroupStore::GroupStore(Heap& heap, MemoryBudget& budget, const GroupedPlan& plan
     : heap_(heap),
       plan_(plan),
       window_(WindowFor(heap.info().groups, plan.columns())),
-      spare_bytes_(SpareBytes(budget)),
+      spare_bytes_(options.frugal ? 0 : SpareBytes(budget)),
       owns_results_(options.destinations.empty()),
       states_kind_(states),
       keeps_all_(states == States::kNeeded || states == States::kKept),

@@ -25,7 +25,8 @@ absl::StatusOr<std::unique_ptr<Reduction>> NewReduction(Heap& heap, MemoryBudget
 absl::StatusOr<std::unique_ptr<Reduction>> Reduction::Create(Heap& heap, MemoryBudget& budget,
                                                              GroupedPlan plan,
                                                              ReductionOptions options) {
-  if (options.frugal || options.cells != nullptr)
+  // A budget with no limit refuses nothing that another way could change.
+  if (options.frugal || options.cells != nullptr || budget.limit() == INT64_MAX)
     return NewReduction(heap, budget, std::move(plan), std::move(options));
   auto fast = NewReduction(heap, budget, plan, options);
   if (fast.ok()) return fast;

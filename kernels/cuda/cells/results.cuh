@@ -65,7 +65,7 @@ struct ToBf16 {
   using Bits = uint16_t;
   static constexpr Bits kNan = 0x7fc0;
   __device__ __forceinline__ static Bits Round(double x) {
-    return __bfloat16_as_ushort(__double2bfloat16(x));
+    return static_cast<__nv_bfloat16_raw>(__double2bfloat16(x)).x;
   }
 };
 
