@@ -5,11 +5,12 @@ set(WARPFOLD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (
 set_property(CACHE WARPFOLD_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(WARPFOLD_BUILD_SERVER "Build warpfold-server" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_BUILD_CLI "Build the warpfold command" ${PROJECT_IS_TOP_LEVEL})
+option(WARPFOLD_BUILD_PYTHON "Build the extension of the Python package, which needs nanobind" OFF)
 option(WARPFOLD_INSTALL "Define what cmake --install and CPack give" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
 # Each program forces on the libraries that it needs.
 cmake_dependent_option(WARPFOLD_BUILD_COMPUTE "Build warpfold::compute" OFF
-                       "NOT WARPFOLD_BUILD_SERVER" ON)
+                       "NOT WARPFOLD_BUILD_SERVER;NOT WARPFOLD_BUILD_PYTHON" ON)
 cmake_dependent_option(WARPFOLD_BUILD_CLIENT "Build warpfold::client, which needs gRPC" ON
                        "NOT WARPFOLD_BUILD_SERVER;NOT WARPFOLD_BUILD_CLI" ON)
 cmake_dependent_option(WARPFOLD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL}
@@ -36,6 +37,9 @@ if(WARPFOLD_BUILD_CLIENT)
 endif()
 if(WARPFOLD_BUILD_SERVER)
   add_subdirectory(server)
+endif()
+if(WARPFOLD_BUILD_PYTHON)
+  add_subdirectory(client/python/native)
 endif()
 if(WARPFOLD_EXAMPLES)
   add_subdirectory(examples)

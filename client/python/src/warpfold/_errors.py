@@ -49,5 +49,16 @@ class UnavailableError(Error, ConnectionError):
     code = "UNAVAILABLE"
 
 
+_CLASSES: dict[str, type[Error]] = {kind.code: kind for kind in Error.__subclasses__()}
+_CLASSES["UNAUTHENTICATED"] = AccessError
+
+
+def from_code(code: str, message: str) -> Error:
+    """The exception for a status, given its canonical name."""
+    error = _CLASSES.get(code, Error)(message)
+    error.code = code
+    return error
+
+
 for _kind in (Error, *Error.__subclasses__()):
     _kind.__module__ = "warpfold"  # Tracebacks then show the name by which to catch it.

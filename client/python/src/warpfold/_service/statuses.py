@@ -2,15 +2,10 @@
 
 import grpc
 
-from warpfold._errors import AccessError, Error
+from warpfold._errors import Error, from_code
 
-_CLASSES: dict[str, type[Error]] = {kind.code: kind for kind in Error.__subclasses__()}
-_CLASSES["UNAUTHENTICATED"] = AccessError
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
 def from_status(number: int, message: str) -> Error:
-    code = _CODE_NAMES.get(number, "UNKNOWN")
-    error = _CLASSES.get(code, Error)(message)
-    error.code = code
-    return error
+    return from_code(_CODE_NAMES.get(number, "UNKNOWN"), message)
