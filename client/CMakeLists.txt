@@ -95,7 +95,8 @@ add_library(warpfold_commands STATIC
   cli/output/terminal.cc
   cli/private_server.cc
   cli/row_mask.cc
-  cli/session.cc)
+  cli/session.cc
+  cli/threads.cc)
 warpfold_target(warpfold_commands)
 target_link_libraries(warpfold_commands
   PUBLIC warpfold_formats fmt::fmt nlohmann_json::nlohmann_json

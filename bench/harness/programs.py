@@ -11,11 +11,14 @@ from harness.results import Row
 
 # A shared object, which harness.tensors loads.
 TENSOR_BENCH = "tensor_bench.so"
+# The command, which harness.command times.
+COMMAND = "warpfold"
 # The beginnings of the ids of these programs. All other rows belong to the GPU's programs.
 FAMILIES = {
     "cpu_bench": SECTIONS["cpu"]["prefixes"],
     "service_bench": SECTIONS["service"]["prefixes"],
     "shipped_bench": SECTIONS["shipped"]["prefixes"],
+    COMMAND: SECTIONS["command"]["prefixes"],
     TENSOR_BENCH: [
         *SECTIONS["scatter"]["prefixes"],
         *SECTIONS["shapes"]["prefixes"],
@@ -34,13 +37,15 @@ def _may_select(prefix: str, program: str) -> bool:
 def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple[str, list[str]]]:
     """The name and command of each program that may have a selected row. No prefix selects all."""
     executables = sorted(folder.glob("*_bench"), key=lambda p: (p.name != "kernel_bench", p.name))
-    for path in [*folder.glob(TENSOR_BENCH), *executables]:
+    for path in [*folder.glob(TENSOR_BENCH), *executables, *folder.glob(COMMAND)]:
         own = [prefix for prefix in prefixes if _may_select(prefix, path.name)]
         if prefixes and not own:
             continue
         command = [str(path), *own]
         if path.name == TENSOR_BENCH:
             command = [sys.executable, "-m", "harness.tensors", f"--seed={seed}", *command]
+        elif path.name == COMMAND:
+            command = [sys.executable, "-m", "harness.command", str(path)]
         yield path.name, command
 
 

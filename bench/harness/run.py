@@ -69,6 +69,9 @@ def run(folder: Path, prefixes: Sequence[str], output: Path, seed: int) -> int:
             if name == programs.TENSOR_BENCH:
                 peers.require("torch")
                 results.machine["seed"] = str(seed)
+            elif name == programs.COMMAND:
+                peers.require("torch")
+                peers.require("safetensors")
             results.add(programs.rows(command))
     for peer in peers.PEERS:
         if ids := [row_id for row_id in results.rows if peer.serves(row_id)]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import catalog, losses, tables
+from harness import catalog, command, losses, tables
 from harness.results import Results, Row
 from harness.tensors import cases
 
@@ -44,7 +44,11 @@ def test_every_row_of_the_programs_has_a_description():
     sources = [*(ROOT / "bench").glob("*_bench.cc"), ROOT / "bench/service/rows.cc"]
     text = "".join(path.read_text("utf-8") for path in sources)
     ids = set(re.findall(r'(?:\{|\.id = |whole\(|gibibyte\()"(\w+(?:\.\w+)+)",', text))
-    ids |= {*cases.FIXED, *(row_id for ids in cases.SUMMARIES.values() for row_id in ids)}
+    ids |= {
+        command.ROW,
+        *cases.FIXED,
+        *(row_id for ids in cases.SUMMARIES.values() for row_id in ids),
+    }
     listed = catalog.listed_ids()
     assert ids == {row_id for row_id in listed if not row_id.startswith("size.")}
     assert all(catalog.entry(row_id).work for row_id in listed)

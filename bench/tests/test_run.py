@@ -59,6 +59,14 @@ def test_the_seed_and_a_drawn_case_reach_only_the_tensors(folder):
     assert command[2:] == ["harness.tensors", "--seed=5", f"{folder}/tensor_bench.so", "shapes.17"]
 
 
+def test_the_command_is_timed_only_for_its_own_rows(folder):
+    for name in ("kernel_bench", programs.COMMAND):
+        add_program(folder, name)
+    [(_, command)] = programs.commands(folder, ["cli"], 1)
+    assert command[2:] == ["harness.command", f"{folder}/warpfold"]
+    assert [name for name, _ in programs.commands(folder, ["sum"], 1)] == ["kernel_bench"]
+
+
 def test_the_summary_sorts_rows_by_their_aims(folder):
     met = {"id": "sum.f64", "ms": 2.1, "baseline_ms": 2.0}
     missed = {"id": "sum.f64.heavy", "ms": 2.102, "baseline_ms": 2.0}

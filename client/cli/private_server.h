@@ -22,13 +22,14 @@ namespace warpfold::cli {
 class PrivateServer {
  public:
   struct Options {
-    // If empty, the server follows WARPFOLD_BACKEND.
-    std::string backend;
+    std::string backend = "auto";
     std::optional<std::chrono::system_clock::time_point> deadline;
     // The folders whose files it may read.
     std::set<std::string> data_roots;
     // The quota of resident arrays. The rest of its memory is for input that operations hold.
     int store_mib = 1;
+    // How many of its workers read files at once.
+    int readers = 1;
   };
 
   // Returns once it is serving. If it does not start, the status is UNAVAILABLE, with its reason.

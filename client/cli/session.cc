@@ -15,9 +15,11 @@
 #include "client/cli/exit_status.h"
 #include "client/cli/output/progress.h"
 #include "client/cli/output/terminal.h"
+#include "client/cli/threads.h"
 #include "client/formats/io/source.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
+#include "kernels/types/sizes.h"
 
 namespace warpfold::cli {
 namespace {
@@ -56,8 +58,42 @@ std::optional<int64_t> BytesOf(const Input& input) {
   return bytes.ok() ? std::optional(*bytes) : std::nullopt;
 }
 
-int64_t BytesOf(const Request& request) {
-  return BytesOf(request.a).value_or(0) + (request.b ? BytesOf(*request.b).value_or(0) : 0);
+// Without `with_files`, only those that the command must send.
+int64_t BytesOf(const Request& request, bool with_files) {
+  const auto bytes = [with_files](const Input& input) {
+    return with_files || input.file() == nullptr ? BytesOf(input).value_or(0) : 0;
+  };
+  return core::SaturatingSum(bytes(request.a), request.b ? bytes(*request.b) : 0);
+}
+
+// Requests that travel as one batch.
+struct Slice {
+  std::span<const Request> requests;
+  int64_t bytes = 0;
+};
+
+std::vector<Slice> CutIntoSlices(std::span<const Request> requests, int64_t most_bytes,
+                                 bool with_files) {
+  std::vector<Slice> slices;
+  while (!requests.empty()) {
+    size_t count = 1;
+    int64_t bytes = BytesOf(requests[0], with_files);
+    while (count < requests.size() && BytesOf(requests[count], with_files) <= most_bytes - bytes) {
+      bytes += BytesOf(requests[count++], with_files);
+    }
+    slices.push_back({requests.first(count), bytes});
+    requests = requests.subspan(count);
+  }
+  return slices;
+}
+
+// Whether the CPU back end would be done before a GPU had started, which takes some tenths of a
+// second.
+bool IsTooSmallForGpu(int64_t bytes, Session::Work work) {
+  constexpr int64_t kLightBytesPerCore = 64 << 20;
+  constexpr int64_t kHeavyBytes = 16 << 20;
+  return bytes <=
+         (work == Session::Work::kLight ? kLightBytesPerCore * UsableCores() : kHeavyBytes);
 }
 
 std::optional<int64_t> TotalBytes(std::span<InputArray* const> arrays) {
@@ -112,10 +148,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
   }
   session->connections_ = static_cast<int>(connections);
   session->options_.stop = session->stop_.get_token();
-  // The call is stopped before its end, so that nothing is stored from a file that has changed.
   session->options_.progress = [&self = *session](const Progress& progress) {
     self.sent_bytes_ = progress.done_bytes;
-    if (!self.CheckMappedFiles().ok()) self.stop_.request_stop();
+    self.StopIfMappedFilesChange();
   };
   if (flags.timeout) {
     WARPFOLD_ASSIGN_OR_RETURN(session->options_.deadline, ParseDeadline(*flags.timeout));
@@ -124,11 +159,11 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Begin(const Flags& flags) {
   return session;
 }
 
-absl::Status Session::Connect(Server server, std::span<InputArray* const> arrays) {
+absl::Status Session::Connect(Server server, std::span<InputArray* const> arrays, Work work) {
   const auto is_resident = [](const InputArray* array) { return array->input().resident(); };
   const bool shared =
       server == Server::kShared || address_ || std::ranges::any_of(arrays, is_resident);
-  WARPFOLD_RETURN_IF_ERROR(shared ? ConnectShared() : ConnectPrivate(arrays));
+  WARPFOLD_RETURN_IF_ERROR(shared ? ConnectShared() : ConnectPrivate(arrays, work));
   for (InputArray* array : arrays) {
     if (!is_resident(array)) continue;
     WARPFOLD_ASSIGN_OR_RETURN(const ArrayInfo info, FindResident(array->input().resident()->name));
@@ -153,11 +188,21 @@ absl::Status Session::ConnectShared() {
   return absl::OkStatus();
 }
 
-absl::Status Session::ConnectPrivate(std::span<InputArray* const> arrays) {
+absl::Status Session::ConnectPrivate(std::span<InputArray* const> arrays, Work work) {
   // The server keeps each root open. Files in further folders are streamed.
   constexpr size_t kMostRoots = 64;
-  PrivateServer::Options options = {.backend = flags_.backend.value_or(""),
-                                    .deadline = options_.deadline};
+  // A worker reads a file at the speed of one core, and takes some milliseconds to start. With more
+  // than this many, the bus to a GPU is the limit.
+  constexpr int kMostReaders = 11;
+  constexpr int64_t kBytesPerReader = 32 << 20;
+  const std::optional<int64_t> bytes = TotalBytes(arrays);
+  const auto readers = static_cast<int>(std::clamp<int64_t>(bytes.value_or(0) / kBytesPerReader, 1,
+                                                            std::min(UsableCores(), kMostReaders)));
+  PrivateServer::Options options = {
+      .backend = FlagOrVariable(flags_.backend, "WARPFOLD_BACKEND").value_or("auto"),
+      .deadline = options_.deadline,
+      .readers = readers};
+  if (options.backend == "auto" && bytes && IsTooSmallForGpu(*bytes, work)) options.backend = "cpu";
   for (const auto& [file, in_file] : ByFile(arrays)) {
     if (options.data_roots.size() == kMostRoots) break;
     const std::string& path = *file->real_path();
@@ -166,8 +211,12 @@ absl::Status Session::ConnectPrivate(std::span<InputArray* const> arrays) {
   server_name_ = "private server";
   WARPFOLD_ASSIGN_OR_RETURN(server_, PrivateServer::Start(options));
   // Nothing would start it again.
-  WARPFOLD_ASSIGN_OR_RETURN(client_,
-                            Client::Connect(server_->address(), {.retry = {.max_attempts = 1}}));
+  const ClientOptions once = {.retry = {.max_attempts = 1}};
+  WARPFOLD_ASSIGN_OR_RETURN(client_, Client::Connect(server_->address(), once));
+  for (int i = 1; i < readers; ++i) {
+    WARPFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(server_->address(), once));
+    more_clients_.push_back(std::move(client));
+  }
   return absl::OkStatus();
 }
 
@@ -220,6 +269,11 @@ absl::Status Session::CheckMappedFiles() const {
   return absl::OkStatus();
 }
 
+// The call is stopped before its end, so that nothing is stored from a file that has changed.
+void Session::StopIfMappedFilesChange() {
+  if (!CheckMappedFiles().ok()) stop_.request_stop();
+}
+
 void Session::ShowProgressOf(std::optional<int64_t> total_bytes) {
   earlier_bytes_ = -BytesReadByServer();
   progress_ = ShowProgress([this] { return earlier_bytes_ + sent_bytes_ + BytesReadByServer(); },
@@ -251,26 +305,38 @@ absl::StatusOr<ArrayInfo> Session::FindResident(const std::string& name) const {
 }
 
 absl::StatusOr<BatchReply> Session::ReduceAll(std::span<const Request> requests) {
-  // A slice bounds what the server holds at once, and is a step of progress that any server shows.
-  constexpr int64_t kSliceBytes = 256 << 20;
-  BatchReply replies;
-  int64_t done_bytes = 0;
-  while (!requests.empty()) {
-    size_t count = 1;
-    int64_t bytes = BytesOf(requests[0]);
-    while (count < requests.size() && BytesOf(requests[count]) <= kSliceBytes - bytes) {
-      bytes += BytesOf(requests[count++]);
-    }
-    for (absl::StatusOr<Reply>& reply : client_->ReduceBatch(requests.first(count), options_)) {
+  // For a shared server, a slice is a step of progress. A private one tells how much it has read,
+  // so there a slice is a share of the sending, and the files that it reads itself add nothing.
+  const std::vector<Slice> slices =
+      server_ ? CutIntoSlices(requests, 16 << 20, false) : CutIntoSlices(requests, 256 << 20, true);
+  // Requests that hold their whole input take turns, so that they do not compete for memory.
+  const bool take_turns = std::ranges::any_of(requests, [](const Request& request) {
+    return !std::ranges::all_of(request.ops,
+                                [&](Op op) { return HasPartialState(op, request.options); });
+  });
+  BatchReply replies(requests.size());
+  const auto reduce = [&](size_t index, int thread) {
+    const Slice& slice = slices[index];
+    int64_t counted = 0;
+    const auto count_up_to = [&](int64_t bytes) {
+      sent_bytes_ += bytes - std::exchange(counted, bytes);
+    };
+    CallOptions options = options_;
+    options.progress = [&](const Progress& progress) {
+      count_up_to(progress.done_bytes);
+      StopIfMappedFilesChange();
+    };
+    const Client& client = thread == 0 ? *client_ : more_clients_[thread - 1];
+    auto place = replies.begin() + (slice.requests.data() - requests.data());
+    for (absl::StatusOr<Reply>& reply : client.ReduceBatch(slice.requests, options)) {
       if (!reply.ok() && !IsInputFault(reply.status())) return Explain(reply.status());
-      replies.push_back(std::move(reply));
+      *place++ = std::move(reply);
     }
-    WARPFOLD_RETURN_IF_ERROR(CheckMappedFiles());
-    requests = requests.subspan(count);
-    done_bytes += bytes;
-    sent_bytes_ = 0;
-    earlier_bytes_ = done_bytes - BytesReadByServer();
-  }
+    count_up_to(slice.bytes);
+    return CheckMappedFiles();
+  };
+  const int threads = take_turns ? 1 : 1 + static_cast<int>(more_clients_.size());
+  WARPFOLD_RETURN_IF_ERROR(ForEach(slices.size(), threads, reduce));
   return replies;
 }
 

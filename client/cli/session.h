@@ -32,12 +32,21 @@ class Session {
     kAny,
   };
 
+  // What the requests cost on the CPU back end, for each byte of their inputs.
+  enum class Work : uint8_t {
+    // One pass over whole arrays, which every core shares.
+    kLight,
+    // Groups or order statistics.
+    kHeavy,
+  };
+
   // Starts the clock. `flags` must outlive the session.
   static absl::StatusOr<std::unique_ptr<Session>> Begin(const Flags& flags);
 
   // Call it once, before the methods below. It describes the resident arrays, and changes the
   // inputs of others to the fastest kind that this server takes.
-  absl::Status Connect(Server server, std::span<InputArray* const> arrays = {});
+  absl::Status Connect(Server server, std::span<InputArray* const> arrays = {},
+                       Work work = Work::kLight);
 
   const Client& client() const { return *client_; }
   const CallOptions& options() const { return options_; }
@@ -52,17 +61,19 @@ class Session {
   // For an unknown name, it suggests another.
   absl::StatusOr<ArrayInfo> FindResident(const std::string& name) const;
 
-  // Fails as a whole only by the server's fault. Small requests travel as batches.
+  // Fails as a whole only by the server's fault. Small requests travel as batches. It may read the
+  // sources of different requests on different threads.
   absl::StatusOr<BatchReply> ReduceAll(std::span<const Request> requests);
 
  private:
   explicit Session(const Flags& flags) : flags_(flags) {}
 
   absl::Status ConnectShared();
-  absl::Status ConnectPrivate(std::span<InputArray* const> arrays);
+  absl::Status ConnectPrivate(std::span<InputArray* const> arrays, Work work);
   absl::Status OfferFiles(std::span<InputArray* const> arrays) const;
   void MapFiles(std::span<InputArray* const> arrays);
   absl::Status CheckMappedFiles() const;
+  void StopIfMappedFilesChange();
   int64_t BytesReadByServer() const { return server_ ? server_->BytesRead() : 0; }
 
   const Flags& flags_;
@@ -75,6 +86,8 @@ class Session {
   std::string server_name_;
   std::unique_ptr<PrivateServer> server_;
   std::optional<Client> client_;
+  // Further connections to a private server, for requests that are sent side by side.
+  std::vector<Client> more_clients_;
   // The bytes done are the sum of these and BytesReadByServer().
   std::atomic<int64_t> earlier_bytes_ = 0;
   std::atomic<int64_t> sent_bytes_ = 0;

@@ -126,7 +126,8 @@ absl::StatusOr<Description> Compute(const Flags& flags) {
     inputs.push_back(&job.values);
     if (job.present) inputs.push_back(&*job.present);
   }
-  WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kAny, inputs));
+  WARPFOLD_RETURN_IF_ERROR(session->Connect(
+      Session::Server::kAny, inputs, flags.plot ? Session::Work::kHeavy : Session::Work::kLight));
   std::vector<Request> requests;
   for (const Job& job : jobs) {
     requests.push_back({.ops = ops, .a = job.values.input(), .options = options});

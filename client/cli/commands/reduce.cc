@@ -251,10 +251,14 @@ absl::StatusOr<Answer> Compute(const Flags& flags) {
   RequestBuilder builder(flags, ops);
   WARPFOLD_RETURN_IF_ERROR(builder.Open());
   // What is wrong with it shows before any server is started.
-  WARPFOLD_RETURN_IF_ERROR(builder.MakeRequest().status());
+  WARPFOLD_ASSIGN_OR_RETURN(const Request draft, builder.MakeRequest());
 
-  WARPFOLD_RETURN_IF_ERROR(session->Connect(
-      Stores(flags) ? Session::Server::kShared : Session::Server::kAny, builder.inputs()));
+  const bool is_light =
+      std::holds_alternative<std::monostate>(draft.grouping) &&
+      std::ranges::all_of(draft.ops, [&](Op op) { return HasPartialState(op, draft.options); });
+  WARPFOLD_RETURN_IF_ERROR(
+      session->Connect(Stores(flags) ? Session::Server::kShared : Session::Server::kAny,
+                       builder.inputs(), is_light ? Session::Work::kLight : Session::Work::kHeavy));
   WARPFOLD_RETURN_IF_ERROR(builder.FitB());
   WARPFOLD_ASSIGN_OR_RETURN(const Request request, builder.MakeRequest());
   absl::StatusOr<Reply> reply = session->client().Reduce(request, session->options());

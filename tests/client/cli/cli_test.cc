@@ -232,6 +232,20 @@ TEST_F(CliTest, ShowsWhyThePrivateServerDidNotStart) {
   EXPECT_TRUE(Exits(3, "PATH=$PWD/none " + warpfold + " reduce sum a.npy", "nor on PATH"));
 }
 
+TEST_F(CliTest, OnlyALargeInputStartsTheGpu) {
+  const std::string warpfold =
+      "unset WARPFOLD_BACKEND; truncate -s 1T huge; truncate -s 20M medium; eval $setup; " +
+      WithServerScript("echo $@ >&2");
+  EXPECT_TRUE(Exits(3, warpfold + " describe a.npy", "--backend=cpu"));
+  EXPECT_TRUE(Exits(3, warpfold + " describe a.npy --backend auto", "--backend=cpu"));
+  EXPECT_TRUE(Exits(3, warpfold + " describe a.npy --backend cuda", "--backend=cuda"));
+  EXPECT_TRUE(Exits(3, "setup='export WARPFOLD_BACKEND=cuda'; " + warpfold + " describe a.npy",
+                    "--backend=cuda"));
+  EXPECT_TRUE(Exits(3, warpfold + " describe huge --dtype f32", "--backend=auto"));
+  EXPECT_TRUE(Exits(3, warpfold + " reduce sum medium --dtype f32", "--backend=cpu"));
+  EXPECT_TRUE(Exits(3, warpfold + " reduce median medium --dtype f32", "--backend=auto"));
+}
+
 TEST_F(CliTest, ThePrivateServerInheritsOnlyTheChoiceOfDevice) {
   const std::string warpfold = WithServerScript("echo [${!WARPFOLD_*}] $KEPT >&2");
   EXPECT_TRUE(Exits(3,
