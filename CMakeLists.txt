@@ -22,6 +22,9 @@ option(WARPFOLD_LIBFUZZER "Link the fuzz targets with libFuzzer, as the asan pre
 option(WARPFOLD_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
+if(SKBUILD AND WARPFOLD_BUILD_PYTHON)
+  include(cmake/Wheel.cmake)
+endif()
 if(WARPFOLD_BUILD_COMPUTE)
   include(cmake/Cuda.cmake)
 endif()

@@ -1,12 +1,7 @@
-"""Compiles the project's proto file when the package is built, so that no copy of it is kept.
-
-The outputs are a descriptor set and type stubs. Unlike generated Python code, a descriptor set
-loads with any version of protobuf.
-"""
+"""Runs compile_proto.py when the package is built without its extension."""
 
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +20,7 @@ class ProtoHook(BuildHookInterface):  # type: ignore[type-arg, unused-ignore]
                 build_data["force_include"][str(top / name)] = name
             return
 
-        package = root / "src" / "warpfold"
-        with tempfile.TemporaryDirectory() as folder:
-            protoc = [sys.executable, "-m", "grpc_tools.protoc", f"--proto_path={top / 'proto'}"]
-            outputs = [f"--descriptor_set_out={package / '_pb.binpb'}", f"--pyi_out={folder}"]
-            subprocess.run([*protoc, *outputs, PROTO], check=True)
-            stubs = next(Path(folder).rglob("*.pyi")).read_text("utf-8")
-        # protoc leaves the arguments of Mapping out.
-        (package / "_pb.pyi").write_text(f"# mypy: allow-any-generics\n{stubs}", "utf-8")
+        folders = [top / "proto", root / "src" / "warpfold"]
+        subprocess.run([sys.executable, root / "compile_proto.py", *folders], check=True)
         build_data["artifacts"] += ["_pb.binpb", "_pb.pyi"]
         build_data["extra_metadata"][str(top / "LICENSE")] = "LICENSE"

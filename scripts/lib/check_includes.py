@@ -42,6 +42,7 @@ ALLOWED = {
     "client/include/": PUBLIC,
     "client/src/": ("client/src/", *TYPES, *PUBLIC, *RPC),
     "client/formats/": ("client/formats/", "client/src/", *TYPES, *PUBLIC),
+    "client/python/native/arrays.cc": ("client/python/", "kernels/"),  # It waits for a stream.
     "client/python/": ("client/python/", *TYPES, "warpfold/compute.h"),
     "client/cli/": ("client/", *TYPES, *PUBLIC),
     "examples/": ("examples/", *PUBLIC, *RPC, *CUDA),

@@ -103,7 +103,7 @@ set_up() {
 python_venv=.cache/python-venv
 set_up_python() {
   local requirements=client/python/tests/requirements.txt stamp
-  stamp=$(cat $requirements client/python/{pyproject.toml,hatch_build.py} proto/warpfold/v1/*.proto | cksum)
+  stamp=$(cat $requirements client/python/{pyproject.toml,*.py} proto/warpfold/v1/*.proto | cksum)
   stamp+=" $PWD"
   [[ ! -f client/python/src/warpfold/_pb.binpb || $(cat $python_venv/stamp 2>/dev/null) != "$stamp" ]] || return 0
   install_packages python3-venv
@@ -113,6 +113,23 @@ set_up_python() {
   "${pip[@]}" -r $requirements
   "${pip[@]}" --no-build-isolation -e 'client/python[dask]'
   echo "$stamp" >$python_venv/stamp
+}
+
+# Adds the package's extension to the build, for the given Python, or if that is "", $python_venv's.
+configure_extension() {
+  set_up_python
+  install_packages python3-dev
+  [[ -f $build_dir/CMakeCache.txt ]] || set_up --no-warn-unused-cli
+  # CMake would keep what it has found out about another Python.
+  cmake -S . -B "$build_dir" --log-level=WARNING -DWARPFOLD_BUILD_PYTHON=ON -U '_Python_*' \
+    -DPython_EXECUTABLE="${1:-$PWD/$python_venv/bin/python}"
+}
+
+# Builds it, and puts it beside the package's sources.
+set_up_extension() {
+  configure_extension "$1"
+  build warpfold_python
+  cmake --install "$build_dir" --component python --prefix client/python/src >/dev/null
 }
 
 # Builds the given targets.

@@ -18,6 +18,7 @@ Pointer At(Address address) {
   return reinterpret_cast<Pointer>(address);
 }
 
+void BindArrays(nb::module_& module);
 void BindPlan(nb::module_& module);
 void BindStates(nb::module_& module);
 

@@ -42,6 +42,15 @@ def client(server):
             array.delete()
 
 
+@pytest.fixture(params=["client", "process"])
+def either(request):
+    """A client, and then the package, whose functions must do the same."""
+    if request.param == "client":
+        return request.getfixturevalue("client")
+    pytest.importorskip("warpfold._native", reason="the extension is not built")
+    return warpfold
+
+
 @pytest.fixture
 def set_chunk_bytes(monkeypatch):
     """With a few bytes a message, a tiny array takes the way of a large one."""

@@ -97,7 +97,7 @@ def test_a_frame_is_exact_or_refused(client, frame):
         client.dot(frame(x=big, y=small), frame(y=small, x=big))
 
 
-def test_other_forms_of_pandas(client):
+def test_other_forms_of_pandas(either):
     pd = library("pandas")
     values = pd.array([BIG, None, BIG + 102], "Int64")
     sparse = pd.arrays.SparseArray(
@@ -105,41 +105,41 @@ def test_other_forms_of_pandas(client):
     )
     forms = [values, pd.Index(values), pd.Categorical(values), sparse, list(values)]
     forms += [[pd.Series(values)], pd.Series([BIG, BIG + 102], dtype="category")]
-    assert [client.std(each) for each in forms] == [51] * len(forms)
-    assert np.isnan(client.sum(pd.Series([1, np.nan])))
-    assert np.isnan(client.sum(pd.DataFrame({"x": [1, np.nan], "y": [1, 2]})))
+    assert [either.std(each) for each in forms] == [51] * len(forms)
+    assert np.isnan(either.sum(pd.Series([1, np.nan])))
+    assert np.isnan(either.sum(pd.DataFrame({"x": [1, np.nan], "y": [1, 2]})))
     with pytest.raises(warpfold.InvalidArgumentError, match=f"cannot hold its {BIG}"):
-        client.max(pd.DataFrame({"x": [BIG], "y": [0.5]}))
+        either.max(pd.DataFrame({"x": [BIG], "y": [0.5]}))
     for other in (pd.Series(["1", None]), pd.Series([True, np.nan]), pd.to_datetime([0, None])):
         with pytest.raises(warpfold.InvalidArgumentError, match="bad where: the element type"):
-            client.sum([1, 2], where=other)
+            either.sum([1, 2], where=other)
 
 
-def test_other_forms_of_arrow(client):
+def test_other_forms_of_arrow(either):
     pa = library("pyarrow")
     values = pa.array([BIG, None, BIG + 102])
     rows = pa.array([[0, 0], [BIG, None], None, [None, BIG + 102]], pa.list_(pa.int64(), 2))[1:]
     forms = [values.dictionary_encode(), pa.DictionaryArray.from_arrays([0, 1, 2], values)]
     forms += [list(values), rows, pa.table({"x": values, "y": pa.nulls(3)})]
-    assert [client.std(each) for each in forms] == [51] * len(forms)
-    assert client.argmax(rows) == 5
+    assert [either.std(each) for each in forms] == [51] * len(forms)
+    assert either.argmax(rows) == 5
     runs = pa.RunEndEncodedArray.from_arrays([1, 2, 3], values)
     for other in (runs, pa.array(["1"]), pa.array([[1]]), pa.array([{"x": 1}])):
         with pytest.raises(warpfold.InvalidArgumentError, match="bad a"):
-            client.sum(other)
+            either.sum(other)
 
 
-def test_other_forms_of_polars(client):
+def test_other_forms_of_polars(either):
     pl = library("polars")
     rows = pl.Series([[BIG, None], None, [None, BIG + 102]], dtype=pl.Array(pl.Int64, 2))
     records = pl.Series([{"x": BIG, "y": None}, None, {"x": None, "y": BIG + 102}])
     for x in (rows, records):
-        assert client.reduce(x, ["std", "argmax"]) == {"std": 51, "argmax": 5}
-        assert client.count(x[1:2]) == 0
-    assert client.count(pl.Series([None, None])) == 0
+        assert either.reduce(x, ["std", "argmax"]) == {"std": 51, "argmax": 5}
+        assert either.count(x[1:2]) == 0
+    assert either.count(pl.Series([None, None])) == 0
     for other in (pl.Series(["1"]), pl.Series([1], dtype=pl.Int128), rows.to_frame().lazy()):
         with pytest.raises(warpfold.InvalidArgumentError, match="bad a"):
-            client.sum(other)
+            either.sum(other)
 
 
 def test_a_column_of_another_library_is_refused(client):
@@ -167,17 +167,17 @@ def test_indexes_must_agree(client):
         client.sum([x, x[::-1]], axis=0)
 
 
-def test_named_axes_and_coordinates_must_agree(client):
+def test_named_axes_and_coordinates_must_agree(either):
     xr = library("xarray")
     x = xr.DataArray([[1, 2], [3, 4]], dims=("row", "col"), coords={"row": [10, 20]})
-    assert client.dot(x, x.T.transpose(*x.dims), where=x.row > 10) == 25
+    assert either.dot(x, x.T.transpose(*x.dims), where=x.row > 10) == 25
     with pytest.raises(warpfold.InvalidArgumentError, match=r"b has the axes \('col', 'row'\)"):
-        client.dot(x, x.T)
+        either.dot(x, x.T)
     with pytest.raises(warpfold.InvalidArgumentError, match=r"where has the axes \('col',\)"):
-        client.sum(x, where=warpfold.Between(x[0], 2))
+        either.sum(x, where=warpfold.Between(x[0], 2))
     with pytest.raises(warpfold.InvalidArgumentError, match="different labels along axis 0"):
-        client.dot(x, x[::-1])
-    assert client.std(xr.DataArray(pandas(holed([BIG, None, BIG + 102])))) == 51
+        either.dot(x, x[::-1])
+    assert either.std(xr.DataArray(pandas(holed([BIG, None, BIG + 102])))) == 51
 
 
 def test_a_netcdf_variable_keeps_its_mask(client, tmp_path):

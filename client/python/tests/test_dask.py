@@ -85,6 +85,35 @@ def test_any_chunking(client, addresses, data, request_, split_every):
     oracle.assert_same_bits(computed(lazy), client.reduce(**request_))
 
 
+@given(st.data(), strategies.requests(("whole", "axis", "keys")))
+def test_any_chunking_with_no_server(client, rpcs, data, request_):
+    pytest.importorskip("warpfold._native", reason="the extension is not built")
+    if "keys" not in request_:
+        request_["keepdims"] = data.draw(st.booleans())
+    rpcs.clear()
+    lazy = Reducer(in_process=True, split_every=3).reduce(
+        **strategies.map_inputs(request_, functools.partial(chunked, data))
+    )
+    values = computed(lazy)
+    assert not rpcs
+    oracle.assert_same_bits(values, client.reduce(**request_))
+
+
+def test_a_cluster_with_no_server(client, cluster):
+    pytest.importorskip("warpfold._native", reason="the extension is not built")
+    a, options = da.from_array(A, (1300, 3, 2)), {"b": B, **GROUPINGS["keys"]}
+    lazy = Reducer(in_process=True).reduce(a, OPS, **options)
+    oracle.assert_same_bits(computed(lazy, cluster), client.reduce(A, OPS, **options))
+    with pytest.raises(warpfold.InvalidArgumentError, match="in_process takes no servers"):
+        Reducer(client.address, in_process=True)
+
+
+def test_keepdims_leaves_added_axes_last():
+    x = da.arange(6).reshape(2, 3).rechunk((1, 3))
+    counts, edges = dask.compute(*Reducer().histogram(x, 2, (0, 6), axis=1, keepdims=True))
+    assert (counts.tolist(), edges.tolist()) == ([[[3, 0]], [[0, 3]]], [0, 3, 6])
+
+
 @given(st.data(), strategies.masked(strategies.requests(("whole", "axis", "keys"))))
 def test_masked_chunks(addresses, data, request_):
     def deliver(role, x):

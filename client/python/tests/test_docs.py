@@ -41,7 +41,8 @@ def run_console(blocks, folder):
 @pytest.mark.skipif(np.__version__.startswith("1."), reason="NumPy 1 prints scalars differently")
 @pytest.mark.usefixtures("client")
 def test_the_python_page(server):
-    pytest.importorskip("dask", reason="Dask is not installed")
+    for needed in ("dask", "xarray", "warpfold._native"):
+        pytest.importorskip(needed, reason=f"{needed} is not installed")
     text = "".join(blocks("docs/python.md", "pycon", server))
     test = doctest.DocTestParser().get_doctest(
         text, {"data_root": server.root}, "python.md", None, 0
@@ -50,9 +51,11 @@ def test_the_python_page(server):
     assert (failed, tried) == (0, text.count(">>> "))
 
 
-def test_the_packages_readme(server):
-    [program] = blocks("client/python/README.md", "python", server)
-    exec(program, {})
+def test_the_readmes(server):
+    pytest.importorskip("warpfold._native", reason="the extension is not built")
+    for page in ("client/python/README.md", "README.md"):
+        [program] = blocks(page, "python", server)
+        exec(program, {})
 
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")

@@ -14,7 +14,7 @@ import oracle
 import strategies
 import warpfold
 from servers import REPOSITORY
-from warpfold._arrays.element_types import SHORT_NAMES, numpy_type
+from warpfold._arrays.element_types import LONG_NAMES, numpy_type
 from warpfold._reductions.operations import TRAITS
 
 CHUNK_SIZES = st.sampled_from([8, 24, 100, 1 << 20])
@@ -85,19 +85,19 @@ def test_states_of_any_boxes_merged_in_any_order(
     oracle.check(merged, request_)
 
 
-def test_each_method_is_its_operation(client):
+def test_each_method_is_its_operation(either):
     a, b = np.array([[0.5, -3, 2], [4, 0, 1]]), np.array([[1, 2, 2], [3, -1, 9]], np.int8)
     extras = {"var": {"ddof": 1}, "std": {"ddof": 2}, "cov": {"ddof": 1}, "mismatches": {"atol": 1}}
     for op in (*oracle.ONE_ARRAY, "median", *oracle.TWO_ARRAYS):
         inputs = (a, b) if op in oracle.TWO_ARRAYS else (a,)
         options = {"axis": 1, **extras.get(op, {})}
         expected = oracle.reduce(a, [op], b, **options)[op]
-        assert getattr(client, op)(*inputs, **options).tolist() == expected.tolist(), op
-    assert client.nan_count([1, np.nan, np.inf, np.nan]) == 2
-    assert client.prod([1e300, 1e300, 2.0**-1000, 0.0]) == 0
-    assert client.prod([3, 0.5, -7]) == -10.5
-    assert client.logsumexp([1000, 1000]) == pytest.approx(1000 + math.log(2), rel=1e-13)
-    assert client.mismatches([1, np.nan, 105], [1, np.nan, 100], rtol=0.1, equal_nan=True) == 0
+        assert getattr(either, op)(*inputs, **options).tolist() == expected.tolist(), op
+    assert either.nan_count([1, np.nan, np.inf, np.nan]) == 2
+    assert either.prod([1e300, 1e300, 2.0**-1000, 0.0]) == 0
+    assert either.prod([3, 0.5, -7]) == -10.5
+    assert either.logsumexp([1000, 1000]) == pytest.approx(1000 + math.log(2), rel=1e-13)
+    assert either.mismatches([1, np.nan, 105], [1, np.nan, 100], rtol=0.1, equal_nan=True) == 0
 
 
 def test_every_operation_of_the_server_has_a_method(client):
@@ -117,25 +117,20 @@ def test_the_package_knows_what_each_operation_gives(client):
                     client.partial(**request)
 
 
-def test_order_statistics_read_like_numpy(client):
+def test_order_statistics_read_like_numpy(either):
     x = np.array([[5, 1, 8], [2, 4, 4]], np.int32)
-    assert repr(client.quantile(x, 0.5)) == repr(np.float64(4))
-    assert client.quantile(x, 0.25, axis=1).tolist() == [3, 3]
-    assert client.quantile(x, [0.25, 1], axis=1).tolist() == [[3, 8], [3, 4]]
-    counts, edges = client.histogram(x, 2)
+    assert repr(either.quantile(x, 0.5)) == repr(np.float64(4))
+    assert either.quantile(x, 0.25, axis=1).tolist() == [3, 3]
+    assert either.quantile(x, [0.25, 1], axis=1).tolist() == [[3, 8], [3, 4]]
+    counts, edges = either.histogram(x, 2)
     assert (counts.tolist(), edges.tolist()) == ([4, 2], [1, 4.5, 8])
-    values, positions = client.topk(x, 3)
+    values, positions = either.topk(x, 3)
     assert (values.tolist(), positions.tolist()) == ([8, 5, 4], [2, 0, 4])
-
-
-def long_name(dtype):
-    [name] = [name for name, short in SHORT_NAMES.items() if short == dtype]
-    return name
 
 
 def case_array(spec):
     values = [float(each) if isinstance(each, str) else each for each in spec["values"]]
-    return np.array(values, numpy_type(long_name(spec["dtype"]))).reshape(spec.get("shape", -1))
+    return np.array(values, numpy_type(LONG_NAMES[spec["dtype"]])).reshape(spec.get("shape", -1))
 
 
 def case_value(value):
@@ -145,17 +140,17 @@ def case_value(value):
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
-def test_known_values(client, case):
+def test_known_values(either, case):
     request = {k: case_array(case[k]) for k in ("a", "b", "keys", "offsets", "where") if k in case}
     request |= {name.replace("-", "_"): value for name, value in case.get("options", {}).items()}
     if "result_dtype" in request:
-        request["dtype"] = long_name(request.pop("result_dtype"))
+        request["dtype"] = LONG_NAMES[request.pop("result_dtype")]
     bounds = request.pop("where_min", None), request.pop("where_max", None)
     if bounds != (None, None):
         request["where"] = warpfold.Between(request["where"], *bounds)
     if "error" in case:
         with pytest.raises((warpfold.InvalidArgumentError, warpfold.OutOfRangeError)) as failure:
-            client.reduce(ops=case["ops"], **request)
+            either.reduce(ops=case["ops"], **request)
         assert all(word in str(failure.value).lower() for word in case["error"])
         return
 
@@ -164,7 +159,7 @@ def test_known_values(client, case):
         names = {"counts": op, "values": op, "indices": "argtopk"}
         parts = value if isinstance(value, dict) else {"values": value}
         expected |= {names.get(part, f"{op}_{part}"): case_value(v) for part, v in parts.items()}
-    results = client.reduce(ops=list(expected), **request)
+    results = either.reduce(ops=list(expected), **request)
     for op, value in expected.items():
         if tolerance := case.get("within", {}).get(op):
             assert oracle.spelled(results, op) == pytest.approx(value, rel=tolerance, abs=0)

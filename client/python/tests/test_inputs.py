@@ -53,8 +53,8 @@ def test_server_info(client):
         (np.array([0, 2, 255], np.uint8).view(bool), np.int64(2)),
     ],
 )
-def test_kinds_of_array(client, x, expected):
-    assert repr(client.sum(x)) == repr(expected)
+def test_kinds_of_array(either, x, expected):
+    assert repr(either.sum(x)) == repr(expected)
 
 
 @pytest.mark.parametrize("fortran", [False, True])
@@ -80,20 +80,20 @@ def test_a_large_result_arrives_in_pieces_with_its_nulls(client):
     assert results["count"].sum() == 3
 
 
-def test_large_keys_filter_and_second_array_travel_side_by_side(client):
+def test_large_keys_filter_and_second_array_travel_side_by_side(either):
     rng = np.random.default_rng(1)
     a, b = rng.integers(-99, 99, (2, 100_000, 4, 3), np.int16)
     keys, where = rng.integers(0, 50, (100_000, 4)), rng.random(100_000) < 0.5
     expected = np.zeros((50, 3))
     np.add.at(expected, keys[where], a[where] * b[where])
-    np.testing.assert_array_equal(client.dot(a, b.astype("f4"), keys=keys, where=where), expected)
+    np.testing.assert_array_equal(either.dot(a, b.astype("f4"), keys=keys, where=where), expected)
 
 
-def test_nulls(client):
-    results = client.reduce(np.zeros(0, np.int8), ["mean", "argmax", "max", "sum"])
+def test_nulls(either):
+    results = either.reduce(np.zeros(0, np.int8), ["mean", "argmax", "max", "sum"])
     assert np.isnan(results["mean"])
     assert results["argmax"] == -1
-    assert results["max"] is client.min(np.zeros(0, np.int8)) is np.ma.masked
+    assert results["max"] is either.min(np.zeros(0, np.int8)) is np.ma.masked
     assert [results.valid(op) for op in results] == [False, False, False, True]
     assert "'max': masked" in repr(results)
 
@@ -126,20 +126,20 @@ except warpfold.InvalidArgumentError as error:
     assert printed == "3.5\n" or printed.startswith("bad a: this process has unpickled")
 
 
-def test_a_list_that_holds_itself_is_refused(client):
+def test_a_list_that_holds_itself_is_refused(either):
     x = [1]
     x.append(x)
     with pytest.raises(warpfold.InvalidArgumentError, match="nested more than"):
-        client.sum(x)
+        either.sum(x)
 
 
-def test_a_bound_in_an_array_is_not_rounded(client):
+def test_a_bound_in_an_array_is_not_rounded(either):
     x = [2**53, 2**53 + 1]
-    assert client.count(x, where=warpfold.Between(x, np.array(x[1]))) == 1
+    assert either.count(x, where=warpfold.Between(x, np.array(x[1]))) == 1
 
 
-def test_empty_keys_are_integers(client):
-    assert client.sum([], keys=[], groups=2).tolist() == [0, 0]
+def test_empty_keys_are_integers(either):
+    assert either.sum([], keys=[], groups=2).tolist() == [0, 0]
 
 
 def test_threads_share_a_client(client):
@@ -184,10 +184,10 @@ def test_threads_share_a_client(client):
         ({"a": [1, np.nan], "nan": "error"}, "NaN"),
     ],
 )
-def test_bad_input_is_named(client, arguments, words):
+def test_bad_input_is_named(either, arguments, words):
     with pytest.raises(warpfold.InvalidArgumentError, match=words):
-        client.reduce(**{"a": [1, 2, 3], "ops": "sum", **arguments})
-    assert client.sum([1, 2]) == 3
+        either.reduce(**{"a": [1, 2, 3], "ops": "sum", **arguments})
+    assert either.sum([1, 2]) == 3
 
 
 def test_a_mistyped_keyword_is_not_ignored(client):
@@ -197,13 +197,13 @@ def test_a_mistyped_keyword_is_not_ignored(client):
         warpfold.Client(time_out=1)
 
 
-def test_errors_are_pythons_own_too_and_survive_pickling(client):
+def test_errors_are_pythons_own_too_and_survive_pickling(either):
     with pytest.raises(OverflowError, match="sum") as failure:
-        client.sum([2**62, 2**62])
+        either.sum([2**62, 2**62])
     copy = pickle.loads(pickle.dumps(failure.value))
     assert (type(copy), copy.code) == (warpfold.OutOfRangeError, "OUT_OF_RANGE")
     assert str(copy) == str(failure.value)
-    assert client.sum([2**62, 2**62], as_float=True) == 2.0**63
+    assert either.sum([2**62, 2**62], as_float=True) == 2.0**63
 
 
 def test_a_batch_of_any_size_shares_few_messages(client, rpcs):

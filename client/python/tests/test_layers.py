@@ -9,7 +9,7 @@ import pytest
 import warpfold
 
 # Lowest first. A layer imports only itself and those before it.
-LAYERS = ["_errors", "_native", "_arrays", "_reductions", "_pb", "_service", "dask"]
+LAYERS = ["_errors", "_native", "_arrays", "_reductions", "_process", "_pb", "_service", "dask"]
 
 
 def imports_of(package):
@@ -19,6 +19,7 @@ def imports_of(package):
         for file in package.rglob("*.py")
     }
     modules = {name.removesuffix(".__init__") for name in files}
+    modules |= {f"{package.name}.{stub.stem}" for stub in package.glob("*.pyi")}
     graph = {}
     for name, file in files.items():
         found = graph[name.removesuffix(".__init__")] = set()

@@ -55,16 +55,16 @@ def test_masks_in_stripes(client, monkeypatch, rpcs):
 
 
 @pytest.mark.parametrize("nan", ["propagate", "skip", "error"])
-def test_a_null_is_no_nan_under_any_policy(client, nan):
+def test_a_null_is_no_nan_under_any_policy(either, nan):
     x = np.ma.masked_invalid([np.nan, 1.0, np.inf, 3.0])
-    results = client.reduce(x, ["count", "nan_count", "inf_count", "mean", "argmax"], nan=nan)
+    results = either.reduce(x, ["count", "nan_count", "inf_count", "mean", "argmax"], nan=nan)
     assert [*results.values()] == [2, 0, 0, 2, 3]
 
 
-def test_a_nan_beside_a_null_is_still_a_nan(client):
-    assert np.isnan(client.sum([None, 1.0, np.nan]))
+def test_a_nan_beside_a_null_is_still_a_nan(either):
+    assert np.isnan(either.sum([None, 1.0, np.nan]))
     with pytest.raises(warpfold.InvalidArgumentError, match="position 2"):
-        client.sum([None, 1.0, np.nan], nan="error")
+        either.sum([None, 1.0, np.nan], nan="error")
 
 
 @pytest.mark.parametrize(
@@ -72,30 +72,30 @@ def test_a_nan_beside_a_null_is_still_a_nan(client):
     [HOLED, [BIG, None, BIG + 102], list(HOLED), [HOLED], ([HOLED[:1]], [[None]], [HOLED[2:]])],
     ids=["masked", "none", "constants", "list", "nested"],
 )
-def test_integers_beside_a_null_stay_integers(client, x):
-    results = client.reduce(x, ["std", "max", "argmax"])
+def test_integers_beside_a_null_stay_integers(either, x):
+    results = either.reduce(x, ["std", "max", "argmax"])
     assert repr(results) == repr({"std": np.float64(51), "max": HOLED[2], "argmax": np.int64(2)})
 
 
 @pytest.mark.parametrize(
     "null", [np.ma.masked, np.ma.array(5, mask=True)], ids=["constant", "array"]
 )
-def test_a_lone_null(client, null):
-    assert client.count(null) == client.count([null, null]) == 0
-    assert client.sum([1, 2], where=null) == 0
+def test_a_lone_null(either, null):
+    assert either.count(null) == either.count([null, null]) == 0
+    assert either.sum([1, 2], where=null) == 0
 
 
 @pytest.mark.parametrize("dtype", strategies.TYPES, ids=str)
 @pytest.mark.parametrize("bounds", [(0, None), (None, 1), (0, 1), (-np.inf, np.inf), (-128, 255)])
-def test_a_null_is_within_no_bounds(client, dtype, bounds):
+def test_a_null_is_within_no_bounds(either, dtype, bounds):
     where = np.ma.array(np.array([1, 1, 0]).astype(dtype), mask=[0, 1, 0])
-    assert client.sum([1, 10, 100], where=warpfold.Between(where, *bounds)) == 101
+    assert either.sum([1, 10, 100], where=warpfold.Between(where, *bounds)) == 101
 
 
-def test_a_null_key_makes_no_group(client):
+def test_a_null_key_makes_no_group(either):
     keys = np.ma.array([1, 99, 0], mask=[0, 1, 0], dtype=np.uint8)
-    assert client.sum([1, 10, 100], keys=keys).tolist() == [100, 1]
-    assert client.sum([1, 10], keys=[None, None], groups=1).tolist() == [0]
+    assert either.sum([1, 10, 100], keys=keys).tolist() == [100, 1]
+    assert either.sum([1, 10], keys=[None, None], groups=1).tolist() == [0]
 
 
 @pytest.mark.parametrize("chunk_bytes", [8, 1 << 20])

@@ -1,6 +1,7 @@
-"""The client of Warpfold, a gRPC service for exact array reductions on the GPU.
+"""Exact array reductions, on the GPU or the CPU.
 
-Start with `Client`. For data that outgrows one machine, see `warpfold.dask`.
+`sum`, `reduce` and the other functions work in this process, where an array lies. `Client` has
+them all as methods that call a server. For data that outgrows one machine, see `warpfold.dask`.
 """
 
 import importlib
@@ -16,10 +17,54 @@ from warpfold._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from warpfold._process.functions import HERE as _HERE
 from warpfold._reductions.inputs import File, Input, Resident
 from warpfold._reductions.keywords import Between, CallOptions, Operation, ReduceOptions, Request
 from warpfold._reductions.operations import Histogram, TopK
 from warpfold._reductions.results import Execution, Results, Value
+
+reduce = _HERE.reduce
+partial = _HERE.partial
+merge = _HERE.merge
+merge_partial = _HERE.merge_partial
+
+count = _HERE.count
+nan_count = _HERE.nan_count
+inf_count = _HERE.inf_count
+count_nonzero = _HERE.count_nonzero
+any = _HERE.any
+all = _HERE.all
+any_zero = _HERE.any_zero
+sum = _HERE.sum
+prod = _HERE.prod
+mean = _HERE.mean
+var = _HERE.var
+std = _HERE.std
+sumsq = _HERE.sumsq
+l1 = _HERE.l1
+l2 = _HERE.l2
+absmax = _HERE.absmax
+min = _HERE.min
+max = _HERE.max
+argmin = _HERE.argmin
+argmax = _HERE.argmax
+logsumexp = _HERE.logsumexp
+median = _HERE.median
+quantile = _HERE.quantile
+histogram = _HERE.histogram
+topk = _HERE.topk
+dot = _HERE.dot
+weighted_mean = _HERE.weighted_mean
+sse = _HERE.sse
+mse = _HERE.mse
+rmse = _HERE.rmse
+mae = _HERE.mae
+max_abs_diff = _HERE.max_abs_diff
+argmax_abs_diff = _HERE.argmax_abs_diff
+cosine = _HERE.cosine
+cov = _HERE.cov
+corr = _HERE.corr
+mismatches = _HERE.mismatches
 
 # These load gRPC, which a program that calls no server does without.
 _LAZY = {
@@ -44,6 +89,7 @@ else:
         return [*globals(), *_LAZY]
 
 
+# It leaves out the functions, so that `import *` hides no builtin.
 __all__ = [
     "AccessError",
     "Between",

@@ -105,3 +105,16 @@ def finish_states(
     states: Sequence[bytes], max_bytes: int
 ) -> list[tuple[str, str, _Shape, bytearray, bytearray]]:
     """For each operation: its name, element type, shape, values and validity."""
+
+class Lease:
+    """An array that DLPack has handed over. Its memory lasts as long as this does."""
+
+    def __init__(self, array: object) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+
+def wait(gpu: int, stream: int = 0) -> None:
+    """Returns when the stream has done its work."""

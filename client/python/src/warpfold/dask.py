@@ -1,16 +1,16 @@
 """Exact reductions of Dask arrays, over any number of machines. It needs `warpfold[dask]`.
 
-Each chunk goes to a server near its worker and comes back as an exact state, and the states merge
-in a tree. The bits are those of a single request, for any chunking. A task keeps nothing on a
-server, so Dask is free to repeat or move it.
+Each chunk becomes an exact state, in its worker or on a server near it, and the states merge in a
+tree. The bits are those of a single request, for any chunking. A task keeps nothing on a server, so
+Dask is free to repeat or move it.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from typing_extensions import Unpack
@@ -28,6 +28,7 @@ from warpfold._arrays.labels import check_labels
 from warpfold._arrays.libraries import is_instance
 from warpfold._arrays.reading import as_local, unwrap
 from warpfold._errors import InvalidArgumentError
+from warpfold._process.functions import HERE, InProcess
 from warpfold._reductions.inputs import File, Input, Resident
 from warpfold._reductions.keywords import Between, Operation, ReduceOptions, check_keywords
 from warpfold._reductions.operations import TRAITS, Operations
@@ -35,12 +36,12 @@ from warpfold._reductions.reduction import as_integers_if_blank, count_groups
 from warpfold._reductions.results import Results
 from warpfold._reductions.shapes import check_shapes, check_weights, paired_axes
 from warpfold._reductions.spec import Spec
-from warpfold._service.client import Client
 from warpfold._service.connection import ConnectionOptions
 from warpfold._service.server_choice import Servers
 
 __all__ = ["Reducer"]
 
+T = TypeVar("T")
 Index = tuple[int, ...]
 Axes = Sequence[int | None]
 Graph = dict[Any, Any]
@@ -52,19 +53,25 @@ class Reducer(Operations[da.Array]):
     A task prefers those of `servers` that are on its worker's machine, and turns to the others if
     they are unavailable. With none, each worker calls what `Client()` would there. A merge takes up
     to `split_every` states. The other keywords go to each worker's `Client`.
+
+    With `in_process`, the workers do the work themselves, and there is no server.
     """
 
     def __init__(
         self,
         servers: str | Sequence[str] = (),
         *,
+        in_process: bool = False,
         split_every: int = 8,
         **options: Unpack[ConnectionOptions],
     ) -> None:
         check_keywords(options, ConnectionOptions.__optional_keys__)
         if split_every < 2:
             raise InvalidArgumentError(f"split_every is {split_every}, but must be at least 2")
-        self._servers = Servers((servers,) if isinstance(servers, str) else (*servers,), options)
+        addresses = (servers,) if isinstance(servers, str) else (*servers,)
+        if in_process and (addresses or options):
+            raise InvalidArgumentError("in_process takes no servers, and no keywords of Client")
+        self._servers = _Workers() if in_process else Servers(addresses, options)
         self._split_every = split_every
 
     def reduce(
@@ -81,6 +88,7 @@ class Reducer(Operations[da.Array]):
         """
         timeout = options.pop("timeout", None)
         spec = Spec.of(ops, options)
+        options.pop("keepdims", None)
         if options.get("offsets") is not None or options.get("block") is not None:
             raise InvalidArgumentError("a Dask array is grouped by axis or by keys")
         arrays = _take_arrays(a, b, options)
@@ -103,27 +111,37 @@ class Reducer(Operations[da.Array]):
         inputs: list[Any] = [*arrays.values()]
         layers = HighLevelGraph.from_collections(f"warpfold-{token}", graph, inputs)
         chunks = tuple((size,) for size in leading) + tuple(x.chunks[axis] for axis in kept)
-        return {
+        results = {
             op: _result(op, token, layers, chunks, len(leading), spec, x.dtype) for op in spec.ops
         }
+        if spec.keepdims:
+            return {op: each[spec.kept_axes(op, x.ndim)] for op, each in results.items()}
+        return results
+
+
+@dataclass(frozen=True)
+class _Workers:
+    """Stands in for `Servers` where each worker reduces its own chunks."""
+
+    def run(self, turn: int, work: Callable[[InProcess], T]) -> T:
+        return work(HERE)
 
 
 @dataclass(frozen=True)
 class _Job:
     """The tasks of one reduction. In `options`, a `Between` lacks its values."""
 
-    servers: Servers
+    servers: Servers | _Workers
     ops: tuple[str, ...]
     roles: tuple[str, ...]
     options: ReduceOptions
 
     def whole(self, turn: int, region: str, *chunks: Any) -> Results:
-        results: Results = self._run(Client.reduce, turn, region, chunks)
+        results: Results = self._run("reduce", turn, region, chunks)
         return results
 
     def part(self, turn: int, region: str, shape: Index, origin: Index, *chunks: Any) -> bytes:
-        method = functools.partial(Client.partial, global_shape=shape, origin=origin)
-        state: bytes = self._run(method, turn, region, chunks)
+        state: bytes = self._run("partial", turn, region, chunks, global_shape=shape, origin=origin)
         return state
 
     def combine(self, turn: int, *states: bytes) -> bytes:
@@ -134,12 +152,14 @@ class _Job:
         timeout = self.options["timeout"]
         return self.servers.run(turn, lambda client: client.merge(states, timeout=timeout))
 
-    def _run(self, method: Any, turn: int, region: str, chunks: Sequence[Any]) -> Any:
-        arguments = {**self.options, **dict(zip(self.roles, chunks, strict=True))}
+    def _run(self, method: str, turn: int, region: str, chunks: Sequence[Any], **more: Any) -> Any:
+        arguments = {**self.options, **dict(zip(self.roles, chunks, strict=True)), **more}
         if isinstance(where := self.options.get("where"), Between):
             arguments["where"] = Between(arguments["where"], where.min, where.max)
         try:
-            return self.servers.run(turn, lambda client: method(client, ops=self.ops, **arguments))
+            return self.servers.run(
+                turn, lambda client: getattr(client, method)(ops=self.ops, **arguments)
+            )
         except InvalidArgumentError as error:
             if region:
                 error.args = (f"in the input's [{region}]: {error}",)
@@ -376,5 +396,7 @@ def _template(name: str, chunks: tuple[Index, ...], dtype: np.dtype[Any]) -> da.
 
 def _pick(op: str, dtype: str, results: Results) -> Any:
     value = results[op]
+    if not isinstance(value, np.ndarray | np.generic):  # It is of a chunk on a GPU.
+        return as_local(op, value).to_numpy()
     # NumPy's masked constant is a float64, and would round the integers that it is joined with.
     return np.ma.MaskedArray(np.zeros((), dtype), True) if value is np.ma.masked else value

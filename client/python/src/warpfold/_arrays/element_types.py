@@ -19,6 +19,7 @@ SHORT_NAMES = {
     "bfloat16": "bf16",
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
 }
+LONG_NAMES = {short: name for name, short in SHORT_NAMES.items()}
 # For each type that NumPy lacks, the integer type that carries its bits.
 CARRIERS = {"float8_e4m3fn": "int8", "float8_e5m2": "int8", "bfloat16": "int16"}
 

@@ -1,8 +1,9 @@
 """Reads whatever a caller passes as an array, and keeps the nulls and types that NumPy drops."""
 
+import contextlib
 import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,15 @@ def as_local(argument: str, array: object) -> Local:
     """An error names the argument."""
     if array is None:  # It is a null only among the items of a list.
         raise InvalidArgumentError(f"{argument} is None, but must be an array")
-    try:
+    with naming(argument):
         return _read(array, 0)
+
+
+@contextlib.contextmanager
+def naming(argument: str) -> Iterator[None]:
+    """Blames an argument for what goes wrong in reading it."""
+    try:
+        yield
     except (TypeError, ValueError, NotImplementedError) as error:
         raise InvalidArgumentError(f"bad {argument}: {error}") from None
 
@@ -45,6 +53,8 @@ def _read(array: Any, depth: int) -> Local:
         return _read_sequence(array, depth)
     if is_instance(array, "torch", "Tensor"):
         return _read_tensor(array)
+    if is_instance(array, "cupy", "ndarray"):
+        return Local.of(array.get())
     if (columns := read_columns(array)) is not None:
         return columns
     if hasattr(kind, "__dask_graph__") and not isinstance(array, Mapping):
@@ -76,11 +86,15 @@ def _is_only_a_sequence(array: Any) -> bool:
     return False
 
 
+def tensor_type(tensor: Any) -> str:
+    """The element type of a PyTorch tensor, if it is one that can be read."""
+    if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
+        raise InvalidArgumentError("a tensor must be dense and not nested; call its to_dense()")
+    return known(str(tensor.dtype).removeprefix("torch."))
+
+
 def _read_tensor(tensor: Any) -> Local:
-    torch = sys.modules["torch"]
-    name = known(str(tensor.dtype).removeprefix("torch."))
-    if tensor.layout != torch.strided:
-        raise InvalidArgumentError("a tensor must be dense; call its to_dense()")
+    torch, name = sys.modules["torch"], tensor_type(tensor)
     tensor = tensor.detach().cpu().resolve_neg()
     return Local(name, tensor.view(getattr(torch, CARRIERS.get(name, name))).numpy())
 

@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from warpfold._arrays.borrowed import Borrowed
 from warpfold._arrays.element_types import type_name
 from warpfold._arrays.local import Local
 from warpfold._arrays.reading import as_local
@@ -106,10 +107,10 @@ class Resident:
 
 
 Input: TypeAlias = ArrayLike | Resident | File
-"""A NumPy array or memory map, a PyTorch tensor, a column or a frame, a list, a `Resident` or a
-`File`."""
+"""An array of NumPy, PyTorch, CuPy or JAX, a column or a frame, a list, or for a server, a
+`Resident` or a `File`."""
 
-Source: TypeAlias = Local | Resident | File
+Source: TypeAlias = Local | Borrowed | Resident | File
 
 
 def as_source(argument: str, array: Input) -> Source:

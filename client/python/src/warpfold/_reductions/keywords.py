@@ -29,6 +29,8 @@ class Between:
 class _Common(TypedDict, total=False):
     axis: int | Sequence[int] | None
     """Reduces these axes. At most one of `axis`, `keys`, `offsets` and `block` may be given."""
+    keepdims: bool
+    """Leaves the reduced axes in the result, with an extent of 1."""
     keys: Input | None
     """The group of each row: integers shaped like the input's leading axes."""
     groups: int | None
@@ -65,7 +67,7 @@ class CallOptions(_Common, total=False):
     """The keywords that every operation takes."""
 
     timeout: float | None
-    """In seconds, for the whole call with its retries; by default, the client's."""
+    """In seconds, for a whole call to a server with its retries; by default, the client's."""
 
 
 class ReduceOptions(Options, CallOptions, total=False):

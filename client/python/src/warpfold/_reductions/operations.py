@@ -27,6 +27,8 @@ class Traits:
     """When it has a partial state."""
     last_axis: Literal["q", "k", "bins", "edges"] | None = None
     """What the axis that it adds has a value for. All groups share one axis of edges."""
+    nullable: bool = False
+    """Whether a result can be undefined."""
 
 
 TRAITS: dict[Operation, Traits] = {}
@@ -116,17 +118,17 @@ class Operations(ABC, Generic[R]):
         """The product as a float, within one ulp."""
         return self.reduce(a, "prod", **options)["prod"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def mean(self, a: Input, **options: Unpack[CallOptions]) -> R:
         """The arithmetic mean."""
         return self.reduce(a, "mean", **options)["mean"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def var(self, a: Input, *, ddof: int = 0, **options: Unpack[CallOptions]) -> R:
         """The variance, with the divisor n - ddof."""
         return self.reduce(a, "var", ddof=ddof, **options)["var"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def std(self, a: Input, *, ddof: int = 0, **options: Unpack[CallOptions]) -> R:
         """The square root of the exact variance."""
         return self.reduce(a, "std", ddof=ddof, **options)["std"]
@@ -151,22 +153,22 @@ class Operations(ABC, Generic[R]):
         """The largest magnitude."""
         return self.reduce(a, "absmax", **options)["absmax"]
 
-    @_operation(Traits("element"))
+    @_operation(Traits("element", nullable=True))
     def min(self, a: Input, **options: Unpack[CallOptions]) -> R:
         """The least element. -0.0 orders below +0.0."""
         return self.reduce(a, "min", **options)["min"]
 
-    @_operation(Traits("element"))
+    @_operation(Traits("element", nullable=True))
     def max(self, a: Input, **options: Unpack[CallOptions]) -> R:
         """The greatest element."""
         return self.reduce(a, "max", **options)["max"]
 
-    @_operation(Traits("integer"))
+    @_operation(Traits("integer", nullable=True))
     def argmin(self, a: Input, **options: Unpack[CallOptions]) -> R:
         """The first position of the least element."""
         return self.reduce(a, "argmin", **options)["argmin"]
 
-    @_operation(Traits("integer"))
+    @_operation(Traits("integer", nullable=True))
     def argmax(self, a: Input, **options: Unpack[CallOptions]) -> R:
         """The first position of the greatest element."""
         return self.reduce(a, "argmax", **options)["argmax"]
@@ -176,12 +178,12 @@ class Operations(ABC, Generic[R]):
         """The natural logarithm of the sum of exponentials."""
         return self.reduce(a, "logsumexp", **options)["logsumexp"]
 
-    @_operation(Traits("float", "never"))
+    @_operation(Traits("float", "never", nullable=True))
     def median(self, a: Input, **options: Unpack[CallOptions]) -> R:
         """The quantile at 0.5."""
         return self.reduce(a, "median", **options)["median"]
 
-    @_operation(Traits("float", "never", "q"))
+    @_operation(Traits("float", "never", "q", nullable=True))
     def quantile(self, a: Input, q: ArrayLike, **options: Unpack[CallOptions]) -> R:
         """The linearly interpolated quantiles. A sequence of `q` adds a last axis."""
         values: Any = self.reduce(a, "quantile", q=q, **options)["quantile"]
@@ -205,7 +207,10 @@ class Operations(ABC, Generic[R]):
         ops = ["histogram", "histogram_edges"]
         return Histogram(*self.reduce(a, ops, bins=bins, range=range, **options).values())
 
-    @_operation(Traits("element", "never", "k"), argtopk=Traits("integer", "never", "k"))
+    @_operation(
+        Traits("element", "never", "k", nullable=True),
+        argtopk=Traits("integer", "never", "k", nullable=True),
+    )
     def topk(self, a: Input, k: int, **options: Unpack[CallOptions]) -> TopK[R]:
         """The `k` greatest elements. Equal ones come in order of position."""
         return TopK(*self.reduce(a, ["topk", "argtopk"], k=k, **options).values())
@@ -215,7 +220,7 @@ class Operations(ABC, Generic[R]):
         """The sum of a * b, as `numpy.vdot`. With a matrix, a vector and axis=1, their product."""
         return self.reduce(a, "dot", b=b, **options)["dot"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def weighted_mean(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
         """The sum of a * b divided by that of the weights b. It is null if they add up to zero."""
         return self.reduce(a, "weighted_mean", b=b, **options)["weighted_mean"]
@@ -225,17 +230,17 @@ class Operations(ABC, Generic[R]):
         """The sum of the squared differences."""
         return self.reduce(a, "sse", b=b, **options)["sse"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def mse(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
         """The mean of the squared differences."""
         return self.reduce(a, "mse", b=b, **options)["mse"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def rmse(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
         """The square root of the exact mean of the squared differences."""
         return self.reduce(a, "rmse", b=b, **options)["rmse"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def mae(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
         """The mean of |a - b|."""
         return self.reduce(a, "mae", b=b, **options)["mae"]
@@ -245,22 +250,22 @@ class Operations(ABC, Generic[R]):
         """The largest |a - b|."""
         return self.reduce(a, "max_abs_diff", b=b, **options)["max_abs_diff"]
 
-    @_operation(Traits("integer"))
+    @_operation(Traits("integer", nullable=True))
     def argmax_abs_diff(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
         """The first position of the largest |a - b|."""
         return self.reduce(a, "argmax_abs_diff", b=b, **options)["argmax_abs_diff"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def cosine(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
         """The cosine of the angle between the arrays."""
         return self.reduce(a, "cosine", b=b, **options)["cosine"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def cov(self, a: Input, b: Input, *, ddof: int = 0, **options: Unpack[CallOptions]) -> R:
         """The covariance, with the divisor n - ddof."""
         return self.reduce(a, "cov", b=b, ddof=ddof, **options)["cov"]
 
-    @_operation(Traits("float"))
+    @_operation(Traits("float", nullable=True))
     def corr(self, a: Input, b: Input, **options: Unpack[CallOptions]) -> R:
         """Pearson's correlation coefficient."""
         return self.reduce(a, "corr", b=b, **options)["corr"]

@@ -3,9 +3,11 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal, NoReturn
 
 import numpy as np
 
+from warpfold._arrays.borrowed import Borrowed
 from warpfold._arrays.labels import check_labels
 from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
@@ -20,18 +22,23 @@ from warpfold._reductions.inputs import (
     type_of,
 )
 from warpfold._reductions.keywords import Between, Operation, Options
-from warpfold._reductions.nulls import filter_out_nulls
+from warpfold._reductions.results import Result
 from warpfold._reductions.shapes import check_shapes, check_weights, paired_axes
 from warpfold._reductions.spec import Spec
 
 LookUp = Callable[[str], Resident]
+Purpose = Literal["results", "state", "store"]
+
+
+def _no_server(name: str) -> NoReturn:
+    raise InvalidArgumentError(f"only a server has the resident array {name}")
 
 
 @dataclass(frozen=True)
 class Reduction:
     """A checked call.
 
-    Its `b` has the rank of `a`, its filter leaves out the nulls, and local keys have `groups`.
+    Its `b` has the rank of `a`, and `Local` keys have `groups`.
     """
 
     spec: Spec
@@ -45,16 +52,19 @@ class Reduction:
         ops: Operation | Sequence[Operation],
         b: Input | None,
         options: Options,
-        look_up: LookUp,
         *,
-        state: bool = False,
+        read: Callable[[str, Input], Source] = as_source,
+        look_up: LookUp = _no_server,
+        purpose: Purpose = "results",
     ) -> "Reduction":
-        """`state` says that the call is for a partial state.
+        """`read` takes in each array, given the name of its argument.
 
         A handle may be older than its array, so `look_up` is asked for a new one where the call
         depends on the array's type or shape.
         """
-        spec = Spec.of(ops, options)
+        spec, state = Spec.of(ops, options), purpose == "state"
+        if spec.keepdims and purpose != "results":
+            raise InvalidArgumentError(f"a {purpose} does not take keepdims")
         if state and options.get("keys") is not None and spec.groups is None:
             raise InvalidArgumentError("a partial state by keys needs groups")
         where = options.get("where")
@@ -65,13 +75,22 @@ class Reduction:
             "where": where.values if isinstance(where, Between) else where,
         }
         given = {"a": a} | {role: array for role, array in others.items() if array is not None}
-        sources = {role: as_source(role, array) for role, array in given.items()}
+        sources = {role: read(role, array) for role, array in given.items()}
         for role in ("keys", "offsets"):
             if isinstance(source := sources.get(role), Local):
                 sources[role] = as_integers_if_blank(source)
+            elif isinstance(source, Borrowed) and not source.size:
+                sources[role] = dataclasses.replace(source, dtype="int64")
+        if isinstance(offsets := sources.get("offsets"), Local) and offsets.nulls is not None:
+            raise InvalidArgumentError(
+                "offsets has a null, which bounds no group; fill it or drop it"
+            )
         # Local arrays are cut side by side, so they must agree. The server checks the others.
-        if isinstance(sources["a"], Local):
-            check_shapes({role: x.shape for role, x in sources.items() if isinstance(x, Local)})
+        here = {role: x.shape for role, x in sources.items() if isinstance(x, Local | Borrowed)}
+        if "a" in here:
+            check_shapes(here)
+        if spec.keepdims:
+            sources["a"] = _current(sources["a"], look_up)
         moved = {}
         if "b" in sources and shape_of(sources["b"]) != shape_of(sources["a"]):
             sources["a"], sources["b"] = _current_pair(sources["a"], sources["b"], look_up)
@@ -80,8 +99,15 @@ class Reduction:
             sources["b"] = _with_rank(sources["b"], len(shape_of(sources["a"])))
         check_labels({role: array for role, array in given.items() if role != "offsets"}, moved)
         spec = _with_dtype(spec, sources["a"], look_up, state=state)
-        spec = _with_groups(spec, sources.get("keys"))
-        return cls(*filter_out_nulls(spec, sources))
+        return cls(_with_groups(spec, sources.get("keys")), sources)
+
+    def keep_axes(self, result: Result) -> Result:
+        """Applies `keepdims` to one of its results."""
+        if not self.spec.keepdims:
+            return result
+        index = (*self.spec.kept_axes(result.op, len(shape_of(self.sources["a"]))), ...)
+        valid = None if result.valid is None else result.valid[index]
+        return Result(result.op, result.values[index], valid)
 
     @property
     def local(self) -> dict[str, Local]:
@@ -116,6 +142,8 @@ def _with_rank(b: Source, rank: int) -> Source:
     own = shape_of(b)
     if len(own) >= rank:
         return b
+    if isinstance(b, Borrowed):
+        return b.with_rank(rank)
     shape = (1,) * (rank - len(own)) + own
     if not isinstance(b, File):
         return b.reshape(shape)

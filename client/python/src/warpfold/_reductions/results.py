@@ -1,6 +1,6 @@
 """What a reduction gives back."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,12 +11,16 @@ from warpfold._reductions.keywords import Operation
 from warpfold._reductions.operations import TRAITS
 
 Value: TypeAlias = NDArray[Any] | Any
-"""A NumPy scalar for a whole array, and a NumPy array for groups. Either may be masked."""
+"""A NumPy scalar for a whole array, and a NumPy array for groups. Either may be masked. In the
+caller's process, an input of PyTorch, CuPy or JAX gives an array of that library."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Execution:
-    """How a call was served. For a striped reduction, this describes the final merge."""
+    """How a call was served. For a striped reduction, this describes the final merge.
+
+    In the caller's process `instance` is empty, and the time leaves out what a GPU does later.
+    """
 
     backend: str
     instance: str
@@ -30,9 +34,13 @@ class Result:
     """The values of one operation."""
 
     op: Operation
-    values: NDArray[Any]
-    valid: NDArray[np.bool_] | None = None
-    """False at the nulls, or None if there are none."""
+    values: Any
+    valid: Any = None
+    """False at the nulls, or None if there are none. In NumPy, it is never all true."""
+
+
+def all_true(like: Any) -> Any:
+    return np.ones(like.shape, np.bool_)
 
 
 class Results(Mapping[str, Value]):
@@ -43,20 +51,25 @@ class Results(Mapping[str, Value]):
     array, or `numpy.ma.masked`.
     """
 
-    def __init__(self, results: Iterable[Result], execution: Execution) -> None:
+    def __init__(
+        self,
+        results: Iterable[Result],
+        execution: Execution,
+        all_true: Callable[[Any], Any] = all_true,
+    ) -> None:
+        self._all_true = all_true
         self._results = {result.op: result for result in results}
         self.execution = execution
 
     def valid(self, op: str) -> Value:
         """False where the operation's value is null."""
         result = self._results[op]
-        valid = np.ones(result.values.shape, np.bool_) if result.valid is None else result.valid
-        return _unwrap(valid)
+        return _unwrap(self._all_true(result.values) if result.valid is None else result.valid)
 
     def __getitem__(self, op: str) -> Value:
         result = self._results[op]
-        needs_mask = TRAITS[op].yields == "element" and result.values.dtype.kind in "iu"
-        if needs_mask and result.valid is not None:
+        has_nulls = isinstance(result.valid, np.ndarray)
+        if has_nulls and TRAITS[op].yields == "element" and result.values.dtype.kind in "iu":
             return _unwrap(np.ma.MaskedArray(result.values, ~result.valid))
         return _unwrap(result.values)
 
@@ -73,5 +86,5 @@ class Results(Mapping[str, Value]):
         return repr(dict(self))
 
 
-def _unwrap(array: NDArray[Any]) -> Value:
-    return array if array.ndim else array[()]
+def _unwrap(array: Any) -> Value:
+    return array[()] if isinstance(array, np.ndarray) and not array.ndim else array

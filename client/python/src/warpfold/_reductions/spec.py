@@ -30,6 +30,7 @@ class Spec:
 
     ops: tuple[Operation, ...]
     axis: tuple[int, ...] | None = None
+    keepdims: bool = False
     groups: int | None = None
     block: int | None = None
     rows: slice | None = None
@@ -70,6 +71,8 @@ class Spec:
                     fields[name] = _plain(name, value)
             except (TypeError, ValueError, OverflowError) as error:
                 raise InvalidArgumentError(f"bad {name}: {error}") from None
+        if fields.get("keepdims") and kinds not in ([], ["axis"]):
+            raise InvalidArgumentError(f"keepdims and {kinds[0]} cannot be used together")
         return cls(ops=names, **fields)
 
     def for_elements(self, elements: str) -> "Spec":
@@ -107,6 +110,13 @@ class Spec:
         name = TRAITS[op].last_axis
         return (extents[name],) if name else ()
 
+    def kept_axes(self, op: Operation, rank: int) -> tuple[slice | None, ...]:
+        """The index that gives an operation's result the reduced axes of an `a` of this rank."""
+        if TRAITS[op].last_axis == "edges":
+            return (slice(None),)
+        reduced = range(rank) if self.axis is None else [axis % rank for axis in self.axis]
+        return tuple(None if axis in reduced else slice(None) for axis in range(rank))
+
     def without_state(self) -> list[Operation]:
         """Those of the operations that have no partial state."""
         lacking = ("never",) if self.range else ("never", "with a range")
@@ -140,7 +150,7 @@ def _plain(name: str, value: Any) -> Any:
             return float_result_type(value)
         case "rtol" | "atol":
             return float(value)
-        case "as_float" | "equal_nan":
+        case "as_float" | "equal_nan" | "keepdims":
             return bool(value)
         case _:
             return as_int64(value)

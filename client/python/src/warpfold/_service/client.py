@@ -13,14 +13,16 @@ from warpfold._arrays.element_types import numpy_type
 from warpfold._arrays.local import Local
 from warpfold._errors import Error, InvalidArgumentError, UnavailableError
 from warpfold._reductions.inputs import Input, Resident, as_source
-from warpfold._reductions.keywords import Operation, ReduceOptions, Request, check_keywords
+from warpfold._reductions.keywords import Operation, Options, ReduceOptions, Request, check_keywords
 from warpfold._reductions.operations import Operations
-from warpfold._reductions.reduction import LookUp, Reduction
+from warpfold._reductions.reduction import LookUp, Purpose, Reduction
 from warpfold._reductions.results import Results, Value
+from warpfold._reductions.states import check_place, listed
 from warpfold._service import calls, striping
 from warpfold._service.connection import Call, Connection, ConnectionOptions, Retry, default_address
 from warpfold._service.encoding import encode_input
 from warpfold._service.enums import OPERATION_NAMES
+from warpfold._service.nulls import filter_out_nulls
 from warpfold._service.replies import Reply, as_resident, join_array
 from warpfold._service.wire_request import WireRequest
 
@@ -82,8 +84,8 @@ class Client(Operations[Value]):
     ) -> Results:
         """Computes several operations in one pass. Those on one array read `a`."""
         call = self._call(options.pop("timeout", None))
-        reduction = _for_results(Reduction.of(a, ops, b, options, self._look_up(call)))
-        return self._run(WireRequest(reduction), call).as_results()
+        reduction = _checked(a, ops, b, options, self._look_up(call))
+        return self._run(WireRequest(reduction), call).as_results(reduction)
 
     @overload
     def batch(
@@ -124,10 +126,8 @@ class Client(Operations[Value]):
         look_up = functools.cache(self._look_up(call))
         for index, request in enumerate(requests):
             try:
-                reduction = Reduction.of(
-                    request.a, request.ops, request.b, request.options, look_up
-                )
-                checked[index] = WireRequest(_for_results(reduction))
+                reduction = _checked(request.a, request.ops, request.b, request.options, look_up)
+                checked[index] = WireRequest(reduction)
             except Error as error:
                 fail(index, error)
         small = {index: each for index, each in checked.items() if each.fits_one_message()}
@@ -136,13 +136,16 @@ class Client(Operations[Value]):
         replies = calls.reduce_batch(self._main, [*small.values()], self._batch_limit, call)
         for index, reply in zip(small, replies, strict=True):
             if isinstance(reply, Reply):
-                outcomes[index] = reply.check_floats(small[index].reduction.spec.dtype).as_results()
+                reduction = small[index].reduction
+                outcomes[index] = reply.check_floats(reduction.spec.dtype).as_results(reduction)
             elif not isinstance(reply, UnavailableError):
                 fail(index, reply)
         # What is left is large, or was turned away for now.
         for index in sorted(checked.keys() - outcomes.keys()):
             try:
-                outcomes[index] = self._run(checked[index], call).as_results()
+                outcomes[index] = self._run(checked[index], call).as_results(
+                    checked[index].reduction
+                )
             except Error as error:
                 fail(index, error)
         return [outcomes[index] for index in range(len(outcomes))]
@@ -163,7 +166,7 @@ class Client(Operations[Value]):
                 f"names is {names!r}, but must be a mapping from each operation to the name of its "
                 "result, such as {'sum': 'total'}"
             )
-        reduction = Reduction.of(a, list(names), b, options, self._look_up(call))
+        reduction = _checked(a, list(names), b, options, self._look_up(call), "store")
         store = pb.Store(names=names.values(), ttl_seconds=_seconds(ttl))
         stored = self._stored(self._run(WireRequest(reduction, store=store), call))
         return dict(zip(names, stored, strict=True))
@@ -184,7 +187,8 @@ class Client(Operations[Value]):
         which gives results of the `dtype` that is named here.
         """
         call = self._call(options.pop("timeout", None))
-        reduction = Reduction.of(a, ops, b, options, self._look_up(call), state=True)
+        reduction = _checked(a, ops, b, options, self._look_up(call), "state")
+        global_shape, origin = check_place(global_shape, origin)
         place = pb.Partial(origin=origin)
         if global_shape is not None:
             place.global_shape.CopyFrom(pb.Shape(dims=global_shape))
@@ -210,8 +214,8 @@ class Client(Operations[Value]):
     ) -> list[Resident]:
         """As `merge`, but keeps the results on the server. There is a name for each operation."""
         header = pb.MergeRequest().header
-        listed = [names] if isinstance(names, str) else names
-        header.store.CopyFrom(pb.Store(names=listed, ttl_seconds=_seconds(ttl)))
+        names = [names] if isinstance(names, str) else names
+        header.store.CopyFrom(pb.Store(names=names, ttl_seconds=_seconds(ttl)))
         return self._stored(self._merge(header, states, timeout))
 
     def put(
@@ -306,20 +310,24 @@ class Client(Operations[Value]):
     def _merge(
         self, header: "pb.MergeRequest.Header", states: Iterable[bytes], timeout: float | None
     ) -> Reply:
-        listed = [states] if isinstance(states, bytes) else list(states)
-        for number, state in enumerate(listed, start=1):
-            if len(state) == 0:  # Laid end to end, it would vanish.
-                raise InvalidArgumentError(f"state {number} is empty")
-        return calls.merge(self._main, header, listed, self._call(timeout))
+        return calls.merge(self._main, header, listed(states), self._call(timeout))
 
     def _stored(self, reply: Reply) -> list[Resident]:
         instance = reply.execution.instance
         return [as_resident(self, each.array, instance, each.nulls) for each in reply.stored]
 
 
-def _for_results(reduction: Reduction) -> Reduction:
+def _checked(
+    a: Input,
+    ops: Operation | Sequence[Operation],
+    b: Input | None,
+    options: Options,
+    look_up: LookUp,
+    purpose: Purpose = "results",
+) -> Reduction:
     """Raises ImportError, before anything is sent, if NumPy could not hold the results."""
-    if reduction.spec.dtype is not None:
+    reduction = filter_out_nulls(Reduction.of(a, ops, b, options, look_up=look_up, purpose=purpose))
+    if purpose == "results" and reduction.spec.dtype is not None:
         numpy_type(reduction.spec.dtype)
     return reduction
 

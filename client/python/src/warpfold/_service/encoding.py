@@ -4,6 +4,7 @@ import os
 
 from warpfold import _pb as pb
 from warpfold._arrays.element_types import type_name
+from warpfold._arrays.local import Local
 from warpfold._reductions.inputs import File, Resident, Source, shape_of
 from warpfold._reductions.spec import Spec
 from warpfold._service.enums import NAN_POLICIES, OPERATIONS, TYPES
@@ -54,7 +55,7 @@ def encode_input(source: Source, out: pb.Input, *, inline: bool, ahead: bool = F
         out.file.offset = source.offset
         if source.length is not None:
             out.file.length = source.length
-    else:
+    elif isinstance(source, Local):
         out.dtype = TYPES[source.dtype]
         if inline:
             out.data = source.read(0, source.data.size)

@@ -13,6 +13,7 @@ from warpfold import _pb as pb
 from warpfold._arrays.element_types import FLOAT_RESULT_TYPES, narrow, numpy_type
 from warpfold._errors import Error
 from warpfold._reductions.inputs import Holder, Resident
+from warpfold._reductions.reduction import Reduction
 from warpfold._reductions.results import Execution, Result, Results
 from warpfold._service.enums import OPERATION_NAMES, TYPE_NAMES
 
@@ -64,7 +65,8 @@ class Reply:
                 raise Error(f"the server gave {others.pop()} where dtype is {dtype}; upgrade it")
         return self
 
-    def as_results(self) -> Results:
+    def as_results(self, reduction: Reduction | None = None) -> Results:
+        """A merge has no `reduction`."""
         execution = Execution(
             backend=self.execution.backend,
             instance=self.execution.instance,
@@ -72,7 +74,8 @@ class Reply:
             queue_seconds=self.execution.queue_seconds,
             compute_seconds=self.execution.compute_seconds,
         )
-        return Results(self.results, execution)
+        results = map(reduction.keep_axes, self.results) if reduction else self.results
+        return Results(results, execution)
 
 
 Response: TypeAlias = "pb.ReduceResponse | pb.ReduceStreamResponse | pb.MergeResponse"

@@ -14,22 +14,22 @@ from numpy.typing import NDArray
 from warpfold._arrays.element_types import CARRIERS
 from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
-from warpfold._reductions.inputs import Source, shape_of
+from warpfold._reductions.inputs import shape_of
+from warpfold._reductions.reduction import Reduction
 from warpfold._reductions.shapes import Shape, check_broadcast
-from warpfold._reductions.spec import Bounds, Spec
+from warpfold._reductions.spec import Bounds
 
 
-def filter_out_nulls(spec: Spec, sources: dict[str, Source]) -> tuple[Spec, dict[str, Source]]:
+def filter_out_nulls(reduction: Reduction) -> Reduction:
     """The same reduction with a filter, changed or added, that keeps no place with a null."""
+    spec, sources = reduction.spec, reduction.sources
     masks = {
         role: each.nulls
         for role, each in sources.items()
         if isinstance(each, Local) and each.nulls is not None
     }
     if not masks:
-        return spec, sources
-    if "offsets" in masks:
-        raise InvalidArgumentError("offsets has a null, which bounds no group; fill it or drop it")
+        return reduction
     if "b" in masks:
         masks["b"] = _repeat(masks["b"], shape_of(sources["a"]))
     everything = Local("bool", np.array(True))
@@ -55,7 +55,7 @@ def filter_out_nulls(spec: Spec, sources: dict[str, Source]) -> tuple[Spec, dict
     for role in ("a", "b"):  # What lies under their nulls can go as it is.
         if isinstance(source := sources.get(role), Local):
             sources[role] = Local(source.dtype, source.data)
-    return spec, sources
+    return Reduction(spec, sources)
 
 
 def _repeat(nulls: NDArray[np.bool_], a: Shape) -> NDArray[np.bool_]:
