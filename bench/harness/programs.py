@@ -13,12 +13,15 @@ from harness.results import Row
 TENSOR_BENCH = "tensor_bench.so"
 # The command, which harness.command times.
 COMMAND = "warpfold"
+# The server, which harness.python_client calls.
+SERVER = "warpfold-server"
 # The beginnings of the ids of these programs. All other rows belong to the GPU's programs.
 FAMILIES = {
     "cpu_bench": SECTIONS["cpu"]["prefixes"],
     "service_bench": SECTIONS["service"]["prefixes"],
     "shipped_bench": SECTIONS["shipped"]["prefixes"],
     COMMAND: SECTIONS["command"]["prefixes"],
+    SERVER: SECTIONS["python"]["prefixes"],
     TENSOR_BENCH: [
         *SECTIONS["scatter"]["prefixes"],
         *SECTIONS["shapes"]["prefixes"],
@@ -37,6 +40,8 @@ def _may_select(prefix: str, program: str) -> bool:
 def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple[str, list[str]]]:
     """The name and command of each program that may have a selected row. No prefix selects all."""
     executables = sorted(folder.glob("*_bench"), key=lambda p: (p.name != "kernel_bench", p.name))
+    if (folder / "service_bench").exists():  # It is the sink.
+        executables += folder.glob(SERVER)
     for path in [*folder.glob(TENSOR_BENCH), *executables, *folder.glob(COMMAND)]:
         own = [prefix for prefix in prefixes if _may_select(prefix, path.name)]
         if prefixes and not own:
@@ -46,6 +51,8 @@ def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple
             command = [sys.executable, "-m", "harness.tensors", f"--seed={seed}", *command]
         elif path.name == COMMAND:
             command = [sys.executable, "-m", "harness.command", str(path)]
+        elif path.name == SERVER:
+            command = [sys.executable, "-m", "harness.python_client", str(folder)]
         yield path.name, command
 
 

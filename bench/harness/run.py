@@ -72,6 +72,8 @@ def run(folder: Path, prefixes: Sequence[str], output: Path, seed: int) -> int:
             elif name == programs.COMMAND:
                 peers.require("torch")
                 peers.require("safetensors")
+            elif name == programs.SERVER:
+                peers.require("warpfold")
             results.add(programs.rows(command))
     for peer in peers.PEERS:
         if ids := [row_id for row_id in results.rows if peer.serves(row_id)]:

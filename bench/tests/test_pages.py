@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import catalog, command, losses, tables
+from harness import catalog, command, losses, python_client, tables
 from harness.results import Results, Row
 from harness.tensors import cases
 
@@ -46,6 +46,7 @@ def test_every_row_of_the_programs_has_a_description():
     ids = set(re.findall(r'(?:\{|\.id = |whole\(|gibibyte\()"(\w+(?:\.\w+)+)",', text))
     ids |= {
         command.ROW,
+        python_client.ROW,
         *cases.FIXED,
         *(row_id for ids in cases.SUMMARIES.values() for row_id in ids),
     }

@@ -49,7 +49,8 @@ def test_prefixes_reach_only_the_programs_that_may_have_them(folder, prefixes, e
     for name in ("kernel_bench", "cpu_bench", "service_bench", "warpfold-server"):
         add_program(folder, name)
     commands = programs.commands(folder, prefixes, 1)
-    assert {name: command[1:] for name, command in commands} == expected
+    python = {} if prefixes else {programs.SERVER: ["-m", "harness.python_client", str(folder)]}
+    assert {name: command[1:] for name, command in commands} == expected | python
 
 
 def test_the_seed_and_a_drawn_case_reach_only_the_tensors(folder):

@@ -22,8 +22,9 @@ def sent(monkeypatch):
     attempts, real = [], wire_request.WireRequest.stream
 
     def stream(self):
-        attempts.append([*real(self)])
-        return iter(attempts[-1])
+        messages = [*real(self)]
+        attempts.append([*map(pb.ReduceStreamRequest.FromString, messages)])
+        return iter(messages)
 
     monkeypatch.setattr(wire_request.WireRequest, "stream", stream)
     return attempts
@@ -71,17 +72,17 @@ def test_a_matrix_times_a_vector(client):
 
 
 @pytest.mark.parametrize("by", [{"axis": 0}, {"axis": -2}, {"keys": [0, 0]}, {"offsets": [0, 2]}])
-def test_weights_along_a_kept_axis_alone_are_refused(client, by):
+def test_weights_along_a_kept_axis_alone_are_refused(either, by):
     square, weights = np.array([[1.0, 2], [5, 10]]), np.array([3, 1])
     with pytest.raises(warpfold.InvalidArgumentError, match=r"weights\[:, None\]"):
-        client.weighted_mean(square, weights, **by)
-    assert client.weighted_mean(square, weights[:, None], **by).ravel().tolist() == [2, 4]
+        either.weighted_mean(square, weights, **by)
+    assert either.weighted_mean(square, weights[:, None], **by).ravel().tolist() == [2, 4]
 
 
-def test_a_weighted_mean(client):
-    assert client.weighted_mean([1e100, 6, -1e100], [1, 2, 1]) == 3
-    assert client.weighted_mean(MATRIX, [2, 1, 1], axis=1).tolist() == [1.75, 47.5]
-    results = client.reduce(MATRIX, "weighted_mean", b=[[1, -1, 0], [1, None, 1]], axis=1)
+def test_a_weighted_mean(either):
+    assert either.weighted_mean([1e100, 6, -1e100], [1, 2, 1]) == 3
+    assert either.weighted_mean(MATRIX, [2, 1, 1], axis=1).tolist() == [1.75, 47.5]
+    results = either.reduce(MATRIX, "weighted_mean", b=[[1, -1, 0], [1, None, 1]], axis=1)
     assert oracle.spelled(results, "weighted_mean") == [None, 50]
 
 

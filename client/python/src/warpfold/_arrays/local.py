@@ -62,23 +62,28 @@ class Local:
             data = np.asarray(data, data.dtype.newbyteorder("<")).view(numpy_type(self.dtype))
         return data if self.nulls is None else np.ma.MaskedArray(data, self.nulls, fill_value=0)
 
-    def read(self, start: int, stop: int) -> bytes:
-        """The elements from `start` up to `stop`, counted in C order."""
+    def read(self, start: int, stop: int) -> memoryview:
+        """The bytes of the elements from `start` up to `stop`, counted in C order.
+
+        Where the array has them in that form, they are not copied.
+        """
         stop = min(stop, self.data.size)
         if start >= stop:
-            return b""
+            return memoryview(b"")
         packed = _pack(self.data, start, stop)
         if self.nulls is None:
             return packed
         values = np.frombuffer(packed, self.data.dtype.newbyteorder("<")).copy()
         values[np.frombuffer(_pack(self.nulls, start, stop), np.bool_)] = self.fill
-        return values.tobytes()
+        return values.view(np.uint8).data
 
 
-def _pack(data: NDArray[Any], start: int, stop: int) -> bytes:
-    data = data.reshape(-1) if data.flags.c_contiguous else data
+def _pack(data: NDArray[Any], start: int, stop: int) -> memoryview:
     little = data.dtype.newbyteorder("<")
-    return b"".join(np.ascontiguousarray(box, little).data for box in _boxes(data, start, stop))
+    if data.flags.c_contiguous:
+        return np.asarray(data.reshape(-1)[start:stop], little).view(np.uint8).data
+    boxes = _boxes(data, start, stop)
+    return memoryview(b"".join(np.ascontiguousarray(box, little).data for box in boxes))
 
 
 def _boxes(data: NDArray[Any], start: int, stop: int) -> Iterator[NDArray[Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from warpfold import _pb as pb
 from warpfold._arrays.local import Local
 from warpfold._errors import Error
+from warpfold._service import framing
 from warpfold._service.connection import Call, Connection
 from warpfold._service.replies import Reply, join, of_outcome
 from warpfold._service.statuses import from_status
@@ -74,10 +75,10 @@ def put(
 ) -> pb.PutArrayResponse:
     """Sends the header, and then those elements of the array."""
 
-    def messages() -> Iterator[pb.PutArrayRequest]:
+    def messages() -> Iterator[pb.PutArrayRequest | bytes]:
         yield header
-        for data in pieces(array, elements.start, elements.stop) if array else ():
-            yield pb.PutArrayRequest(data=data)
+        if array:
+            yield from map(framing.put_data, pieces(array, elements.start, elements.stop))
 
     return connection.stream("PutArray", messages, pb.PutArrayResponse, _only, call)
 

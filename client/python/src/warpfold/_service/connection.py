@@ -229,7 +229,7 @@ class Connection:
     def stream(
         self,
         method: str,
-        requests: Callable[[], Iterable[Message]],
+        requests: Callable[[], Iterable[Message | bytes]],
         response: type[M],
         read: Callable[[Iterator[M]], T],
         call: Call,
@@ -249,7 +249,7 @@ class Connection:
     def _stream(
         self,
         method: str,
-        requests: Iterable[Message],
+        requests: Iterable[Message | bytes],
         read: Callable[[Iterator[bytes]], T],
         call: Call,
     ) -> T:
@@ -259,7 +259,7 @@ class Connection:
         def send() -> Iterator[bytes]:  # gRPC runs this on a thread of its own.
             try:
                 for request in requests:
-                    yield request.SerializeToString()
+                    yield request if isinstance(request, bytes) else request.SerializeToString()
             except Exception as failure:
                 # A half-close would let the server take a broken input for a whole one.
                 failures.append(failure)

@@ -58,7 +58,7 @@ def encode_input(source: Source, out: pb.Input, *, inline: bool, ahead: bool = F
     elif isinstance(source, Local):
         out.dtype = TYPES[source.dtype]
         if inline:
-            out.data = source.read(0, source.data.size)
+            out.data = source.read(0, source.data.size).tobytes()
         else:
             out.streamed.SetInParent()
             out.streamed.ahead = ahead

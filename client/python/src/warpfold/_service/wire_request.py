@@ -9,6 +9,7 @@ from warpfold import _pb as pb
 from warpfold._arrays.local import Local
 from warpfold._reductions.inputs import Resident, shape_of
 from warpfold._reductions.reduction import Reduction
+from warpfold._service import framing
 from warpfold._service.encoding import encode_input, encode_spec
 
 CHUNK_BYTES = 1 << 20
@@ -64,17 +65,14 @@ class WireRequest:
             encode_input(source, _FIELDS[role](request), inline=inline or empty, ahead=ahead)
         return request
 
-    def stream(self) -> Iterator[pb.ReduceStreamRequest]:
+    def stream(self) -> Iterator[bytes]:
+        """The serialized messages of a ReduceStream."""
         inline = self.input_bytes <= CHUNK_BYTES
-        yield pb.ReduceStreamRequest(header=self.message(inline=inline))
+        yield pb.ReduceStreamRequest(header=self.message(inline=inline)).SerializeToString()
         if not inline:
-            for fields in self._chunks():
-                message = pb.ReduceStreamRequest()
-                for role, data in fields.items():
-                    setattr(message.chunk, role, data)
-                yield message
+            yield from map(framing.chunk, self._chunks())
 
-    def _chunks(self) -> Iterator[dict[str, bytes]]:
+    def _chunks(self) -> Iterator[dict[str, memoryview]]:
         arrays = self.reduction.local
         shape = shape_of(self.reduction.sources["a"])
         # These come first, each by itself. With no elements, nothing ties the others together.
@@ -126,7 +124,7 @@ _FIELDS = {
 }
 
 
-def pieces(array: Local, start: int, stop: int) -> Iterator[bytes]:
+def pieces(array: Local, start: int, stop: int) -> Iterator[memoryview]:
     """A range of elements, a message's worth at a time."""
     step = CHUNK_BYTES // array.data.itemsize
     return (array.read(first, min(first + step, stop)) for first in range(start, stop, step))

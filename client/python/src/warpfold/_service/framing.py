@@ -1,0 +1,33 @@
+"""Serializes the messages that carry an array's bytes, with one copy where Protobuf makes three."""
+
+from collections.abc import Mapping
+
+from warpfold import _pb as pb
+
+_CHUNK = pb.ReduceStreamRequest.DESCRIPTOR.fields_by_name["chunk"].number
+_ROLES = {field.name: field.number for field in pb.Chunk.DESCRIPTOR.fields}
+_PUT_DATA = pb.PutArrayRequest.DESCRIPTOR.fields_by_name["data"].number
+
+
+def chunk(fields: Mapping[str, memoryview]) -> bytes:
+    """A `ReduceStreamRequest` whose chunk has these bytes for each role."""
+    parts: list[bytes | memoryview] = []
+    for role, data in fields.items():
+        parts += [_prefix(_ROLES[role], len(data)), data]
+    return b"".join([_prefix(_CHUNK, sum(map(len, parts))), *parts])
+
+
+def put_data(data: memoryview) -> bytes:
+    """A `PutArrayRequest` with these bytes."""
+    return b"".join([_prefix(_PUT_DATA, len(data)), data])
+
+
+def _prefix(number: int, length: int) -> bytes:
+    """What precedes a field of bytes or a message: its tag, of wire type 2, and its length."""
+    out = bytearray()
+    for value in (number << 3 | 2, length):
+        while value > 0x7F:
+            out.append(value & 0x7F | 0x80)
+            value >>= 7
+        out.append(value)
+    return bytes(out)
