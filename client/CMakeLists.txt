@@ -41,9 +41,16 @@ add_library(warpfold_formats STATIC
   formats/arrays/npy.cc
   formats/arrays/npz.cc
   formats/arrays/safetensors.cc
-  formats/arrays/shards.cc
   formats/arrays/transpose.cc
   formats/arrays/writers.cc
+  formats/checkpoints/dequantize.cc
+  formats/checkpoints/model_folder.cc
+  formats/checkpoints/pickle.cc
+  formats/checkpoints/quantized.cc
+  formats/checkpoints/shards.cc
+  formats/checkpoints/torch_archive.cc
+  formats/checkpoints/torch_tensors.cc
+  formats/elements.cc
   formats/io/arrow_io.cc
   formats/io/content.cc
   formats/io/file.cc
@@ -54,6 +61,7 @@ add_library(warpfold_formats STATIC
   formats/io/unicode.cc
   formats/io/zip_archive.cc
   formats/reader.cc
+  formats/refusals.cc
   formats/tables/batches.cc
   formats/tables/keys.cc
   formats/tables/table_writer.cc
@@ -78,9 +86,11 @@ add_library(warpfold_commands STATIC
   cli/commands/completion.cc
   cli/commands/describe.cc
   cli/commands/pairing.cc
+  cli/commands/prefixes.cc
   cli/commands/reduce.cc
   cli/commands/resident_arrays.cc
   cli/commands/server_info.cc
+  cli/commands/tolerance.cc
   cli/credentials.cc
   cli/flags.cc
   cli/input_array.cc
@@ -96,12 +106,13 @@ add_library(warpfold_commands STATIC
   cli/private_server.cc
   cli/row_mask.cc
   cli/session.cc
+  cli/sieve.cc
   cli/threads.cc)
 warpfold_target(warpfold_commands)
 target_link_libraries(warpfold_commands
   PUBLIC warpfold_formats fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE absl::strings)
-# The server does the work, so this need only keep up with printing.
+# The server does nearly all the work, so this need only keep up with reading and printing.
 target_compile_options(warpfold_commands PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_executable(warpfold cli/main.cc)

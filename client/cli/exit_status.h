@@ -12,7 +12,7 @@
 namespace warpfold::cli {
 
 // The numbers are exit statuses. A command returns a fault only if it has said why.
-enum class ExitStatus : uint8_t { kDone = 0, kDifferent = 1, kInputFault = 2, kServerFault = 3 };
+enum class ExitStatus : uint8_t { kDone = 0, kCheckFailed = 1, kInputFault = 2, kServerFault = 3 };
 
 // kDone, or the error of a command's last step.
 inline absl::StatusOr<ExitStatus> DoneIf(const absl::Status& status) {

@@ -20,11 +20,6 @@ std::optional<T> ToNumber(std::string_view text) {
   return value;
 }
 
-absl::StatusOr<double> ParseFloat(std::string_view flag, std::string_view text) {
-  if (const std::optional<double> value = ToNumber<double>(text)) return *value;
-  return Invalid("{} takes a number, not '{}'", flag, text);
-}
-
 template <typename T>
 absl::StatusOr<std::vector<T>> ParseList(std::string_view flag, const std::string& text,
                                          absl::StatusOr<T> (*parse)(std::string_view,
@@ -61,8 +56,9 @@ absl::StatusOr<std::optional<formats::RawLayout>> ParseRawLayout(const Flags& fl
     if (flags.shape) return Invalid("--shape describes raw binary, so it needs --dtype");
     return std::nullopt;
   }
-  WARPFOLD_ASSIGN_OR_RETURN(const DType dtype, ParseDType(*flags.dtype));
-  formats::RawLayout raw = {.dtype = dtype};
+  WARPFOLD_ASSIGN_OR_RETURN(const formats::ElementType type,
+                            formats::ParseWholeByteType(*flags.dtype));
+  formats::RawLayout raw = {.dtype = type.dtype, .encoding = type.encoding};
   if (flags.shape) {
     WARPFOLD_ASSIGN_OR_RETURN(raw.shape, ParseIntegers("--shape", *flags.shape));
   }
@@ -121,6 +117,11 @@ absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view flag, const 
   return ParseList(flag, text, ParseInteger);
 }
 
+absl::StatusOr<double> ParseFloat(std::string_view flag, std::string_view text) {
+  if (const std::optional<double> value = ToNumber<double>(text)) return *value;
+  return Invalid("{} takes a number, not '{}'", flag, text);
+}
+
 absl::StatusOr<double> ParseSeconds(std::string_view flag, std::string_view text) {
   const std::optional<double> seconds = ToNumber<double>(text);
   if (seconds && *seconds > 0 && std::isfinite(*seconds)) return *seconds;
@@ -169,8 +170,9 @@ absl::StatusOr<Options> ParseOptions(const Flags& flags, NanPolicy nan) {
 }
 
 absl::StatusOr<formats::ReadOptions> ParseReadOptions(const Flags& flags) {
-  formats::ReadOptions options;
+  formats::ReadOptions options = {.dequantize = flags.dequantize};
   WARPFOLD_ASSIGN_OR_RETURN(options.raw, ParseRawLayout(flags));
+  if (options.raw) options.opaque = {options.raw->dtype, options.raw->encoding};
   WARPFOLD_ASSIGN_OR_RETURN(options.text, ParseTextOptions(flags));
   return options;
 }

@@ -30,7 +30,8 @@ struct Flags {
   CredentialFlags credentials;
 
   Text dtype, shape;
-  std::vector<std::string> match;
+  std::vector<std::string> match, exclude, strip_prefix;
+  bool dequantize = false;
 
   Text delimiter, skip_rows, decimal, thousands, encoding;
   std::vector<std::string> na;
@@ -49,7 +50,12 @@ struct Flags {
   bool as_float = false;
   bool equal_nan = false;
 
+  Text ulps, min_cosine, max_mismatch_fraction;
+  bool allow_missing = false;
+  bool check_finite = false;
+
   Text output, ttl;
+  bool only_bad = false;
   bool json = false;
   bool plot = false;
 };
@@ -60,6 +66,7 @@ inline constexpr std::array kResultTypes = {DType::kF64, DType::kF32, DType::kBF
 // Each error names `flag`. CLI11 would read 010 as octal, and round a double twice.
 absl::StatusOr<int64_t> ParseInteger(std::string_view flag, std::string_view text);
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view flag, const std::string& text);
+absl::StatusOr<double> ParseFloat(std::string_view flag, std::string_view text);
 // Above 0, and finite.
 absl::StatusOr<double> ParseSeconds(std::string_view flag, std::string_view text);
 // An integer stays exact.

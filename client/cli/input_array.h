@@ -26,6 +26,8 @@ struct Entry {
   // It holds text or dates, and no numbers.
   bool has_words() const { return found && found->array->words; }
   bool is_readable() const { return !found || found->array->dtype.ok(); }
+  // It is a second name of another array of its file.
+  bool is_tied() const { return found && !found->array->tied_to.empty(); }
   int64_t missing_cells() const { return found ? found->array->missing : 0; }
   // Unlike the missing cells of text, these are never NaN.
   bool has_nulls() const { return missing_cells() > 0 && !is_text(); }
@@ -72,6 +74,13 @@ class InputArray {
   // These two need a range. `file` is the whole file in memory.
   void LetServerRead();
   void UseMapping(std::shared_ptr<const std::byte> file);
+
+  // Its elements, even if the server reads them itself. Null for a resident array, until it is
+  // given a copy.
+  Source* source() const { return source_.get(); }
+  void KeepCopy(std::unique_ptr<Source> copy) { source_ = std::move(copy); }
+  // Call it before the array is read.
+  bool IsFromPipe() const { return source_ && !source_->Rewind(); }
 
   // Copies a pipe to a temporary file, so that it can be read twice.
   absl::Status MakeRewindable();

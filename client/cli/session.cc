@@ -16,6 +16,7 @@
 #include "client/cli/output/progress.h"
 #include "client/cli/output/terminal.h"
 #include "client/cli/threads.h"
+#include "client/formats/arrays/file_source.h"
 #include "client/formats/io/source.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
@@ -122,6 +123,23 @@ int64_t EndOf(std::span<InputArray* const> in_one_file) {
   }
   return end;
 }
+
+class FileSink final : public Sink {
+ public:
+  explicit FileSink(formats::File& file) : file_(file) {}
+
+  absl::Status Begin(const ArrayInfo& info) override {
+    array_ = {.dtype = info.dtype, .shape = info.shape};
+    return absl::OkStatus();
+  }
+  absl::Status Write(std::span<const std::byte> bytes) override { return file_.Append(bytes); }
+
+  const formats::StoredArray& array() const { return array_; }
+
+ private:
+  formats::File& file_;
+  formats::StoredArray array_;
+};
 
 void ReportShrunkenFile(int /*signal*/) {
   constexpr std::string_view kMessage =
@@ -302,6 +320,21 @@ absl::StatusOr<ArrayInfo> Session::FindResident(const std::string& name) const {
                                          names.empty()
                                              ? "it holds none: see warpfold put --help"
                                              : core::SuggestName(name, names, kNamesListed)));
+}
+
+absl::Status Session::Download(InputArray& array) const {
+  if (array.source() != nullptr) return absl::OkStatus();
+  const std::string& name = array.input().resident()->name;
+  WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<formats::File> file, formats::File::Temporary());
+  FileSink sink(*file);
+  WARPFOLD_RETURN_IF_ERROR(Explain(client_->GetArray(name, sink, options_)));
+  if (sink.array().shape != array.shape() || *sink.array().dtype != array.dtype())
+    return absl::AbortedError(fmt::format("@{} was replaced while it was being read", name));
+  WARPFOLD_ASSIGN_OR_RETURN(
+      std::unique_ptr<Source> copy,
+      formats::MakeFileSource(std::move(file), sink.array(), std::nullopt, "@" + name));
+  array.KeepCopy(std::move(copy));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<BatchReply> Session::ReduceAll(std::span<const Request> requests) {

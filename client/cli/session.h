@@ -61,6 +61,9 @@ class Session {
   // For an unknown name, it suggests another.
   absl::StatusOr<ArrayInfo> FindResident(const std::string& name) const;
 
+  // Gives a resident array a source, by way of a temporary file. It does nothing to others.
+  absl::Status Download(InputArray& array) const;
+
   // Fails as a whole only by the server's fault. Small requests travel as batches. It may read the
   // sources of different requests on different threads.
   absl::StatusOr<BatchReply> ReduceAll(std::span<const Request> requests);

@@ -8,8 +8,10 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "client/formats/checkpoints/model_folder.h"
 #include "client/formats/io/source.h"
 #include "client/formats/io/unicode.h"
+#include "client/formats/refusals.h"
 #include "client/formats/tables/keys.h"
 #include "client/src/status.h"
 #include "kernels/types/names.h"
@@ -26,12 +28,12 @@ bool HasExtension(const std::string& path, std::string_view extension) {
 }
 
 // The formats that a file's first bytes name.
-enum class Signature : uint8_t { kNone, kNpy, kNpz, kSafetensors, kArrowStream, kTypedTable };
+enum class Signature : uint8_t { kNone, kNpy, kZip, kSafetensors, kArrowStream, kTypedTable };
 
 Signature SignatureOf(std::string_view probe) {
   const std::span<const std::byte> bytes = std::as_bytes(std::span(probe));
   if (kNpy.matches(bytes)) return Signature::kNpy;
-  if (probe.starts_with("PK\x03\x04") || probe.starts_with("PK\x05\x06")) return Signature::kNpz;
+  if (probe.starts_with("PK\x03\x04") || probe.starts_with("PK\x05\x06")) return Signature::kZip;
   if (kSafetensors.matches(bytes)) return Signature::kSafetensors;
   if (probe.starts_with("\xff\xff\xff\xff")) return Signature::kArrowStream;
   // Parquet's first page or its footer starts with a 32-bit field.
@@ -44,35 +46,6 @@ bool IsJsonObject(std::string_view probe) {
   std::string start(probe);
   std::erase_if(start, absl::ascii_isspace);
   return start.starts_with("{\"") || start.starts_with("{}") || start == "{";
-}
-
-// Refuses a file in no binary format that is known, unless it may be text.
-absl::Status CheckMayBeText(const std::string& path, std::string_view probe) {
-  constexpr std::string_view kPickle = "a Python pickle, which is not supported";
-  constexpr auto kSignatures = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"\x80\x02", kPickle},
-      {"\x80\x03", kPickle},
-      {"\x80\x04", kPickle},
-      {"\x80\x05", kPickle},
-      {"\xfd\x37zXZ", "compressed with xz; unpack it, or pipe it through xzcat"},
-      {"\x89HDF", "an HDF5 file, which is not supported"},
-      {{"FEA1\0", 5}, "a Feather file of version 1; save it as version 2"},
-      {"\xd0\xcf\x11\xe0", "an Office document; save the sheet as CSV"},
-      {"version https://", "a Git LFS pointer; fetch the data with 'git lfs pull'"},
-  });
-  if (probe.empty()) return Invalid("it is empty");
-  for (const auto& [signature, what] : kSignatures) {
-    if (probe.starts_with(signature)) return Invalid("it is {}", what);
-  }
-  for (const std::string_view extension :
-       {kNpy.extension, kSafetensors.extension, {".npz"}, {".parquet"}, {".arrow"}, {".feather"}}) {
-    if (!HasExtension(path, extension)) continue;
-    if (probe.size() < kProbeBytes) {
-      return Invalid("it is truncated: it has {} bytes", probe.size());
-    }
-    return Invalid("it does not start like a {} file", extension);
-  }
-  return absl::OkStatus();
 }
 
 // Fails if it is binary. A tenth of random bytes are control characters, and exports leave the odd
@@ -118,8 +91,14 @@ bool IsSamePipe(const InputName& a, const InputName& b) {
 absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& path, const ReadOptions& options) {
   ArrayFile opened;
   opened.label_ = LabelOfPath(path);
-  WARPFOLD_ASSIGN_OR_RETURN(opened.file_, Labelled(opened.label_, File::Open(path)));
-  WARPFOLD_RETURN_IF_ERROR(Labelled(opened.label_, opened.OpenReader(opened.file_, path, options)));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::string weights, Labelled(path, FindWeights(path)));
+  const std::string label = LabelOfPath(weights);
+  WARPFOLD_ASSIGN_OR_RETURN(opened.file_, Labelled(label, File::Open(weights)));
+  WARPFOLD_RETURN_IF_ERROR(Labelled(label, opened.OpenReader(opened.file_, weights, options)));
+  if (options.dequantize && opened.kind_ == Kind::kBinary) {
+    WARPFOLD_ASSIGN_OR_RETURN(
+        opened.reader_, Labelled(label, Dequantize(opened.reader_, StatedBlockSizes(weights))));
+  }
   return opened;
 }
 
@@ -136,15 +115,18 @@ absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std:
   WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> start, file->Peek(kProbeBytes));
   std::string probe(AsText(start));
   const Signature signature = SignatureOf(probe);
-  if (signature == Signature::kNpy) return keep(Kind::kBinary, OpenWithHeader(file, kNpy));
+  if (signature == Signature::kNpy)
+    return keep(Kind::kBinary, OpenWithHeader(file, kNpy, options.opaque));
+  WARPFOLD_RETURN_IF_ERROR(RefuseEvenAsRaw(probe));
 
   // Raw numbers can start like the other formats by chance, so then a name or a valid header tells.
-  const bool may_be_raw = options.raw && !named({".csv", ".tsv", ".json", ".npz", ".safetensors",
-                                                 ".parquet", ".arrow", ".arrows", ".feather"});
-  if (signature == Signature::kNpz || signature == Signature::kSafetensors) {
+  const bool may_be_raw =
+      options.raw && !named({".csv", ".tsv", ".json", ".npz", ".safetensors", ".pt", ".pth",
+                             ".parquet", ".arrow", ".arrows", ".feather"});
+  if (signature == Signature::kZip || signature == Signature::kSafetensors) {
     absl::Status status =
-        keep(Kind::kBinary,
-             signature == Signature::kNpz ? OpenNpz(file) : OpenWithHeader(file, kSafetensors));
+        keep(Kind::kBinary, signature == Signature::kZip ? OpenZip(file, options.opaque)
+                                                         : OpenWithHeader(file, kSafetensors));
     if (status.ok() || !may_be_raw) return status;
   } else if (signature == Signature::kTypedTable ||
              (signature == Signature::kArrowStream && !may_be_raw)) {
@@ -172,9 +154,15 @@ absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std:
       return OpenReader(copy, inner, options);
     }
   }
-  WARPFOLD_RETURN_IF_ERROR(CheckMayBeText(path, probe));
+  WARPFOLD_RETURN_IF_ERROR(RefuseUnlessText(path, probe));
   WARPFOLD_ASSIGN_OR_RETURN(const std::string text, StartOfText(content, options.text.encoding));
   return keep(Kind::kText, OpenText(std::move(content), text, options.text));
+}
+
+bool ArrayFile::needs_type() const {
+  return kind_ == Kind::kRaw || std::ranges::any_of(arrays(), [](const StoredArray& array) {
+           return array.opaque_bytes > 0;
+         });
 }
 
 std::string ArrayFile::LabelOf(const StoredArray& array) const {
@@ -212,7 +200,7 @@ absl::StatusOr<const StoredArray*> ArrayFile::FindOnly() const {
     return is_table() && array.dtype.value_or(DType::kF64) == DType::kBool;
   };
   const auto is_idle = [this](const StoredArray& array) {
-    return array.is_padding || (is_table() && array.words);
+    return array.is_padding || !array.tied_to.empty() || (is_table() && array.words);
   };
   const bool only_bools = std::ranges::all_of(
       arrays(), [&](const StoredArray& array) { return is_bool(array) || is_idle(array); });
@@ -306,6 +294,10 @@ absl::StatusOr<std::unique_ptr<Source>> ArrayFile::Read(const StoredArray& array
   return Labelled(label, reader_->Read(IndexOf(array), label));
 }
 
+std::unique_ptr<Source> ArrayFile::ReadScales(const StoredArray& array) const {
+  return reader_->ReadScales(IndexOf(array), LabelOf(array));
+}
+
 absl::StatusOr<Masked> ArrayFile::ReadMasked(const StoredArray& column) const {
   const std::string label = LabelOf(column);
   WARPFOLD_RETURN_IF_ERROR(Labelled(label, column.dtype.status()));
@@ -366,7 +358,8 @@ absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> 
   std::vector<FoundArray> found;
   for (size_t i = 0; i < names.size(); ++i) {
     // Raw data has no members.
-    const ReadOptions own = {names[i].member ? std::nullopt : options.raw, options.text};
+    ReadOptions own = options;
+    if (names[i].member) own.raw.reset();
     WARPFOLD_ASSIGN_OR_RETURN(ArrayFile file, openers[i] < i ? found[openers[i]].file
                                                              : ArrayFile::Open(names[i].path, own));
     if (openers[i] < i) WARPFOLD_RETURN_IF_ERROR(file.KeepPipe());
@@ -382,8 +375,9 @@ absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> 
     wanted[openers[i]].push_back(found[i].array);
   }
   for (size_t i = 0; i < found.size(); ++i) WARPFOLD_RETURN_IF_ERROR(found[i].file.Load(wanted[i]));
-  if (options.raw && !found.empty() &&
-      std::ranges::none_of(found, [](const FoundArray& input) { return input.file.is_raw(); })) {
+  if (options.raw && !found.empty() && std::ranges::none_of(found, [](const FoundArray& input) {
+        return input.file.needs_type();
+      })) {
     return Invalid("{}: {}, and --dtype is for raw binary", found[0].file.label(),
                    found[0].file.is_text() ? "it is text" : "its header gives its type and shape");
   }

@@ -24,14 +24,18 @@ struct ReadOptions {
   // For a file without a valid binary header, which is otherwise read as text.
   std::optional<RawLayout> raw;
   TextOptions text;
+  // The type of the elements of a .npy file or member that gives only their size.
+  std::optional<ElementType> opaque;
+  // Shows each quantized weight as one array of f64, in place of its values and its scales.
+  bool dequantize = false;
 };
 
 // Copies share the open file. Sources may outlive it, and different ones may be read from different
 // threads. Every source can Rewind, unless it reads straight from a pipe.
 class ArrayFile {
  public:
-  // Reads the header, or the first rows of text. "-" is standard input. The format is told from the
-  // content.
+  // Reads the header, or the first rows of text. "-" is standard input, and a model's folder stands
+  // for its weights. The format is told from the content.
   static absl::StatusOr<ArrayFile> Open(const std::string& path, const ReadOptions& options = {});
 
   // The path, or "standard input".
@@ -39,7 +43,8 @@ class ArrayFile {
   // "FILE:NAME", or label() for an array with no name.
   std::string LabelOf(const StoredArray& array) const;
 
-  bool is_raw() const { return kind_ == Kind::kRaw; }
+  // Whether it is raw, or has opaque elements, so that it needs to be told a type.
+  bool needs_type() const;
   // CSV, TSV or a plain list.
   bool is_text() const { return kind_ == Kind::kText; }
   // Text, Parquet or Arrow IPC. Its arrays are its columns.
@@ -47,6 +52,9 @@ class ArrayFile {
 
   // In the file's order, with those that cannot be read. The methods below take one of these.
   std::span<const StoredArray> arrays() const { return reader_->arrays(); }
+
+  // The names of what a checkpoint holds besides arrays.
+  std::span<const std::string> others() const { return reader_->others; }
 
   // The array of that name; with no name, the only one, or the only column of numbers. A column
   // also goes by its name in another case, or by its number from 1.
@@ -63,6 +71,9 @@ class ArrayFile {
   // Text with missing cells is f64 with NaN for each, and fails if that would round an integer.
   // Another table's column fails if it has nulls.
   absl::StatusOr<std::unique_ptr<Source>> Read(const StoredArray& array) const;
+
+  // For a dequantized weight, the scale of each of its elements as f64; otherwise null.
+  std::unique_ptr<Source> ReadScales(const StoredArray& array) const;
 
   // For a loaded column with a good dtype.
   absl::StatusOr<Masked> ReadMasked(const StoredArray& column) const;
@@ -116,8 +127,8 @@ struct FoundArray {
 };
 
 // Finds and loads each FILE or FILE:NAME. A file or pipe that is named twice is opened once. If
-// `options` has a raw layout, at least one must be raw. If all are text they keep only `rows`, and
-// otherwise the caller is to take those.
+// `options` has a raw layout, at least one must need a type. If all are text they keep only `rows`,
+// and otherwise the caller is to take those.
 absl::StatusOr<std::vector<FoundArray>> FindInputs(std::span<const std::string> inputs,
                                                    const ReadOptions& options = {},
                                                    const std::optional<Rows>& rows = std::nullopt);

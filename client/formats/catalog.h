@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/formats/elements.h"
 #include "warpfold/array.h"
 
 namespace warpfold::formats {
@@ -25,6 +26,14 @@ inline constexpr size_t kMaxColumns = 65536;
 // One array of a file, or one column of a table. Of a column, only the name is known until it has
 // been loaded.
 struct StoredArray {
+  struct Factors {
+    ElementType value;
+    ElementType scale;
+  };
+
+  // For a good dtype.
+  ElementType type() const { return {*dtype, encoding}; }
+
   // Empty in a format that holds one array and does not name it. A column with no heading is named
   // by its number, from 1.
   std::string name;
@@ -33,6 +42,13 @@ struct StoredArray {
   absl::StatusOr<DType> dtype;
   // The first extent is kUnknownLength for raw data in a pipe.
   Shape shape;
+
+  // The array whose elements it shares, if the file's metadata gives it as a second name of that.
+  std::string tied_to;
+  // Of a dequantized weight: the types of what its elements are the products of.
+  std::optional<Factors> factors;
+  // The size of an element, if the file gives only that and leaves the type to --dtype.
+  int opaque_bytes = 0;
 
   // Of a column: how many cells are missing or null.
   int64_t missing = 0;
@@ -47,6 +63,9 @@ struct StoredArray {
   int64_t offset = 0;
   bool big_endian = false;
   bool fortran_order = false;
+  Encoding encoding = Encoding::kPlain;
+  // Of a view that is not in C order. They count elements, or bytes where those are smaller.
+  std::vector<int64_t> strides;
 };
 
 struct Catalog {
@@ -55,6 +74,13 @@ struct Catalog {
   // The size that the file must have; absent if any will do.
   std::optional<int64_t> file_size;
 };
+
+// Gives an array of opaque elements that type, if it has their size.
+inline void SettleOpaque(StoredArray& array, const std::optional<ElementType>& type) {
+  if (!type || BitsOf(*type) != 8 * array.opaque_bytes) return;
+  array.dtype = type->dtype;
+  array.encoding = type->encoding;
+}
 
 inline std::string_view AsText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};

@@ -1,8 +1,10 @@
 #include "client/formats/reader.h"
 
 #include <unordered_set>
+#include <utility>
 
 #include "client/formats/io/unicode.h"
+#include "client/formats/refusals.h"
 #include "client/src/status.h"
 
 namespace warpfold::formats {
@@ -29,6 +31,15 @@ std::vector<StoredArray> NameColumns(const std::vector<std::string>& headings) {
         !heading.empty() ? Compose(heading) : (taken.contains(number) ? "#" : "") + number;
   }
   return arrays;
+}
+
+absl::StatusOr<std::shared_ptr<Reader>> OpenZip(std::shared_ptr<File> file,
+                                                std::optional<ElementType> opaque) {
+  WARPFOLD_RETURN_IF_ERROR(file->KeepPipe(std::nullopt));  // The directory is at the end.
+  WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(file));
+  WARPFOLD_RETURN_IF_ERROR(RefuseArchive(archive->members()));
+  if (IsTorchArchive(*archive)) return OpenTorchArchive(std::move(file), std::move(archive));
+  return OpenNpz(std::move(archive), opaque);
 }
 
 }  // namespace warpfold::formats

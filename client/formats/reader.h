@@ -18,6 +18,7 @@
 #include "client/formats/cell.h"
 #include "client/formats/io/content.h"
 #include "client/formats/io/file.h"
+#include "client/formats/io/zip_archive.h"
 #include "client/formats/text/options.h"
 #include "warpfold/request.h"
 
@@ -28,6 +29,8 @@ struct RawLayout {
   DType dtype;
   // Its first extent may be kUnknownLength, for as many rows as the file holds.
   Shape shape = {kUnknownLength};
+  // Of whole bytes.
+  Encoding encoding = Encoding::kPlain;
 };
 
 // A column with missing cells, in its own type.
@@ -73,6 +76,9 @@ class Reader {
   virtual std::span<const StoredArray> arrays() const = 0;
   virtual absl::StatusOr<std::unique_ptr<Source>> Read(size_t index,
                                                        const std::string& label) const = 0;
+  virtual std::unique_ptr<Source> ReadScales(size_t /*index*/, const std::string& /*label*/) const {
+    return nullptr;
+  }
   virtual absl::StatusOr<Masked> ReadMasked(size_t index, const std::string& label) const;
   virtual absl::StatusOr<Cursor> ReadText(const std::vector<size_t>& indices) const;
   virtual absl::Status Load(const std::vector<size_t>& /*indices*/) { return absl::OkStatus(); }
@@ -84,16 +90,26 @@ class Reader {
 
   // Why the headings of a text file may be data, if they may.
   absl::Status doubt;
+  // The names of what a checkpoint holds besides arrays.
+  std::vector<std::string> others;
 };
 
 // Arrays with just those names. A column with no heading is named by its number.
 std::vector<StoredArray> NameColumns(const std::vector<std::string>& headings);
 
-// A file of that format.
-absl::StatusOr<std::shared_ptr<Reader>> OpenWithHeader(std::shared_ptr<File> file,
-                                                       const Format& format);
+// A file of that format. `opaque` is the type of elements of which it gives only the size.
+absl::StatusOr<std::shared_ptr<Reader>> OpenWithHeader(
+    std::shared_ptr<File> file, const Format& format,
+    std::optional<ElementType> opaque = std::nullopt);
 absl::StatusOr<std::shared_ptr<Reader>> OpenRaw(std::shared_ptr<File> file, const RawLayout& raw);
-absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<File> file);
+// A .npz file, or an archive of torch.save.
+absl::StatusOr<std::shared_ptr<Reader>> OpenZip(std::shared_ptr<File> file,
+                                                std::optional<ElementType> opaque = std::nullopt);
+absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<ZipArchive> archive,
+                                                std::optional<ElementType> opaque);
+bool IsTorchArchive(const ZipArchive& archive);
+absl::StatusOr<std::shared_ptr<Reader>> OpenTorchArchive(std::shared_ptr<File> file,
+                                                         std::shared_ptr<ZipArchive> archive);
 // `file` is the index, which was opened as `path`.
 absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string& path);
 // `start` is the first of its text.
@@ -101,6 +117,10 @@ absl::StatusOr<std::shared_ptr<Reader>> OpenText(Content content, std::string_vi
                                                  const TextOptions& options);
 // Parquet or Arrow IPC.
 absl::StatusOr<std::shared_ptr<Reader>> OpenTypedTable(const std::shared_ptr<File>& file);
+
+// Joins each quantized weight with its scales. `block_sizes` are as for FindQuantizedWeights.
+absl::StatusOr<std::shared_ptr<Reader>> Dequantize(std::shared_ptr<Reader> stored,
+                                                   std::span<const int64_t> block_sizes);
 
 }  // namespace warpfold::formats
 

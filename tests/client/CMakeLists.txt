@@ -5,7 +5,7 @@ foreach(name cases text)
   file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"json(@cases@)json\"\n" @ONLY)
 endforeach()
 
-add_library(warpfold_test_files STATIC files.cc zip_file.cc)
+add_library(warpfold_test_files STATIC checkpoint_files.cc files.cc zip_file.cc)
 warpfold_target(warpfold_test_files)
 
 add_library(warpfold_fake_server STATIC fake_server.cc)
@@ -49,7 +49,7 @@ warpfold_test(cli_test
   SOURCES cli/cases_test.cc cli/cli_test.cc cli/describe_compare_test.cc cli/files_test.cc
           cli/manners_test.cc cli/nulls_test.cc cli/output_test.cc cli/resident_arrays_test.cc
           cli/security_test.cc cli/shell.cc cli/tables_test.cc cli/text_cases_test.cc
-          cli/result_dtype_test.cc cli/broadcast_test.cc
+          cli/result_dtype_test.cc cli/broadcast_test.cc cli/gate_test.cc
   LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_test_certificates nlohmann_json::nlohmann_json)
 target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -142,6 +142,7 @@ void CheckElements(std::string elements, const StoredArray& array, const Case& g
           "the elements fill the shape");
   // Only the readers know where the members of any other archive are.
   if (file.starts_with("PK")) return;
+  if (array.encoding != formats::Encoding::kPlain) return;  // Its elements are widened.
   if (array.big_endian) elements = test::Swapped(elements, SizeOf(*array.dtype));
   if (array.fortran_order) elements = test::InFortranOrder(elements, array.shape);
   Require(elements == file.substr(array.offset, elements.size()), "the elements are the file's");
@@ -270,7 +271,7 @@ std::vector<std::string> Seeds() {
     add(kFile, test::Npy(test::NpyHeader("<f4", {}), Counting(4), version));
   }
   add(kNpyParts, R"({u"descr": u'=i8', "shape": (0L, 4611686018), 'fortran_order': True})");
-  const std::string tensors = R"({"__metadata__": {"format": "pt\u00e9"},
+  const std::string tensors = R"({"__metadata__": {"format": "pt\u00e9", "tied": "weight"},
       "packed": {"dtype": "F4", "shape": [2], "data_offsets": [12, 13]},
       "empty": {"dtype": "F8_E4M3", "shape": [0, 7], "data_offsets": [0, 0]},
       "weight": {"dtype": "BF16", "shape": [2, 3], "data_offsets": [0, 12]}})";

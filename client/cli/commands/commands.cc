@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "client/cli/named_operations.h"
-#include "kernels/types/dtypes.h"
+#include "client/formats/elements.h"
 
 namespace warpfold::cli {
 namespace {
 
 constexpr bool kRequired = true;
-constexpr const char* kInput = "FILE, FILE:NAME, - for standard input, or @name";
+constexpr const char* kInput = "FILE or FOLDER, FILE:NAME, - for standard input, or @name";
 
 constexpr const char* kRootFooter = R"(Examples:
   warpfold describe model.safetensors
@@ -33,7 +33,8 @@ Examples:
 
 constexpr const char* kDescribeFooter = R"(Examples:
   warpfold describe model.safetensors
-  warpfold describe model.safetensors.index.json --match '*.mlp.*'
+  warpfold describe model-folder --match '*.mlp.*'
+  warpfold describe checkpoint.pt --check-finite --only-bad
   warpfold describe penguins.csv --plot
   warpfold describe step-*.npz -o summary.csv)";
 
@@ -43,7 +44,8 @@ if a name is on one side only, or if shapes or text differ. It is 2 if any numbe
 could not be read.
 
 Examples:
-  warpfold compare model-bf16.safetensors model.safetensors --rtol 0.004
+  warpfold compare model-bf16.safetensors model.safetensors --ulps 0.5
+  warpfold compare model-fp8 model --dequantize --min-cosine 0.999 --only-bad
   warpfold compare result.npy expected.npz:result --atol 1e-12 --equal-nan)";
 
 constexpr const char* kPutFooter =
@@ -103,6 +105,14 @@ Argument Match(Flags& flags) {
   return {"--match", "GLOB", &flags.match, "Take only the names that match; may be repeated"};
 }
 
+Argument Exclude(Flags& flags) {
+  return {"--exclude", "GLOB", &flags.exclude, "Leave out the names that match; may be repeated"};
+}
+
+Argument Dequantize(Flags& flags) {
+  return {"--dequantize", "", &flags.dequantize, "Multiply quantized weights by their scales"};
+}
+
 Argument TableFile(Flags& flags) {
   return {"-o,--output", "OUT", &flags.output, "Save the table as .csv, .tsv, .parquet or .arrow"};
 }
@@ -138,8 +148,9 @@ Section Tolerances(Flags& flags) {
 
 Section RawInput(Flags& flags) {
   Argument dtype = {"--dtype", "T", &flags.dtype, "Its type: f32, bf16, i64, ..."};
-  for (const core::DTypeInfo& type : core::kDTypes) dtype.choices.emplace_back(type.name);
-  return {"Raw little-endian input",
+  for (const std::string_view name : formats::WholeByteTypeNames())
+    dtype.choices.emplace_back(name);
+  return {"Raw little-endian input, and opaque elements in .npy and .npz",
           {dtype, {"--shape", "N[,N...]", &flags.shape, "Its shape; the first extent may be -1"}}};
 }
 
@@ -199,6 +210,7 @@ Command Reduce(Flags& flags) {
        Ddof(flags),
        {"--as-float", "", &flags.as_float, "Give the sum of integers as a float"},
        ResultType(flags),
+       Dequantize(flags),
        {"-o,--output", "OUT", &flags.output,
         "A .npy, .npz, .safetensors, .csv or .parquet file, or @name"},
        Ttl(flags)}};
@@ -231,14 +243,19 @@ Command Reduce(Flags& flags) {
 }
 
 Command Describe(Flags& flags) {
-  const Section options = {"Options",
-                           {{"FILE", "", &flags.list, kInput, kRequired},
-                            Match(flags),
-                            TextRows(flags),
-                            {"--plot", "", &flags.plot, "Add quartiles and a sparkline"},
-                            Nan(flags, "default: skip"),
-                            Ddof(flags),
-                            TableFile(flags)}};
+  const Section options = {
+      "Options",
+      {{"FILE", "", &flags.list, kInput, kRequired},
+       Match(flags),
+       Exclude(flags),
+       Dequantize(flags),
+       {"--check-finite", "", &flags.check_finite, "Exit with 1 if there is a NaN or an infinity"},
+       {"--only-bad", "", &flags.only_bad, "Show only the arrays that have one"},
+       TextRows(flags),
+       {"--plot", "", &flags.plot, "Add quartiles and a sparkline"},
+       Nan(flags, "default: skip"),
+       Ddof(flags),
+       TableFile(flags)}};
   return {"describe",
           "Give statistics of each tensor or numeric column",
           {options},
@@ -251,12 +268,27 @@ Command Compare(Flags& flags) {
                            {{"A", "", &flags.a, kInput, kRequired},
                             {"B", "", &flags.b, "The reference", kRequired},
                             Match(flags),
+                            Exclude(flags),
+                            {"--strip-prefix", "P", &flags.strip_prefix,
+                             "Take P off the start of names; may be repeated"},
+                            Dequantize(flags),
+                            {"--only-bad", "", &flags.only_bad, "Show only the pairs that fail"},
                             TextRows(flags),
                             Nan(flags, "default: propagate"),
                             TableFile(flags)}};
+  Section mismatches = Tolerances(flags);
+  mismatches.arguments.push_back(
+      {"--ulps", "X", &flags.ulps, "Also let X units in the narrower type's last place pass"});
+  const Section verdict = {
+      "Verdict",
+      {{"--max-mismatch-fraction", "X", &flags.max_mismatch_fraction,
+        "Let this share of each pair's elements mismatch"},
+       {"--min-cosine", "X", &flags.min_cosine,
+        "Fail a pair whose cosine is below X; alone, it is the only test"},
+       {"--allow-missing", "", &flags.allow_missing, "Let a name be on one side only"}}};
   return {"compare",
           "Compare two files, array by array",
-          {options, Tolerances(flags)},
+          {options, mismatches, verdict},
           kCompareFooter,
           RunCompare};
 }

@@ -11,6 +11,7 @@
 #include "client/cli/output/result_file.h"
 #include "client/cli/row_mask.h"
 #include "client/cli/session.h"
+#include "client/cli/threads.h"
 #include "client/src/status.h"
 #include "kernels/types/shapes.h"
 
@@ -24,6 +25,7 @@ struct Job {
   std::optional<InputArray> b;
   std::optional<InputArray> where;
   const Entry* lacking = nullptr;
+  std::unique_ptr<CloserLook> look;
 };
 
 // Raw data in a pipe may turn out to have any number of rows.
@@ -37,10 +39,13 @@ void PreventBroadcast(InputArray& a, const Shape& b) {
   if (core::IsOpen(a.shape()) && b[0] == 1) a.Reshape(b);
 }
 
-// Rows with a mismatch come first. A NaN is the largest difference.
-std::tuple<bool, bool, double> Badness(const Row& row) {
+// Rows that fail come first. A NaN is the largest difference. Under --min-cosine, the least cosine
+// is the worst.
+std::tuple<bool, bool, double, double> Badness(const Row& row, const Tolerance& tolerance) {
   const double largest = std::get<double>(row.Get(Op::kMaxAbsDiff));
-  return {row.Count(Op::kMismatches) > 0, std::isnan(largest), std::isnan(largest) ? 0 : largest};
+  const double cosine = tolerance.min_cosine ? row.reply.Find(Op::kCosine)->values<double>()[0] : 1;
+  return {row.is_bad, std::isnan(largest), std::isnan(cosine) ? -1 : -cosine,
+          std::isnan(largest) ? 0 : largest};
 }
 
 // With --nan, the missing cells of text are NaNs like any other.
@@ -72,14 +77,60 @@ absl::Status AddJobs(const Pair& pair, const Flags& flags, std::vector<Job>& job
 }
 
 Request RequestOf(const Job& job, const Options& options) {
-  Request request = {.ops = {Op::kCount, Op::kNanCount}, .a = job.a.input()};
+  Request request = {.ops = {Op::kCount, Op::kArgmax}, .a = job.a.input()};
   if (job.b) {
     request.ops = {kComparisonOps.begin(), kComparisonOps.end()};
     request.b = job.b->input();
     request.options = options;
+  } else if (job.lacking->is_text()) {
+    request.options.nan = NanPolicy::kSkip;  // Text cannot tell a missing cell from a NaN.
   }
   if (job.where) request.where = Where{job.where->input()};
   return request;
+}
+
+absl::Status BeginCloserLook(Job& job, const Tolerance& tolerance, const Session& session) {
+  WARPFOLD_RETURN_IF_ERROR(session.Download(job.a));
+  WARPFOLD_RETURN_IF_ERROR(session.Download(*job.b));
+  const std::array<CloserLook::Operand, 2> pair = {
+      {{&job.pair->a, job.a.source()}, {&job.pair->b, job.b->source()}}};
+  job.look =
+      std::make_unique<CloserLook>(tolerance, pair, job.where ? job.where->source() : nullptr);
+  return absl::OkStatus();
+}
+
+// The server answers for every pair. Where that is not enough, the command reads the pair itself,
+// and if it finds infinities or NaNs that match, the server answers again without them. A pipe
+// cannot be read twice, so it gets the closer look on its way to the server.
+absl::StatusOr<BatchReply> RunJobs(std::span<Job> jobs, const Tolerance& tolerance,
+                                   Session& session) {
+  std::vector<Request> requests;
+  for (Job& job : jobs) {
+    Request& request = requests.emplace_back(RequestOf(job, tolerance.options));
+    if (!job.b || !(job.a.IsFromPipe() || job.b->IsFromPipe())) continue;
+    WARPFOLD_RETURN_IF_ERROR(BeginCloserLook(job, tolerance, session));
+    request = job.look->sieve().Reroute(request);
+  }
+  WARPFOLD_ASSIGN_OR_RETURN(BatchReply replies, session.ReduceAll(requests));
+
+  std::vector<size_t> again;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (!jobs[i].b || jobs[i].look || !replies[i].ok() || !tolerance.NeedsCloserLook(*replies[i]))
+      continue;
+    WARPFOLD_RETURN_IF_ERROR(BeginCloserLook(jobs[i], tolerance, session));
+    again.push_back(i);
+  }
+  WARPFOLD_RETURN_IF_ERROR(ForEach(again.size(), UsableCores(), [&](size_t i, int /*thread*/) {
+    const absl::Status status = jobs[again[i]].look->sieve().JudgeAll();
+    if (!status.ok()) replies[again[i]] = status;
+    return absl::OkStatus();
+  }));
+
+  std::erase_if(
+      again, [&](size_t i) { return !replies[i].ok() || jobs[i].look->findings().set_aside == 0; });
+  for (const size_t i : again) requests[i] = jobs[i].look->sieve().Reroute(requests[i]);
+  WARPFOLD_RETURN_IF_ERROR(ReduceAgain(session, requests, again, replies));
+  return replies;
 }
 
 // The jobs are those of one pair.
@@ -87,24 +138,27 @@ absl::StatusOr<Row> RowOf(std::span<const Job> jobs, std::span<absl::StatusOr<Re
   for (const absl::StatusOr<Reply>& reply : replies) WARPFOLD_RETURN_IF_ERROR(reply.status());
   const Job& job = jobs[0];
   Row row = {.name = job.pair->name,
-             .dtype = job.a.dtype(),
-             .dtype_b = job.b->dtype(),
+             .dtype = TypeName(job.pair->a, job.a),
+             .dtype_b = TypeName(job.pair->b, *job.b),
              .shape = std::max(job.a.shape(), job.b->shape()),  // The one that is known.
              .reply = *std::move(replies[0])};
+  Findings found = job.look ? job.look->findings() : Findings{row.Count(Op::kMismatches)};
+  if (!job.look && found.mismatches > 0) found.worst = row.Count(Op::kArgmaxAbsDiff);
+  row.SetCount(Op::kCount, row.Count(Op::kCount) + found.set_aside);
   CompleteShape(row.shape, row.Count(Op::kCount));
-  int64_t mismatches = row.Count(Op::kMismatches);
   for (size_t i = 1; i < jobs.size(); ++i) {
     const Row lone = {.reply = *std::move(replies[i])};
-    // Text cannot tell a missing cell from a NaN.
-    mismatches +=
-        lone.Count(Op::kCount) - (jobs[i].lacking->is_text() ? lone.Count(Op::kNanCount) : 0);
+    found.mismatches += lone.Count(Op::kCount);
+    if (!found.worst && found.mismatches > 0) found.worst = lone.Count(Op::kArgmax);
   }
-  row.reply.results.back() = Result(Op::kMismatches, {}, std::vector<int64_t>{mismatches});
+  row.SetCount(Op::kMismatches, found.mismatches);
+  row.mismatch_at = found.worst;
   return row;
 }
 
-absl::Status CompareNumbers(std::span<const Pair> pairs, const Flags& flags, const Options& options,
-                            Session& session, Comparison& comparison) {
+absl::Status CompareNumbers(std::span<const Pair> pairs, const Flags& flags, Session& session,
+                            Comparison& comparison) {
+  const Tolerance& tolerance = comparison.tolerance;
   std::vector<Job> opened;
   for (const Pair& pair : pairs) WARPFOLD_RETURN_IF_ERROR(AddJobs(pair, flags, opened));
   std::vector<InputArray*> inputs;
@@ -114,30 +168,31 @@ absl::Status CompareNumbers(std::span<const Pair> pairs, const Flags& flags, con
   }
   WARPFOLD_RETURN_IF_ERROR(session.Connect(Session::Server::kAny, inputs));
   std::vector<Job> jobs;
-  std::vector<Request> requests;
   bool alike = false;
   for (Job& job : opened) {
     if (job.b) alike = MayBeAlike(job.a.shape(), job.b->shape());
     if (alike) {
       if (job.b) PreventBroadcast(job.a, job.b->shape());
-      requests.push_back(RequestOf(jobs.emplace_back(std::move(job)), options));
+      jobs.push_back(std::move(job));
     } else if (job.b) {
       comparison.unlike.push_back({job.pair->name, job.a.shape(), job.b->shape()});
     }
   }
-  WARPFOLD_ASSIGN_OR_RETURN(BatchReply replies, session.ReduceAll(requests));
+  WARPFOLD_ASSIGN_OR_RETURN(BatchReply replies, RunJobs(jobs, tolerance, session));
   for (size_t first = 0, count = 0; first < jobs.size(); first += count) {
     for (count = 1; first + count < jobs.size() && !jobs[first + count].b;) ++count;
     absl::StatusOr<Row> row =
         RowOf(std::span(jobs).subspan(first, count), std::span(replies).subspan(first, count));
     if (row.ok()) {
+      row->is_bad = tolerance.Fails(*row);
       comparison.rows.push_back(*std::move(row));
     } else {
       ReportFailure(jobs[first].pair->a, row.status());
       comparison.skipped.push_back(jobs[first].pair->name);
     }
   }
-  std::ranges::stable_sort(comparison.rows, std::greater(), Badness);
+  std::ranges::stable_sort(comparison.rows, std::greater(),
+                           [&](const Row& row) { return Badness(row, tolerance); });
   return absl::OkStatus();
 }
 
@@ -185,15 +240,19 @@ absl::Status CompareText(std::span<const Pair> pairs, Comparison& comparison) {
 
 absl::StatusOr<Comparison> Compare(const Flags& flags) {
   WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_ASSIGN_OR_RETURN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
-  const std::vector<double> nothing;
-  WARPFOLD_RETURN_IF_ERROR(
-      Validate({.ops = {Op::kMismatches}, .a = nothing, .b = nothing, .options = options}));
+  WARPFOLD_ASSIGN_OR_RETURN(const Tolerance tolerance, ParseTolerance(flags));
   if (flags.output) WARPFOLD_RETURN_IF_ERROR(CheckTableFile(*flags.output));
   WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Selection> sides,
                             Select(std::array{*flags.a, *flags.b}, flags));
   WARPFOLD_ASSIGN_OR_RETURN(const Pairing pairing, PairUp(sides[0], sides[1], flags));
-  Comparison comparison = {.only_in_a = pairing.only_in_a, .only_in_b = pairing.only_in_b};
+  Comparison comparison = {.tolerance = tolerance,
+                           .allows_missing = flags.allow_missing,
+                           .only_in_a = pairing.only_in_a,
+                           .only_in_b = pairing.only_in_b};
+  for (const Selection& side : sides) {
+    comparison.others.insert(side.others.begin(), side.others.end());
+    comparison.remarks.insert(comparison.remarks.end(), side.remarks.begin(), side.remarks.end());
+  }
   std::set<std::string_view> skipped;
   for (const Entry& entry : pairing.unread) {
     ReportUnread(entry);
@@ -205,7 +264,8 @@ absl::StatusOr<Comparison> Compare(const Flags& flags) {
     return entry.found && entry.found->array->is_rounded;
   };
   std::ranges::copy_if(pairing.pairs, std::back_inserter(texts), [&](const Pair& pair) {
-    return options.rtol == 0 && options.atol == 0 && is_rounded(pair.a) && is_rounded(pair.b);
+    return tolerance.options.rtol == 0 && tolerance.options.atol == 0 && !tolerance.ulps &&
+           tolerance.max_mismatch_fraction == 0 && is_rounded(pair.a) && is_rounded(pair.b);
   });
   for (std::span<const Pair> rest = texts; !rest.empty();) {
     const size_t count = rest[0].a.is_table() && rest[0].b.is_table() ? rest.size() : 1;
@@ -213,7 +273,7 @@ absl::StatusOr<Comparison> Compare(const Flags& flags) {
     rest = rest.subspan(count);
   }
   if (!pairing.pairs.empty()) {
-    WARPFOLD_RETURN_IF_ERROR(CompareNumbers(pairing.pairs, flags, options, *session, comparison));
+    WARPFOLD_RETURN_IF_ERROR(CompareNumbers(pairing.pairs, flags, *session, comparison));
   } else if (pairing.texts.empty() && comparison.skipped.empty() && !comparison.differs()) {
     return NothingToDo(flags, sides);  // To compare nothing is not to find no difference.
   }

@@ -5,11 +5,13 @@
 
 #include <array>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/cli/commands/array_report.h"
+#include "client/cli/commands/tolerance.h"
 #include "client/cli/flags.h"
 
 namespace warpfold::cli {
@@ -30,10 +32,19 @@ struct Comparison {
     std::optional<int64_t> row;
   };
 
-  bool differs() const {
-    return !only_in_a.empty() || !only_in_b.empty() || !unlike.empty() || !different_text.empty() ||
-           (!rows.empty() && rows.front().Count(Op::kMismatches) > 0);
+  // With no pair at all, even --allow-missing does not make them alike.
+  bool lacks_names() const {
+    return (!only_in_a.empty() || !only_in_b.empty()) &&
+           (!allows_missing || (rows.empty() && same_text.empty()));
   }
+
+  bool differs() const {
+    return lacks_names() || !unlike.empty() || !different_text.empty() ||
+           (!rows.empty() && rows.front().is_bad);
+  }
+
+  Tolerance tolerance;
+  bool allows_missing = false;
 
   // Worst first.
   std::vector<Row> rows;
@@ -43,6 +54,9 @@ struct Comparison {
   std::vector<TextDifference> different_text;
   // The names of what could not be read or compared.
   std::vector<std::string> skipped;
+  // What checkpoints hold besides arrays.
+  std::set<std::string> others;
+  std::vector<std::string> remarks;
 };
 
 // It says why it skips an array.

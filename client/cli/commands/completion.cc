@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <utility>
 
@@ -24,9 +25,11 @@ Words NamesIn(const std::string& path) {
   // Opening a pipe would wait, and opening a text file reads all of it.
   constexpr off_t kMostTextBytes = 16 << 20;
   struct stat info = {};
-  if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return {};
-  const bool has_header = HasExtension(path, ".safetensors") || HasExtension(path, ".npz") ||
-                          HasExtension(path, ".parquet");
+  if (stat(path.c_str(), &info) != 0 || !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
+    return {};
+  const bool has_header = std::ranges::any_of(
+      std::array{".safetensors", ".npz", ".parquet", ".pt", ".pth", ".bin", ".ckpt"},
+      [&path](const char* extension) { return HasExtension(path, extension); });
   if (!has_header && info.st_size > kMostTextBytes) return {};
   const absl::StatusOr<formats::ArrayFile> file = formats::ArrayFile::Open(path);
   if (!file.ok()) return {};

@@ -20,9 +20,11 @@ absl::StatusOr<Entry> PartnerIn(const Selection& selection, const Entry& other) 
   if (selection.entries.empty())
     return internal::Invalid("{}: it holds no arrays", selection.label);
   const formats::ArrayFile& file = selection.entries[0].found->file;
-  WARPFOLD_ASSIGN_OR_RETURN(
-      const formats::StoredArray* array,
-      file.Find(other.name.empty() ? std::nullopt : std::optional(other.name)));
+  std::optional<std::string> name = other.name.empty() ? std::nullopt : std::optional(other.name);
+  for (const Entry& entry : selection.entries) {
+    if (entry.name == other.name && name) name = entry.found->array->name;  // With any prefix.
+  }
+  WARPFOLD_ASSIGN_OR_RETURN(const formats::StoredArray* array, file.Find(name));
   WARPFOLD_RETURN_IF_ERROR(file.Load(std::array{array}));
   return Entry{.name = array->name, .found = formats::FoundArray{file, array}};
 }
@@ -52,6 +54,7 @@ Pairing PairByName(const Selection& a, const Selection& b, const Flags& flags) {
   }
   Pairing pairing;
   const auto add_alone = [&pairing](const Entry& entry, std::vector<std::string>& names) {
+    if (entry.is_tied()) return;  // Its elements are there under another name.
     names.push_back(entry.name);
     NoteIfUnread(entry, pairing);
   };

@@ -31,8 +31,8 @@ struct Pairing {
   std::vector<Entry> unread;
 };
 
-// Pairs by name, under --match. Two single arrays pair whatever their names, and a single one finds
-// its namesake in a file of several.
+// Pairs by name, under --match and --exclude. Two single arrays pair whatever their names, and a
+// single one finds its namesake in a file of several.
 absl::StatusOr<Pairing> PairUp(const Selection& a, const Selection& b, const Flags& flags);
 
 }  // namespace warpfold::cli

@@ -46,29 +46,33 @@ class CatalogReader final : public Reader {
 
 absl::StatusOr<Catalog> RawCatalog(const RawLayout& raw, std::optional<int64_t> file_size) {
   Shape shape = raw.shape;
+  const DType stored = raw.encoding == Encoding::kPlain ? raw.dtype : DType::kU8;
   if (shape.empty() || shape[0] != kUnknownLength) {
-    WARPFOLD_ASSIGN_OR_RETURN(file_size, ByteSize(raw.dtype, shape));
+    WARPFOLD_ASSIGN_OR_RETURN(file_size, ByteSize(stored, shape));
   } else {
-    WARPFOLD_ASSIGN_OR_RETURN(const int64_t row, ByteSize(raw.dtype, std::span(shape).subspan(1)));
+    WARPFOLD_ASSIGN_OR_RETURN(const int64_t row, ByteSize(stored, std::span(shape).subspan(1)));
     if (row == 0) return Invalid("shape {} does not tell the number of rows", ToString(shape));
     if (file_size && *file_size % row != 0) {
       return Invalid("its {} bytes are not a multiple of the {} in each {} {}", *file_size, row,
-                     Name(raw.dtype), shape.size() == 1 ? "element" : "row");
+                     NameOf({raw.dtype, raw.encoding}), shape.size() == 1 ? "element" : "row");
     }
     if (file_size) shape[0] = *file_size / row;
   }
-  return Catalog{.arrays = {{.dtype = raw.dtype, .shape = std::move(shape)}},
-                 .file_size = file_size};
+  return Catalog{
+      .arrays = {{.dtype = raw.dtype, .shape = std::move(shape), .encoding = raw.encoding}},
+      .file_size = file_size};
 }
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Reader>> OpenWithHeader(std::shared_ptr<File> file,
-                                                       const Format& format) {
+                                                       const Format& format,
+                                                       std::optional<ElementType> opaque) {
   WARPFOLD_ASSIGN_OR_RETURN(std::span<const std::byte> bytes, file->Peek(kProbeBytes));
   WARPFOLD_ASSIGN_OR_RETURN(const size_t size, format.header_size(bytes));
   WARPFOLD_ASSIGN_OR_RETURN(bytes, file->Peek(size));
   WARPFOLD_ASSIGN_OR_RETURN(Catalog catalog, format.parse(bytes));
+  for (StoredArray& array : catalog.arrays) SettleOpaque(array, opaque);
   return CatalogReader::Make(std::move(file), std::move(catalog));
 }
 

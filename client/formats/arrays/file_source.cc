@@ -44,10 +44,10 @@ class FileSource final : public Source {
         size_(ByteSize(dtype(), shape()).value_or(std::numeric_limits<int64_t>::max())),
         big_endian_(array.big_endian) {}
 
-  // Makes it read an array in Fortran order, which needs the whole file at hand.
-  absl::Status Transpose() {
-    WARPFOLD_ASSIGN_OR_RETURN(mapping_, file_->Map(offset_ + size_));
-    transposer_.emplace(shape(), SizeOf(dtype()), kTransposeBandBytes);
+  // Makes it follow those strides, which needs the whole file at hand.
+  absl::Status Transpose(const std::vector<int64_t>& strides) {
+    WARPFOLD_ASSIGN_OR_RETURN(mapping_, file_->Map(file_size_.value_or(file_->size().value_or(0))));
+    transposer_.emplace(shape(), strides, SizeOf(dtype()), kTransposeBandBytes);
     return absl::OkStatus();
   }
 
@@ -87,7 +87,7 @@ class FileSource final : public Source {
       band_.resize(count);
     } else if (position_ < size_) {
       // Touching the mapping of a file that has since been cut short would raise SIGBUS.
-      WARPFOLD_RETURN_IF_ERROR(file_->CheckSize(offset_ + size_));
+      WARPFOLD_RETURN_IF_ERROR(file_->CheckUnchanged());
       transposer_->ReadBand(mapping_.get() + offset_,
                             position_ / static_cast<int64_t>(element_size), band_);
       WARPFOLD_RETURN_IF_ERROR(file_->CheckUnchanged());
@@ -115,10 +115,25 @@ class FileSource final : public Source {
   std::span<const std::byte> unread_;
 };
 
+// The bytes that hold an encoded array. In a view, no byte holds elements of two rows.
+absl::StatusOr<StoredArray> AsBytes(StoredArray array) {
+  const ElementType type = array.type();
+  if (BitsOf(type) < 8 && array.strides.empty()) {
+    WARPFOLD_ASSIGN_OR_RETURN(const int64_t bytes, StoredBytes(type, array.shape));
+    array.shape = {bytes};
+  } else if (BitsOf(type) < 8) {
+    array.shape.back() /= 8 / BitsOf(type);
+  }
+  array.dtype = DType::kU8;
+  array.encoding = Encoding::kPlain;
+  return array;
+}
+
 }  // namespace
 
 bool NeedsConversion(const StoredArray& array) {
-  return (array.big_endian && SizeOf(*array.dtype) > 1) ||
+  return array.encoding != Encoding::kPlain || !array.strides.empty() ||
+         (array.big_endian && SizeOf(*array.dtype) > 1) ||
          (array.fortran_order && OrderMatters(array.shape));
 }
 
@@ -127,9 +142,18 @@ absl::StatusOr<std::unique_ptr<Source>> MakeFileSource(std::shared_ptr<File> fil
                                                        std::optional<int64_t> file_size,
                                                        std::string label) {
   WARPFOLD_RETURN_IF_ERROR(array.dtype.status());
+  if (array.encoding != Encoding::kPlain) {
+    WARPFOLD_ASSIGN_OR_RETURN(const StoredArray bytes, AsBytes(array));
+    WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Source> codes,
+                              MakeFileSource(std::move(file), bytes, file_size, std::move(label)));
+    return MakeDecodingSource(std::move(codes), array.encoding, array.shape);
+  }
   auto source = std::make_unique<FileSource>(std::move(file), array, file_size, std::move(label));
-  if (array.fortran_order && OrderMatters(array.shape))
-    WARPFOLD_RETURN_IF_ERROR(source->Transpose());
+  if (!array.strides.empty()) {
+    WARPFOLD_RETURN_IF_ERROR(source->Transpose(array.strides));
+  } else if (array.fortran_order && OrderMatters(array.shape)) {
+    WARPFOLD_RETURN_IF_ERROR(source->Transpose(FortranStrides(array.shape)));
+  }
   return source;
 }
 

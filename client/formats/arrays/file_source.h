@@ -15,7 +15,8 @@
 
 namespace warpfold::formats {
 
-// Whether `array`, whose dtype is good, is stored otherwise than little-endian and in C order.
+// Whether `array`, whose dtype is good, is stored otherwise than as that type, little-endian and in
+// C order.
 bool NeedsConversion(const StoredArray& array);
 
 // Reads `array` as little-endian and in C order, in bounded memory. It fails at its end, if not

@@ -116,7 +116,7 @@ absl::StatusOr<DType> ParseTypeCode(std::string_view code) {
        {"m", "timedeltas"},
        {"f12", "long doubles"},
        {"f16", "long doubles"},
-       {"V", "opaque (void) records, as NumPy saves bf16 and fp8; save those as .safetensors"}});
+       {"V", "opaque (void) records"}});
   for (const auto& [known, dtype] : kSupported) {
     if (code == known) return dtype;
   }
@@ -130,6 +130,27 @@ absl::StatusOr<DType> ParseTypeCode(std::string_view code) {
   return Invalid("unsupported type '{}'", code);
 }
 
+// NumPy lacks the types of ml_dtypes. Of those, bf16 is the only one of two bytes and f8e5m2 has a
+// code of its own, but all the others are saved alike. Plain void records have no byte order.
+absl::Status ParseType(std::string_view code, StoredArray& array) {
+  if (code == "<V2" || code == "<f1") {
+    array.dtype = code == "<V2" ? DType::kBF16 : DType::kF8E5M2;
+    return absl::OkStatus();
+  }
+  array.big_endian = code.starts_with('>');
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  if (code == "V1" || code == "V2") {
+    array.opaque_bytes = code[1] - '0';
+    array.dtype =
+        Invalid("it holds opaque (void) elements, as NumPy saves {}",
+                code == "V1" ? "several types of one byte; say which, as with --dtype f8e4m3"
+                             : "bf16; if they are that, give --dtype bf16");
+    return absl::OkStatus();
+  }
+  WARPFOLD_ASSIGN_OR_RETURN(array.dtype, ParseTypeCode(code));
+  return absl::OkStatus();
+}
+
 absl::Status ParseEntry(std::string_view key, LiteralReader& reader, StoredArray& array) {
   if (key == "shape") {
     WARPFOLD_ASSIGN_OR_RETURN(array.shape, reader.Extents());
@@ -139,10 +160,9 @@ absl::Status ParseEntry(std::string_view key, LiteralReader& reader, StoredArray
     if (reader.Accept("[") || reader.Accept("(")) {
       return Invalid("unsupported type: it holds structured records; save one field as an array");
     }
-    WARPFOLD_ASSIGN_OR_RETURN(std::string_view code, reader.String());
-    array.big_endian = code.starts_with('>');
-    if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-    WARPFOLD_ASSIGN_OR_RETURN(array.dtype, ParseTypeCode(code));
+    WARPFOLD_ASSIGN_OR_RETURN(const std::string_view code, reader.String());
+    if (array.opaque_bytes > 0) return Invalid("its .npy header is damaged: it has two types");
+    WARPFOLD_RETURN_IF_ERROR(ParseType(code, array));
   } else {
     return Invalid("its .npy header is damaged: unknown key '{}'", key.substr(0, 20));
   }
@@ -200,7 +220,9 @@ absl::StatusOr<Catalog> Parse(std::span<const std::byte> bytes) {
   WARPFOLD_ASSIGN_OR_RETURN(StoredArray array,
                             ParseDictionary(AsText(bytes.subspan(text.begin, text.size))));
   array.offset = static_cast<int64_t>(text.begin + text.size);
-  WARPFOLD_ASSIGN_OR_RETURN(int64_t size, ByteSize(*array.dtype, array.shape));
+  const DType of_its_size =
+      array.dtype.value_or(array.opaque_bytes == 1 ? DType::kU8 : DType::kU16);
+  WARPFOLD_ASSIGN_OR_RETURN(int64_t size, ByteSize(of_its_size, array.shape));
   if (__builtin_add_overflow(size, array.offset, &size)) return Invalid("its shape is too large");
   return Catalog{.arrays = {std::move(array)}, .file_size = size};
 }

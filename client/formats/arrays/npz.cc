@@ -64,7 +64,7 @@ class Npz final : public Reader {
  public:
   explicit Npz(std::shared_ptr<ZipArchive> archive) : archive_(std::move(archive)) {}
 
-  absl::Status List() {
+  absl::Status List(const std::optional<ElementType>& opaque) {
     std::unordered_set<std::string> names;
     for (size_t index = 0; index < archive_->members().size(); ++index) {
       std::string name = archive_->members()[index].name;
@@ -76,6 +76,7 @@ class Npz final : public Reader {
       arrays_.push_back(array.ok() ? *std::move(array) : StoredArray{.dtype = array.status()});
       arrays_.back().name = std::move(name);
       arrays_.back().words = IsOfOtherKind(arrays_.back().dtype.status());
+      SettleOpaque(arrays_.back(), opaque);
       members_.push_back(index);
     }
     return absl::OkStatus();
@@ -110,25 +111,15 @@ class Npz final : public Reader {
   std::vector<size_t> members_;  // For each array, its index in the archive.
 };
 
-absl::Status CheckIsNpz(std::span<const ZipMember> members) {
-  const auto has = [&](std::string_view end) {
-    return std::ranges::any_of(members,
-                               [&](const ZipMember& member) { return member.name.ends_with(end); });
-  };
-  if (members.empty() || has(kNpy.extension)) return absl::OkStatus();
-  if (has("/data.pkl")) return Invalid("it is a PyTorch pickle; save it as .safetensors");
-  if (has("xl/workbook.xml")) return Invalid("it is an Excel workbook; save the sheet as CSV");
-  return Invalid("it is a ZIP archive with no .npy file in it");
-}
-
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<File> file) {
-  WARPFOLD_RETURN_IF_ERROR(file->KeepPipe(std::nullopt));  // The directory is at the end.
-  WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(std::move(file)));
-  WARPFOLD_RETURN_IF_ERROR(CheckIsNpz(archive->members()));
+absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<ZipArchive> archive,
+                                                std::optional<ElementType> opaque) {
+  const auto is_npy = [](const ZipMember& member) { return member.name.ends_with(kNpy.extension); };
+  if (!archive->members().empty() && std::ranges::none_of(archive->members(), is_npy))
+    return Invalid("it is a ZIP archive with no .npy file in it");
   auto npz = std::make_shared<Npz>(std::move(archive));
-  WARPFOLD_RETURN_IF_ERROR(npz->List());
+  WARPFOLD_RETURN_IF_ERROR(npz->List(opaque));
   return npz;
 }
 

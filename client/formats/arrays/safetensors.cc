@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <map>
 #include <stdexcept>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 
 #include "client/formats/catalog.h"
@@ -25,26 +26,33 @@ absl::Status Truncated() {
   return Invalid("it is truncated: it ends inside its .safetensors header");
 }
 
-constexpr auto kSupported =
-    std::to_array<std::pair<std::string_view, DType>>({{"BOOL", DType::kBool},
-                                                       {"I8", DType::kI8},
-                                                       {"I16", DType::kI16},
-                                                       {"I32", DType::kI32},
-                                                       {"I64", DType::kI64},
-                                                       {"U8", DType::kU8},
-                                                       {"U16", DType::kU16},
-                                                       {"U32", DType::kU32},
-                                                       {"U64", DType::kU64},
-                                                       {"F8_E4M3", DType::kF8E4M3},
-                                                       {"F8_E5M2", DType::kF8E5M2},
-                                                       {"F16", DType::kF16},
-                                                       {"BF16", DType::kBF16},
-                                                       {"F32", DType::kF32},
-                                                       {"F64", DType::kF64}});
+constexpr auto kSupported = std::to_array<std::pair<std::string_view, ElementType>>({
+    {"BOOL", {DType::kBool}},
+    {"I8", {DType::kI8}},
+    {"I16", {DType::kI16}},
+    {"I32", {DType::kI32}},
+    {"I64", {DType::kI64}},
+    {"U8", {DType::kU8}},
+    {"U16", {DType::kU16}},
+    {"U32", {DType::kU32}},
+    {"U64", {DType::kU64}},
+    {"F8_E4M3", {DType::kF8E4M3}},
+    {"F8_E5M2", {DType::kF8E5M2}},
+    {"F16", {DType::kF16}},
+    {"BF16", {DType::kBF16}},
+    {"F32", {DType::kF32}},
+    {"F64", {DType::kF64}},
+    {"F4", Encoded(Encoding::kF4E2M1)},
+    {"F6_E2M3", Encoded(Encoding::kF6E2M3)},
+    {"F6_E3M2", Encoded(Encoding::kF6E3M2)},
+    {"F8_E4M3FNUZ", Encoded(Encoding::kF8E4M3Fnuz)},
+    {"F8_E5M2FNUZ", Encoded(Encoding::kF8E5M2Fnuz)},
+    {"F8_E8M0", Encoded(Encoding::kF8E8M0)},
+});
 
-absl::StatusOr<DType> ParseTypeName(const std::string& name) {
-  for (const auto& [known, dtype] : kSupported) {
-    if (name == known) return dtype;
+absl::StatusOr<ElementType> ParseTypeName(const std::string& name) {
+  for (const auto& [known, type] : kSupported) {
+    if (name == known) return type;
   }
   return Invalid("unsupported type '{}'{}", name.substr(0, 20),
                  name.starts_with('C') ? ": it holds complex numbers" : "");
@@ -79,7 +87,11 @@ class CatalogBuilder {
       name_ = value.get<std::string>();
       events_ = 0;
     }
-    if (name_ == "__metadata__") return false;
+    if (name_ == "__metadata__") {
+      if (depth == 2) Note(event, value);
+      // The parser shows no value within an object that it is not to keep.
+      return depth == 1 && event == json::parse_event_t::object_start;
+    }
     if (++events_ > kMaxEventsInEntry) Fail("its entry is too long");
     if (depth > 1 || event == json::parse_event_t::key ||
         event == json::parse_event_t::object_start) {
@@ -100,6 +112,14 @@ class CatalogBuilder {
       }
       end = std::max(end, range.second);
     }
+    for (const auto& [name, target] : notes_) {
+      const auto found = indices_.find(target);
+      if (found == indices_.end() || indices_.contains(name)) continue;
+      StoredArray alias = arrays_[found->second];
+      alias.name = name;
+      alias.tied_to = target;
+      arrays_.push_back(std::move(alias));
+    }
     return Catalog{.arrays = std::move(arrays_), .file_size = data_start_ + end};
   }
 
@@ -108,8 +128,18 @@ class CatalogBuilder {
     throw std::runtime_error(fmt::format("tensor '{}': {}", name_.substr(0, 200), why));
   }
 
+  // Where tensors are tied, their writer keeps one, and notes its name under each of the others.
+  void Note(json::parse_event_t event, const json& value) {
+    constexpr size_t kMaxNotes = 1 << 16;
+    if (event == json::parse_event_t::key) {
+      key_ = value.get<std::string>();
+    } else if (value.is_string() && key_ != "format" && notes_.size() < kMaxNotes) {
+      notes_.emplace(key_, value.get<std::string>());
+    }
+  }
+
   absl::Status Add(const json& entry) {
-    if (!names_.insert(name_).second) return Invalid("its name appears twice");
+    if (!indices_.emplace(name_, arrays_.size()).second) return Invalid("its name appears twice");
     const auto type = entry.find("dtype");
     if (type == entry.end() || !type->is_string()) return Invalid("'dtype' is not a string");
     WARPFOLD_ASSIGN_OR_RETURN(Shape shape, Counts(entry, "shape"));
@@ -118,26 +148,30 @@ class CatalogBuilder {
     if (offsets.size() != 2 || offsets[0] > offsets[1]) {
       return Invalid("'data_offsets' is not a start and an end");
     }
-    const absl::StatusOr<DType> dtype = ParseTypeName(type->get<std::string>());
-    if (dtype.ok()) {
-      WARPFOLD_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(*dtype, shape));
+    const absl::StatusOr<ElementType> element = ParseTypeName(type->get<std::string>());
+    if (element.ok()) {
+      WARPFOLD_ASSIGN_OR_RETURN(const int64_t bytes, StoredBytes(*element, shape));
       if (bytes != offsets[1] - offsets[0]) {
         return Invalid("shape {} of {} needs {} bytes, but its offsets span {}", ToString(shape),
-                       Name(*dtype), bytes, offsets[1] - offsets[0]);
+                       NameOf(*element), bytes, offsets[1] - offsets[0]);
       }
     }
     ranges_.emplace_back(std::pair(offsets[0], offsets[1]), arrays_.size());
-    arrays_.push_back({.name = name_,
-                       .dtype = dtype,
-                       .shape = std::move(shape),
-                       .offset = data_start_ + offsets[0]});
+    arrays_.push_back(
+        {.name = name_,
+         .dtype = element.ok() ? absl::StatusOr<DType>(element->dtype) : element.status(),
+         .shape = std::move(shape),
+         .offset = data_start_ + offsets[0],
+         .encoding = element.value_or(ElementType()).encoding});
     return absl::OkStatus();
   }
 
   int64_t data_start_;
   std::string name_;  // Of the entry being parsed.
   int events_ = 0;
-  std::unordered_set<std::string> names_;
+  std::string key_;  // Of the metadata being parsed.
+  std::map<std::string, std::string> notes_;
+  std::unordered_map<std::string, size_t> indices_;  // In `arrays_`.
   std::vector<StoredArray> arrays_;
   // The data's offsets, and the index in `arrays_`.
   std::vector<std::pair<std::pair<int64_t, int64_t>, size_t>> ranges_;
@@ -187,8 +221,8 @@ const Format kSafetensors = {
 absl::StatusOr<std::string> MakeSafetensorsHeader(const std::string& name, DType dtype,
                                                   const Shape& shape) {
   WARPFOLD_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, shape));
-  const auto* known =
-      std::ranges::find(kSupported, dtype, &std::pair<std::string_view, DType>::second);
+  const auto* known = std::ranges::find(kSupported, ElementType{dtype},
+                                        &std::pair<std::string_view, ElementType>::second);
   if (known == kSupported.end() || shape.size() > kMaxRank || name == "__metadata__") {
     return Invalid("a .safetensors file cannot hold '{}', of shape {}", name, ToString(shape));
   }

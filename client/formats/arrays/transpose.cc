@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <utility>
+#include <functional>
+#include <numeric>
 
 namespace warpfold::formats {
 namespace {
@@ -18,16 +19,26 @@ bool OrderMatters(const Shape& shape) {
          std::ranges::count_if(shape, [](int64_t extent) { return extent > 1; }) > 1;
 }
 
-Transposer::Transposer(Shape shape, size_t element_size, size_t band_bytes)
-    : extents_(std::move(shape)),
-      element_size_(element_size),
+std::vector<int64_t> FortranStrides(const Shape& shape) {
+  std::vector<int64_t> strides(shape.size());
+  std::exclusive_scan(shape.begin(), shape.end(), strides.begin(), int64_t{1}, std::multiplies());
+  return strides;
+}
+
+Transposer::Transposer(const Shape& shape, const std::vector<int64_t>& strides, size_t element_size,
+                       size_t band_bytes)
+    : element_size_(element_size),
       band_elements_(static_cast<int64_t>(std::max<size_t>(band_bytes / element_size, 1))) {
-  std::erase(extents_, 1);
-  rows_ = extents_.front();
-  extents_.erase(extents_.begin());
-  for (const int64_t extent : extents_) {
-    strides_.push_back(rows_ * columns_);
-    columns_ *= extent;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (rows_ == 0) {
+      rows_ = shape[axis];
+      row_stride_ = strides[axis];
+      continue;
+    }
+    extents_.push_back(shape[axis]);
+    strides_.push_back(strides[axis]);
+    columns_ *= shape[axis];
   }
   std::ranges::reverse(extents_);
   std::ranges::reverse(strides_);
@@ -44,7 +55,7 @@ void Transposer::ReadBand(const std::byte* input, int64_t position,
                     : element_size_ == 2 ? &Transposer::Copy<2>
                     : element_size_ == 4 ? &Transposer::Copy<4>
                                          : &Transposer::Copy<8>;
-  (this->*copy)(input + row * element_size_, rows, column, columns, band.data());
+  (this->*copy)(input + row * row_stride_ * element_size_, rows, column, columns, band.data());
 }
 
 template <size_t kSize>
@@ -76,7 +87,7 @@ void Transposer::Copy(const std::byte* input, int64_t rows, int64_t first_column
     for (int64_t r = 0; r < rows; ++r) {
       std::byte* out = output + (r * columns + tile) * kSize;
       for (int64_t c = 0; c < width; ++c) {
-        std::memcpy(out + c * kSize, starts[c] + r * kSize, kSize);
+        std::memcpy(out + c * kSize, starts[c] + r * row_stride_ * kSize, kSize);
       }
     }
   }

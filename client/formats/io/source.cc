@@ -41,24 +41,15 @@ class LazySource final : public Source {
   bool ended_ = false;
 };
 
-class PieceSource final : public Source {
+class PieceSource final : public ComputedSource {
  public:
   PieceSource(DType dtype, Shape shape, Producer produce)
-      : Source(dtype, std::move(shape)), produce_(std::move(produce)) {}
-
-  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
-    if (unread_.empty()) {
-      piece_.clear();
-      WARPFOLD_RETURN_IF_ERROR(produce_(piece_));
-      unread_ = piece_;
-    }
-    return TakeBytes(unread_, buffer);
-  }
+      : ComputedSource(dtype, std::move(shape)), produce_(std::move(produce)) {}
 
  private:
+  absl::Status Produce(std::vector<std::byte>& piece) override { return produce_(piece); }
+
   Producer produce_;
-  std::vector<std::byte> piece_;
-  std::span<const std::byte> unread_;
 };
 
 }  // namespace
@@ -81,8 +72,29 @@ size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer
   return count;
 }
 
-// Data that needs no conversion is read straight into the caller's buffer. Other data passes
-// through a band of whole elements.
+absl::StatusOr<size_t> ReadFully(Source& source, std::span<std::byte> buffer) {
+  size_t filled = 0;
+  for (size_t count = 1; count > 0 && filled < buffer.size(); filled += count) {
+    WARPFOLD_ASSIGN_OR_RETURN(count, source.Read(buffer.subspan(filled)));
+  }
+  return filled;
+}
+
+absl::StatusOr<size_t> ComputedSource::Read(std::span<std::byte> buffer) {
+  if (unread_.empty()) {
+    piece_.clear();
+    WARPFOLD_RETURN_IF_ERROR(Produce(piece_));
+    if (piece_.empty()) piece_.shrink_to_fit();
+    unread_ = piece_;
+  }
+  return TakeBytes(unread_, buffer);
+}
+
+bool ComputedSource::Rewind() {
+  unread_ = {};
+  return Restart();
+}
+
 std::unique_ptr<Source> MakeLazySource(DType dtype, Shape shape, std::string label,
                                        LazySource::Opener open) {
   return std::make_unique<LazySource>(dtype, std::move(shape), std::move(label), std::move(open));

@@ -31,13 +31,34 @@ absl::StatusOr<T> Labelled(const std::string& label, absl::StatusOr<T> result) {
 // Moves as many bytes as fit from the start of `unread` to `buffer`, and returns how many.
 size_t TakeBytes(std::span<const std::byte>& unread, std::span<std::byte> buffer);
 
+// Fills `buffer`, unless the source ends first. Returns how many bytes it read.
+absl::StatusOr<size_t> ReadFully(Source& source, std::span<std::byte> buffer);
+
+// A source that makes its bytes a piece at a time. It holds no piece once it has ended.
+class ComputedSource : public Source {
+ public:
+  using Source::Source;
+
+  absl::StatusOr<size_t> Read(std::span<std::byte> buffer) final;
+  bool Rewind() final;
+
+ private:
+  // Puts the next bytes in `piece`, which is empty, or leaves it so at the end.
+  virtual absl::Status Produce(std::vector<std::byte>& piece) = 0;
+  // Goes back to the first piece, or returns false.
+  virtual bool Restart() { return false; }
+
+  std::vector<std::byte> piece_;
+  std::span<const std::byte> unread_;
+};
+
 // Calls `open` at the start of each reading, and drops its source at the end. So it can Rewind, and
 // thousands can wait their turn in little memory. Errors from its Read start with `label`.
 std::unique_ptr<Source> MakeLazySource(
     DType dtype, Shape shape, std::string label,
     std::function<absl::StatusOr<std::unique_ptr<Source>>()> open);
 
-// Puts the next bytes in `piece`, which is empty, or leaves it so at the end.
+// As ComputedSource::Produce.
 using Producer = std::function<absl::Status(std::vector<std::byte>& piece)>;
 
 // A lazy source with one axis. Each reading starts from a new copy of `produce`.

@@ -50,6 +50,11 @@ class Medium {
                    zip_error_strerror(error));
   }
 
+  // Where the latest read began, if it went into `buffer`.
+  std::optional<int64_t> StartOfReadInto(const std::byte* buffer) const {
+    return buffer == latest_buffer_ ? std::optional(latest_start_) : std::nullopt;
+  }
+
  private:
   static zip_int64_t Callback(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
     return static_cast<Medium*>(self)->Run(command,
@@ -95,6 +100,8 @@ class Medium {
       return Fail(
           Invalid("its ZIP directory is over the limit of {} bytes", kMaxZipDirectoryBytes));
     }
+    latest_buffer_ = data.data();
+    latest_start_ = position_;
     const absl::StatusOr<size_t> count = input_->ReadAt(position_, data);
     if (!count.ok()) return Fail(count.status());
     budget_ -= static_cast<int64_t>(*count);
@@ -122,6 +129,8 @@ class Medium {
   int64_t position_ = 0;
   int64_t written_ = 0;
   int64_t budget_ = 0;  // How many more bytes may be read.
+  const std::byte* latest_buffer_ = nullptr;
+  int64_t latest_start_ = 0;
   zip_error_t error_ = {};
   absl::Status failure_;
 };
@@ -169,6 +178,23 @@ class Archive final : public ZipArchive, public std::enable_shared_from_this<Arc
     zip_file_t* member = zip_fopen_index(handle_.get(), index, 0);
     if (member == nullptr) return Error();
     return std::make_unique<MemberSource>(shared_from_this(), member, members_[index].size);
+  }
+
+  // libzip does not tell, but it reads a stored member straight into its caller's buffer.
+  absl::StatusOr<std::optional<int64_t>> Locate(size_t index) override {
+    const std::lock_guard lock(mutex_);
+    zip_stat_t stat;
+    if (zip_stat_index(handle_.get(), index, 0, &stat) != 0) return Error();
+    if (stat.comp_method != ZIP_CM_STORE || stat.size == 0) return std::nullopt;
+    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(
+        zip_fopen_index(handle_.get(), index, 0), zip_fclose);
+    if (!member) return Error();
+    std::byte first{};
+    if (zip_fread(member.get(), &first, 1) != 1)
+      return medium_.Explain(zip_file_get_error(member.get()));
+    const std::optional<int64_t> start = medium_.StartOfReadInto(&first);
+    if (start > size_ - members_[index].size) return Invalid("it is truncated");
+    return start;
   }
 
  private:

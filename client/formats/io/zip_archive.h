@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,6 +39,9 @@ class ZipArchive {
   // The bytes of a member whose status is good. Each Read fills its buffer, but for the last. One
   // that reaches the end fails unless the size and the checksum are right.
   virtual absl::StatusOr<std::unique_ptr<Source>> Read(size_t index) = 0;
+
+  // Where in the file the bytes of such a member start. Absent if it is compressed or empty.
+  virtual absl::StatusOr<std::optional<int64_t>> Locate(size_t index) = 0;
 };
 
 struct NewZipMember {

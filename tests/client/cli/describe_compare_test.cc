@@ -45,7 +45,7 @@ TEST_F(SurveyTest, DescribesEachTensor) {
       "fc.w  f32    [2, 2]      4    0    0        3   0.0   4.0   2.0  1.581  5.099\n"
       "fc.b  f32    [2]         1    1    0        1   2.0   2.0   2.0    0.0    2.0\n"
       "e     f32    [0]         0    0    0        0  null  null  null   null    0.0\n"
-      "\n3 arrays, 6 elements: NaN in 1 array, infinity in 0\n";
+      "\n3 arrays, 6 elements: NaN in 1 array, infinity in 0\nNaN: fc.b\n";
   EXPECT_EQ(Output("warpfold describe m"), table);
   EXPECT_EQ(Output("cat m | warpfold describe -"), table);
   EXPECT_EQ(Output("warpfold describe m:fc.b --nan propagate --json"),
@@ -118,10 +118,10 @@ TEST_F(SurveyTest, OnlyAnArrayOfAnotherKindIsExcused) {
 
 TEST_F(SurveyTest, NumbersThatWereNotReadMakeTheResultIncomplete) {
   std::vector<std::string> files;
-  for (const char* type : {"F8_E8M0", "F4", "F6_E2M3", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "C64"}) {
+  for (const char* type : {"C64", "U3"}) {
     files.push_back(Checkpoint({{"z", {NAN, NAN}, "1", type}, {"w", {1}}}));
   }
-  for (const char* type : {"|V2", "<c8", "<f16", "<m8[s]", "|O"}) {
+  for (const char* type : {"|V2", "<V1", "<c8", "<f16", "<m8[s]", "|O"}) {
     files.push_back(
         Zip({{"z.npy", Npy(NpyHeader(type, {0}), "")}, {"w.npy", shell_.Read("a.npy")}}));
   }
@@ -147,7 +147,8 @@ TEST_F(SurveyTest, TextAndBoolsThatDifferAreADifference) {
   EXPECT_TRUE(
       Holds(Output("sed s/False/TRUE/ t.csv | warpfold compare t.csv -", 1), "1 mismatched"));
   EXPECT_TRUE(Holds(Output("sed s/b/c/ t.csv | warpfold compare t.csv -", 1),
-                    "these match at --rtol 0 --atol 0\ntext differs: k, first in row 1\n"));
+                    "text differs: k, first in row 1\n2 pairs, 4 elements: these match at --rtol 0 "
+                    "--atol 0\nFAIL: 1 pair of different text\n"));
   EXPECT_TRUE(Holds(Output("head -2 t.csv | warpfold compare t.csv:k - --json", 1),
                     R"("different_text": [{"name": "k", "row": 1}])"));
   Output(
@@ -212,8 +213,10 @@ TEST_F(SurveyTest, ComparesByNameWorstFirst) {
             "far   f32    [2, 2]       4.0  [1, 0]     2.0  0.6000000           1\n"
             "near  f32    [2]         0.25  [1]     0.1768  0.9989685           0\n"
             "same  f32    [1]          0.0  -          0.0  1.0000000           0\n"
-            "\n3 pairs, 7 elements: 1 mismatched, in 1 pair at --rtol 0 --atol 0.5\n"
-            "only in A: old\nonly in B: new\nshapes differ: bent is [2] in A and [2, 1] in B\n");
+            "\nonly in A: old\nonly in B: new\nshapes differ: bent is [2] in A and [2, 1] in B\n"
+            "3 pairs, 7 elements: 1 mismatched, in 1 pair at --rtol 0 --atol 0.5\n"
+            "FAIL: 1 pair out of tolerance, 1 pair of different shapes, 1 name only in A, 1 name "
+            "only in B\n");
   EXPECT_TRUE(Holds(Output("warpfold compare a b --json", 1),
                     R"("only_in_a": ["old"], "only_in_b": ["new"], "different_shapes": )"
                     R"([{"name": "bent", "shape_a": [2], "shape_b": [2, 1]}])"));
@@ -243,7 +246,7 @@ TEST_F(SurveyTest, ACellThatIsMissingOnOneSideIsAMismatch) {
   Output("warpfold compare pets.csv pets.csv");
   EXPECT_TRUE(Holds(Output("sed s/,,/,4,/ pets.csv | warpfold compare pets.csv - --json", 1),
                     R"("max_abs_diff": 0.0, "argmax_abs_diff": 0, "rmse": 0.0, "cosine": 1.0, )"
-                    R"("mismatches": 1})"));
+                    R"("mismatches": 1}, "passes": false, "mismatch_at": [2]})"));
 }
 
 TEST_F(SurveyTest, NamesStayText) {

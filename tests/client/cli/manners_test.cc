@@ -29,7 +29,8 @@ TEST_F(CliTest, CompletesCommandsFlagsAndNames) {
   EXPECT_EQ(cli::Completions("warpfold compare x --pl"), Words());
   EXPECT_EQ(cli::Completions("warpfold reduce sum x --nan "),
             Words({"propagate", "skip", "error"}));
-  EXPECT_EQ(cli::Completions("warpfold reduce sum x --dtype f8"), Words({"f8e4m3", "f8e5m2"}));
+  EXPECT_EQ(cli::Completions("warpfold reduce sum x --dtype f8"),
+            Words({"f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz", "f8e8m0"}));
   EXPECT_EQ(cli::Completions("warpfold reduce sum "), Words());
   const std::string path = shell_.Write("t.csv", "kind,$(kill),kg\n1,2,3\n");
   EXPECT_EQ(cli::Completions("warpfold reduce sum " + path + ":kg --by "), Words({"kind", "kg"}));

@@ -71,7 +71,8 @@ TEST_F(CliStoreTest, AResidentArrayGoesWhereverAnInputDoes) {
   EXPECT_EQ(Output("warpfold reduce sum @a --offsets @o"), "group  sum\n0      3.0\n");
   EXPECT_EQ(Output("seq 3 | warpfold reduce sum - --where @k --rows 1:"), "sum  3\n");
   EXPECT_TRUE(Holds(Output("warpfold describe @a --json"), R"("dtype": "f32", "shape": [3], )"));
-  EXPECT_EQ(Output("warpfold compare @a @o", 1), "shapes differ: a is [3] in A and [2] in B\n");
+  EXPECT_EQ(Output("warpfold compare @a @o", 1),
+            "shapes differ: a is [3] in A and [2] in B\nFAIL: 1 pair of different shapes\n");
 }
 
 TEST_F(CliStoreTest, KeepsResults) {

@@ -116,7 +116,7 @@ TEST_P(NpzTest, RefusesWhatIsOverALimitWithoutInflatingIt) {
 }
 
 TEST_P(NpzTest, SaysWhatAnotherArchiveIs) {
-  EXPECT_TRUE(Refused(OpenWhole(Zip({{"model/data.pkl", "?"}})).status(), "PyTorch"));
+  EXPECT_TRUE(Refused(OpenWhole(Zip({{"model/data.pkl", "?"}})).status(), "its pickle is damaged"));
   EXPECT_TRUE(Refused(OpenWhole(Zip({{"xl/workbook.xml", "?"}})).status(), "Excel"));
   EXPECT_TRUE(Refused(OpenWhole(Zip({{"a.csv", "1"}})).status(), "no .npy file"));
   EXPECT_TRUE(OpenWhole(Zip({})).value().arrays().empty());

@@ -110,7 +110,8 @@ TEST(TransposerTest, GivesTheSameOutputForAnyBandSize) {
     const std::string data = RandomBytes(7 * 5 * 9 * size);
     const std::string stored = InFortranOrder(data, shape);
     for (const size_t band_elements : {1, 4, 44, 45, 46, 100, 1000}) {
-      const formats::Transposer transposer(shape, size, band_elements * size);
+      const formats::Transposer transposer(shape, formats::FortranStrides(shape), size,
+                                           band_elements * size);
       std::string output;
       std::vector<std::byte> band;
       while (output.size() < data.size()) {
@@ -127,7 +128,7 @@ TEST_P(ReaderTest, RefusesNpyTypesByName) {
   const std::vector<std::pair<std::string, std::string>> refused = {
       {"|O", "pickled"},       {"<c8", "complex"},      {"<U3", "strings"},
       {"|S2", "strings"},      {"<M8[ns]", "datetime"}, {"<m8[s]", "timedelta"},
-      {"<f16", "long double"}, {"<V2", "void"},         {"<i3", "'i3'"}};
+      {"<f16", "long double"}, {"|V2", "void"},         {"<i3", "'i3'"}};
   for (const auto& [descr, words] : refused) {
     EXPECT_TRUE(Refused(Read(Npy(NpyHeader(descr, {0}), "")).status(), words));
   }

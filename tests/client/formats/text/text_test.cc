@@ -471,7 +471,7 @@ TEST(TextFileTest, IsNotTakenForRawBinary) {
                       "it is text, and --dtype is for raw binary"));
   const auto found =
       formats::FindInputs(Names{folder.Write("a", "x\n1\n") + ":x", folder.Write("b", "1")}, raw);
-  EXPECT_TRUE(found.value()[0].file.is_text() && found.value()[1].file.is_raw());
+  EXPECT_TRUE(found.value()[0].file.is_text() && found.value()[1].file.needs_type());
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// A sharded checkpoint is a JSON index whose "weight_map" gives the .safetensors file of each
-// tensor.
+// A sharded checkpoint is a JSON index whose "weight_map" gives the file of each tensor: a
+// .safetensors file, or an archive of torch.save.
 
 #include <algorithm>
 #include <filesystem>
@@ -13,6 +13,7 @@
 
 #include "client/formats/io/source.h"
 #include "client/formats/reader.h"
+#include "client/formats/refusals.h"
 #include "client/src/status.h"
 #include "nlohmann/json.hpp"
 
@@ -30,16 +31,33 @@ struct Entry {
   std::string shard;
 };
 
-// In the index's order. The parser keeps nothing, so memory follows the number of tensors.
-absl::StatusOr<std::vector<Entry>> ParseIndex(std::string_view text) {
+struct Index {
+  std::vector<Entry> entries;  // In its order.
+  // The strings of its metadata. Under the name of a tied tensor is that of the one that was kept.
+  std::map<std::string, std::string> notes;
+};
+
+// The parser keeps nothing, so memory follows the number of tensors.
+absl::StatusOr<Index> ParseIndex(std::string_view text) {
   constexpr int kMaxDepth = 8;
-  std::vector<Entry> entries;
+  Index index;
+  std::vector<Entry>& entries = index.entries;
   bool in_map = false;
+  bool in_metadata = false;
+  std::string key;
   const auto take = [&](int depth, json::parse_event_t event, json& value) {
     if (depth > kMaxDepth) throw std::runtime_error("it is nested too deeply");
     const bool is_key = event == json::parse_event_t::key;
-    if (depth == 1 && is_key) in_map = value == "weight_map";
-    if (!in_map || depth < 2) return depth == 0 || in_map;
+    if (depth == 1 && is_key) {
+      in_map = value == "weight_map";
+      in_metadata = value == "metadata";
+    }
+    if (in_metadata && depth == 2) {
+      if (is_key) key = value.get<std::string>();
+      if (!is_key && value.is_string()) index.notes.emplace(key, value.get<std::string>());
+      return false;
+    }
+    if (!in_map || depth < 2) return depth == 0 || in_map || (in_metadata && depth == 1);
     if (is_key) {
       entries.push_back({value.get<std::string>(), ""});
     } else if (value.is_string() && !entries.empty() && entries.back().shard.empty()) {
@@ -57,7 +75,7 @@ absl::StatusOr<std::vector<Entry>> ParseIndex(std::string_view text) {
     return Invalid("it is a damaged index of shards: {}", error.what());
   }
   if (entries.empty()) return Invalid("it is JSON, but has no 'weight_map' that lists shards");
-  return entries;
+  return index;
 }
 
 bool IsWithin(const fs::path& path, const fs::path& folder) {
@@ -109,10 +127,13 @@ absl::StatusOr<Shard> OpenShard(const Home& home, const std::string& name) {
   if (!fs::is_regular_file(path, error)) return Invalid("it is not a regular file");
   WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<File> file, File::Open(path));
   WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
-  if (AsText(probe) == "version https://") return Invalid("it is a Git LFS pointer");
-  if (!kSafetensors.matches(probe)) return Invalid("it is not a .safetensors file");
+  WARPFOLD_RETURN_IF_ERROR(RefuseEvenAsRaw(AsText(probe)));
+  const bool is_zip = AsText(probe).starts_with("PK\x03\x04");
+  if (!is_zip && !kSafetensors.matches(probe))
+    return Invalid("it is not a .safetensors file, nor one of torch.save");
   Shard shard = {.file = file};
-  WARPFOLD_ASSIGN_OR_RETURN(shard.reader, OpenWithHeader(std::move(file), kSafetensors));
+  WARPFOLD_ASSIGN_OR_RETURN(shard.reader, is_zip ? OpenZip(std::move(file))
+                                                 : OpenWithHeader(std::move(file), kSafetensors));
   for (const StoredArray& array : shard.reader->arrays()) {
     shard.indices.emplace(array.name, shard.indices.size());
   }
@@ -134,6 +155,13 @@ class Shards final : public Reader {
     arrays_.push_back(
         {.name = entry.tensor, .dtype = Labelled(fmt::format("shard '{}'", entry.shard), why)});
     places_.emplace_back();
+  }
+
+  void Tie(const std::string& name, size_t target) {
+    StoredArray alias = arrays_[target];
+    alias.tied_to = std::exchange(alias.name, name);
+    arrays_.push_back(std::move(alias));
+    places_.push_back(places_[target]);
   }
 
   std::span<const StoredArray> arrays() const override { return arrays_; }
@@ -170,7 +198,7 @@ absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string
                    kMaxIndexBytes);
   }
   WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> text, file.Peek(*file.size()));
-  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Entry> entries, ParseIndex(AsText(text)));
+  WARPFOLD_ASSIGN_OR_RETURN(Index index, ParseIndex(AsText(text)));
   std::error_code error;
   const fs::path named = fs::canonical(fs::absolute(path, error).parent_path(), error);
   if (error) return Invalid("cannot find its folder: {}", error.message());
@@ -178,12 +206,23 @@ absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string
 
   auto reader = std::make_shared<Shards>();
   std::map<std::string_view, absl::StatusOr<Shard>> shards;
-  std::unordered_set<std::string_view> tensors;
-  for (const Entry& entry : entries) {
-    if (!tensors.insert(entry.tensor).second) return Invalid("it lists '{}' twice", entry.tensor);
+  std::unordered_map<std::string_view, size_t> tensors;
+  for (const Entry& entry : index.entries) {
+    if (!tensors.emplace(entry.tensor, tensors.size()).second)
+      return Invalid("it lists '{}' twice", entry.tensor);
     const auto [shard, added] = shards.try_emplace(entry.shard);
     if (added) shard->second = OpenShard(home, entry.shard);
     reader->Add(entry, shard->second);
+  }
+  for (const auto& [name, shard] : shards) {
+    if (!shard.ok()) continue;
+    for (const StoredArray& array : shard->reader->arrays()) {
+      if (!array.tied_to.empty()) index.notes.emplace(array.name, array.tied_to);
+    }
+  }
+  for (const auto& [name, target] : index.notes) {
+    if (name != "format" && !tensors.contains(name) && tensors.contains(target))
+      reader->Tie(name, tensors.at(target));
   }
   return reader;
 }
