@@ -94,6 +94,7 @@ if(WARPFOLD_HAS_CUDA)
     cuda/whole/byte_reduce.cu
     cuda/whole/generic_reduce.cu
     cuda/whole/launches.cc
+    cuda/whole/pieces.cu
     cuda/whole/schedule.cc
     cuda/whole/tuned_bf16.cu
     cuda/whole/tuned_f16.cu

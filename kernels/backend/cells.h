@@ -45,6 +45,11 @@ struct Cells {
   const int64_t* offsets = nullptr;
   const uint32_t* order = nullptr;
 
+  // If `seeded`, each cell has one more member, which `initial` has at the cell's index in the
+  // result. The elements are then floats, and the operations kSum and kMean.
+  bool seeded = false;
+  const std::byte* initial = nullptr;
+
   // If not 0, the cells are consecutive blocks of a packed array with this many elements. The last
   // block may be short, and a member's position is its index in the array.
   int64_t blocked_elements = 0;

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "kernels/backend/step.h"
 #include "kernels/exact/element.h"
@@ -52,6 +53,23 @@ struct WholeWork {
   Layout layout;
   DeviceChunk chunk;
   Word* state = nullptr;  // With its arbiter words.
+};
+
+// A packed array of floats, with from 1 to WholeWork::kMaxElements of them.
+struct Piece {
+  const std::byte* data = nullptr;
+  int64_t count = 0;
+  DType dtype = DType::kF64;
+};
+
+// Adds pieces to one state. Its layout is for f64, and has only kSumAbs or only kSumSquares. Its
+// carries must be settled afterwards.
+struct PieceWork {
+  static constexpr size_t kMostPieces = WholeWork::kMaxPendingChunks;
+
+  Layout layout;
+  std::span<const Piece> pieces;
+  Word* state = nullptr;
 };
 
 // Some or all of one group's elements: a few rows of one column.

@@ -70,8 +70,9 @@ class Worker {
   // Either side may be on the host or on the device.
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes) = 0;
 
-  // These three take elements into states or results.
+  // These four take elements into states or results.
   virtual absl::Status ReduceWhole(const WholeWork& work) = 0;
+  virtual absl::Status ReducePieces(const PieceWork& work) = 0;
   virtual absl::Status ReduceStrips(const StripWork& work) = 0;
   virtual absl::Status Scatter(const ScatterWork& work) = 0;
 

@@ -21,6 +21,7 @@ using Checked = Plan::Checked;
 using core::Invalid;
 
 constexpr int kMaxThreads = 4096;
+constexpr int64_t kMaxPieceElements = int64_t{1} << 48;
 
 absl::StatusOr<Device> ChooseDevice(const Request& request, Stream stream) {
   if (const std::optional<Device>& named = request.device) {
@@ -118,8 +119,13 @@ bool IsOnlyPermuted(const Operands& operands, const core::GroupedPlan& plan) {
 }
 
 // Kernels keep notes in the outputs while they work, so no two may share a byte.
-absl::Status CheckApart(const core::GroupedPlan& plan, absl::Span<const Output> outputs) {
+absl::Status CheckApart(const core::GroupedPlan& plan, absl::Span<const Output> outputs,
+                        const void* initial) {
   std::vector<std::pair<uintptr_t, int64_t>> ranges;
+  if (initial != nullptr) {
+    ranges.emplace_back(reinterpret_cast<uintptr_t>(initial),
+                        plan.Groups(0) * core::Info(plan.plan().layout.a).bytes);
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const int64_t count = plan.Values(plan.plan().ops[i], 0);
     if (count == 0) continue;
@@ -133,7 +139,7 @@ absl::Status CheckApart(const core::GroupedPlan& plan, absl::Span<const Output> 
     return low.first + low.second > high.first;
   };
   if (std::ranges::adjacent_find(ranges, overlap) == ranges.end()) return absl::OkStatus();
-  return Invalid("the outputs and their validity arrays must not overlap");
+  return Invalid("the outputs, their validity arrays and any initial values must not overlap");
 }
 
 // Whether a group can have too few elements for an operation that gives some of them.
@@ -207,6 +213,7 @@ bool Checked::Waits() const {
 }
 
 absl::Status Checked::CheckSummable() const {
+  if (operands.Find(Role::kInitial)) return Invalid("words cannot have initial values");
   if (counted_groups)
     return Invalid("words need `groups`, since one part's keys do not tell how many the whole has");
   if (std::holds_alternative<ByBlock>(plan.grouping())) {
@@ -251,8 +258,41 @@ absl::StatusOr<Placed> Checked::Place(const core::CallerStream& stream,
   return placed;
 }
 
+absl::StatusOr<std::vector<core::Piece>> Checked::PlacePieces(
+    const core::CallerStream& stream, absl::Span<const Piece> pieces) const {
+  const core::Layout& layout = plan.plan().layout;
+  const bool norm = layout.reducers == core::ReducerSet{core::Reducer::kSumAbs} ||
+                    layout.reducers == core::ReducerSet{core::Reducer::kSumSquares};
+  if (!norm || !plan.whole() || operands.size() > 1 || layout.a != DType::kF64 ||
+      layout.options.nan != NanPolicy::kPropagate) {
+    return Invalid(
+        "pieces need a plan of l1, l2 or sumsq for a whole f64 array, with no other operand or NaN "
+        "policy");
+  }
+  std::vector<core::Piece> placed;
+  placed.reserve(pieces.size());
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const auto& [data, count] = pieces[i];
+    if (SizeOf(data.dtype) == 0 || !core::IsFloat(data.dtype))
+      return Invalid("piece %d is not of a float type", i);
+    if (count < 0 || count > kMaxPieceElements)
+      return Invalid("piece %d has %d elements; it may have from 0 to %d", i, count,
+                     kMaxPieceElements);
+    if (count == 0) continue;
+    if (const char* const obstacle = Obstacle(*this, stream, data.address, data.dtype))
+      return Refusal(*this, absl::StrCat("piece ", i), obstacle);
+    constexpr int64_t kStep = core::WholeWork::kMaxElements;
+    for (int64_t start = 0; start < count; start += kStep) {
+      placed.push_back(
+          {static_cast<const std::byte*>(data.address) + start * core::Info(data.dtype).bytes,
+           std::min(kStep, count - start), data.dtype});
+    }
+  }
+  return placed;
+}
+
 absl::Status Checked::CheckOutputs(const core::CallerStream& stream,
-                                   absl::Span<const Output> outputs) const {
+                                   absl::Span<const Output> outputs, const void* initial) const {
   const std::vector<Op>& ops = plan.plan().ops;
   if (outputs.size() != ops.size()) {
     return Invalid("the plan has %d operations, but there are %d outputs", ops.size(),
@@ -283,7 +323,7 @@ absl::Status Checked::CheckOutputs(const core::CallerStream& stream,
           name, Name(dtype).data());
     }
   }
-  return CheckApart(plan, outputs);
+  return CheckApart(plan, outputs, initial);
 }
 
 }  // namespace warpfold::compute

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -35,11 +36,14 @@ struct Plan::Checked {
                             const char* what) const;
   absl::Status CheckInput(const core::CallerStream& stream, size_t operand,
                           const Input& input) const;
-  absl::Status CheckOutputs(const core::CallerStream& stream,
-                            absl::Span<const Output> outputs) const;
+  absl::Status CheckOutputs(const core::CallerStream& stream, absl::Span<const Output> outputs,
+                            const void* initial = nullptr) const;
   // For all the operands.
   absl::StatusOr<Placed> Place(const core::CallerStream& stream,
                                absl::Span<const Input> inputs) const;
+  // Those that have elements.
+  absl::StatusOr<std::vector<core::Piece>> PlacePieces(const core::CallerStream& stream,
+                                                       absl::Span<const Piece> pieces) const;
 
   Operands operands;
   core::GroupedPlan plan;

@@ -22,8 +22,17 @@ Placed InPlace(Placed placed) {
 
 }  // namespace
 
-std::optional<core::CellJob> Execution::PlanCells(const Plan::Checked& checked,
-                                                  const core::CallerStream& stream) {
+absl::StatusOr<std::optional<core::CellJob>> Execution::PlanCells(
+    const Plan::Checked& checked, const core::CallerStream& stream) {
+  if (checked.operands.Find(Role::kInitial) && checked.plan.Groups(0) > 0) {
+    const std::optional<core::CellJob> job =
+        core::CellJob::Seeded(stream.info().groups, checked.plan, checked.operands.strides());
+    if (job) return job;
+    return core::Invalid(
+        "with initial values, one stride must lead from row to row of a and one along its rows; "
+        "the limits are %d rows and %d results",
+        core::Cells::kMostMembers, core::Cells::kMostCells);
+  }
   return core::Reduction::PlanCells(
       stream, checked.plan,
       {.resident = InPlace(checked.operands.Unplaced()).packed, .sorted_keys = checked.sorted_keys},
@@ -118,6 +127,10 @@ absl::Status Execution::Prepare(Placed placed, core::ReductionOptions options) {
   if (use_ == Use::kRun && checked_.cells) {
     placed = InPlace(std::move(placed));
     options.cells = &*checked_.cells;
+    if (placed.initial != nullptr) {
+      options.cells = &seeded_.emplace(*checked_.cells);
+      seeded_->work.cells.initial = placed.initial;
+    }
   }
   options.waits = false;
   options.keep_states = use_ == Use::kWords;
@@ -157,11 +170,38 @@ absl::Status Execution::Finish() {
 
 absl::Status Execution::FinishToWords(int64_t* words, int64_t count) {
   WARPFOLD_RETURN_IF_ERROR(reduction_->Finish(stream_.worker()));
-  const core::MoveSummableWords move{
-      .layout = checked_.plan.plan().layout, .table = reduction_->states(), .to = words};
-  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Map(move, count - 1));
-  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Zero(words + count - 1, sizeof(int64_t)));
+  WARPFOLD_RETURN_IF_ERROR(ToWords(reduction_->states(), words, count));
   return Report(reduction_->faults(), {.tally = words + count - 1});
+}
+
+absl::Status Execution::ToWords(const core::Table& table, int64_t* words, int64_t count) {
+  const core::MoveSummableWords move{
+      .layout = checked_.plan.plan().layout, .table = table, .to = words};
+  WARPFOLD_RETURN_IF_ERROR(stream_.worker().Map(move, count - 1));
+  return stream_.worker().Zero(words + count - 1, sizeof(int64_t));
+}
+
+absl::StatusOr<core::Table> Execution::NewTable() {
+  core::Table table{.groups = checked_.plan.Groups(0),
+                    .words_per_entry = checked_.plan.plan().layout.words,
+                    .planar = stream_.info().groups.planar};
+  WARPFOLD_ASSIGN_OR_RETURN(table.words,
+                            NewZeroed<core::Word>(table.groups * table.words_per_entry));
+  return table;
+}
+
+absl::Status Execution::PiecesToWords(const Context& context, absl::Span<const core::Piece> pieces,
+                                      int64_t* words, int64_t count) {
+  WARPFOLD_RETURN_IF_ERROR(TakeContext(context, false));
+  WARPFOLD_ASSIGN_OR_RETURN(const core::Table table, NewTable());
+  const core::Layout& layout = checked_.plan.plan().layout;
+  for (size_t first = 0; first < pieces.size(); first += core::PieceWork::kMostPieces) {
+    const auto some = pieces.subspan(first, core::PieceWork::kMostPieces);
+    WARPFOLD_RETURN_IF_ERROR(
+        stream_.worker().ReducePieces({layout, {some.data(), some.size()}, table.words}));
+    WARPFOLD_RETURN_IF_ERROR(stream_.worker().Carry(layout, table));
+  }
+  return ToWords(table, words, count);
 }
 
 absl::Status Execution::FinishFromWords(const Context& context, const int64_t* words, int64_t count,
@@ -171,11 +211,7 @@ absl::Status Execution::FinishFromWords(const Context& context, const int64_t* w
   core::TableWork work;
   work.layout = plan.layout;
   work.count = checked_.plan.Groups(0);
-  work.table = {.groups = work.count,
-                .words_per_entry = plan.layout.words,
-                .planar = stream_.info().groups.planar};
-  WARPFOLD_ASSIGN_OR_RETURN(work.table.words,
-                            NewZeroed<core::Word>(work.count * plan.layout.words));
+  WARPFOLD_ASSIGN_OR_RETURN(work.table, NewTable());
   WARPFOLD_ASSIGN_OR_RETURN(work.output.faults, NewZeroed<core::Faults>());
   for (int& i = work.output.op_count; i < std::ssize(plan.ops); ++i) {
     work.output.ops[i] = plan.ops[i];

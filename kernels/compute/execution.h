@@ -25,8 +25,8 @@ namespace warpfold::compute {
 class Execution {
  public:
   // What Checked::cells should be.
-  static std::optional<core::CellJob> PlanCells(const Plan::Checked& checked,
-                                                const core::CallerStream& stream);
+  static absl::StatusOr<std::optional<core::CellJob>> PlanCells(const Plan::Checked& checked,
+                                                                const core::CallerStream& stream);
 
   // The scratch that a use needs, or INT64_MAX.
   static int64_t ScratchBytes(const Plan::Checked& checked, core::CallerStream& stream,
@@ -47,7 +47,9 @@ class Execution {
   // The last word counts the parts that had a fault.
   absl::Status FinishToWords(int64_t* words, int64_t count);
 
-  // In place of all of the above.
+  // Each of these is in place of all of the above.
+  absl::Status PiecesToWords(const Context& context, absl::Span<const core::Piece> pieces,
+                             int64_t* words, int64_t count);
   absl::Status FinishFromWords(const Context& context, const int64_t* words, int64_t count,
                                absl::Span<const Output> outputs);
 
@@ -62,6 +64,8 @@ class Execution {
   absl::StatusOr<T*> NewZeroed(int64_t count = 1);
   absl::StatusOr<core::Plane> PlaneOf(Op op, const Output& output);
   absl::StatusOr<const int64_t*> TakeOffsets(const core::View& offsets);
+  absl::StatusOr<core::Table> NewTable();
+  absl::Status ToWords(const core::Table& table, int64_t* words, int64_t count);
   absl::Status Prepare(Placed placed, core::ReductionOptions options);
   absl::Status Report(const core::Faults* found, core::ReportFault report = {});
 
@@ -71,6 +75,7 @@ class Execution {
   Fault* fault_ = nullptr;  // The caller's.
   core::Faults* offset_faults_ = nullptr;
   int64_t position_ = 0;
+  std::optional<core::CellJob> seeded_;  // The plan's cells, with this run's initial values.
 
   // Each of these may use those before it.
   std::unique_ptr<core::Buffer> pooled_;  // The scratch, if the caller gave none.

@@ -15,7 +15,7 @@ namespace {
 using core::Invalid;
 
 // In the order of the enum.
-constexpr std::array kRoleNames = {"a", "b", "keys", "offsets", "filter", "validity"};
+constexpr std::array kRoleNames = {"a", "b", "keys", "offsets", "filter", "validity", "initial"};
 
 bool IsMask(Role role) { return role == Role::kFilter || role == Role::kValidity; }
 
@@ -104,6 +104,7 @@ absl::StatusOr<Operands> Operands::Check(const Request& request) {
   }
   WARPFOLD_RETURN_IF_ERROR(operands.CheckMasks(request));
   WARPFOLD_RETURN_IF_ERROR(operands.CheckGrouping(request));
+  WARPFOLD_RETURN_IF_ERROR(operands.CheckInitial(request));
   for (auto op = request.ops.begin(); op != request.ops.end(); ++op) {
     if (std::find(request.ops.begin(), op, *op) != op)
       return Invalid("the request names %s twice", Name(*op).data());
@@ -114,7 +115,7 @@ absl::StatusOr<Operands> Operands::Check(const Request& request) {
 absl::Status Operands::CheckEach(const Request& request) {
   for (const Operand& operand : request.operands) {
     const size_t index = operands_.size();
-    if (operand.role > Role::kValidity) return Invalid("operand %d has an unknown role", index);
+    if (operand.role > Role::kInitial) return Invalid("operand %d has an unknown role", index);
     const bool repeats = !IsMask(operand.role) && Find(operand.role);
     Checked& checked = operands_.emplace_back(Checked{.role = operand.role});
     if (repeats) return Invalid("%s has the role of an earlier one", NameOf(index));
@@ -190,6 +191,33 @@ absl::Status Operands::CheckGrouping(const Request& request) {
   return absl::OkStatus();
 }
 
+absl::Status Operands::CheckInitial(const Request& request) const {
+  const std::optional<size_t> index = Find(Role::kInitial);
+  if (!index) return absl::OkStatus();
+  const auto* const by = std::get_if<core::ByKeys>(&grouping_);
+  if (by == nullptr || !request.groups) return Invalid("initial values need keys and `groups`");
+  const auto adds = [](Op op) { return op == Op::kSum || op == Op::kMean; };
+  if (!std::ranges::all_of(request.ops, adds) || operands_.size() != 3 ||
+      request.options.nan != NanPolicy::kPropagate) {
+    return Invalid(
+        "initial values serve only sum and mean, with no b, filter, validity array or NaN policy");
+  }
+  const Operand& initial = request.operands[*index];
+  const DType dtype = initial.data.dtype;
+  if (dtype != query_.a || !core::IsFloat(dtype) || SizeOf(dtype) < 2) {
+    return Invalid(
+        "a and its initial values must both be f16, bf16, f32 or f64, but they are %s and %s",
+        Name(query_.a).data(), Name(dtype).data());
+  }
+  Shape results(shape_.begin() + by->rank, shape_.end());
+  results.insert(results.begin(), by->groups);
+  if (initial.shape != results || !operands_[*index].in_place) {
+    return Invalid("%s must be packed in the shape of the results, %s", NameOf(*index),
+                   ToString(results));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Placed> Operands::Place(absl::Span<const Input> inputs) const {
   if (inputs.size() != operands_.size()) {
     return Invalid("the plan has %d operands, but there are %d inputs", operands_.size(),
@@ -217,6 +245,7 @@ absl::StatusOr<Placed> Operands::Place(absl::Span<const Input> inputs) const {
     if (operand.role == Role::kB) put(placed.packed.b, placed.views.b);
     if (operand.role == Role::kKeys) put(placed.packed.keys, placed.views.keys);
     if (operand.role == Role::kOffsets) placed.offsets = view;
+    if (operand.role == Role::kInitial) placed.initial = view.data;
     if (!IsMask(operand.role)) continue;
     if (operand.in_place) {
       placed.packed.filter = core::Data::OnDevice(view.data);

@@ -20,6 +20,7 @@ struct Placed {
   core::Chunk packed;  // Those that kernels read where they lie.
   core::Views views;   // Those that must be packed first.
   std::optional<core::View> offsets;
+  const std::byte* initial = nullptr;
 };
 
 // The operands' own data.
@@ -62,6 +63,7 @@ class Operands {
   absl::Status CheckB(const Operand& b, Checked& checked);
   absl::Status CheckMasks(const Request& request);
   absl::Status CheckGrouping(const Request& request);
+  absl::Status CheckInitial(const Request& request) const;
 
   core::Query query_;
   Shape shape_;

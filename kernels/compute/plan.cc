@@ -80,7 +80,7 @@ absl::StatusOr<Plan> Plan::Make(const Request& request, Stream stream) {
   }
   const auto complete = [&](CallerStream& on) {
     WARPFOLD_RETURN_IF_ERROR(SortConstantKeys(request, on, checked));
-    checked.cells = Execution::PlanCells(checked, on);
+    WARPFOLD_ASSIGN_OR_RETURN(checked.cells, Execution::PlanCells(checked, on));
     return SizeScratch(on, checked);
   };
   WARPFOLD_RETURN_IF_ERROR(Within(checked, stream, complete));
@@ -104,7 +104,7 @@ absl::Status Plan::Run(absl::Span<const Input> inputs, absl::Span<const Output> 
                        const Context& context) const {
   return Within(*checked_, context.stream, [&](CallerStream& stream) {
     WARPFOLD_ASSIGN_OR_RETURN(const Placed placed, checked_->Place(stream, inputs));
-    WARPFOLD_RETURN_IF_ERROR(checked_->CheckOutputs(stream, outputs));
+    WARPFOLD_RETURN_IF_ERROR(checked_->CheckOutputs(stream, outputs, placed.initial));
     Execution execution(*checked_, stream, Use::kRun);
     WARPFOLD_RETURN_IF_ERROR(execution.Start(context, placed, outputs));
     WARPFOLD_RETURN_IF_ERROR(execution.Add(placed));
@@ -129,6 +129,17 @@ absl::Status Plan::RunToWords(absl::Span<const Input> inputs, int64_t* words,
     WARPFOLD_RETURN_IF_ERROR(execution.Start(context, placed, {}));
     WARPFOLD_RETURN_IF_ERROR(execution.Add(placed));
     return execution.FinishToWords(words, count);
+  });
+}
+
+absl::Status Plan::PiecesToWords(absl::Span<const Piece> pieces, int64_t* words,
+                                 const Context& context) const {
+  WARPFOLD_ASSIGN_OR_RETURN(const int64_t count, word_count());
+  return Within(*checked_, context.stream, [&](CallerStream& stream) {
+    WARPFOLD_ASSIGN_OR_RETURN(const std::vector<core::Piece> placed,
+                              checked_->PlacePieces(stream, pieces));
+    WARPFOLD_RETURN_IF_ERROR(checked_->CheckAddress(stream, words, DType::kI64, "the words"));
+    return Execution(*checked_, stream, Use::kWords).PiecesToWords(context, placed, words, count);
   });
 }
 
@@ -169,6 +180,7 @@ struct ChunkedRun::State {
 absl::StatusOr<ChunkedRun> Plan::Begin(absl::Span<const Output> outputs, const Context& context,
                                        std::optional<Input> offsets) const {
   const Operands& operands = checked_->operands;
+  if (operands.Find(Role::kInitial)) return Invalid("chunks cannot have initial values");
   if (operands.shape().empty()) return Invalid("chunks cut axis 0, but the input has no axes");
   const std::optional<size_t> index = operands.Find(Role::kOffsets);
   if (index.has_value() != offsets.has_value()) {

@@ -34,6 +34,8 @@ absl::StatusOr<core::ByOffsets> FetchOffsets(core::CallerStream& stream, const c
 
 absl::StatusOr<std::string> WriteState(const Plan::Checked& checked, core::CallerStream& stream,
                                        const Placed& placed, const Partial& where) {
+  if (checked.operands.Find(Role::kInitial))
+    return absl::InvalidArgumentError("a saved state cannot have initial values");
   core::Grouping grouping = checked.plan.grouping();
   if (placed.offsets) {
     WARPFOLD_ASSIGN_OR_RETURN(

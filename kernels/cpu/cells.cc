@@ -119,12 +119,25 @@ class CellReduction {
       } else {
         GatherPieces(tile, totals);
       }
+      if (work_.cells.seeded) AddTileRows(work_.layout, InitialOf(tile), OneRow(), false, totals);
       undecided.clear();
       for (int plane = 0; plane < work_.output.op_count; ++plane) {
         Write(tile, totals, plane, undecided);
       }
       if (!undecided.empty()) WriteExactly(tile, undecided);
     }
+  }
+
+  // The initial members of a tile's cells, which OneRow() lists.
+  Tile InitialOf(Tile tile) const {
+    tile.data = work_.cells.initial + tile.index * core::Info(work_.layout.a).bytes;
+    tile.stride = tile.step;
+    return tile;
+  }
+
+  static const TileRows& OneRow() {
+    static constexpr TileRows kRow{.count = 1, .offsets = {}, .positions = {}, .ahead = {}};
+    return kRow;
   }
 
   // Calls body(piece) for tiles that each have some of the rows, on any threads that are free.
@@ -176,7 +189,7 @@ class CellReduction {
              std::vector<Undecided>& undecided) const {
     const core::Layout& layout = work_.layout;
     const Op op = work_.output.ops[plane];
-    const int64_t members = tile.end - tile.begin;
+    const int64_t members = tile.end - tile.begin + (work_.cells.seeded ? 1 : 0);
     const auto finalize = [&](int cell) {
       const int64_t index = tile.index + cell * tile.step;
       const CellTotals own{totals, cell, members, tiling_.FirstPosition(index),
@@ -228,6 +241,10 @@ class CellReduction {
     AssignSlots(layout);
 
     std::vector<Word> states(cells.size() * layout.words);
+    for (size_t i = 0; work_.cells.seeded && i < cells.size(); ++i) {
+      AddToState(layout, InitialOf(tile), cells[i], OneRow(), &states[i * layout.words]);
+      Normalize(layout, {&states[i * layout.words]});
+    }
     std::mutex mutex;
     ForEachPiece(tile, [&](const Tile& piece) {
       std::vector<Word> parts(states.size());

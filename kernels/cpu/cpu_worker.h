@@ -39,6 +39,7 @@ class CpuWorker final : public core::Worker {
   absl::Status Zero(void* on_device, int64_t bytes) override;
   absl::Status Copy(void* to, const void* from, int64_t bytes) override;
   absl::Status ReduceWhole(const core::WholeWork& work) override;
+  absl::Status ReducePieces(const core::PieceWork& work) override;
   absl::Status ReduceStrips(const core::StripWork& work) override;
   absl::Status Scatter(const core::ScatterWork& work) override;
   absl::Status ReduceCells(const core::CellWork& work,

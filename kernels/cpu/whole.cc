@@ -9,6 +9,7 @@
 #include "kernels/cpu/selection.h"
 #include "kernels/cpu/simd_reduce.h"
 #include "kernels/reducers/update.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::cpu {
 namespace {
@@ -41,6 +42,17 @@ absl::Status CpuWorker::ReduceWhole(const core::WholeWork& work) {
     core::MergeState<core::Exclusive>(work.layout, {words.data()}, {work.state});
     Normalize(work.layout, {work.state});
   });
+  return absl::OkStatus();
+}
+
+// The sums of f64 have room for the terms of any narrower float.
+absl::Status CpuWorker::ReducePieces(const core::PieceWork& work) {
+  core::Layout layout = work.layout;
+  for (const core::Piece& piece : work.pieces) {
+    layout.a = layout.b = piece.dtype;
+    WARPFOLD_RETURN_IF_ERROR(
+        ReduceWhole({layout, {.a = piece.data, .count = piece.count}, work.state}));
+  }
   return absl::OkStatus();
 }
 

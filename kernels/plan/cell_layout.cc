@@ -117,6 +117,24 @@ std::optional<CellJob> CellJob::For(const GroupTuning& tuning, const GroupedPlan
   return For(tuning, work);
 }
 
+std::optional<CellJob> CellJob::Seeded(const GroupTuning& tuning, const GroupedPlan& plan,
+                                       std::span<const int64_t> strides) {
+  // With no rows every segment is empty, so no element is read, and one row describes it as well.
+  Shape shape = plan.shape();
+  if (plan.elements() == 0) {
+    std::fill_n(shape.begin(), plan.keys()->rank, 1);
+    strides = {};
+  }
+  const Layout& layout = plan.plan().layout;
+  Query query{.ops = plan.plan().ops, .a = layout.a};
+  query.options = layout.options;
+  const absl::StatusOr<GroupedPlan> filled = GroupedPlan::Make(query, shape, *plan.keys());
+  std::optional<CellJob> job = filled.ok() ? For(tuning, *filled, strides) : std::nullopt;
+  if (!job) return std::nullopt;
+  job->work.cells.seeded = true;
+  return For(tuning, job->work);
+}
+
 std::optional<CellJob> CellJob::For(const GroupTuning& tuning, const CellWork& work) {
   const std::optional<int64_t> bytes =
       tuning.cell_scratch != nullptr ? tuning.cell_scratch(work) : std::nullopt;

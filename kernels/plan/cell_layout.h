@@ -26,6 +26,9 @@ struct CellJob {
   static std::optional<CellJob> For(const GroupTuning& tuning, const GroupedPlan& plan,
                                     std::span<const int64_t> strides);
   static std::optional<CellJob> For(const GroupTuning& tuning, const CellWork& work);
+  // For keys, where each of the groups, which must not be 0, has an initial member.
+  static std::optional<CellJob> Seeded(const GroupTuning& tuning, const GroupedPlan& plan,
+                                       std::span<const int64_t> strides);
 
   CellWork work;
   int64_t scratch_bytes = 0;

@@ -322,6 +322,7 @@ bool PrefersDirect(const GroupTuning& tuning, const GroupedPlan& plan,
            (options.cells != nullptr || CellJob::For(tuning, plan, {}));
 
   if (Presorted(plan, options) != nullptr) return true;
+  if (options.cells != nullptr && options.cells->work.cells.seeded) return true;
   const int64_t rows = RowsOf(plan);
   if (rows > KeySort::kMostRows || plan.keys()->groups > Cells::kMostCells) return false;
   if (!resident || options.frugal)

@@ -30,6 +30,9 @@ class ForwardingWorker : public core::Worker {
   absl::Status ReduceWhole(const core::WholeWork& work) override {
     return inner_->ReduceWhole(work);
   }
+  absl::Status ReducePieces(const core::PieceWork& work) override {
+    return inner_->ReducePieces(work);
+  }
   absl::Status ReduceStrips(const core::StripWork& work) override {
     return inner_->ReduceStrips(work);
   }

@@ -61,13 +61,16 @@ __device__ __noinline__ void AddMember(const CellPass& pass, uint64_t bits, uint
   });
 }
 
-// Leaves the sums of a team's members in each of its lanes. Every lane of the warp must call it.
-__device__ __noinline__ void SumExactly(const CellPass& pass, Band part, int lanes) {
+// Leaves the sums of a team's members in each of its lanes, with any initial one if the part is
+// its cell's `first`. Every lane of the warp must call it.
+__device__ __noinline__ void SumExactly(const CellPass& pass, Band part, bool first, int lanes) {
   constexpr int kInFlight = 8;
   const core::Layout& layout = pass.layout;
   const core::Words state = LaneState();
   const int bytes = core::ElementBytes(pass.dtype);
   for (int i = 0; i < layout.words; ++i) state[i] = 0;
+  if (pass.initial != nullptr && first && (LaneId() & (lanes - 1)) == 0)
+    AddMember(pass, LoadBits(pass.initial + int64_t{part.index} * bytes, bytes), part.index);
   for (uint32_t next = part.begin + (LaneId() & (lanes - 1)); next < part.end;
        next += kInFlight * lanes) {
     uint32_t numbers[kInFlight];
@@ -101,7 +104,8 @@ __device__ __noinline__ void Finish(const CellPass& pass, bool has, Band cell) {
   const core::Layout& layout = pass.layout;
   const core::Words state = LaneState();
   if (layout.reducers.Has(Reducer::kCount))
-    state[layout.slot(Reducer::kCount).offset] = cell.end - cell.begin;
+    state[layout.slot(Reducer::kCount).offset] =
+        cell.end - cell.begin + (pass.initial != nullptr ? 1 : 0);
   for (int op = 0; op < pass.op_count; ++op) {
     const bool open = has && IsUndecided(pass, op, cell.index);
     core::Outcome outcome{0};
@@ -149,7 +153,7 @@ __device__ __noinline__ bool DecideConstant(const CellPass& pass, bool has, Band
 __device__ __forceinline__ void DecideShort(const CellPass& pass, bool has, Band cell, int lanes) {
   if (pass.layout.reducers.Has(Reducer::kSumSquares)) has = DecideConstant(pass, has, cell, lanes);
   if (!__any_sync(kAllLanes, has)) return;
-  SumExactly(pass, has ? cell : Band{}, lanes);
+  SumExactly(pass, has ? cell : Band{}, has, lanes);
   Finish(pass, has && (LaneId() & (lanes - 1)) == 0, cell);
 }
 
@@ -185,7 +189,7 @@ __device__ void DecideShare(const CellPass& pass, Share share) {
   Band part = cell;
   part.begin += share.number * length;
   part.end = core::Least(cell.end, part.begin + length);
-  SumExactly(pass, part, kWarpSize);
+  SumExactly(pass, part, share.number == 0, kWarpSize);
 
   Word* const total = pass.states + int64_t{share.state} * (layout.words + 1);
   const core::Words state = LaneState();

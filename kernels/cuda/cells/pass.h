@@ -58,8 +58,9 @@ struct CellPass {
   int op_count = 0;
   Op ops[kMostOps] = {};  // NOLINT(*-invalid-enum-default-initialization)
   core::Plane planes[kMostOps];
-  bool least = false;             // Whether a position is that of the least member.
-  const double* peaks = nullptr;  // For exponentials.
+  bool least = false;                  // Whether a position is that of the least member.
+  const double* peaks = nullptr;       // For exponentials.
+  const std::byte* initial = nullptr;  // As Cells::initial. The map does not count these members.
 
   // A team of 2^lane_bits lanes takes a part of a band's members, for the few columns of a slot. A
   // band has `slots` of those, and `across` teams share them.

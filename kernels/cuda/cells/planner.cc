@@ -155,6 +155,7 @@ class PassPlanner {
     pass.dtype = work_.layout.a;
     pass.least = family.least;
     pass.peaks = work_.peaks;
+    pass.initial = cells_.initial;
     pass.layout.a = pass.layout.b = work_.exponentials ? DType::kF64 : pass.dtype;
     pass.layout.options = work_.layout.options;
     planned_.decides = family.tally == TallyKind::kSum || family.tally == TallyKind::kMoments ||
@@ -230,8 +231,8 @@ class PassPlanner {
   // fastest.
   bool Sparse() const {
     const CellPass& pass = planned_.pass;
-    return cells_.segmented && 2 * cells_.members() <= bands_ && pass.op_count == 1 &&
-           pass.ops[0] == Op::kSum;
+    return cells_.segmented && !cells_.seeded && 2 * cells_.members() <= bands_ &&
+           pass.op_count == 1 && pass.ops[0] == Op::kSum;
   }
 
   int64_t ThreadBytes() const {

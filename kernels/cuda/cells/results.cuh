@@ -93,7 +93,9 @@ class ResultWriter {
   __device__ __forceinline__ ResultWriter(const CellPass& pass, Slot slot)
       : pass_(pass), slot_(slot) {}
 
-  __device__ __forceinline__ uint32_t members() const { return slot_.members; }
+  __device__ __forceinline__ uint32_t members() const {
+    return slot_.members + (pass_.initial != nullptr ? 1 : 0);
+  }
   __device__ __forceinline__ int64_t first_position() const {
     return pass_.map.FirstPosition(slot_.index);
   }

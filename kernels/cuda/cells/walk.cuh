@@ -95,6 +95,24 @@ __device__ __forceinline__ void Write(const CellPass& pass, Slot slot,
   T::Write(tallies, writer);
 }
 
+template <class T>
+inline constexpr bool kTakesInitial = false;
+template <class Float, class Number>
+inline constexpr bool kTakesInitial<Sums<Float, Number, false>> = true;
+
+template <class E, class T, int kColumns>
+__device__ __forceinline__ void AddInitial(const CellPass& pass, Slot slot,
+                                           T (&tallies)[kColumns]) {
+  using Stored = typename E::Stored;
+  const Stored* const first = reinterpret_cast<const Stored*>(pass.initial) + slot.index;
+  Stored values[kColumns];
+#pragma unroll
+  for (int i = 0; i < kColumns; ++i)
+    values[i] = i < slot.count ? first[i * slot.spacing * pass.map.column_step] : Stored{};
+#pragma unroll
+  for (int i = 0; i < kColumns; ++i) tallies[i].Add(E::Widen(values[i]), 0);
+}
+
 template <class E, class T, int kColumns>
 __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
     Walk(const __grid_constant__ CellPass pass) {
@@ -138,6 +156,9 @@ __global__ void __launch_bounds__(kBlockSize, kColumns * sizeof(T) > 48 ? 6 : 8)
     for (T& tally : tallies) MergeTeam(tally, lanes);
 
     if (mine.idle || lane != 0) return;
+    if constexpr (kTakesInitial<T>) {
+      if (pass.initial != nullptr && mine.part == 0) AddInitial<E>(pass, cells, tallies);
+    }
     if (mine.tallies >= 0) {
       T* const first = reinterpret_cast<T*>(pass.tallies) + mine.tallies + column;
 #pragma unroll

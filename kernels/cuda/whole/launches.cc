@@ -11,6 +11,7 @@
 
 #include "kernels/backend/work.h"
 #include "kernels/cuda/runtime/kernels.h"
+#include "kernels/cuda/whole/pieces.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::cuda {
@@ -41,6 +42,34 @@ absl::Status CudaWorker::ReduceWhole(const core::WholeWork& work) {
   schedule_.Clear();
   schedule_.Add({work.layout, work.layout.reducers, work.chunk, work.state});
   return LaunchSchedule(nullptr);
+}
+
+absl::Status CudaWorker::ReducePieces(const core::PieceWork& work) {
+  constexpr int64_t kResidentBlocks = 5;  // On a multiprocessor, as shared memory allows.
+  constexpr int64_t kLeastShare = 2048;   // Of a warp, to repay its merge into the state.
+  WARPFOLD_RETURN_IF_ERROR(Begin());
+  const LaunchWork target{
+      .layout = work.layout, .reducers = work.layout.reducers, .state = work.state};
+  for (const bool doubles : {false, true}) {
+    const PieceKernel kernel =
+        PieceKernelFor(target.reducers.Has(core::Reducer::kSumSquares), doubles);
+    for (auto next = work.pieces.begin(); next != work.pieces.end();) {
+      PieceList list;
+      int64_t padded = 0;
+      for (; next != work.pieces.end() && list.count < PieceList::kMost; ++next) {
+        if ((next->dtype == DType::kF64) != doubles) continue;
+        list.pieces[list.count++] = *next;
+        padded += core::CeilDiv<int64_t>(next->count, kernel.tile_size) * kernel.tile_size;
+      }
+      if (list.count == 0) break;
+      const int64_t blocks = std::clamp(kResidentBlocks * device_.multiprocessors,
+                                        core::CeilDiv(padded, kMaxWarpShare * kWarpsPerBlock),
+                                        core::CeilDiv(padded, kLeastShare * kWarpsPerBlock));
+      WARPFOLD_RETURN_IF_ERROR(launch_(
+          kernel.function, {.blocks = blocks, .shared_bytes = kernel.shared_bytes}, target, list));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<core::BatchStats> CudaWorker::ReduceBatch(std::span<const core::BatchItem> items) {

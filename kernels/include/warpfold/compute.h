@@ -102,6 +102,10 @@ enum class Role : uint8_t {
   // repeats it. An element takes part only if all of them keep it.
   kFilter,    // Keeps the places where it is non-zero, or if it has a bound, within its bounds.
   kValidity,  // Zero, or a clear bit, marks a null of a, b, the keys or a filter.
+  // One more term for each group of keys, as the old value is in `total[key] += row`. It has the
+  // type of a, which is f16, bf16, f32 or f64, and is packed in the shape of the results. It serves
+  // Run() of sum and mean, where every element takes part.
+  kInitial,
 };
 
 struct Operand {
@@ -151,6 +155,12 @@ struct Context {
   // unspecified, but no memory out of bounds is touched. If this is null, a run that can_fault()
   // waits for the stream, and returns the fault as its status.
   Fault* fault = nullptr;
+};
+
+// One of several packed arrays that are reduced as one.
+struct Piece {
+  Input data;
+  int64_t count;
 };
 
 // A run whose input arrives a few rows at a time. Not thread-safe. No call may follow an error.
@@ -223,6 +233,11 @@ class Plan {
   absl::StatusOr<int64_t> word_count() const;
   absl::Status RunToWords(absl::Span<const Input> inputs, int64_t* words,
                           const Context& context = {}) const;
+  // As RunToWords(), but any number of float arrays, of any mix of types, stand for `a`. The plan
+  // must be of one of l1, l2 and sumsq, for a whole f64 array of any length, and NaNs must
+  // propagate. On a GPU, a thousand pieces share a few launches.
+  absl::Status PiecesToWords(absl::Span<const Piece> pieces, int64_t* words,
+                             const Context& context = {}) const;
   absl::Status FinishWords(const int64_t* words, absl::Span<const Output> outputs,
                            const Context& context = {}) const;
 

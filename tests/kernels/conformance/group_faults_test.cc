@@ -180,12 +180,7 @@ TEST_P(GroupFaults, OneGroupOverflows) {
 TEST_P(GroupFaults, TheBudgetIsKeptToTheByte) {
   const core::Query query{.ops = {Op::kSum, Op::kVar}, .a = DType::kF32};
   for (const Arrangement& input : EachGrouping(100, 2, random())) {
-    SetLimit(kMost);
-    int64_t needed = 0;
-    {
-      const Finished held = Start(query, input.shape, input.grouping);
-      needed = budget().used();
-    }
+    const int64_t needed = LeastLimit(query, input);
     ASSERT_GE(needed, 100 * 2 * 8) << "Too little even for the results";
 
     SetLimit(needed - 1);

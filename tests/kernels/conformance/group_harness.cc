@@ -298,6 +298,15 @@ std::string GroupTest::CompareResults(core::Reduction& reduction, const Shape& s
   return fault;
 }
 
+int64_t GroupTest::LeastLimit(const core::Query& query, const Arrangement& input) {
+  for (int64_t least = INT64_MAX;;) {
+    SetLimit(least - 1);
+    const auto held = Start(query, input.shape, input.grouping);
+    if (!held.ok()) return least;
+    least = budget().used();
+  }
+}
+
 void GroupTest::ExpectExhausted(const absl::Status& status) {
   EXPECT_EQ(
       CompareError(status, absl::StatusCode::kResourceExhausted, absl::StrCat(budget().limit())),

@@ -114,6 +114,9 @@ class GroupTest : public ConformanceTest {
   // The message must name the limit, and a size beyond it.
   void ExpectExhausted(const absl::Status& status);
 
+  // The least budget under which a request starts. A smaller budget can make it take a leaner way.
+  int64_t LeastLimit(const core::Query& query, const Arrangement& input);
+
  private:
   std::string Compare(const Finished& reduction, const core::Plan& plan, const GroupOracle& oracle,
                       const Reference& reference);

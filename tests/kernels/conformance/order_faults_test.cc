@@ -136,12 +136,7 @@ TEST_P(OrderFaults, WhatAKnownShapeLeasesAtTheStartIsEnough) {
     const Sample sample = Values("normal", DType::kF32, input.size());
     const core::OrderOptions order = AnyOrder();
     const core::Query query = QueryFor(sample, OrderOps() + OpSet{Op::kSum}, {}, order);
-    SetLimit(kMost);
-    int64_t needed = 0;
-    {
-      const Finished held = Start(query, input.shape, input.grouping);
-      needed = budget().used();
-    }
+    const int64_t needed = LeastLimit(query, input);
     SetLimit(needed - 1);
     ExpectExhausted(Start(query, input.shape, input.grouping).status());
     SetLimit(needed);

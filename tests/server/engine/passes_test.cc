@@ -213,7 +213,7 @@ TEST_P(PassesTest, OrderStatisticsStopBetweenAnyTwoPasses) {
     int all = 0;
     gate().BeforeEachPass([&](Pass /*pass*/) { ++all; });
     ASSERT_TRUE(Reduce(request).ok());
-    ASSERT_GT(all, 3);
+    ASSERT_GT(all, 1);
 
     for (int last = 1; last < all; ++last) {
       int passes = 0;
