@@ -17,6 +17,7 @@
 namespace warpfold::core {
 
 // work.h has these.
+struct PieceWork;
 struct ScatterWork;
 struct StripWork;
 struct Table;

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/backend/caller_stream.h"
+#include "kernels/backend/work.h"
 #include "kernels/compute/operands.h"
 #include "kernels/plan/cell_layout.h"
 #include "kernels/plan/grouping.h"

@@ -1,5 +1,6 @@
 #include "kernels/cpu/caller_stream.h"
 
+#include <pthread.h>
 #include <map>
 #include <mutex>
 
@@ -8,12 +9,21 @@
 namespace warpfold::cpu {
 namespace {
 
+struct Backends {
+  std::mutex mutex;
+  std::map<int, std::unique_ptr<core::Backend>> by_threads;
+  const Backends* before_fork = nullptr;  // Plans may still hold its memory.
+};
+
 core::Backend& SharedBackend(int threads) {
-  static std::mutex mutex;
   // Never destroyed, since other threads may still be reducing as the process ends.
-  static auto& backends = *new std::map<int, std::unique_ptr<core::Backend>>;
-  const std::scoped_lock lock(mutex);
-  std::unique_ptr<core::Backend>& backend = backends[threads];
+  static Backends* backends = [] {
+    // A child of fork() has none of its parent's threads, and any of their locks may be held.
+    pthread_atfork(nullptr, nullptr, [] { backends = new Backends{.before_fork = backends}; });
+    return new Backends;
+  }();
+  const std::scoped_lock lock(backends->mutex);
+  std::unique_ptr<core::Backend>& backend = backends->by_threads[threads];
   if (backend == nullptr) backend = NewBackend({.threads = threads});
   return *backend;
 }

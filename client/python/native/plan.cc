@@ -7,6 +7,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "client/python/native/bindings.h"
@@ -56,6 +57,17 @@ class Plan {
     const auto in = Inputs(inputs);
     CheckWithoutGil([&] {
       return plan_.RunToWords(in, At<int64_t*>(words), With(Use::kWords, stream, scratch, fault));
+    });
+  }
+
+  void PiecesToWords(const std::vector<std::tuple<Address, std::string_view, int64_t>>& pieces,
+                     Address words, Address stream, Address scratch) const {
+    std::vector<compute::Piece> typed;
+    typed.reserve(pieces.size());
+    for (const auto& [address, dtype, count] : pieces)
+      typed.push_back({{At(address), Check(ParseDType(dtype))}, count});
+    CheckWithoutGil([&] {
+      return plan_.PiecesToWords(typed, At<int64_t*>(words), With(Use::kWords, stream, scratch, 0));
     });
   }
 
@@ -135,6 +147,8 @@ void BindPlan(nb::module_& module) {
            "fault"_a = 0, "validity"_a = nb::tuple())
       .def("run_to_words", &Plan::RunToWords, "inputs"_a, "words"_a, "stream"_a = 0,
            "scratch"_a = 0, "fault"_a = 0)
+      .def("pieces_to_words", &Plan::PiecesToWords, "pieces"_a, "words"_a, "stream"_a = 0,
+           "scratch"_a = 0)
       .def("finish_words", &Plan::FinishWords, "words"_a, "outputs"_a, "stream"_a = 0,
            "scratch"_a = 0, "fault"_a = 0, "validity"_a = nb::tuple())
       .def("check", &Plan::CheckFault, "kind"_a, "position"_a, "value"_a)

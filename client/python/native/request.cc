@@ -29,12 +29,13 @@ struct Named {
   T value;
 };
 
-constexpr std::array<Named<Role>, 6> kRoles = {{{"a", Role::kA},
+constexpr std::array<Named<Role>, 7> kRoles = {{{"a", Role::kA},
                                                 {"b", Role::kB},
                                                 {"keys", Role::kKeys},
                                                 {"offsets", Role::kOffsets},
                                                 {"filter", Role::kFilter},
-                                                {"validity", Role::kValidity}}};
+                                                {"validity", Role::kValidity},
+                                                {"initial", Role::kInitial}}};
 
 constexpr std::array<Named<NanPolicy>, 3> kNanPolicies = {{{"propagate", NanPolicy::kPropagate},
                                                            {"skip", NanPolicy::kSkip},

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <unistd.h>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -200,6 +201,25 @@ TEST_P(Calls, ThreadsShareAPlan) {
 }
 
 WARPFOLD_ON_EACH_BACKEND(Calls);
+
+TEST(CallsDeathTest, APlanRunsInAChildOfFork) {
+  const std::vector<float> ones(1 << 22, 1);
+  const Plan plan = Plan::Make({.ops = {Op::kSum},
+                                .operands = {{Role::kA, ones.data(), {ones.size()}}},
+                                .device = compute::Device::Cpu(16)})
+                        .value();
+  const auto sums = [&] {
+    double sum = 0;
+    return plan.Run({ones.data()}, {&sum}).ok() && sum == 1 << 22;
+  };
+  ASSERT_TRUE(sums());
+  EXPECT_EXIT(
+      {
+        alarm(60);
+        _exit(sums() && sums() && sums() ? 0 : 1);
+      },
+      ::testing::ExitedWithCode(0), "");
+}
 
 }  // namespace
 }  // namespace warpfold::test

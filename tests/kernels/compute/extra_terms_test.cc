@@ -178,7 +178,7 @@ TEST_P(ExtraTerms, InitialValuesAreRefusedWhereTheyWouldBeLeftOut) {
   EXPECT_THAT(changed([&](Request& r) { r.operands[2].data = keys; }), IsRefused("f32 and i32"));
 
   const Plan plan = Plan::Make(good).value();
-  EXPECT_THAT(plan.Run({x, keys, x}, {x + 1}), IsRefused("must not overlap"));
+  EXPECT_THAT(plan.Run({x, keys, x}, {{x, DType::kF64}}), IsRefused("must not overlap"));
   EXPECT_THAT(plan.Begin({x + 2}), IsRefused("initial values"));
   EXPECT_THAT(plan.word_count(), IsRefused("initial values"));
   EXPECT_THAT(compute::SaveState(good), IsRefused("initial values"));

@@ -42,9 +42,9 @@ class Plan:
     ) -> None:
         """An operand is a role, an element type, a shape, and strides in elements or none.
 
-        The roles are "a", "b", "keys", "offsets", "filter" and "validity". `cuda` is a GPU's
-        index, or None for the CPU. Keys need `groups`. `bounds` has a least and a greatest value
-        for each of the first filters.
+        The roles are "a", "b", "keys", "offsets", "filter", "validity" and "initial". `cuda` is a
+        GPU's index, or None for the CPU. Keys need `groups`. `bounds` has a least and a greatest
+        value for each of the first filters.
         """
 
     @property
@@ -82,6 +82,11 @@ class Plan:
     def run_to_words(
         self, inputs: Sequence[int], words: int, stream: int = 0, scratch: int = 0, fault: int = 0
     ) -> None: ...
+    def pieces_to_words(
+        self, pieces: Sequence[tuple[int, str, int]], words: int, stream: int = 0, scratch: int = 0
+    ) -> None:
+        """A piece is an address, an element type and a count."""
+
     def finish_words(
         self,
         words: int,

@@ -1,0 +1,186 @@
+"""`exact()` reaches an unchanged model, forward and backward, and leaves the rest alone."""
+
+import runpy
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F  # noqa: N812
+from tensors import assert_same, spread_out
+from torch.utils.checkpoint import checkpoint
+
+import warpfold.torch as wt
+
+ROWS = 2000
+
+# What each gives must not depend on the order of the rows of x and of the index i.
+FORWARD = [
+    "x.sum()",
+    "x.sum(0, dtype=torch.float64)",
+    "torch.sum(x, 0, out=torch.empty(0, dtype=torch.float64, device=x.device))",
+    "x.nansum(0)",
+    "x.mean(0, True)",
+    "x.nanmean(0)",
+    "x.var(0)",
+    "x.std(0, unbiased=False)",
+    "torch.stack(torch.var_mean(x, 0) + torch.std_mean(x, 0))",
+    "x.norm(dim=0)",
+    "torch.linalg.norm(x, 1, 0)",
+    "torch.stack(torch._foreach_norm(list(x.T)))",
+    "(x / 999).logsumexp(0)",
+    "z.index_add(0, i, x)",
+    "z.T.clone().index_add_(1, i, x.T, alpha=0.3)",
+    "z.index_reduce(0, i, x, 'mean')",
+    "z.scatter_add(0, i[:, None].expand_as(x), x)",
+    "z.scatter_add_(0, i[:, None].repeat(1, 16), x)",
+    "z.scatter_reduce(0, i[:, None].expand_as(x), x, 'mean', include_self=False)",
+    "z.index_put((i - 5,), x, accumulate=True)",
+    "z.repeat(ROWS, 1).index_put_((i,), x, accumulate=True)",
+    "z.put_(i[:, None] * 16 + torch.arange(16, device=x.device), x, accumulate=True)",
+    "torch.bincount(i, x[:, 0])",
+    "torch.segment_reduce(x, 'sum', lengths=i.new_tensor([ROWS]))",
+]
+# Likewise for the gradient of z, where x is that of the result.
+BACKWARD = [
+    "z[i]",
+    "z.T[:, i].T",
+    "z.index_select(0, i)",
+    "z.gather(0, i[:, None].repeat(1, 16))",
+    "z.take(i[:, None] * 16 + torch.arange(16, device=z.device))",
+    "F.embedding(i, z)",
+    "F.embedding(i, z, padding_idx=2, scale_grad_by_freq=True)",
+    "z[0] + x.new_zeros(x.shape)",
+    "F.linear(x, x.new_zeros(16, 16), z[0])",
+    "checkpoint(lambda z: z[i], z, use_reentrant=False)",
+    "checkpoint(lambda z: z[i], z * 1, use_reentrant=True)",
+]
+
+
+def names(device, shuffled):
+    x, i = spread_out(ROWS, 16), torch.arange(ROWS) % 5
+    order = (
+        torch.randperm(ROWS, generator=torch.Generator().manual_seed(3))
+        if shuffled
+        else slice(None)
+    )
+    return globals() | {
+        "F": F,
+        "checkpoint": checkpoint,
+        "x": x[order].to(device),
+        "i": i[order].to(device),
+        "z": torch.ones(5, 16, device=device),
+    }
+
+
+def assert_near(got, want):
+    assert (got.dtype, got.shape, got.stride()) == (want.dtype, want.shape, want.stride())
+    assert (got - want).abs().max() <= 1e-4 * want.abs().max()
+
+
+@pytest.mark.parametrize("call", FORWARD)
+@pytest.mark.parametrize("inference", [False, True])
+@pytest.mark.filterwarnings("ignore:index_reduce")
+def test_forward(device, call, inference):
+    with torch.inference_mode(inference):
+        with wt.exact():
+            results = [
+                eval(call, names(*each))
+                for each in [(device, False), (device, True), ("cpu", True)]
+            ]
+        racy = eval(call, names(device, False))
+    assert_same(results[1], results[0])
+    assert_same(results[2], results[0])
+    assert_near(results[0], racy)
+
+
+def gradient(call, given, forward, backward):
+    z = given["z"].requires_grad_()
+    with forward():
+        y = eval(call, given)
+    with backward():
+        y.backward(given["x"])
+    return z.grad
+
+
+@pytest.mark.parametrize("call", BACKWARD)
+def test_backward_within_the_block_or_after_it(device, call):
+    plainly = torch.enable_grad
+    within = gradient(call, names(device, False), wt.exact, wt.exact)
+    assert_same(gradient(call, names(device, True), wt.exact, plainly), within)
+    assert_same(gradient(call, names("cpu", True), plainly, wt.exact), within)
+    racy = gradient(call, names(device, True), plainly, plainly)
+    assert_near(within, racy)
+    assert not torch.equal(within, racy)
+
+
+def is_exact():
+    return torch.tensor([2.0**60, 1, -(2.0**60)]).sum() == 1
+
+
+def test_it_ends_with_its_block_and_keeps_to_its_thread():
+    seen = []
+    with wt.exact():
+        with wt.exact():
+            assert is_exact()
+        assert is_exact()
+        thread = threading.Thread(target=lambda: seen.append(is_exact()))
+        thread.start()
+        thread.join()
+        y = torch.ones(3, requires_grad=True).exp()
+        loss = y.sum()
+    assert seen == [False]
+    y.detach().add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        loss.backward()
+    assert not is_exact()
+
+
+def test_what_it_does_not_cover_runs_as_before(device):
+    x = spread_out(30, 30, device=device)
+
+    def others():
+        ints, copy = x.long(), x.clone()
+        copy[copy > 0] = 1
+        return [
+            x @ x,
+            x.softmax(1),
+            x.cfloat().sum(),
+            x.var(correction=0.5),
+            x.to_sparse().sum(),
+            x.norm(torch.inf),
+            ints.sum(0),
+            ints.index_add(0, ints[0] % 30, ints),
+            F.interpolate(x[None, None], scale_factor=1.7, mode="bilinear"),
+            torch.empty(3, device="meta").sum().shape,
+            copy,
+        ]
+
+    for inference in (False, True):
+        with torch.inference_mode(inference):
+            before = others()
+            with wt.exact():
+                during = others()
+        assert_same(during, before)
+
+
+def test_a_compiled_function_is_exact_within_it_and_compiled_after_it(device):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return lambda *args: [torch.tensor(-1.0)]
+
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: x.sum(), backend=backend)
+    x = torch.tensor([2.0**60, 1, -(2.0**60)], device=device)
+    assert compiled(x) == -1
+    with wt.exact():
+        assert compiled(x) == 1
+    assert compiled(x) == -1
+
+
+def test_the_example_trains_to_the_same_bits(device):
+    example = runpy.run_path(str(Path(__file__).parents[4] / "examples/python/graph_network.py"))
+    assert example["differences"](device, wt.exact) == (0, 0)
+    assert min(example["differences"](device, torch.enable_grad)) > 0
