@@ -67,7 +67,7 @@ def measure(server: str, sink: str, mebibytes: int) -> Row:
 
         def baseline() -> bool:
             [reply] = send(iter(messages))
-            return reply.results[0].uint_values[0] == x.nbytes
+            return bool(reply.results[0].uint_values[0] == x.nbytes)
 
         ms, baseline_ms = take_turns(ours, baseline)
     return Row(ROW, ms, baseline_ms)
