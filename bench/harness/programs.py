@@ -15,6 +15,8 @@ TENSOR_BENCH = "tensor_bench.so"
 COMMAND = "warpfold"
 # The server, which harness.python_client calls.
 SERVER = "warpfold-server"
+# The installed package, which harness.torch_calls times wherever there is a TENSOR_BENCH.
+TORCH = "warpfold.torch"
 # The beginnings of the ids of these programs. All other rows belong to the GPU's programs.
 FAMILIES = {
     "cpu_bench": SECTIONS["cpu"]["prefixes"],
@@ -22,6 +24,7 @@ FAMILIES = {
     "shipped_bench": SECTIONS["shipped"]["prefixes"],
     COMMAND: SECTIONS["command"]["prefixes"],
     SERVER: SECTIONS["python"]["prefixes"],
+    TORCH: SECTIONS["torch"]["prefixes"],
     TENSOR_BENCH: [
         *SECTIONS["scatter"]["prefixes"],
         *SECTIONS["shapes"]["prefixes"],
@@ -42,6 +45,8 @@ def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple
     executables = sorted(folder.glob("*_bench"), key=lambda p: (p.name != "kernel_bench", p.name))
     if (folder / "service_bench").exists():  # It is the sink.
         executables += folder.glob(SERVER)
+    if (folder / TENSOR_BENCH).exists():
+        executables.append(folder / TORCH)
     for path in [*folder.glob(TENSOR_BENCH), *executables, *folder.glob(COMMAND)]:
         own = [prefix for prefix in prefixes if _may_select(prefix, path.name)]
         if prefixes and not own:
@@ -51,6 +56,8 @@ def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple
             command = [sys.executable, "-m", "harness.tensors", f"--seed={seed}", *command]
         elif path.name == COMMAND:
             command = [sys.executable, "-m", "harness.command", str(path)]
+        elif path.name == TORCH:
+            command = [sys.executable, "-m", "harness.torch_calls", *own]
         elif path.name == SERVER:
             command = [sys.executable, "-m", "harness.python_client", str(folder)]
         yield path.name, command

@@ -72,6 +72,9 @@ def run(folder: Path, prefixes: Sequence[str], output: Path, seed: int) -> int:
             elif name == programs.COMMAND:
                 peers.require("torch")
                 peers.require("safetensors")
+            elif name == programs.TORCH:
+                peers.require("torch")
+                peers.require("warpfold")
             elif name == programs.SERVER:
                 peers.require("warpfold")
             results.add(programs.rows(command))

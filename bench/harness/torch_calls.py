@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import warpfold.torch as wt
 from torch import Tensor
 
-import warpfold.torch as wt
 from harness.peers.timing import WrongResultError
 from harness.results import Row, rounded
 
@@ -63,7 +63,9 @@ def training_step(shrink: int) -> Pair:
                 x = features
                 for number, layer in enumerate(layers):
                     x = x.relu() if number else x
-                    gathered = torch.zeros_like(x).index_add_(0, targets, x.index_select(0, sources))
+                    gathered = torch.zeros_like(x).index_add_(
+                        0, targets, x.index_select(0, sources)
+                    )
                     x = layer(x + gathered / degrees)
                 loss: Tensor = torch.nn.functional.cross_entropy(x, labels)
                 optimizer.zero_grad()
@@ -87,7 +89,7 @@ ROWS: dict[str, tuple[Callable[[int], Pair], int]] = {
 
 
 def measure(row_id: str, device: str, shrink: int) -> Row:
-    """The two calls take turns. Each is timed from an idle device until one result is on the host."""
+    """The calls take turns. Each is timed from an idle device until a value is on the host."""
     prepare, repeats = ROWS[row_id]
     torch.manual_seed(1)
     with torch.device(device):

@@ -44,6 +44,12 @@ def test_every_row_of_the_programs_has_a_description():
     sources = [*(ROOT / "bench").glob("*_bench.cc"), ROOT / "bench/service/rows.cc"]
     text = "".join(path.read_text("utf-8") for path in sources)
     ids = set(re.findall(r'(?:\{|\.id = |whole\(|gibibyte\()"(\w+(?:\.\w+)+)",', text))
+    # This one needs PyTorch, so it is read and not imported.
+    ids |= set(
+        re.findall(
+            r'"(torch\.[\w.]+)": ', (ROOT / "bench/harness/torch_calls.py").read_text("utf-8")
+        )
+    )
     ids |= {
         command.ROW,
         python_client.ROW,

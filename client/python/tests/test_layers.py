@@ -9,7 +9,17 @@ import pytest
 import warpfold
 
 # Lowest first. A layer imports only itself and those before it.
-LAYERS = ["_errors", "_native", "_arrays", "_reductions", "_process", "_pb", "_service", "dask", "torch"]
+LAYERS = [
+    "_errors",
+    "_native",
+    "_arrays",
+    "_reductions",
+    "_process",
+    "_pb",
+    "_service",
+    "dask",
+    "torch",
+]
 
 
 def imports_of(package):

@@ -1,8 +1,8 @@
 """`exact()` reaches an unchanged model, forward and backward, and leaves the rest alone."""
 
+import re
 import runpy
 import threading
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +11,7 @@ from tensors import assert_same, spread_out
 from torch.utils.checkpoint import checkpoint
 
 import warpfold.torch as wt
+from servers import REPOSITORY
 
 ROWS = 2000
 
@@ -181,6 +182,14 @@ def test_a_compiled_function_is_exact_within_it_and_compiled_after_it(device):
 
 
 def test_the_example_trains_to_the_same_bits(device):
-    example = runpy.run_path(str(Path(__file__).parents[4] / "examples/python/graph_network.py"))
+    example = runpy.run_path(str(REPOSITORY / "examples/python/graph_network.py"))
     assert example["differences"](device, wt.exact) == (0, 0)
     assert min(example["differences"](device, torch.enable_grad)) > 0
+
+
+def test_the_manual():
+    page = (REPOSITORY / "docs/pytorch.md").read_text()
+    found = {}
+    exec("".join(re.findall(r"^```python\n(.*?)^```$", page, re.DOTALL | re.MULTILINE)), found)
+    assert found["norm"] > 1
+    assert wt.get_total_norm(each.grad for each in found["model"].parameters()) <= 1

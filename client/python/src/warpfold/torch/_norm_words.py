@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from warpfold._errors import InvalidArgumentError
-from warpfold._native import Plan
 from warpfold.torch._operators import plain, primitive, unobserved
-from warpfold.torch._runs import FLOAT_TYPES, Place
+from warpfold.torch._runs import FLOAT_TYPES, Place, Plan
 
 
 def words_of(op: str, tensors: Sequence[Tensor], device: torch.device) -> Tensor:

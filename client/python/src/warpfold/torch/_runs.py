@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from warpfold._errors import InvalidArgumentError
-from warpfold._native import Plan
+from warpfold._process.extension import check_cuda, native
+
+# Importing this fails, and says why, if the package has no extension.
+Plan: TypeAlias = native.Plan
 
 RESULT_TYPES = {
     torch.float16: "f16",
@@ -69,6 +72,8 @@ class Place:
         self.device = device
         self.gpu = device.index if device.type == "cuda" else None
         self.threads = threads
+        if self.gpu is not None:
+            check_cuda()
 
     def plan(self, op: str, dtype: torch.dtype, operands: Sequence[Any], **options: Any) -> Plan:
         return Plan(

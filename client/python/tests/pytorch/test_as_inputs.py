@@ -2,14 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 import oracle
 import strategies
 import warpfold
-
-pytest.importorskip("torch.nn", reason="PyTorch is not installed")
-
-import torch
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
