@@ -63,6 +63,8 @@ def _read(array: Any, depth: int) -> Local:
         raise InvalidArgumentError(
             f"a {kind.__name__} could lose its nulls; convert it to Arrow, pandas or Polars"
         )
+    if hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
+        return _read_dlpack(array)
     if _is_only_a_sequence(array):
         return _read_sequence(list(array), depth)
     return Local.of(np.asanyarray(array))  # A netCDF variable gives a masked array.
@@ -84,6 +86,15 @@ def _is_only_a_sequence(array: Any) -> bool:
     except TypeError:
         return hasattr(kind, "__len__") and hasattr(kind, "__getitem__")
     return False
+
+
+def _read_dlpack(array: Any) -> Local:
+    try:
+        return Local.of(np.from_dlpack(array))
+    except (BufferError, RuntimeError) as error:
+        raise InvalidArgumentError(
+            f"NumPy cannot view it ({error}); pass it through from_dlpack of PyTorch, CuPy or JAX"
+        ) from None
 
 
 def tensor_type(tensor: Any) -> str:

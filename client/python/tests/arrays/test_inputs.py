@@ -57,6 +57,23 @@ def test_kinds_of_array(either, x, expected):
     assert repr(either.sum(x)) == repr(expected)
 
 
+class OnlyDlpack:
+    def __init__(self, x):
+        self.x = x
+
+    def __dlpack__(self, **keywords):
+        return self.x.__dlpack__(**keywords)
+
+    def __dlpack_device__(self):
+        return self.x.__dlpack_device__()
+
+
+def test_an_array_that_has_only_dlpack(either):
+    assert either.sum(OnlyDlpack(np.arange(6).reshape(2, 3).T), axis=1).tolist() == [3, 5, 7]
+    with pytest.raises(warpfold.InvalidArgumentError, match=r"bad a: .* through from_dlpack"):
+        either.sum(OnlyDlpack(np.ones(2, ">f4")))
+
+
 @pytest.mark.parametrize("fortran", [False, True])
 def test_a_memory_map_is_read_a_piece_at_a_time(client, tmp_path, fortran):
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", ">i8", (2000, 2001), fortran)
