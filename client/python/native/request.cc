@@ -5,7 +5,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -18,10 +17,6 @@ namespace warpfold::python {
 namespace {
 
 using compute::Role;
-
-// A forked process lacks its parent's helper threads, and waking them may never return.
-bool forked = false;
-[[maybe_unused]] const int kWatchesForks = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 template <class T>
 struct Named {
@@ -133,7 +128,7 @@ compute::Request MakeRequest(const std::vector<std::string_view>& ops,
   Keywords rest(keywords);
   const std::optional<int> gpu = rest.Take<int>("cuda");
   const int threads = rest.Take<int>("threads").value_or(0);
-  request.device = gpu ? compute::Device::Cuda(*gpu) : compute::Device::Cpu(forked ? 1 : threads);
+  request.device = gpu ? compute::Device::Cuda(*gpu) : compute::Device::Cpu(threads);
   request.axes = rest.Take<std::vector<int64_t>>("axes");
   request.block = rest.Take<int64_t>("block");
   request.groups = rest.Take<int64_t>("groups");

@@ -163,6 +163,22 @@ def test_no_layout_is_copied():
     assert peak < x.size / 4
 
 
+@pytest.mark.parametrize("order", [*itertools.permutations(range(3))], ids=str)
+def test_the_order_in_memory_changes_no_result(order):
+    rng = np.random.default_rng(2)
+    a, b = rng.integers(0, 3, (2, 3, 4)).astype(float), rng.integers(0, 3, (3, 1))
+    a[1, 0, 2] = a[0, 2, 3] = np.nan
+    moved = np.ascontiguousarray(a.transpose(order)).transpose(np.argsort(order))
+    axes = [None, (), 0, 1, -1, (0, 1), (2, 0), (1, 2), (0, 0), 3]
+    others = [{"block": 5}, {"keys": [1, 0]}, {"offsets": [0, 1, 2]}, {"nan": "error"}]
+    for ops in (["dot", "quantile", "topk"], ["argmax"], ["argtopk"], ["argmax_abs_diff"]):
+        for options in [{"axis": axis} for axis in axes] + others:
+            request = {"ops": ops, "b": b, "where": [[1, 0, 1], [1, 1, None]], "nan": "skip"}
+            request |= {"q": [0.3], "k": 2, **options}
+            got, want = (outcome(warpfold, {"a": x, **request}) for x in (moved, a))
+            assert got == want, request
+
+
 def test_swapped_bytes_that_repeat_are_not_written_out():
     x = np.broadcast_to(np.array([1.5, 2], ">f8"), (10**12, 2))
     assert warpfold.sum(x, rows=slice(3)) == 10.5

@@ -1,5 +1,6 @@
 """Turns a checked reduction's arrays into the operands of a plan."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ from warpfold._arrays.element_types import SHORT_NAMES
 from warpfold._arrays.local import Local
 from warpfold._errors import InvalidArgumentError
 from warpfold._process.extension import check_cuda
-from warpfold._reductions.spec import Bounds
+from warpfold._reductions.spec import Bounds, Spec
 
 Array: TypeAlias = Local | Borrowed
 
@@ -44,6 +45,40 @@ class Operands:
             strides = tuple(stride // data.itemsize for stride in data.strides)
         self.described.append((role, SHORT_NAMES[array.dtype], array.shape, strides))
         self.addresses.append(address)
+
+    def follow_memory(self, spec: Spec) -> Spec:
+        """Puts the axes in the order that `a` has in memory, where that changes no result.
+
+        The CPU reads a transposed array, such as a frame's, many times faster that way. It gives
+        the request for the new axes.
+        """
+        _, _, shape, strides = self.described[0]
+        rank = len(shape)
+        order = sorted(range(rank), key=lambda axis: -abs(strides[axis]))
+        # The other groupings, and the position of a refused NaN, count in C order.
+        by_rows = any(role in ("keys", "offsets") for role, *_ in self.described)
+        if order == sorted(order) or 0 in strides or by_rows:
+            return spec
+        if spec.block is not None or spec.nan == "error":
+            return spec
+        named = range(rank) if spec.axis is None else spec.axis
+        reduced = {axis % rank for axis in named if -rank <= axis < rank}
+        fixed = [[axis for axis in order if axis not in reduced]]
+        if any(op.startswith("arg") for op in spec.ops):
+            fixed.append([axis for axis in order if axis in reduced])
+        if len(reduced) < len(named) or any(axes != sorted(axes) for axes in fixed):
+            return spec
+
+        def permuted(values: tuple[int, ...], missing: int) -> tuple[int, ...]:
+            return tuple(values[axis] if axis < len(values) else missing for axis in order)
+
+        self.described = [
+            (role, dtype, permuted(extents, 1), permuted(steps, 0))
+            for role, dtype, extents, steps in self.described
+        ]
+        if spec.axis is None:
+            return spec
+        return dataclasses.replace(spec, axis=tuple(map(order.index, reduced)))
 
 
 def _readable(data: NDArray[Any]) -> NDArray[Any]:

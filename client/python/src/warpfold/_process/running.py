@@ -102,7 +102,7 @@ def _threads() -> int:
 
 def _run(spec: Spec, arrays: dict[str, Array], gpu: int | None, library: Library) -> list[Result]:
     operands = Operands(arrays, spec.bounds)
-    plan = _plan(spec, operands, gpu)
+    plan = _plan(operands.follow_memory(spec) if gpu is None else spec, operands, gpu)
     kinds = [(shape, LONG_NAMES[dtype]) for dtype, shape in plan.results]
     values = [library.empty(*kind) for kind in kinds]
     masks = [
