@@ -1,5 +1,6 @@
 #include "client/formats/reader.h"
 
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
@@ -37,9 +38,13 @@ absl::StatusOr<std::shared_ptr<Reader>> OpenZip(std::shared_ptr<File> file,
                                                 std::optional<ElementType> opaque) {
   WARPFOLD_RETURN_IF_ERROR(file->KeepPipe(std::nullopt));  // The directory is at the end.
   WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<ZipArchive> archive, ZipArchive::Open(file));
+  const auto is_npy = [](const ZipMember& member) { return member.name.ends_with(kNpy.extension); };
+  if (archive->members().empty() || std::ranges::any_of(archive->members(), is_npy))
+    return OpenNpz(std::move(archive), opaque);
   WARPFOLD_RETURN_IF_ERROR(RefuseArchive(archive->members()));
   if (IsTorchArchive(*archive)) return OpenTorchArchive(std::move(file), std::move(archive));
-  return OpenNpz(std::move(archive), opaque);
+  return internal::Invalid(
+      "it is a ZIP archive with no .npy file in it, and not one of torch.save");
 }
 
 }  // namespace warpfold::formats

@@ -115,9 +115,6 @@ class Npz final : public Reader {
 
 absl::StatusOr<std::shared_ptr<Reader>> OpenNpz(std::shared_ptr<ZipArchive> archive,
                                                 std::optional<ElementType> opaque) {
-  const auto is_npy = [](const ZipMember& member) { return member.name.ends_with(kNpy.extension); };
-  if (!archive->members().empty() && std::ranges::none_of(archive->members(), is_npy))
-    return Invalid("it is a ZIP archive with no .npy file in it");
   auto npz = std::make_shared<Npz>(std::move(archive));
   WARPFOLD_RETURN_IF_ERROR(npz->List(opaque));
   return npz;

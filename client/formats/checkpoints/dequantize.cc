@@ -5,7 +5,7 @@
 // rounds, once.
 
 #include <algorithm>
-#include <cstring>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -139,17 +139,24 @@ class Dequantized final : public Reader {
       : stored_(std::move(stored)) {
     others = stored_->others;
     const std::span<const StoredArray> arrays = stored_->arrays();
-    std::vector<const QuantizedWeight*> starts(arrays.size());
+    std::unordered_map<std::string_view, const QuantizedWeight*> by_values;
     std::vector<bool> is_part(arrays.size());
     for (const QuantizedWeight& weight : weights) {
-      starts[weight.parts[0]] = &weight;
+      by_values[arrays[weight.parts[0]].name] = &weight;
       for (const size_t part : weight.parts) is_part[part] = true;
     }
     for (size_t i = 0; i < arrays.size(); ++i) {
-      if (starts[i] != nullptr) {
-        Add(*starts[i], i);
-      } else if (!is_part[i]) {
-        arrays_.push_back(arrays[i]);
+      const StoredArray& array = arrays[i];
+      if (const auto own = by_values.find(array.name); own != by_values.end()) {
+        Add(own->second->name, own->second->layout, i);
+      } else if (is_part[i]) {
+        continue;
+      } else if (const auto shared = by_values.find(array.tied_to);
+                 !array.tied_to.empty() && shared != by_values.end()) {
+        Add(array.name, shared->second->layout,
+            i);  // With no scales of its own, it shares those too.
+      } else {
+        arrays_.push_back(array);
         origins_.push_back({i});
       }
     }
@@ -185,18 +192,17 @@ class Dequantized final : public Reader {
     std::optional<Layout> layout;
   };
 
-  void Add(const QuantizedWeight& weight, size_t index) {
-    StoredArray& array =
-        arrays_.emplace_back(StoredArray{.name = weight.name, .dtype = DType::kF64});
+  void Add(const std::string& name, const absl::StatusOr<Layout>& layout, size_t index) {
+    StoredArray& array = arrays_.emplace_back(StoredArray{.name = name, .dtype = DType::kF64});
     array.tied_to = stored_->arrays()[index].tied_to;
     origins_.push_back({index});
-    if (!weight.layout.ok()) {
-      array.dtype = weight.layout.status();
+    if (!layout.ok()) {
+      array.dtype = layout.status();
       return;
     }
-    array.shape = weight.layout->shape;
-    array.factors = {weight.layout->value_type, weight.layout->scale_type};
-    origins_.back().layout = *weight.layout;
+    array.shape = layout->shape;
+    array.factors = {layout->value_type, layout->scale_type};
+    origins_.back().layout = *layout;
   }
 
   std::unique_ptr<Source> Multiply(const Layout& layout, bool with_values,

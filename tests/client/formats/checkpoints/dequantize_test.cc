@@ -132,6 +132,12 @@ TEST_F(DequantizeTest, RefusesWhatItCannotTellAndNamesTheTensors) {
   EXPECT_TRUE(Says(Fault({{"qweight", "I32", "1", "1234"}, Floats("scales", "", {1})}), "qweight"));
 }
 
+TEST_F(DequantizeTest, ATiedNameSharesTheScales) {
+  const std::string tied =
+      SafetensorsOf({square_, Floats("weight_scale", "", {2})}, R"("head": "weight")");
+  EXPECT_EQ(NumbersOf(Open(tied, {.dequantize = true}).value(), "head"), (Numbers{2, -4, 6, 254}));
+}
+
 TEST_F(DequantizeTest, LeavesOtherTensorsAsTheyAre) {
   const ArrayFile file = Join({Floats("logit", "", {1}), Floats("logit_scale", "", {2}), square_,
                                Floats("input_scale", "", {3}), Floats("weight_scale", "", {4})});
