@@ -179,6 +179,9 @@ absl::Status SettleBlocks(const Family& family, std::span<const int64_t> stated,
   Shape values = layout.shape;
   Shape scales = family.scales[0]->shape;
   if (CountOf(scales) == 1) scales.clear();
+  // ModelOpt keeps the two axes within a block.
+  if (values.size() == 2 && scales.size() == 4 && scales[1] == 1 && scales[3] == 1)
+    scales = {scales[0], scales[2]};
   if (scales.size() > values.size() ||
       (scales.size() < values.size() &&
        !std::ranges::equal(scales, std::span(values).first(scales.size()))))

@@ -193,7 +193,7 @@ TEST_F(GateTest, JudgesAQuantizedModelInUnitsOfItsOwnSteps) {
   // The fp8 are 1 and 16, where its values lie 1/8 and 2 apart.
   Write("q/model.safetensors", {{"a.weight", "I8", "2", Packed<int8_t>({1, 100})},
                                 Floats("a.weight_scale", {4}),
-                                {"b.weight", "F8_E4M3", "2", "\x38\x58"},
+                                {"b.weight", "F8_E4M3", "2", Packed<uint8_t>({0x38, 0x58})},
                                 Floats("b.weight_scale", {3})});
   Write("m", {Floats("a.weight", {6, 398}), Floats("b.weight", {3.1875, 51})});
   EXPECT_TRUE(Holds(Output("warpfold compare q m --dequantize --ulps 0.5"), "f8e4m3*f32/f32"));

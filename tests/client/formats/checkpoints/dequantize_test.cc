@@ -48,6 +48,8 @@ TEST_F(DequantizeTest, ScalesByTensorOrChannelExactly) {
   for (const char* shape : {"2", "2, 1"})
     EXPECT_EQ(Products({Floats("weight_scale", shape, {2, 4}), square_}),
               (Numbers{2, -4, 12, 508}));
+  EXPECT_EQ(Products({square_, Floats("weight_scale", "2, 1, 2, 1", {1, 2, 3, 4})}),
+            (Numbers{1, -4, 9, 508}));
   EXPECT_EQ(Products({square_, Floats("weight_scale", "1, 2", {2, 4})}), (Numbers{2, -8, 6, 508}));
   EXPECT_EQ(Products({square_,
                       Floats("weight_scale", "2, 1", {2, 4}),
@@ -107,7 +109,7 @@ TEST_F(DequantizeTest, ReadsMicroscalingFormats) {
 
 TEST_F(DequantizeTest, TheGlobalScaleOfNvfp4MultipliesOrDividesByItsName) {
   const std::string codes(16, '\x22');
-  const PackedTensor scales = {"weight_scale", "F8_E4M3", "1, 2", "\x38\x40"};
+  const PackedTensor scales = {"weight_scale", "F8_E4M3", "1, 2", Packed<uint8_t>({0x38, 0x40})};
   EXPECT_EQ(Products({{"weight", "U8", "1, 16", codes}, scales, Floats("weight_scale_2", "", {3})}),
             Runs(16, {3, 6}));
   EXPECT_EQ(Products({{"weight_packed", "U8", "1, 16", codes},

@@ -75,10 +75,10 @@ TEST_F(ModelsTest, ReadsEverySmallFloatOfSafetensors) {
 }
 
 TEST_F(ModelsTest, ReadsTheTypesOfMlDtypesAndAsksWhereNumpyDoesNotTell) {
-  const std::string npz =
-      Zip({{"bf16.npy", Npy(NpyHeader("<V2", {1}), "\xc0\x3f")},
-           {"e5m2.npy", Npy(NpyHeader("<f1", {1}), "\x3e")},
-           {"byte.npy", Npy(NpyHeader("<V1", {2, 2}, true), "\x38\x40\x48\x50")}});
+  const std::string npz = Zip({{"bf16.npy", Npy(NpyHeader("<V2", {1}), "\xc0\x3f")},
+                               {"e5m2.npy", Npy(NpyHeader("<f1", {1}), Packed<uint8_t>({0x3e}))},
+                               {"byte.npy", Npy(NpyHeader("<V1", {2, 2}, true),
+                                                Packed<uint8_t>({0x38, 0x40, 0x48, 0x50}))}});
   const ArrayFile file = Open(npz).value();
   EXPECT_EQ(NumbersOf(file, "bf16"), Numbers{1.5});
   EXPECT_EQ(NumbersOf(file, "e5m2"), Numbers{1.5});
