@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F  # noqa: N812
 from tensors import assert_same, spread_out
+from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
 import warpfold.torch as wt
@@ -173,12 +174,24 @@ def test_a_compiled_function_is_exact_within_it_and_compiled_after_it(device):
         return lambda *args: [torch.tensor(-1.0)]
 
     torch.compiler.reset()
-    compiled = torch.compile(lambda x: x.sum(), backend=backend)
+    compiled = torch.compile(lambda x: x.sum(), backend=backend, fullgraph=True)
     x = torch.tensor([2.0**60, 1, -(2.0**60)], device=device)
     assert compiled(x) == -1
     with wt.exact():
         assert compiled(x) == 1
     assert compiled(x) == -1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_works_with_pytorchs_transforms():
+    x, q = torch.tensor([2.0**60, 1, -(2.0**60)]), spread_out(1, 1, 16, 16)
+    attended = flex_attention(q, q, q)
+    assert torch.compile(wt.exact()(lambda x: x.sum()), backend="aot_eager")(x) == 1
+    with wt.exact():
+        assert torch.vmap(torch.sum)(x[None]) == 1
+        assert torch.func.grad(lambda z: z[torch.zeros(3, dtype=int)] @ x)(torch.ones(1)) == 1
+        assert torch.func.jvp(torch.sum, (x,), (x,)) == (1, 1)
+        torch.testing.assert_close(flex_attention(q, q, q), attended)
 
 
 def test_the_example_trains_to_the_same_bits(device):

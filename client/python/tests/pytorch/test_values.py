@@ -46,6 +46,8 @@ def test_reductions(client, device, op, seed, shape, dtype, keepdim, data):
     assert (result.shape, result.dtype) == (x.sum(dims, keepdim).shape, dtype)
     assert result.device == x.device
 
+    assert_same(REDUCTIONS[op](x, tuple(dims), keepdim), result)  # Some have a shortcut for this.
+
     options = {"axis": dims, "dtype": NUMPY[dtype], **({"q": [0.3]} if op == "quantile" else {})}
     served = client.reduce(as_numpy(x), op, **options)
     assert as_numpy(result).tobytes() == np.asarray(served[op]).tobytes()

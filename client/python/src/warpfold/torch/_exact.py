@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -25,9 +26,39 @@ def exact() -> Iterator[None]:
     docs/pytorch.md lists what it covers. It also serves as a decorator.
     """
     mode = _Exact()
-    with mode:
+    with _UNCOMPILED, mode:
         yield
     _mark([x.grad_fn for x in list(mode.results.values())])
+
+
+class _Uncompiled:
+    """Keeps `torch.compile` from running, in the whole process, while any thread is inside.
+
+    Under a mode the compiler would fail where a whole graph is asked for, and elsewhere it might
+    give a function up for good.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._stance = contextlib.ExitStack()
+
+    @torch._disable_dynamo
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._stance.enter_context(torch.compiler.set_stance("force_eager"))
+            self._inside += 1
+
+    @torch._disable_dynamo
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._stance.close()
+
+
+_UNCOMPILED = _Uncompiled()
 
 
 class _Exact(TorchDispatchMode):

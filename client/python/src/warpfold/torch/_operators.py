@@ -70,10 +70,17 @@ def check(name: str, x: Tensor) -> None:
     if x.layout != torch.strided or x.is_nested or not (x.is_cuda or x.is_cpu or x.is_meta):
         raise InvalidArgumentError(f"{name} must be a dense tensor on the CPU or a CUDA device")
     # A custom operator would drop the tangent in silence.
-    if forward_ad.unpack_dual(x).tangent is not None:
+    if forward_ad._current_level >= 0 and _has_tangent(x):
         raise NotImplementedError(
             "warpfold.torch has no forward-mode gradients; use PyTorch's function under exact()"
         )
+
+
+def _has_tangent(x: Tensor) -> bool:
+    """Within `exact()`, autograd has already dealt with any, and cannot be asked."""
+    if torch._C._dispatch_tls_is_dispatch_key_excluded(torch.DispatchKey.AutogradFunctionality):
+        return False
+    return forward_ad.unpack_dual(x).tangent is not None
 
 
 def result_type(x: Tensor, dtype: torch.dtype | None = None) -> torch.dtype:

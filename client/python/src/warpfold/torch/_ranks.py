@@ -66,10 +66,9 @@ def get_total_norm(
         raise InvalidArgumentError(f"norm_type must be 1, 2 or inf, not {norm_type}")
     tensors = [tensors] if isinstance(tensors, Tensor) else list(tensors)
     types = {x.dtype for x in tensors}
-    if not types <= FLOAT_TYPES.keys():
-        raise InvalidArgumentError(
-            f"the tensors must be of floats, not {(types - FLOAT_TYPES.keys()).pop()}"
-        )
+    for each in types:
+        if each not in FLOAT_TYPES:
+            raise InvalidArgumentError(f"the tensors must be of floats, not {each}")
     device = tensors[0].device if tensors else _device_of(group)
 
     states = []

@@ -20,6 +20,7 @@ from warpfold.torch._operators import (
     unobserved,
 )
 from warpfold.torch._runs import run
+from warpfold.torch._shortcut import shortcut
 
 _ALONG = "int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None"
 _SPREAD = (
@@ -33,6 +34,8 @@ def sum(
     input: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
     """As `torch.sum`. The terms are not converted to a float `dtype` first, only the result."""
+    if dtype is None and not keepdim and (result := shortcut("sum", input, dim)) is not None:
+        return result
     check("input", input)
     if not (input.dtype if dtype is None else dtype).is_floating_point:
         return torch.sum(input, dim, keepdim, dtype=dtype)  # Integers have no rounding.
@@ -46,6 +49,8 @@ def mean(
     input: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
     """As `torch.mean`."""
+    if dtype is None and not keepdim and (result := shortcut("mean", input, dim)) is not None:
+        return result
     check("input", input)
     return _along("mean", input, dim, keepdim, result_type(input, dtype))
 
