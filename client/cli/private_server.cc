@@ -70,8 +70,11 @@ std::string FindProgram() {
 
 // Every server flag has a WARPFOLD_* variable. Those meant for a shared server could open ports or
 // demand tokens, so only the choice of device is passed on.
-std::vector<char*> ServerEnvironment() {
+std::vector<char*> ServerEnvironment(bool one_gpu_queue) {
+  static char one_queue[] = "CUDA_DEVICE_MAX_CONNECTIONS=1";
   std::vector<char*> kept;
+  if (one_gpu_queue && std::getenv("CUDA_DEVICE_MAX_CONNECTIONS") == nullptr)
+    kept.push_back(one_queue);
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     if (!text.starts_with("WARPFOLD_") || text.starts_with("WARPFOLD_BACKEND=") ||
@@ -151,7 +154,7 @@ absl::Status PrivateServer::Spawn(const Options& options, int ready_fd, int pare
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   pid_t pid = -1;
   const int error = posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments.data(),
-                                 ServerEnvironment().data());
+                                 ServerEnvironment(options.one_gpu_queue).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
 

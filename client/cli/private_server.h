@@ -30,6 +30,9 @@ class PrivateServer {
     int store_mib = 1;
     // How many of its workers read files at once.
     int readers = 1;
+    // Gives its streams one queue on a GPU, unless the environment says otherwise. That takes about
+    // 0.1 s off the start and the end on an H100, and suits work that waits on its input.
+    bool one_gpu_queue = false;
   };
 
   // Returns once it is serving. If it does not start, the status is UNAVAILABLE, with its reason.

@@ -88,11 +88,12 @@ std::vector<Slice> CutIntoSlices(std::span<const Request> requests, int64_t most
   return slices;
 }
 
-// Whether the CPU back end would be done before a GPU had started, which takes some tenths of a
-// second.
+// Whether the CPU back end would be done before a GPU had started. On an H100 host the start took
+// 0.4 s, in which each core described 180 MB of bf16, or all of them found the median of about as
+// much.
 bool IsTooSmallForGpu(int64_t bytes, Session::Work work) {
-  constexpr int64_t kLightBytesPerCore = 64 << 20;
-  constexpr int64_t kHeavyBytes = 16 << 20;
+  constexpr int64_t kLightBytesPerCore = 128 << 20;
+  constexpr int64_t kHeavyBytes = 64 << 20;
   return bytes <=
          (work == Session::Work::kLight ? kLightBytesPerCore * UsableCores() : kHeavyBytes);
 }
@@ -219,7 +220,8 @@ absl::Status Session::ConnectPrivate(std::span<InputArray* const> arrays, Work w
   PrivateServer::Options options = {
       .backend = FlagOrVariable(flags_.backend, "WARPFOLD_BACKEND").value_or("auto"),
       .deadline = options_.deadline,
-      .readers = readers};
+      .readers = readers,
+      .one_gpu_queue = work == Work::kLight};
   if (options.backend == "auto" && bytes && IsTooSmallForGpu(*bytes, work)) options.backend = "cpu";
   for (const auto& [file, in_file] : ByFile(arrays)) {
     if (options.data_roots.size() == kMostRoots) break;

@@ -234,8 +234,8 @@ TEST_F(CliTest, ShowsWhyThePrivateServerDidNotStart) {
 
 TEST_F(CliTest, OnlyALargeInputStartsTheGpu) {
   const std::string warpfold =
-      "unset WARPFOLD_BACKEND; truncate -s 1T huge; truncate -s 20M medium; eval $setup; " +
-      WithServerScript("echo $@ >&2");
+      "unset WARPFOLD_BACKEND; truncate -s 1T huge; truncate -s 100M medium; eval $setup; " +
+      WithServerScript("echo $@ queues=$CUDA_DEVICE_MAX_CONNECTIONS. >&2");
   EXPECT_TRUE(Exits(3, warpfold + " describe a.npy", "--backend=cpu"));
   EXPECT_TRUE(Exits(3, warpfold + " describe a.npy --backend auto", "--backend=cpu"));
   EXPECT_TRUE(Exits(3, warpfold + " describe a.npy --backend cuda", "--backend=cuda"));
@@ -244,6 +244,11 @@ TEST_F(CliTest, OnlyALargeInputStartsTheGpu) {
   EXPECT_TRUE(Exits(3, warpfold + " describe huge --dtype f32", "--backend=auto"));
   EXPECT_TRUE(Exits(3, warpfold + " reduce sum medium --dtype f32", "--backend=cpu"));
   EXPECT_TRUE(Exits(3, warpfold + " reduce median medium --dtype f32", "--backend=auto"));
+  const std::string unset = "unset CUDA_DEVICE_MAX_CONNECTIONS; " + warpfold;
+  EXPECT_TRUE(Exits(3, unset + " reduce sum a.npy", "queues=1."));
+  EXPECT_TRUE(Exits(3, unset + " reduce median a.npy", "queues=."));
+  EXPECT_TRUE(Exits(3, "export CUDA_DEVICE_MAX_CONNECTIONS=4; " + warpfold + " describe a.npy",
+                    "queues=4."));
 }
 
 TEST_F(CliTest, ThePrivateServerInheritsOnlyTheChoiceOfDevice) {
