@@ -205,4 +205,4 @@ def test_the_manual():
     found = {}
     exec("".join(re.findall(r"^```python\n(.*?)^```$", page, re.DOTALL | re.MULTILINE)), found)
     assert found["norm"] > 1
-    assert wt.get_total_norm(each.grad for each in found["model"].parameters()) <= 1
+    assert wt.get_total_norm(each.grad for each in found["model"].parameters()) == pytest.approx(1)
