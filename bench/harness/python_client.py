@@ -1,12 +1,14 @@
 """Times a sum through the Python package's `Client`, against what grpcio costs by itself.
 
 The baseline sends the same bytes, in messages that are serialized beforehand, to the sink of
-service_bench. The two take turns.
+service_bench. The two take turns. One connection is slow enough that each sends a part of the
+row's 1 GiB, whose time is scaled.
 """
 
 import argparse
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -33,13 +35,17 @@ def serving(*command: str | Path) -> Iterator[str]:
 def take_turns(*sides: Callable[[], bool]) -> list[float]:
     """The median milliseconds of each side, which says whether its result is right."""
     times: list[list[float]] = [[] for _ in sides]
-    for _ in range(1 + REPEATS):
+    for turn in range(1 + REPEATS):
         for side, own in zip(sides, times, strict=True):
             start = time.perf_counter()
             if not side():
                 raise WrongResultError(f"the result of {side.__name__} is wrong")
             own.append(1000 * (time.perf_counter() - start))
-    return [rounded(statistics.median(own[1:])) for own in times]
+        latest = (
+            f"{side.__name__} {own[-1]:.0f} ms" for side, own in zip(sides, times, strict=True)
+        )
+        print(f"{ROW}, turn {turn} of {REPEATS}: {', '.join(latest)}", file=sys.stderr, flush=True)
+    return [statistics.median(own[1:]) for own in times]
 
 
 def measure(server: str, sink: str, mebibytes: int) -> Row:
@@ -69,20 +75,21 @@ def measure(server: str, sink: str, mebibytes: int) -> Row:
             [reply] = send(iter(messages))
             return bool(reply.results[0].uint_values[0] == x.nbytes)
 
-        ms, baseline_ms = take_turns(ours, baseline)
+        ms, baseline_ms = (rounded(ms * 1024 / mebibytes) for ms in take_turns(ours, baseline))
     return Row(ROW, ms, baseline_ms)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="of warpfold-server and service_bench")
-    parser.add_argument("--mebibytes", type=int, default=1024, help="of the array (default: 1024)")
+    parser.add_argument("--mebibytes", type=int, default=256, help="to send (default: 256)")
     arguments = parser.parse_args()
     flags = ["--listen=127.0.0.1:0", "--log-level=warn", "--ready-fd=3", "--parent-fd=0"]
     with (
         serving(arguments.folder / "warpfold-server", *flags) as server,
         serving(arguments.folder / "service_bench", "--serve-baseline") as sink,
     ):
+        print(f"{ROW}: the servers have started", file=sys.stderr, flush=True)
         print(measure(server, sink, arguments.mebibytes).line(), end="")
 
 
