@@ -211,7 +211,7 @@ absl::Status Operands::CheckInitial(const Request& request) const {
   }
   Shape results(shape_.begin() + by->rank, shape_.end());
   results.insert(results.begin(), by->groups);
-  if (initial.shape != results || !operands_[*index].in_place) {
+  if (initial.shape != results || !(operands_[*index].in_place || operands_[*index].empty)) {
     return Invalid("%s must be packed in the shape of the results, %s", NameOf(*index),
                    ToString(results));
   }

@@ -133,6 +133,7 @@ TEST_P(ExtraTerms, AnInitialValueIsOneMoreTerm) {
     for (const Kind kind : {Kind::kNearOne, Kind::kAnyFinite, Kind::kAnyBits}) {
       for (const int64_t width : {1, 3, 8, 37, 264}) CheckInitial(dtype, 60, width, 9, kind);
       CheckInitial(dtype, 0, 5, 4, kind);
+      CheckInitial(dtype, 5, 0, 4, kind);
       CheckInitial(dtype, 3, 512, 40, kind);
     }
     CheckInitial(dtype, 40'000, 4, 3, Kind::kNearOne);

@@ -1,5 +1,7 @@
 """`exact()` reaches an unchanged model, forward and backward, and leaves the rest alone."""
 
+import contextlib
+import gc
 import re
 import runpy
 import threading
@@ -192,6 +194,83 @@ def test_it_works_with_pytorchs_transforms():
         assert torch.func.grad(lambda z: z[torch.zeros(3, dtype=int)] @ x)(torch.ones(1)) == 1
         assert torch.func.jvp(torch.sum, (x,), (x,)) == (1, 1)
         torch.testing.assert_close(flex_attention(q, q, q), attended)
+
+
+def test_uncovered_operators_keep_their_signs_types_and_versions():
+    z, x = torch.randn(3, 3, dtype=torch.cfloat), torch.ones(2, 2)
+
+    def others():
+        with torch.autocast("cpu"):
+            cast = [torch.einsum("ij,jk", x, x), torch.linalg.multi_dot([x] * 3), torch.cdist(x, x)]
+        before = x._version
+        x.reshape(4).mul_(1)
+        return [torch.fft.hfft(z), torch.linalg.pinv(z), *cast, x._version - before]
+
+    for inference in (False, True):
+        with torch.inference_mode(inference):
+            want = others()
+            with wt.exact():
+                got = others()
+        assert_same(got, want)
+
+
+CANCELLING = torch.tensor([2.0**60, 1, -(2.0**60)])
+
+
+def test_a_later_backward_pass_is_exact_for_just_what_the_block_computed():
+    w = torch.ones(1, requires_grad=True)
+    before = checkpoint(lambda w: w * CANCELLING.sum(), w, use_reentrant=False)
+    buffer = torch.zeros(2, 3)
+    with wt.exact():
+        within = before * 1
+        buffer[0] = torch.zeros(3) + w
+        squares = (torch.zeros(3) + w) ** 2 / 2
+    assert torch.autograd.grad(within, w)[0] == before == 0
+    assert torch.autograd.grad(buffer[0], w, CANCELLING)[0] == 1
+    [slope] = torch.autograd.grad(squares, w, CANCELLING, create_graph=True)
+    assert slope == torch.autograd.grad(slope, w)[0] == 1
+
+
+def test_a_failed_or_compiled_backward_pass_leaves_the_compiler_working():
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda x: x * torch.compiler.is_compiling(), backend="eager", fullgraph=True
+    )
+    w = torch.ones(1, requires_grad=True)
+    with wt.exact():
+        y, spoilt = checkpoint(compiled, w, use_reentrant=True), w.exp()
+    y.backward()
+    spoilt.detach().add_(1)
+    with contextlib.suppress(RuntimeError):
+        spoilt.backward()
+    gc.collect()
+    assert (w.grad, compiled(w)) == (0, 1)
+
+
+def test_ordinary_training_code_works(monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    with wt.exact():
+        model = torch.nn.LazyLinear(3)
+        model(torch.ones(2)).sum().backward()
+        model.double()
+        q, k, v = model.weight.chunk(3)
+        (q * k + v).sum().backward()
+        torch.optim.SGD(model.parameters()).step()
+        empty = torch.zeros(0, 5, 4, requires_grad=True)
+        empty[:, torch.tensor([1, 1])].sum().backward()
+        images = torch.zeros(2, 3, 4, 4).to(memory_format=torch.channels_last)
+        added = images.index_put((torch.tensor([1, 1]),), torch.ones(()), accumulate=True)
+    assert empty.grad.shape == empty.shape
+    assert (added.stride(), added.sum()) == (images.stride(), 96)
+
+
+def test_pytorchs_refusals_remain():
+    index, x = torch.tensor([0]), torch.ones(1)
+    with wt.exact():
+        with pytest.raises(RuntimeError, match="dtype"):
+            torch.index_add(x, 0, index, x, out=index.clone())
+        with pytest.raises(RuntimeError, match="single memory location"):
+            x.expand(30).index_add_(0, index, torch.ones(1))
 
 
 def test_the_example_trains_to_the_same_bits(device):

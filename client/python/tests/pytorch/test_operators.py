@@ -105,6 +105,8 @@ def test_gradients_at_corners_are_pytorchs(device):
     for name, x, call in [
         ("std", torch.ones(3), lambda f, x: f(x)),
         ("vector_norm", torch.zeros(3), lambda f, x: f(x)),
+        ("quantile", torch.tensor([1, torch.nan, 2, 3]), lambda f, x: f(x, 0.5)),
+        ("scatter_reduce", zeros / zeros, lambda f, x: f(x.new_zeros(3), 0, index, x, "amax")),
         ("vector_norm", zeros, lambda f, x: f(x, 0.5)),
         ("scatter_reduce", zeros, lambda f, x: f(x.new_ones(3), 0, index, x, "prod")),
         ("scatter_reduce", zeros, lambda f, x: f(x.new_zeros(3), 0, index, x, "amax")),
@@ -112,7 +114,9 @@ def test_gradients_at_corners_are_pytorchs(device):
         x = x.to(device).clone().requires_grad_()
         theirs = getattr(torch.linalg if name == "vector_norm" else torch, name)
         got, want = (torch.autograd.grad(call(f, x).sum(), x) for f in (getattr(wt, name), theirs))
-        torch.testing.assert_close(got, want)
+        torch.testing.assert_close(got, want, equal_nan=True)
+    x = zeros.clone().requires_grad_()
+    assert not torch.autograd.grad(wt.var(x, correction=7), x)[0].isfinite().any()
 
 
 def test_a_mean_of_many_halves_has_its_gradient(device):

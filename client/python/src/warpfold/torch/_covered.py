@@ -42,6 +42,8 @@ def _call(replacement: Replacement, *args: Any, **kwargs: Any) -> Any:
     out = kwargs.pop("out", None)
     if out is None:
         return replacement(*args, **kwargs)
+    if not out.is_floating_point():
+        return NotImplemented
     if replacement in (_sum, _nansum, _mean) and kwargs.get("dtype") is None:
         kwargs["dtype"] = out.dtype
     result = replacement(*args, **kwargs)
@@ -155,14 +157,19 @@ def _embedding_gradient(
 Described = tuple[Scatter, dict[str, Any]] | None
 
 
-def _scatters(copying: Sequence[Any], in_place: Sequence[Any]) -> Callable[[Any], Any]:
+def _scatters(
+    copying: Sequence[Any], in_place: Sequence[Any], keeps_strides: bool = False
+) -> Callable[[Any], Any]:
     def enter(describe: Callable[..., Described]) -> Any:
         def copy(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if keeps_strides and not x.is_contiguous():
+                return change(x.clone(), *args, **kwargs)
             found = describe(x, *args, **kwargs) if _floats(x) else None
             return scattered(found[0], **found[1]).view(x.shape) if found else NotImplemented
 
         def change(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-            found = describe(x, *args, **kwargs) if _floats(x) else None
+            overlaps = any(size > 1 and x.stride(i) == 0 for i, size in enumerate(x.shape))
+            found = describe(x, *args, **kwargs) if _floats(x) and not overlaps else None
             if found:
                 scatter_in_place(found[0], **found[1])
             return x if found else NotImplemented
@@ -201,6 +208,7 @@ def _scatter_reduce(
 @_scatters(
     [aten.index_put.default, aten._unsafe_index_put.default],
     [aten.index_put_.default, aten._index_put_impl_.default],
+    keeps_strides=True,
 )
 def _index_put(
     x: Tensor,
@@ -216,7 +224,7 @@ def _index_put(
     return subscripts(x, indices, values), {}
 
 
-@_scatters([aten.put.default], [aten.put_.default])
+@_scatters([aten.put.default], [aten.put_.default], keeps_strides=True)
 def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Described:
     if not accumulate or index.numel() != source.numel() or source.dtype != x.dtype:
         return None

@@ -1,16 +1,22 @@
 """The primitive behind every scatter: it reduces the rows of a matrix by keys or by offsets."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from warpfold.torch._indexing import bounded
 from warpfold.torch._operators import plain, primitive, unobserved
 from warpfold.torch._runs import BadIndexError, run
 
 OPS = {"sum": "sum", "mean": "mean", "prod": "prod", "amax": "max", "amin": "min"}
 """The operations, by their names in `scatter_reduce`."""
+
+
+# The library's limits for a run with initial values.
+_MOST_ROWS, _MOST_RESULTS = 2**30, 2**31
 
 
 def by_keys(
@@ -47,6 +53,35 @@ def keys_of(offsets: Tensor, rows: int) -> Tensor:
     return torch.searchsorted(offsets, torch.arange(rows, device=offsets.device), right=True)
 
 
+def are_few(keys: Tensor, groups: int) -> bool:
+    """Whether so many groups have no row that `update` is the better way."""
+    return 4 * len(keys) < groups
+
+
+def update(
+    target: Tensor, rank: int, keys: Tensor, reduce: Callable[[Tensor, Tensor], Tensor]
+) -> None:
+    """Changes only those places in the target's first `rank` axes that the keys name.
+
+    `reduce` gets a matrix with the old values, and the row of that matrix for each key.
+    """
+    extents = target.shape[:rank]
+    keys = bounded(keys, extents.numel(), False)
+    # The first of equal keys stands for them all. Unlike `unique`, this does not wait for a GPU.
+    in_order = keys.sort().values
+    firsts = torch.searchsorted(in_order, keys)
+    old = target[_places(in_order, extents)]
+    new = reduce(old.reshape(len(keys), target.shape[rank:].numel()), firsts)
+    target[_places(keys, extents)] = new[firsts].view(old.shape)
+
+
+def _places(keys: Tensor, extents: torch.Size) -> tuple[Tensor, ...]:
+    """As `torch.unravel_index`, but with no copy to the GPU, which a graph could not record."""
+    if len(extents) == 1:
+        return (keys,)
+    return (*_places(keys // extents[-1], extents[:-1]), keys % extents[-1])
+
+
 def _by_keys_kernel(
     rows: Tensor,
     keys: Tensor,
@@ -56,8 +91,18 @@ def _by_keys_kernel(
     alpha: float,
     dtype: torch.dtype,
 ) -> Tensor:
+    if initial is not None and dtype == initial.dtype and are_few(keys, groups):
+        result = initial.clone(memory_format=torch.contiguous_format)
+        update(
+            result,
+            1,
+            keys,
+            lambda old, own: _by_keys_kernel(rows, own, old, op, len(old), alpha, dtype),
+        )
+        return result
     operands = {"a": rows, "keys": keys}
-    if initial is not None and op in ("sum", "mean") and alpha == 1:
+    fits = len(rows) <= _MOST_ROWS and groups * rows.shape[1] <= _MOST_RESULTS
+    if initial is not None and op in ("sum", "mean") and alpha == 1 and fits:
         operands["initial"] = initial.contiguous()
     elif initial is not None:
         operands["a"] = torch.cat([rows, initial])
@@ -145,9 +190,11 @@ def _gradient(op: str, grad: Tensor, rows: Tensor, keys: Tensor, result: Tensor)
     """Of a product, or of an extreme, which equal elements share."""
     groups = grad.shape[0]
     if op != "prod":
-        best = rows == result.index_select(0, keys)
+        extremes = result.index_select(0, keys)
+        best = rows == extremes
         ties = by_keys("sum", best, keys, groups, dtype=torch.float64)
-        return torch.where(best, _share(grad, ties).index_select(0, keys), 0)
+        shares = torch.where(best, _share(grad, ties).index_select(0, keys), 0)
+        return shares.masked_fill(extremes.isnan(), math.nan)
     zero = rows == 0
     factors = rows.masked_fill(zero, 1)
     other_zeros = by_keys("sum", zero, keys, groups, dtype=torch.float64).index_select(0, keys)

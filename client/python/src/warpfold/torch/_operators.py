@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from warpfold._arrays.libraries import is_instance
 from warpfold._errors import InvalidArgumentError
 from warpfold.torch._runs import RESULT_TYPES, TYPES
 
@@ -61,6 +62,10 @@ def plain(x: Tensor) -> bool:
     )
 
 
+def is_spread(x: Tensor) -> bool:
+    return type(x) is not Tensor and is_instance(x, "torch.distributed.tensor", "DTensor")
+
+
 def check(name: str, x: Tensor) -> None:
     """Refuses what the kernels cannot read."""
     if not isinstance(x, Tensor):
@@ -69,6 +74,8 @@ def check(name: str, x: Tensor) -> None:
         raise InvalidArgumentError(f"{name} is of {x.dtype}, which Warpfold does not reduce")
     if x.layout != torch.strided or x.is_nested or not (x.is_cuda or x.is_cpu or x.is_meta):
         raise InvalidArgumentError(f"{name} must be a dense tensor on the CPU or a CUDA device")
+    if is_spread(x):
+        raise InvalidArgumentError(f"{name} is a DTensor; pass its to_local() or its full_tensor()")
     # A custom operator would drop the tangent in silence.
     if forward_ad._current_level >= 0 and _has_tangent(x):
         raise NotImplementedError(

@@ -100,7 +100,11 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     rows, q = ctx.saved_tensors
     count = rows.shape[-1]
     low, high, fraction = _ranks(q, count, ctx.interpolation)
-    places = rows.argsort(stable=True)[..., torch.cat([low, high])]
+    order = rows.argsort(stable=True)
+    # A NaN is last in the order, and is every quantile of its row.
+    places = torch.where(
+        rows.isnan().any(-1, True), order[..., -1:], order[..., torch.cat([low, high])]
+    )
     shares = torch.cat([grad * (1 - fraction), grad * fraction], -1).to(rows.dtype)
     of_rows = scatter_add(rows.new_zeros(rows.shape), -1, places, shares)
     if not ctx.needs_input_grad[1]:

@@ -9,14 +9,15 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from warpfold._arrays.libraries import is_instance
 from warpfold._errors import InvalidArgumentError
 from warpfold.torch import _reductions as reductions
 from warpfold.torch._norm_words import norm_of, words_of
-from warpfold.torch._operators import check, result_type
+from warpfold.torch._operators import check, is_spread, result_type
 from warpfold.torch._runs import FLOAT_TYPES
 
 _NORMS = {1.0: "l1", 2.0: "l2", math.inf: "absmax"}
+# PyTorch 2.14 warns of the older name.
+_all_gather = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor
 
 
 @torch.no_grad()
@@ -26,6 +27,7 @@ def all_reduce(tensor: Tensor, group: Any = None, *, op: Any = dist.ReduceOp.SUM
     Each rank gets one part of every tensor, reduces it, and sends the result to all.
     """
     check("tensor", tensor)
+    _check_group(group, "op")
     if op not in (dist.ReduceOp.SUM, dist.ReduceOp.AVG):
         raise InvalidArgumentError("op must be ReduceOp.SUM or ReduceOp.AVG")
     ranks = dist.get_world_size(group)
@@ -39,7 +41,7 @@ def all_reduce(tensor: Tensor, group: Any = None, *, op: Any = dist.ReduceOp.SUM
     dist.all_to_all_single(parts, sent, group=group)
     reduce = reductions.sum if op == dist.ReduceOp.SUM else reductions.mean
     own = reduce(parts.view(ranks, part), 0, dtype=tensor.dtype)
-    dist.all_gather_into_tensor(parts, own, group=group)
+    _all_gather(parts, own, group=group)
     tensor.copy_(parts[: tensor.numel()].view(tensor.shape))
 
 
@@ -59,8 +61,7 @@ def get_total_norm(
     of the whole, and all get the norm of the whole. The order is 1, 2 or infinity. The result has
     the widest of the tensors' types, unless `dtype` names one. `foreach` changes nothing.
     """
-    if isinstance(group, int | float | str):
-        raise TypeError("the argument after the tensors is a process group; name norm_type")
+    _check_group(group, "norm_type")
     op = _NORMS.get(float(norm_type))
     if op is None:
         raise InvalidArgumentError(f"norm_type must be 1, 2 or inf, not {norm_type}")
@@ -69,7 +70,7 @@ def get_total_norm(
     for each in types:
         if each not in FLOAT_TYPES:
             raise InvalidArgumentError(f"the tensors must be of floats, not {each}")
-    device = tensors[0].device if tensors else _device_of(group)
+    device = tensors[0].device if tensors else torch.device("cpu")
 
     states = []
     for (mesh, place), parts in (_sorted(tensors) or {(None, device): []}).items():
@@ -79,9 +80,11 @@ def get_total_norm(
         states.append(state.to(device))
     state = functools.reduce(torch.maximum if op == "absmax" else torch.add, states)
     if group is not None:
+        state = state.to(_device_for(group, device))
         _merge(op, state, group)
         if dtype is None:
-            types = _types_of_all(types, device, group)
+            types = _types_of_all(types, state.device, group)
+        state = state.to(device) if tensors else state
     dtype = result_type(state, dtype or _widest(types))
     if op == "absmax":  # A cast would round twice on its way to 16 bits.
         norm = reductions.sum(state.view(torch.float64), dtype=dtype)
@@ -117,12 +120,8 @@ def clip_grad_norm_(
     return norm
 
 
-def _is_spread(x: Tensor) -> bool:
-    return type(x) is not Tensor and is_instance(x, "torch.distributed.tensor", "DTensor")
-
-
 def _local(x: Any) -> Tensor:
-    local: Tensor = x.to_local() if _is_spread(x) else x
+    local: Tensor = x.to_local() if is_spread(x) else x
     return local
 
 
@@ -130,7 +129,7 @@ def _sorted(tensors: Sequence[Any]) -> dict[tuple[Any, torch.device], list[Tenso
     """What this rank counts, by mesh and device. Of the ranks with one replica, the first does."""
     found: dict[tuple[Any, torch.device], list[Tensor]] = {}
     for x in tensors:
-        if not _is_spread(x):
+        if not is_spread(x):
             if x.layout != torch.strided or not (x.is_cuda or x.is_cpu):
                 check("each tensor", x)
             found.setdefault((None, x.device), []).append(x)
@@ -187,11 +186,21 @@ def _merge(op: str, state: Tensor, group: Any) -> None:
     dist.all_reduce(state, dist.ReduceOp.MAX if op == "absmax" else dist.ReduceOp.SUM, group)
 
 
-def _device_of(group: Any) -> torch.device:
-    """For a rank that has no tensor."""
-    if group is not None and dist.get_backend(group) == "nccl":
+def _check_group(group: Any, keyword: str) -> None:
+    mistaken = isinstance(group, int | float | str | dist.ReduceOp | dist.ReduceOp.RedOpType)
+    if mistaken and group is not dist.GroupMember.NON_GROUP_MEMBER:
+        raise TypeError(f"the process group comes here, not {group!r}; name it as {keyword}=")
+
+
+def _device_for(group: Any, own: torch.device) -> torch.device:
+    """All ranks must choose one back end, whatever tensors each has."""
+    if (
+        own.type != "cuda"
+        and "nccl" in dist.get_backend_config(group)
+        and torch.cuda.is_available()
+    ):
         return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("cpu")
+    return own
 
 
 def _types_of_all(types: set[torch.dtype], device: torch.device, group: Any) -> set[torch.dtype]:

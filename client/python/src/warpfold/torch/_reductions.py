@@ -194,7 +194,7 @@ def _slopes(ctx: Any, x: Tensor, result: Tensor, count: int) -> Tensor:
         return (x - result).exp()
     if ctx.op in ("var", "std"):
         centred = x - _along("mean", x, ctx.dims, True, x.dtype)
-        x = centred / (count - ctx.parameter)
+        x = centred / torch.sym_max(count - int(ctx.parameter), 0)
         if ctx.op == "var":
             return 2 * x
     ratios = torch.where(result == 0, 0, x / result.masked_fill(result == 0, 1))

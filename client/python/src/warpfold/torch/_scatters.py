@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from warpfold._errors import InvalidArgumentError
-from warpfold.torch._groups import OPS, by_keys, sizes
-from warpfold.torch._indexing import Scatter, bounded, elements, slices
+from warpfold.torch._groups import OPS, are_few, by_keys, sizes, update
+from warpfold.torch._indexing import Scatter, elements, slices
 from warpfold.torch._operators import check, operator, primitive, result_type
 from warpfold.torch._runs import BadIndexError, run
 
@@ -77,24 +77,14 @@ def scatter_in_place(
 ) -> None:
     """Has no gradient. Where rows are few, it touches only their places."""
     target, _, rank, keys, rows = scatter
-    if 4 * len(keys) >= target.shape[:rank].numel():
-        result = _combine(scatter.matrix(), keys, rows, reduce, include_self, alpha)
-        target.copy_(result.view(target.shape))
-        return
-    keys = bounded(keys, target.shape[:rank].numel(), False)
-    # The first of equal keys stands for them all. Unlike `unique`, this does not wait for a GPU.
-    in_order = keys.sort().values
-    firsts = torch.searchsorted(in_order, keys)
-    old = target[_places(in_order, target.shape[:rank])]
-    new = _combine(old.reshape(rows.shape), firsts, rows, reduce, include_self, alpha)
-    target[_places(keys, target.shape[:rank])] = new[firsts].view(old.shape)
 
+    def combine(old: Tensor, own: Tensor) -> Tensor:
+        return _combine(old, own, rows, reduce, include_self, alpha)
 
-def _places(keys: Tensor, extents: torch.Size) -> tuple[Tensor, ...]:
-    """As `torch.unravel_index`, but with no copy to the GPU, which a graph could not record."""
-    if len(extents) == 1:
-        return (keys,)
-    return (*_places(keys // extents[-1], extents[:-1]), keys % extents[-1])
+    if are_few(keys, target.shape[:rank].numel()):
+        update(target, rank, keys, combine)
+    else:
+        target.copy_(combine(scatter.matrix(), keys).view(target.shape))
 
 
 def _combine(
