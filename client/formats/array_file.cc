@@ -156,6 +156,9 @@ absl::Status ArrayFile::OpenReader(const std::shared_ptr<File>& file, const std:
   }
   WARPFOLD_RETURN_IF_ERROR(RefuseUnlessText(path, probe));
   WARPFOLD_ASSIGN_OR_RETURN(const std::string text, StartOfText(content, options.text.encoding));
+  // Such as the message that a failed download leaves in place of pytorch_model.bin.
+  if (named({".bin"}))
+    return Invalid("it is text, not a checkpoint; if it is raw binary, give its --dtype");
   return keep(Kind::kText, OpenText(std::move(content), text, options.text));
 }
 

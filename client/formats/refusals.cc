@@ -90,8 +90,8 @@ absl::Status RefuseUnlessText(const std::string& path, std::string_view probe) {
     if (HasExtension(path, extension))
       return Invalid("its name says that it is a file of {}, which is not supported", format);
   }
-  for (const std::string_view extension :
-       {".npy", ".safetensors", ".npz", ".pt", ".pth", ".parquet", ".arrow", ".feather"}) {
+  for (const std::string_view extension : {".npy", ".safetensors", ".npz", ".pt", ".pth", ".ckpt",
+                                           ".index.json", ".parquet", ".arrow", ".feather"}) {
     if (!HasExtension(path, extension)) continue;
     if (probe.size() < kProbeBytes) {
       return Invalid("it is truncated: it has {} bytes", probe.size());

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands/prefixes.h"
 #include "client/cli/named_operations.h"
+#include "client/formats/checkpoints/model_folder.h"
 #include "client/formats/checkpoints/quantized.h"
 #include "client/formats/io/file.h"
 #include "client/formats/io/source.h"
@@ -43,7 +44,20 @@ absl::Status CheckNamesStayApart(const Selection& selection) {
   return absl::OkStatus();
 }
 
+// A folder stands for one checkpoint, though it may hold more.
+void RemarkOnOtherFiles(Selection& selection, const ArrayFile& file) {
+  std::vector<std::string> unread = formats::CheckpointsIn(file.label());
+  std::erase_if(unread,
+                [&file](const std::string& name) { return file.IsAt(file.label() + "/" + name); });
+  if (unread.empty()) return;
+  const std::vector<std::string_view> names(unread.begin(), unread.end());
+  selection.remarks.push_back(fmt::format("{}: left out {}: {}", file.label(),
+                                          Counted(std::ssize(names), "other file"),
+                                          core::ListNames(names, kNamesListed)));
+}
+
 void AddRemarks(Selection& selection, const ArrayFile& file, const Flags& flags) {
+  if (!selection.single) RemarkOnOtherFiles(selection, file);
   if (!selection.others.empty()) {
     const std::vector<std::string_view> names(selection.others.begin(), selection.others.end());
     selection.remarks.push_back(fmt::format("{}: left out {} with no tensor: {}", file.label(),

@@ -77,12 +77,17 @@ std::string DescribeMismatches(const Comparison& comparison, const Flags& flags)
 
 std::string DescribeCosines(const Comparison& comparison, const Flags& flags) {
   double least = 1;
+  int64_t zeroed = 0;
   for (const Row& row : comparison.rows) {
     const Cell cosine = row.Get(Op::kCosine);
+    if (cosine == Cell() && row.Get(Op::kMaxAbsDiff) != Cell(0.0)) ++zeroed;
     if (cosine != Cell() && !std::isnan(least) && !(std::get<double>(cosine) >= least))
       least = std::get<double>(cosine);
   }
-  return fmt::format("least cosine {} at --min-cosine {}", FormatCosine(least), *flags.min_cosine);
+  std::string text =
+      fmt::format("least cosine {} at --min-cosine {}", FormatCosine(least), *flags.min_cosine);
+  if (zeroed > 0) text += fmt::format("\none side is all zeros in {}", Counted(zeroed, "pair"));
+  return text;
 }
 
 std::string Summary(const Comparison& comparison, const Flags& flags) {

@@ -40,11 +40,12 @@ void PreventBroadcast(InputArray& a, const Shape& b) {
 }
 
 // Rows that fail come first. A NaN is the largest difference. Under --min-cosine, the least cosine
-// is the worst.
+// is the worst, and worse still is a difference with no cosine.
 std::tuple<bool, bool, double, double> Badness(const Row& row, const Tolerance& tolerance) {
   const double largest = std::get<double>(row.Get(Op::kMaxAbsDiff));
   const double cosine = tolerance.min_cosine ? row.reply.Find(Op::kCosine)->values<double>()[0] : 1;
-  return {row.is_bad, std::isnan(largest), std::isnan(cosine) ? -1 : -cosine,
+  const double without_cosine = largest > 0 ? 2 : -1;
+  return {row.is_bad, std::isnan(largest), std::isnan(cosine) ? without_cosine : -cosine,
           std::isnan(largest) ? 0 : largest};
 }
 

@@ -127,9 +127,11 @@ bool Tolerance::Fails(const Row& row) const {
     return true;
   }
   if (!min_cosine) return false;
-  // An array of zeros has no cosine.
   const Cell cosine = row.Get(Op::kCosine);
-  return cosine == Cell() ? mismatches > 0 : !(std::get<double>(cosine) >= *min_cosine);
+  if (cosine != Cell()) return !(std::get<double>(cosine) >= *min_cosine);
+  // An array of zeros has no cosine. --ulps does not excuse it, since under a scale that is large
+  // enough every weight rounds correctly to zero.
+  return mismatches > 0 || LargestDistance(row.reply) > options.atol;
 }
 
 bool Tolerance::NeedsCloserLook(const Reply& reply) const {

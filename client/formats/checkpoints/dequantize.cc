@@ -149,12 +149,15 @@ class Dequantized final : public Reader {
       const StoredArray& array = arrays[i];
       if (const auto own = by_values.find(array.name); own != by_values.end()) {
         Add(own->second->name, own->second->layout, i);
+        // With a scale that is no second name, it has elements of its own.
+        const auto is_kept = [&](size_t part) { return arrays[part].tied_to.empty(); };
+        if (std::ranges::any_of(own->second->parts, is_kept)) arrays_.back().tied_to.clear();
       } else if (is_part[i]) {
         continue;
       } else if (const auto shared = by_values.find(array.tied_to);
                  !array.tied_to.empty() && shared != by_values.end()) {
-        Add(array.name, shared->second->layout,
-            i);  // With no scales of its own, it shares those too.
+        // With no scales of its own, it shares those too.
+        Add(array.name, shared->second->layout, i);
       } else {
         arrays_.push_back(array);
         origins_.push_back({i});

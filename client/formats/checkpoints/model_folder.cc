@@ -58,6 +58,22 @@ absl::StatusOr<std::string> FindWeights(const std::string& path) {
   return Invalid("it is a folder with no index of shards, .safetensors, .pt, .pth or .bin file");
 }
 
+std::vector<std::string> CheckpointsIn(const std::string& path) {
+  const std::set<fs::path> extensions = {".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".gguf"};
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(path, fs::directory_options::skip_permission_denied,
+                                              error);
+       !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    const bool is_hidden = entry->path().filename().string().starts_with('.');
+    if (is_hidden || entry.depth() > 0) entry.disable_recursion_pending();
+    if (!is_hidden && extensions.contains(entry->path().extension()))
+      names.push_back(entry->path().lexically_relative(path));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 std::vector<int64_t> StatedBlockSizes(const std::string& weights) {
   using nlohmann::json;
   constexpr size_t kMaxConfigBytes = 4 << 20;

@@ -1,9 +1,9 @@
 // The layouts are those of their makers:
 //
-//   compressed-tensors   W or W_packed, with W_scale, W_zero_point and W_global_scale, which
-//   divides NVIDIA ModelOpt      W, with W_scale and W_scale_2, which multiplies DeepSeek-V3 W,
-//   with W_scale_inv, which multiplies despite its name gpt-oss              W.blocks or W_blocks,
-//   with W.scales or W_scales
+//   compressed-tensors   W or W_packed, with W_scale, W_zero_point and a dividing W_global_scale
+//   NVIDIA ModelOpt      W, with W_scale and W_scale_2, which multiplies
+//   DeepSeek-V3          W, with W_scale_inv, which multiplies despite its name
+//   gpt-oss              W.blocks or W_blocks, with W.scales or W_scales
 
 #include "client/formats/checkpoints/quantized.h"
 

@@ -145,16 +145,17 @@ class Shards final : public Reader {
   void Add(const Entry& entry, const absl::StatusOr<Shard>& shard) {
     if (shard.ok()) files_.insert(shard->file);
     const bool found = shard.ok() && shard->indices.contains(entry.tensor);
-    if (found) {
-      const size_t index = shard->indices.at(entry.tensor);
-      arrays_.push_back(shard->reader->arrays()[index]);
-      places_.emplace_back(shard->reader, index);
-      return;
-    }
+    if (found) return Add(entry.tensor, *shard, shard->indices.at(entry.tensor));
     const absl::Status why = shard.ok() ? Invalid("it lacks this tensor") : shard.status();
     arrays_.push_back(
         {.name = entry.tensor, .dtype = Labelled(fmt::format("shard '{}'", entry.shard), why)});
     places_.emplace_back();
+  }
+
+  void Add(std::string name, const Shard& shard, size_t index) {
+    arrays_.push_back(shard.reader->arrays()[index]);
+    arrays_.back().name = std::move(name);
+    places_.emplace_back(shard.reader, index);
   }
 
   void Tie(const std::string& name, size_t target) {
@@ -206,7 +207,7 @@ absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string
 
   auto reader = std::make_shared<Shards>();
   std::map<std::string_view, absl::StatusOr<Shard>> shards;
-  std::unordered_map<std::string_view, size_t> tensors;
+  std::unordered_map<std::string, size_t> tensors;
   for (const Entry& entry : index.entries) {
     if (!tensors.emplace(entry.tensor, tensors.size()).second)
       return Invalid("it lists '{}' twice", entry.tensor);
@@ -214,10 +215,25 @@ absl::StatusOr<std::shared_ptr<Reader>> OpenShards(File& file, const std::string
     if (added) shard->second = OpenShard(home, entry.shard);
     reader->Add(entry, shard->second);
   }
-  for (const auto& [name, shard] : shards) {
+  // Loaders read whole shards, so what the index does not place in one is part of the model too.
+  for (const auto& [file_name, shard] : shards) {
     if (!shard.ok()) continue;
+    reader->others.insert(reader->others.end(), shard->reader->others.begin(),
+                          shard->reader->others.end());
     for (const StoredArray& array : shard->reader->arrays()) {
-      if (!array.tied_to.empty()) index.notes.emplace(array.name, array.tied_to);
+      if (!array.tied_to.empty()) {
+        index.notes.emplace(array.name, array.tied_to);
+        continue;
+      }
+      std::string name = array.name;
+      if (const auto taken = tensors.find(name); taken != tensors.end()) {
+        if (taken->second < index.entries.size() && index.entries[taken->second].shard == file_name)
+          continue;
+        name += fmt::format(" (in {})", file_name);
+      }
+      if (!tensors.emplace(name, tensors.size()).second)
+        return Invalid("its shards have two tensors named '{}'", name);
+      reader->Add(std::move(name), *shard, shard->indices.at(array.name));
     }
   }
   for (const auto& [name, target] : index.notes) {

@@ -15,6 +15,7 @@
 #include "client/formats/io/unicode.h"
 #include "client/formats/reader.h"
 #include "client/src/status.h"
+#include "kernels/types/sizes.h"
 
 namespace warpfold::formats {
 namespace {
@@ -22,6 +23,8 @@ namespace {
 using internal::Invalid;
 
 constexpr std::string_view kPickleName = "/data.pkl";
+// Any number of tensors can share a storage, so the size of the file does not bound the work.
+constexpr int64_t kMaxElementsPerByte = 1024;
 
 // With its closing slash.
 std::optional<std::string> FolderOf(std::span<const ZipMember> members) {
@@ -83,7 +86,7 @@ class TorchArchive final : public Reader {
       arrays_.push_back(std::move(array));
       records_.push_back(record.value_or(Record()));
     }
-    return absl::OkStatus();
+    return CheckWork();
   }
 
   std::span<const StoredArray> arrays() const override { return arrays_; }
@@ -106,6 +109,22 @@ class TorchArchive final : public Reader {
 
  private:
   int64_t SizeOf(const Record& record) const { return archive_->members()[record.member].size; }
+
+  absl::Status CheckWork() const {
+    const int64_t limit = core::SaturatingSum(
+        kMaxRepeatedElements,
+        core::SaturatingProduct(kMaxElementsPerByte, file_->size().value_or(0)));
+    int64_t work = 0;
+    for (size_t i = 0; i < arrays_.size(); ++i) {
+      if (!arrays_[i].dtype.ok()) continue;
+      // A compressed storage is inflated for each of its tensors.
+      const int64_t inflated = records_[i].offset ? 0 : SizeOf(records_[i]);
+      work = core::SaturatingSum(work, std::max(*ByteSize(DType::kU8, arrays_[i].shape), inflated));
+    }
+    if (work <= limit) return absl::OkStatus();
+    return Invalid("its tensors repeat their values to {} elements, over the limit of {}", work,
+                   limit);
+  }
 
   absl::StatusOr<Record> Find(const std::string& name) const {
     const auto found = indices_.find(name);

@@ -154,6 +154,8 @@ absl::StatusOr<TorchTensor> ParseTensor(const Pickle& pickle, std::span<const Id
 struct Call {
   std::string maker;
   std::span<const Id> arguments;
+  // The attributes that its result is given.
+  std::vector<Id> states;
 };
 
 // Goes down through the containers. Its methods throw std::runtime_error past a limit.
@@ -206,12 +208,19 @@ class Walk {
       path_ += has_keys ? KeyOf(items[2 * i], i) : std::to_string(i);
     };
     std::vector<size_t> plain;
+    bool lists_keys = false;
     for (size_t i = 0; i < count; ++i) {
+      // An optimizer's `state` has the parameters for its keys.
+      if (has_keys && pickle_[items[2 * i]].kind != Kind::kText && HoldsNumbers(items[2 * i])) {
+        enter(i);
+        path_ += " (key)";
+        lists_keys |= Visit(items[2 * i]);
+      }
       enter(i);
       if (!Visit(items[has_keys ? 2 * i + 1 : i])) plain.push_back(i);
     }
     // A container of nothing but plain values is listed as one, by its parent.
-    const bool lists = plain.size() < count;
+    const bool lists = lists_keys || plain.size() < count;
     for (size_t i = 0; lists && i < plain.size(); ++i) {
       enter(plain[i]);
       contents_.others.push_back(Named());
@@ -233,33 +242,60 @@ class Walk {
   }
 
   Call CallOf(Id object) const {
-    return CallOf(pickle_[object].recipe[0], pickle_[object].recipe[1]);
+    const std::vector<Id>& recipe = pickle_[object].recipe;
+    Call call = CallOf(recipe[0], recipe[1]);
+    call.states.assign(recipe.begin() + 2, recipe.end());
+    return call;
   }
 
   // Parameters, and tensors with attributes, wrap the call that makes the values.
   Call Unwrap(Call call) const {
+    // Both kinds of wrapper take the attributes fourth.
+    const auto step_in = [&call](Call inner) {
+      inner.states.insert(inner.states.end(), call.states.begin(), call.states.end());
+      if (call.arguments.size() > 3) inner.states.push_back(call.arguments[3]);
+      call = std::move(inner);
+    };
     if (call.maker.starts_with("torch._utils._rebuild_parameter") && !call.arguments.empty() &&
         pickle_[call.arguments[0]].kind == Kind::kObject) {
-      call = CallOf(call.arguments[0]);
+      step_in(CallOf(call.arguments[0]));
     }
     if (call.maker != "torch._tensor._rebuild_from_type_v2" || call.arguments.size() != 4)
       return call;
     // A subclass may give its storage any meaning.
     const std::string type = pickle_.NameOf(call.arguments[1]);
-    return type == "torch.Tensor" || type == "torch.nn.parameter.Parameter"
-               ? CallOf(call.arguments[0], call.arguments[2])
-               : Call{type};
+    if (type != "torch.Tensor" && type != "torch.nn.parameter.Parameter") return {type};
+    step_in(CallOf(call.arguments[0], call.arguments[2]));
+    return call;
+  }
+
+  // Those that hold no numbers, as the `_metadata` of every state_dict(), go unmentioned.
+  bool VisitAttributes(std::span<const Id> states) {
+    bool lists = false;
+    for (const Id state : states) {
+      if (!HoldsNumbers(state)) continue;
+      const Kind kind = pickle_[state].kind;
+      if (kind != Kind::kDict && kind != Kind::kList)
+        throw std::runtime_error("is damaged: some attributes are in no dictionary");
+      lists |= VisitItems(state, kind == Kind::kDict);
+    }
+    return lists;
   }
 
   bool VisitObject(Id id) {
-    const auto [maker, arguments] = Unwrap(CallOf(id));
+    const auto [maker, arguments, states] = Unwrap(CallOf(id));
+    Spend(states.size());
     if ((maker == "collections.OrderedDict" && arguments.empty()) ||
         maker == "collections.defaultdict") {
-      return VisitItems(id, true);
+      const bool lists = VisitItems(id, true);
+      return VisitAttributes(states) || lists;
     }
     const bool names_type = maker == "torch._utils._rebuild_tensor_v3";
-    if (names_type || maker == "torch._utils._rebuild_tensor_v2")
-      return Add(ParseTensor(pickle_, arguments, names_type));
+    if (names_type || maker == "torch._utils._rebuild_tensor_v2") {
+      Add(ParseTensor(pickle_, arguments, names_type));
+      VisitAttributes(states);
+      return true;
+    }
     if (const std::optional<std::string_view> why = WhyUnread(maker))
       return Add(Invalid("{}", *why));
     const std::string what = maker.empty() ? "an unnamed class" : maker;

@@ -188,6 +188,34 @@ TEST_F(GateTest, DescribesATrainingCheckpointAndListsTheRest) {
   EXPECT_EQ(Output("cat last.pt | warpfold reduce argmax -:model.t"), "argmax  5\n");
 }
 
+TEST_F(GateTest, NamesTheFilesOfAFolderThatItDoesNotRead) {
+  std::filesystem::create_directories(shell_.path() / "m/2_Dense");
+  for (const char* name : {"m/model.safetensors", "m/adapter.safetensors", "m/.hidden.safetensors",
+                           "m/2_Dense/model.safetensors"}) {
+    Write(name, {Floats("w", {1})});
+  }
+  Output("warpfold describe m/", 0,
+         "warpfold: m/: left out 2 other files: 2_Dense/model.safetensors, adapter.safetensors\n");
+  Output("warpfold describe m/2_Dense m:w");
+}
+
+TEST_F(GateTest, AScaleThatRoundsEveryWeightToZeroFails) {
+  Write("q", {{"a.weight", "I8", "2", Packed<int8_t>({0, 0})}, Floats("a.weight_scale", {100})});
+  Write("m", {Floats("a.weight", {1, -2})});
+  const std::string gate = "warpfold compare q m --dequantize --ulps 0.501 --min-cosine 0.999";
+  EXPECT_TRUE(Holds(Output(gate, 1), "one side is all zeros in 1 pair\nFAIL"));
+  Output(gate + " --atol 2");
+}
+
+TEST_F(GateTest, ATiedWeightWithAScaleOfItsOwnIsChecked) {
+  Write("q",
+        {{"a.weight", "I8", "1", Packed<int8_t>({1})},
+         Floats("a.weight_scale", {1}),
+         Floats("b.weight_scale", {NAN})},
+        R"("b.weight": "a.weight")");
+  EXPECT_TRUE(Holds(Output("warpfold describe q --dequantize --check-finite", 1), "NaN: b.weight"));
+}
+
 TEST_F(GateTest, JudgesAQuantizedModelInUnitsOfItsOwnSteps) {
   std::filesystem::create_directory(shell_.path() / "q");
   // The fp8 are 1 and 16, where its values lie 1/8 and 2 apart.

@@ -44,6 +44,19 @@ TEST_F(ModelsTest, FindsTheTiesThatMetadataNames) {
   EXPECT_EQ(NumbersOf(index, "out"), Numbers{5});
 }
 
+TEST_F(ModelsTest, ReadsWhatShardsHoldBeyondTheirIndex) {
+  folder_.Write("one", Holding(1));
+  folder_.Write("two", SafetensorsOf({{"v", "F32", "1", Packed<float>({2})},
+                                      {"w", "F32", "1", Packed<float>({3})},
+                                      {"unlisted", "F32", "1", Packed<float>({4})}},
+                                     R"("head": "unlisted")"));
+  const ArrayFile file = Open(R"({"weight_map": {"w": "one", "v": "two"}})").value();
+  EXPECT_EQ(NamesIn(file), (Names{"w", "v", "w (in two)", "unlisted", "head"}));
+  EXPECT_EQ(NumbersOf(file, "w"), Numbers{1});
+  EXPECT_EQ(NumbersOf(file, "w (in two)"), Numbers{3});
+  EXPECT_EQ(NumbersOf(file, "head"), Numbers{4});
+}
+
 TEST_F(ModelsTest, ReadsEverySmallFloatOfSafetensors) {
   // The six-bit codes are 1, 8, 31 and 63.
   const ArrayFile file = Open(SafetensorsOf({{"f4", "F4", "2, 4", "\x10\x32\x54\xf6"},
@@ -89,6 +102,13 @@ TEST_F(ModelsTest, ReadsTheTypesOfMlDtypesAndAsksWhereNumpyDoesNotTell) {
   };
   EXPECT_EQ(as("f8e4m3"), (Numbers{1, 4, 2, 8}));
   EXPECT_EQ(as("f8e4m3fnuz"), (Numbers{0.5, 2, 1, 4}));
+}
+
+TEST_F(ModelsTest, TextInPlaceOfACheckpointIsNoTable) {
+  for (const char* name : {"pytorch_model.bin", "last.ckpt", "m.pt", "m.safetensors.index.json"}) {
+    const std::string path = folder_.Write(name, "Invalid username or password.");
+    EXPECT_TRUE(Says(ArrayFile::Open(path).status(), " not ")) << name;
+  }
 }
 
 TEST_F(ModelsTest, RefusesOtherFormatsByName) {

@@ -93,6 +93,36 @@ TEST_F(TorchTest, ListsObjectsAndRunsNothing) {
   EXPECT_TRUE(Says(FaultOf(negated), "negated"));
 }
 
+TEST_F(TorchTest, FindsTheTensorsAmongAttributesAndKeys) {
+  const std::string tensor = PickledTensor({});
+  const std::string extra = PickledDict({{"extra", PickledTensor({.offset = 7})}});
+  const std::string ordered = "ccollections\nOrderedDict\n)R";
+  const std::string parameter =
+      "ctorch._utils\n_rebuild_parameter_with_state\n(" + tensor + "\x88}" + extra + "tR";
+  std::string typed = "ctorch._tensor\n_rebuild_from_type_v2\n(" + tensor;
+  typed.insert(typed.find("(("), "ctorch\nTensor\n");
+  typed.replace(typed.size() - 1, 1, extra + "tR");
+  const ArrayFile file =
+      OpenValue(PickledDict({{"p", parameter},
+                             {"t", typed},
+                             {"o", ordered + extra + "b"},
+                             {"k", "}" + PickledTensor({.offset = 7}) + tensor + "s"}}))
+          .value();
+  EXPECT_EQ(NamesIn(file),
+            (Names{"p", "p.extra", "t", "t.extra", "o.extra", "k.#0 (key)", "k.#0"}));
+  for (const char* name : {"p.extra", "t.extra", "o.extra", "k.#0 (key)"})
+    EXPECT_EQ(NumbersOf(file, name), Numbers{7}) << name;
+  // Its state is itself.
+  EXPECT_TRUE(Says(OpenValue(ordered + "N" + tensor + "s2b").status(), "in no dictionary"));
+}
+
+TEST_F(TorchTest, TheRepeatsOfAllViewsHaveOneLimit) {
+  const std::string view =
+      PickledTensor({.shape = {formats::kMaxRepeatedElements}, .strides = {0}});
+  EXPECT_TRUE(FaultOf(view).ok());
+  EXPECT_TRUE(Says(OpenValue(view + "2\x86").status(), "2147483648 elements, over the limit"));
+}
+
 TEST_F(TorchTest, AViewMustLieInItsStorage) {
   EXPECT_TRUE(FaultOf(PickledTensor({.offset = 999})).ok());
   EXPECT_TRUE(Says(FaultOf(PickledTensor({.offset = 1000})),
