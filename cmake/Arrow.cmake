@@ -34,7 +34,7 @@ if(NOT pyarrow)
               --require-hashes --requirement ${requirement} --dest ${folder}
       RESULT_VARIABLE failure)
     if(failure)
-      message(FATAL_ERROR "The warpfold command needs Arrow, and python3 -m pip could not download "
+      message(FATAL_ERROR "Warpfold's programs need Arrow, and python3 -m pip could not download "
                           "it. Install pip, or Arrow 23 or later with Parquet; or set "
                           "WARPFOLD_PYARROW_DIR to the folder of an installed pyarrow.")
     endif()
@@ -46,7 +46,7 @@ if(NOT pyarrow)
   endif()
 endif()
 
-# Install.cmake ships these with the command.
+# Install.cmake ships these with the programs.
 file(GLOB WARPFOLD_ARROW_LIBRARIES ${pyarrow}/libparquet.so.* ${pyarrow}/libarrow.so.*)
 file(GLOB WARPFOLD_ARROW_LICENSES ${pyarrow}-*.dist-info/licenses/*)
 if(NOT WARPFOLD_ARROW_LIBRARIES)

@@ -32,7 +32,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip>=1.7)
 
-if(WARPFOLD_BUILD_CLI)
+if(WARPFOLD_BUILD_CLI OR WARPFOLD_BUILD_SERVER)
   include(${CMAKE_CURRENT_LIST_DIR}/Arrow.cmake)
 endif()
 

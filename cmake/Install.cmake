@@ -8,6 +8,10 @@ foreach(program warpfold warpfold-server)
   if(TARGET ${program})
     # Libraries outside the system's folders, such as conda's, are still found once installed.
     set_target_properties(${program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    if(WARPFOLD_ARROW_LIBRARIES)
+      file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/warpfold)
+      set_property(TARGET ${program} APPEND PROPERTY INSTALL_RPATH $ORIGIN/${from_bin})
+    endif()
     install(TARGETS ${program} COMPONENT programs)
     set(components programs library)
   endif()
@@ -15,15 +19,13 @@ endforeach()
 if(TARGET warpfold)
   install(FILES cmake/warpfold.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
           RENAME warpfold COMPONENT programs)
-  # Arrow from the wheel goes in a folder of the command's own.
-  if(WARPFOLD_ARROW_LIBRARIES)
-    set(private_dir ${CMAKE_INSTALL_LIBDIR}/warpfold)
-    install(FILES ${WARPFOLD_ARROW_LIBRARIES} DESTINATION ${private_dir} COMPONENT programs)
-    install(FILES ${WARPFOLD_ARROW_LICENSES} DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/warpfold/arrow
-            COMPONENT programs)
-    file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/warpfold)
-    set_property(TARGET warpfold APPEND PROPERTY INSTALL_RPATH $ORIGIN/${from_bin})
-  endif()
+endif()
+# Arrow from the wheel goes in a folder of the programs' own.
+if(WARPFOLD_ARROW_LIBRARIES)
+  install(FILES ${WARPFOLD_ARROW_LIBRARIES} DESTINATION ${CMAKE_INSTALL_LIBDIR}/warpfold
+          COMPONENT programs)
+  install(FILES ${WARPFOLD_ARROW_LICENSES} DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/warpfold/arrow
+          COMPONENT programs)
 endif()
 if("programs" IN_LIST components)
   install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/warpfold RENAME copyright

@@ -35,6 +35,9 @@ target_link_libraries(warpfold_core
   PRIVATE absl::inlined_vector absl::strings warpfold_exact_math)
 
 add_subdirectory(partial)
+if(WARPFOLD_BUILD_SERVER)
+  add_subdirectory(table)
+endif()
 
 add_library(warpfold_cpu STATIC
   cpu/caller_stream.cc

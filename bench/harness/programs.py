@@ -17,6 +17,8 @@ COMMAND = "warpfold"
 SERVER = "warpfold-server"
 # The installed package, which harness.torch_calls times wherever there is a TENSOR_BENCH.
 TORCH = "warpfold.torch"
+# The module that times that server's tables.
+TABLES = "harness.table_queries"
 # The beginnings of the ids of these programs. All other rows belong to the GPU's programs.
 FAMILIES = {
     "cpu_bench": SECTIONS["cpu"]["prefixes"],
@@ -25,6 +27,7 @@ FAMILIES = {
     COMMAND: SECTIONS["command"]["prefixes"],
     SERVER: SECTIONS["python"]["prefixes"],
     TORCH: SECTIONS["torch"]["prefixes"],
+    TABLES: SECTIONS["tables"]["prefixes"],
     TENSOR_BENCH: [
         *SECTIONS["scatter"]["prefixes"],
         *SECTIONS["shapes"]["prefixes"],
@@ -61,6 +64,9 @@ def commands(folder: Path, prefixes: Sequence[str], seed: int) -> Iterator[tuple
         elif path.name == SERVER:
             command = [sys.executable, "-m", "harness.python_client", str(folder)]
         yield path.name, command
+    own = [prefix for prefix in prefixes if _may_select(prefix, TABLES)]
+    if (folder / SERVER).exists() and (own or not prefixes):
+        yield TABLES, [sys.executable, "-m", TABLES, str(folder / SERVER), *own]
 
 
 def rows(command: Sequence[str]) -> Iterator[Row]:

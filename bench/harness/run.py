@@ -77,6 +77,9 @@ def run(folder: Path, prefixes: Sequence[str], output: Path, seed: int) -> int:
                 peers.require("warpfold")
             elif name == programs.SERVER:
                 peers.require("warpfold")
+            elif name == programs.TABLES:
+                for package in ("warpfold", "pyarrow", "duckdb"):
+                    peers.require(package)
             results.add(programs.rows(command))
     for peer in peers.PEERS:
         if ids := [row_id for row_id in results.rows if peer.serves(row_id)]:

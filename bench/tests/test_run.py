@@ -50,6 +50,8 @@ def test_prefixes_reach_only_the_programs_that_may_have_them(folder, prefixes, e
         add_program(folder, name)
     commands = programs.commands(folder, prefixes, 1)
     python = {} if prefixes else {programs.SERVER: ["-m", "harness.python_client", str(folder)]}
+    if not prefixes:
+        python[programs.TABLES] = ["-m", programs.TABLES, f"{folder}/warpfold-server"]
     assert {name: command[1:] for name, command in commands} == expected | python
 
 

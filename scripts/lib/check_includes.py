@@ -17,7 +17,7 @@ PROJECT = ("bench/", "client/", "examples/", "kernels/", "server/", "tests/")
 RESTRICTED = RPC + CUDA + TESTING + PUBLIC + PROJECT
 
 # Each of these layers may include those before it. None names a back end.
-LAYERS = ("types", "exact", "reducers", "backend", "plan", "order", "partial")
+LAYERS = ("types", "exact", "reducers", "backend", "plan", "order", "partial", "table")
 TYPES = ("kernels/types/", "warpfold/types.h", "warpfold/operations.h", "warpfold/fault.h")
 
 
@@ -25,7 +25,7 @@ def up_to(layer: str) -> tuple[str, ...]:
     return (*TYPES, *(f"kernels/{name}/" for name in LAYERS[: LAYERS.index(layer) + 1]))
 
 
-KERNELS = up_to("partial")
+KERNELS = up_to("table")
 SERVER_COMMON = ("server/log.h", "server/version.h")
 # What the files under each path may include. The first match counts.
 ALLOWED = {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/exact/outcome.h"
 #include "kernels/types/dtypes.h"
+#include "server/engine/literal.h"
 #include "warpfold/operations.h"
 
 namespace warpfold::engine {
@@ -42,18 +44,47 @@ struct ArrayInfo {
   int64_t bytes = 0;
   int64_t sorted_bytes = 0;
   double ttl_seconds = 0;  // What is left; 0 is no limit.
-  int64_t nulls = 0;       // Only for a result that has just been stored.
+  int64_t nulls = 0;
+};
+
+// Describes a table.
+struct TableInfo {
+  struct Column {
+    std::string name;
+    std::string type;
+    int64_t nulls = 0;
+  };
+
+  std::string name;
+  int64_t rows = 0;
+  int64_t column_count = 0;
+  std::vector<Column> columns;  // A listing has none.
+  int64_t bytes = 0;
+  double ttl_seconds = 0;  // What is left; 0 is no limit.
+};
+
+// Some rows of one column of a query's result.
+struct PlainColumn {
+  std::string name;
+  std::optional<int64_t> list;  // If set, each row is a list of this many values.
+  std::vector<Literal> values;
 };
 
 // A reply, or one piece of it.
 struct Reply {
   std::vector<Result> results;    // In the order of their operations.
-  std::string bytes;              // Of a partial state, or of an array that is read back.
+  std::string bytes;              // Of a partial state, of an array that is read back, or of Arrow.
   std::vector<ArrayInfo> arrays;  // That were stored, or that is read back.
+  std::string valid;              // Of an array that is read back.
+  std::vector<TableInfo> tables;
+  std::vector<PlainColumn> columns;
   std::vector<absl::StatusOr<Reply>> batch;  // From a BatchJob: one for each request.
   bool last = true;
 
-  bool empty() const { return results.empty() && bytes.empty() && arrays.empty(); }
+  bool empty() const {
+    return results.empty() && bytes.empty() && arrays.empty() && valid.empty() && tables.empty() &&
+           columns.empty();
+  }
 };
 
 }  // namespace warpfold::engine

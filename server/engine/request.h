@@ -97,7 +97,7 @@ struct ChunkMessage {
   Payload b;
   Payload keys;     // One for each row that the elements touch.
   Payload offsets;  // Before all the rest, in chunks of their own.
-  Payload filter;   // As the keys.
+  Payload filter;   // As the keys. Or the next bytes of the validity of an array that is put.
 };
 
 struct MergeRequest {

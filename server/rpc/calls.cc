@@ -19,7 +19,9 @@ constexpr int64_t kSmallReplyBytes = 64 << 10;
 
 bool IsStreaming(Method method) {
   return method == Method::kReduceStream || method == Method::kMerge ||
-         method == Method::kPutArray || method == Method::kGetArray;
+         method == Method::kPutArray || method == Method::kGetArray ||
+         method == Method::kPutTable || method == Method::kGetTable ||
+         method == Method::kQueryTable;
 }
 
 class Allocator final : public grpc::ContextAllocator {

@@ -128,27 +128,6 @@ absl::StatusOr<engine::Grouping> DecodeGrouping(const v1::Grouping& message) {
   return absl::InvalidArgumentError("the grouping is empty: set its axes, block, offsets or keys");
 }
 
-absl::Status DecodeOptions(const v1::Options& message, engine::Request& request) {
-  WARPFOLD_ASSIGN_OR_RETURN(const NanPolicy nan, DecodeNanPolicy(message.nan_policy()));
-  request.options = {.nan = nan,
-                     .ddof = message.ddof(),
-                     .as_float = message.as_float(),
-                     .rtol = message.rtol(),
-                     .atol = message.atol(),
-                     .equal_nan = message.equal_nan()};
-  if (const int number = message.result_dtype(); number != 0) {
-    const std::optional<DType> dtype = FromWire<DType>(number);
-    if (!dtype) return absl::InvalidArgumentError(fmt::format("unknown result_dtype {}", number));
-    request.options.result_dtype = *dtype;
-  }
-  core::OrderOptions& order = request.order;
-  order.q.assign(message.q().begin(), message.q().end());
-  order.k = message.k();
-  if (message.has_bins()) order.bins = message.bins();
-  if (message.has_range()) order.range = Range{message.range().low(), message.range().high()};
-  return absl::OkStatus();
-}
-
 absl::StatusOr<engine::Filter> DecodeFilter(const v1::Filter& message) {
   engine::Filter filter;
   WARPFOLD_ASSIGN_OR_RETURN(filter.values, DecodeInput("where", message.values()));
@@ -204,6 +183,32 @@ void CopyBits(std::span<const uint64_t> values, google::protobuf::RepeatedField<
 
 }  // namespace
 
+absl::StatusOr<Op> DecodeOperation(int number) {
+  if (const std::optional<Op> op = FromWire<Op>(number)) return *op;
+  return absl::InvalidArgumentError(fmt::format("unknown operation {}", number));
+}
+
+absl::Status DecodeOptions(const v1::Options& message, core::ReducerOptions& options,
+                           core::OrderOptions& order) {
+  WARPFOLD_ASSIGN_OR_RETURN(const NanPolicy nan, DecodeNanPolicy(message.nan_policy()));
+  options = {.nan = nan,
+             .ddof = message.ddof(),
+             .as_float = message.as_float(),
+             .rtol = message.rtol(),
+             .atol = message.atol(),
+             .equal_nan = message.equal_nan()};
+  if (const int number = message.result_dtype(); number != 0) {
+    const std::optional<DType> dtype = FromWire<DType>(number);
+    if (!dtype) return absl::InvalidArgumentError(fmt::format("unknown result_dtype {}", number));
+    options.result_dtype = *dtype;
+  }
+  order.q.assign(message.q().begin(), message.q().end());
+  order.k = message.k();
+  if (message.has_bins()) order.bins = message.bins();
+  if (message.has_range()) order.range = Range{message.range().low(), message.range().high()};
+  return absl::OkStatus();
+}
+
 absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message,
                                        const engine::RequestLimits& limits) {
   if (message.operations_size() > kMaxOperations) {
@@ -214,16 +219,14 @@ absl::StatusOr<engine::Request> Decode(const v1::ReduceRequest& message,
   engine::Request request = {.limits = limits};
   request.ops.reserve(message.operations_size());
   for (const int number : message.operations()) {
-    const std::optional<Op> op = FromWire<Op>(number);
-    if (!op) return absl::InvalidArgumentError(fmt::format("unknown operation {}", number));
-    request.ops.push_back(*op);
+    WARPFOLD_ASSIGN_OR_RETURN(request.ops.emplace_back(), DecodeOperation(number));
   }
 
   WARPFOLD_ASSIGN_OR_RETURN(request.a, DecodeInput("a", message.a()));
   if (message.has_b()) {
     WARPFOLD_ASSIGN_OR_RETURN(request.b, DecodeInput("b", message.b()));
   }
-  WARPFOLD_RETURN_IF_ERROR(DecodeOptions(message.options(), request));
+  WARPFOLD_RETURN_IF_ERROR(DecodeOptions(message.options(), request.options, request.order));
   if (message.has_grouping()) {
     WARPFOLD_ASSIGN_OR_RETURN(request.grouping, DecodeGrouping(message.grouping()));
   }
@@ -304,6 +307,7 @@ void Encode(const engine::ArrayInfo& info, v1::ArrayInfo& message) {
   message.set_bytes(info.bytes);
   message.set_sorted_bytes(info.sorted_bytes);
   message.set_ttl_seconds(info.ttl_seconds);
+  message.set_nulls(info.nulls);
 }
 
 }  // namespace warpfold::rpc

@@ -24,6 +24,10 @@ absl::StatusOr<engine::PutRequest> Decode(const v1::PutArrayRequest::Header& mes
                                           const engine::RequestLimits& limits = {});
 engine::ChunkMessage Decode(const v1::Chunk& message);
 
+absl::StatusOr<Op> DecodeOperation(int number);
+absl::Status DecodeOptions(const v1::Options& message, core::ReducerOptions& options,
+                           core::OrderOptions& order);
+
 v1::Operation Encode(Op op);
 void Encode(const engine::Result& result, v1::Result& message);
 void Encode(const engine::ArrayInfo& info, v1::ArrayInfo& message);

@@ -18,9 +18,9 @@ using prometheus::Counter;
 using prometheus::Histogram;
 
 // In the order of the enum.
-constexpr auto kMethods =
-    std::to_array({"Reduce", "ReduceBatch", "ReduceStream", "Merge", "PutArray", "GetArray",
-                   "ListArrays", "DeleteArray", "GetServerInfo"});
+constexpr auto kMethods = std::to_array({"Reduce", "ReduceBatch", "ReduceStream", "Merge",
+                                         "PutArray", "GetArray", "ListArrays", "DeleteArray",
+                                         "PutTable", "GetTable", "QueryTable", "GetServerInfo"});
 constexpr size_t kCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
 
 struct MethodSeries {

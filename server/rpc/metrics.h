@@ -22,6 +22,9 @@ enum class Method : uint8_t {
   kGetArray,
   kListArrays,
   kDeleteArray,
+  kPutTable,
+  kGetTable,
+  kQueryTable,
   kGetServerInfo,
 };
 

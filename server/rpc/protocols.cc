@@ -1,5 +1,7 @@
 #include "server/rpc/protocols.h"
 
+#include <fmt/core.h>
+
 #include <array>
 #include <optional>
 #include <span>
@@ -13,15 +15,17 @@
 #include "server/engine/calls/driver.h"
 #include "server/engine/calls/merge_job.h"
 #include "server/engine/calls/reduce_job.h"
+#include "server/engine/tables/table_jobs.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/fields.h"
 #include "server/rpc/raw_message.h"
+#include "server/rpc/table_codec.h"
 #include "server/rpc/wire.h"
 
 namespace warpfold::rpc {
 namespace {
 
-// How ReduceStream, Merge and PutArray differ.
+// How the methods differ.
 
 absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
                                                     const v1::ReduceRequest& header) {
@@ -41,6 +45,27 @@ absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
   return engine::NewPutJob(host.engine, std::move(request));
 }
 
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+                                                    const v1::PutTableRequest::Header& header) {
+  return engine::NewPutTableJob(host.engine, Decode(header));
+}
+
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+                                                    const v1::GetArrayRequest& request) {
+  return engine::NewGetJob(host.engine, request.name(), request.info_only());
+}
+
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+                                                    const v1::GetTableRequest& request) {
+  return engine::NewGetTableJob(host.engine, request.name(), request.info_only());
+}
+
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+                                                    const v1::QueryTableRequest& message) {
+  WARPFOLD_ASSIGN_OR_RETURN(engine::QueryRequest request, Decode(message, host.limits.request));
+  return engine::NewQueryJob(host.engine, std::move(request));
+}
+
 engine::ChunkMessage ChunkOf(const v1::ReduceStreamRequest& message) {
   return Decode(message.chunk());
 }
@@ -50,7 +75,12 @@ engine::ChunkMessage ChunkOf(const v1::MergeRequest& message) {
 }
 
 engine::ChunkMessage ChunkOf(const v1::PutArrayRequest& message) {
-  return {.a = std::as_bytes(std::span(message.data()))};
+  return {.a = std::as_bytes(std::span(message.data())),
+          .filter = std::as_bytes(std::span(message.valid()))};
+}
+
+engine::ChunkMessage ChunkOf(const v1::PutTableRequest& message) {
+  return {.a = std::as_bytes(std::span(message.arrow()))};
 }
 
 // The same without parsing, if the message has the usual encoding.
@@ -59,6 +89,7 @@ std::optional<engine::ChunkMessage> FindChunkOf(engine::Payload message) {
   if constexpr (std::is_same_v<Request, v1::ReduceStreamRequest>) return FindChunk(message);
   constexpr int kField = v1::PutArrayRequest::kDataFieldNumber;
   static_assert(kField == v1::MergeRequest::kStatesFieldNumber);
+  static_assert(kField == v1::PutTableRequest::kArrowFieldNumber);
   const std::optional<engine::Payload> data = FindOnlyField(message, kField);
   return data ? std::optional<engine::ChunkMessage>({.a = *data}) : std::nullopt;
 }
@@ -74,6 +105,38 @@ void Fill(const Host& host, const engine::Reply& piece, const engine::Execution*
           v1::PutArrayResponse& response) {
   if (!piece.arrays.empty()) Encode(piece.arrays.front(), *response.mutable_array());
   response.set_instance(host.engine.instance());
+}
+
+void Fill(const Host& host, const engine::Reply& piece, const engine::Execution* /*execution*/,
+          v1::PutTableResponse& response) {
+  Encode(piece.tables.front(), *response.mutable_table());
+  response.set_instance(host.engine.instance());
+}
+
+void Fill(const Host& host, engine::Reply piece, const engine::Execution* /*execution*/,
+          v1::GetArrayResponse& response) {
+  if (!piece.arrays.empty()) {
+    Encode(piece.arrays.front(), *response.mutable_array());
+    response.set_instance(host.engine.instance());
+  }
+  response.set_data(std::move(piece.bytes));
+  response.set_valid(std::move(piece.valid));
+}
+
+void Fill(const Host& host, engine::Reply piece, const engine::Execution* /*execution*/,
+          v1::GetTableResponse& response) {
+  if (!piece.tables.empty()) {
+    Encode(piece.tables.front(), *response.mutable_table());
+    response.set_instance(host.engine.instance());
+  }
+  response.set_arrow(std::move(piece.bytes));
+}
+
+void Fill(const Host& host, engine::Reply piece, const engine::Execution* execution,
+          v1::QueryTableResponse& response) {
+  response.set_arrow(std::move(piece.bytes));
+  for (const engine::PlainColumn& column : piece.columns) Encode(column, *response.add_columns());
+  if (execution != nullptr) host.Describe(*execution, *response.mutable_execution());
 }
 
 // A header, then chunks.
@@ -114,28 +177,30 @@ class Upstream final : public Protocol {
   std::array<std::variant<std::monostate, RawMessage, Request>, engine::Driver::kWindow> window_;
 };
 
-class Get final : public Protocol {
+// One request, and a stream of responses.
+template <typename Request, typename Response>
+class Downstream final : public Protocol {
  public:
-  explicit Get(const Host& host) : host_(host) {}
+  explicit Downstream(const Host& host) : host_(host) {}
 
   absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(grpc::ByteBuffer& bytes) override {
-    v1::GetArrayRequest request;
+    if (std::is_same_v<Request, v1::QueryTableRequest> && bytes.Length() > kMaxQueryBytes) {
+      return absl::ResourceExhaustedError(
+          fmt::format("the query has {} bytes; the limit is {}", bytes.Length(), kMaxQueryBytes));
+    }
+    Request request;
     WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
-    return engine::NewGetJob(host_.engine, request.name(), request.info_only());
+    return JobFor(host_, request);
   }
 
   absl::StatusOr<engine::ChunkMessage> Parse(grpc::ByteBuffer& /*bytes*/, int /*slot*/) override {
-    return absl::InvalidArgumentError("GetArray takes one message");
+    return absl::InvalidArgumentError("the method takes one message");
   }
 
-  absl::Status Serialize(engine::Reply piece, const engine::Execution* /*execution*/,
+  absl::Status Serialize(engine::Reply piece, const engine::Execution* execution,
                          grpc::ByteBuffer& bytes) const override {
-    v1::GetArrayResponse response;
-    if (!piece.arrays.empty()) {
-      Encode(piece.arrays.front(), *response.mutable_array());
-      response.set_instance(host_.engine.instance());
-    }
-    response.set_data(std::move(piece.bytes));
+    Response response;
+    Fill(host_, std::move(piece), execution, response);
     return rpc::Serialize(response, bytes);
   }
 
@@ -152,7 +217,13 @@ std::unique_ptr<Protocol> Protocol::For(Method method, const Host& host) {
     case Method::kPutArray:
       return std::make_unique<Upstream<v1::PutArrayRequest, v1::PutArrayResponse>>(host);
     case Method::kGetArray:
-      return std::make_unique<Get>(host);
+      return std::make_unique<Downstream<v1::GetArrayRequest, v1::GetArrayResponse>>(host);
+    case Method::kPutTable:
+      return std::make_unique<Upstream<v1::PutTableRequest, v1::PutTableResponse>>(host);
+    case Method::kGetTable:
+      return std::make_unique<Downstream<v1::GetTableRequest, v1::GetTableResponse>>(host);
+    case Method::kQueryTable:
+      return std::make_unique<Downstream<v1::QueryTableRequest, v1::QueryTableResponse>>(host);
     default:
       return std::make_unique<Upstream<v1::ReduceStreamRequest, v1::ReduceStreamResponse>>(host);
   }

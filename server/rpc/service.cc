@@ -23,6 +23,7 @@
 #include "server/rpc/host.h"
 #include "server/rpc/raw_message.h"
 #include "server/rpc/stream_call.h"
+#include "server/rpc/table_codec.h"
 #include "server/rpc/wire.h"
 #include "server/version.h"
 #include "warpfold/v1/reduction.grpc.pb.h"
@@ -155,7 +156,8 @@ absl::Status Answer(engine::ArrayStore& store, const v1::ListArraysRequest& requ
                     v1::ListArraysResponse& response) {
   const auto page = store.List(request.prefix(), request.page_token(), kArraysInPage);
   for (const engine::ArrayInfo& info : page.arrays) Encode(info, *response.add_arrays());
-  if (page.more) response.set_next_page_token(page.arrays.back().name);
+  for (const engine::TableInfo& info : page.tables) Encode(info, *response.add_tables());
+  if (page.more) response.set_next_page_token(page.last);
   response.set_used_bytes(store.used_bytes());
   return absl::OkStatus();
 }
@@ -241,8 +243,11 @@ using WithReductions = Generated::WithRawCallbackMethod_Reduce<
 using WithArrays = Generated::WithRawCallbackMethod_PutArray<
     Generated::WithRawCallbackMethod_GetArray<Generated::WithRawCallbackMethod_ListArrays<
         Generated::WithRawCallbackMethod_DeleteArray<WithReductions>>>>;
+using WithTables =
+    Generated::WithRawCallbackMethod_PutTable<Generated::WithRawCallbackMethod_GetTable<
+        Generated::WithRawCallbackMethod_QueryTable<WithArrays>>>;
 
-class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithArrays> {
+class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithTables> {
  public:
   Service(engine::Engine& engine, const Limits& limits) : host_{engine, limits} {}
 
@@ -269,12 +274,26 @@ class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithArr
   }
 
   ReadReactor* PutArray(grpc::CallbackServerContext* context, grpc::ByteBuffer* reply) override {
-    return StartPutCall(host_, Call::Of(context), *reply);
+    return StartPutCall(host_, Call::Of(context), Method::kPutArray, *reply);
   }
 
   WriteReactor* GetArray(grpc::CallbackServerContext* context,
                          const grpc::ByteBuffer* request) override {
-    return StartGetCall(host_, Call::Of(context), *request);
+    return StartGetCall(host_, Call::Of(context), Method::kGetArray, *request);
+  }
+
+  ReadReactor* PutTable(grpc::CallbackServerContext* context, grpc::ByteBuffer* reply) override {
+    return StartPutCall(host_, Call::Of(context), Method::kPutTable, *reply);
+  }
+
+  WriteReactor* GetTable(grpc::CallbackServerContext* context,
+                         const grpc::ByteBuffer* request) override {
+    return StartGetCall(host_, Call::Of(context), Method::kGetTable, *request);
+  }
+
+  WriteReactor* QueryTable(grpc::CallbackServerContext* context,
+                           const grpc::ByteBuffer* request) override {
+    return StartGetCall(host_, Call::Of(context), Method::kQueryTable, *request);
   }
 
   grpc::ServerUnaryReactor* ListArrays(grpc::CallbackServerContext* context,

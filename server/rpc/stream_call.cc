@@ -34,6 +34,7 @@ class StreamCall : private engine::Driver::Caller {
     const absl::Status admitted = call_.Admit(method_, kMaxMessageBytes);
     if (!admitted.ok()) return driver_.Fail(admitted);
     if (request == nullptr) return Read(kHeader);
+    sends_chunks_ = false;
     received_ = *request;
     Received(true);
   }
@@ -84,7 +85,7 @@ class StreamCall : private engine::Driver::Caller {
 
   bool Cancelled() const override { return call_.IsCancelled(); }
 
-  bool SendsChunks() const override { return method_ != Method::kGetArray; }
+  bool SendsChunks() const override { return sends_chunks_; }
 
   void Read(int slot) override {
     slot_ = slot;
@@ -120,6 +121,7 @@ class StreamCall : private engine::Driver::Caller {
   grpc::ByteBuffer received_;
   grpc::ByteBuffer prepared_;
   grpc::ByteBuffer reply_;
+  bool sends_chunks_ = true;
   int slot_ = kHeader;  // What is being read.
   engine::Driver driver_;
 };
@@ -154,8 +156,8 @@ class BidiCall final : public Writing<BidiReactor> {
 
 class PutCall final : public ReadReactor, public StreamCall {
  public:
-  PutCall(const Host& host, Call& call, grpc::ByteBuffer& response)
-      : StreamCall(host, call, Method::kPutArray), response_(response) {}
+  PutCall(const Host& host, Call& call, Method method, grpc::ByteBuffer& response)
+      : StreamCall(host, call, method), response_(response) {}
 
  private:
   void OnReadDone(bool ok) override { Received(ok); }
@@ -180,14 +182,15 @@ BidiReactor* StartBidiCall(const Host& host, Call& call, Method method) {
   return reactor;
 }
 
-ReadReactor* StartPutCall(const Host& host, Call& call, grpc::ByteBuffer& reply) {
-  auto* const reactor = new PutCall(host, call, reply);
+ReadReactor* StartPutCall(const Host& host, Call& call, Method method, grpc::ByteBuffer& reply) {
+  auto* const reactor = new PutCall(host, call, method, reply);
   reactor->Begin();
   return reactor;
 }
 
-WriteReactor* StartGetCall(const Host& host, Call& call, const grpc::ByteBuffer& request) {
-  auto* const reactor = new Writing<WriteReactor>(host, call, Method::kGetArray);
+WriteReactor* StartGetCall(const Host& host, Call& call, Method method,
+                           const grpc::ByteBuffer& request) {
+  auto* const reactor = new Writing<WriteReactor>(host, call, method);
   reactor->Begin(&request);
   return reactor;
 }

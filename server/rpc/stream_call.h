@@ -19,8 +19,12 @@ using WriteReactor = grpc::ServerWriteReactor<grpc::ByteBuffer>;
 // Of ReduceStream or Merge.
 BidiReactor* StartBidiCall(const Host& host, Call& call, Method method);
 
-ReadReactor* StartPutCall(const Host& host, Call& call, grpc::ByteBuffer& reply);
-WriteReactor* StartGetCall(const Host& host, Call& call, const grpc::ByteBuffer& request);
+// Of PutArray or PutTable.
+ReadReactor* StartPutCall(const Host& host, Call& call, Method method, grpc::ByteBuffer& reply);
+
+// Of GetArray, GetTable or QueryTable.
+WriteReactor* StartGetCall(const Host& host, Call& call, Method method,
+                           const grpc::ByteBuffer& request);
 
 }  // namespace warpfold::rpc
 

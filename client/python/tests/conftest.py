@@ -40,6 +40,8 @@ def client(server):
         yield made
         for array in made.residents():
             array.delete()
+        for table in made.tables():
+            made.delete(table.name)
 
 
 @pytest.fixture(params=["client", "process"])

@@ -112,10 +112,10 @@ def reduce(a, ops, b=None, *, where=None, rows=None, nan=None, **options):
     shape, groups = groups_of(a.shape, **grouping)
     integers = a.dtype.kind in "biu"
     table = [
-        _group([(p, xs[i], ys[i]) for p, i in group if kept[i]], integers, **options)
+        of_group([(p, xs[i], ys[i]) for p, i in group if kept[i]], integers, **options)
         for group in groups
     ]
-    nothing = _group([], integers, **options)
+    nothing = of_group([], integers, **options)
     return {
         op: np.array([each[op]() for each in table], object).reshape(
             shape + np.shape(nothing[op]())
@@ -124,7 +124,7 @@ def reduce(a, ops, b=None, *, where=None, rows=None, nan=None, **options):
     }
 
 
-def _group(
+def of_group(
     members,
     integers,
     ddof=0,

@@ -9,6 +9,7 @@
 #include "kernels/backend/passes/input_maps.h"
 #include "kernels/backend/passes/order_maps.h"
 #include "kernels/backend/passes/summable_words.h"
+#include "kernels/backend/passes/table_maps.h"
 
 namespace warpfold::core {
 
@@ -16,7 +17,8 @@ namespace warpfold::core {
 struct MapFunction
     : std::variant<Label, FindStarts, PickTop, PickQuantiles, DecideQuantiles, EndLogsumexp,
                    MoveResults, Pack, ApplyMask, TakeOffsets, FindLongest, NoteBadKeys,
-                   NoteKeyValue, NoteFirstNan, ReportFault, MoveSummableWords> {
+                   NoteKeyValue, NoteFirstNan, ReportFault, MoveSummableWords, TestRows, PackKeys,
+                   HashKeys, LabelRows, NumberGroups, Renumber, GatherRows, FillValues> {
   using variant::variant;
 };
 

@@ -36,5 +36,13 @@ template const void* MapKernel<core::NoteKeyValue>();
 template const void* MapKernel<core::NoteFirstNan>();
 template const void* MapKernel<core::ReportFault>();
 template const void* MapKernel<core::MoveSummableWords>();
+template const void* MapKernel<core::TestRows>();
+template const void* MapKernel<core::PackKeys>();
+template const void* MapKernel<core::HashKeys>();
+template const void* MapKernel<core::LabelRows>();
+template const void* MapKernel<core::NumberGroups>();
+template const void* MapKernel<core::Renumber>();
+template const void* MapKernel<core::GatherRows>();
+template const void* MapKernel<core::FillValues>();
 
 }  // namespace warpfold::cuda

@@ -56,10 +56,44 @@ class PutJob final : public SerialJob {
     if (input_.shape.open()) return absl::OkStatus();
     WARPFOLD_RETURN_IF_ERROR(Allocate());
     if (input_.streamed) return absl::OkStatus();
-    return Copy(worker, Place(array_->bytes()), input_.data, array_->bytes(), Nothing);
+    return Copy(worker, Place(array_->bytes()), input_.data, array_->bytes(),
+                [this](core::Worker& on) { return CopyValidity(on); });
+  }
+
+  // That of a resident source.
+  absl::Status CopyValidity(core::Worker& worker) {
+    nulls_ = input_.nulls();
+    if (nulls_ == 0) return absl::OkStatus();
+    WARPFOLD_ASSIGN_OR_RETURN(std::byte* const to, PlaceValidity(array_->elements()));
+    return Copy(worker, to, input_.array->valid(), array_->elements(), Nothing);
+  }
+
+  absl::Status TakeValidity(core::Worker& worker, Payload part) {
+    if (array_ == nullptr) {
+      return absl::InvalidArgumentError("an array with nulls needs a shape that is not open");
+    }
+    if (part.size() > array_->elements() - marked_) return Mismarked(marked_ + part.size());
+    const std::vector<std::byte> bytes = part.Copy();
+    nulls_ += std::ranges::count(bytes, std::byte{0});
+    WARPFOLD_ASSIGN_OR_RETURN(std::byte* const to, PlaceValidity(part.size()));
+    return core::CopyToDevice(engine().device(), worker, to, bytes.data(), part.size());
+  }
+
+  absl::StatusOr<std::byte*> PlaceValidity(int64_t bytes) {
+    if (const int64_t all = array_->elements(); validity_ == nullptr) {
+      WARPFOLD_ASSIGN_OR_RETURN(validity_, engine().store().AllocateBytes(all, all));
+    }
+    return validity_->data() + std::exchange(marked_, marked_ + bytes);
+  }
+
+  absl::Status Mismarked(int64_t bytes) const {
+    return absl::InvalidArgumentError(
+        fmt::format("the validity has {} bytes, but must have one for each of the {} elements",
+                    bytes, array_->elements()));
   }
 
   absl::Status Take(core::Worker& worker, const ChunkMessage& chunk) override {
+    if (!chunk.filter.empty()) return TakeValidity(worker, chunk.filter);
     if (chunk.a.empty()) return absl::OkStatus();
     if (!input_.streamed) {
       return absl::InvalidArgumentError(
@@ -79,7 +113,10 @@ class PutJob final : public SerialJob {
     return MoveBlocks(worker);
   }
 
-  absl::StatusOr<Reply> Read(core::Worker& /*worker*/, int64_t /*bytes*/) override {
+  absl::StatusOr<Reply> Read(core::Worker& worker, int64_t /*bytes*/) override {
+    if (marked_ > 0 && marked_ < array_->elements()) return Mismarked(marked_);
+    array_->SetValidity(std::move(validity_), nulls_);
+    WARPFOLD_RETURN_IF_ERROR(array_->BlankNulls(worker));
     Reply reply;
     WARPFOLD_ASSIGN_OR_RETURN(reply.arrays, engine().store().Publish(as_, {&array_, 1}));
     return reply;
@@ -145,6 +182,9 @@ class PutJob final : public SerialJob {
   ArrayStore::Array array_;  // Null until its size is known.
   int64_t received_ = 0;
   int64_t placed_ = 0;
+  std::shared_ptr<Allocation> validity_;
+  int64_t marked_ = 0;  // The bytes of it that have come.
+  int64_t nulls_ = 0;
 };
 
 // One call of a striped upload.
@@ -183,6 +223,10 @@ class StripeJob final : public SerialJob {
   }
 
   absl::Status Take(core::Worker& worker, const ChunkMessage& chunk) override {
+    if (!chunk.filter.empty()) {
+      return absl::InvalidArgumentError(
+          "an array with nulls must be put in one call, not in stripes");
+    }
     if (stripe_.kind != Stripe::Kind::kData && !chunk.a.empty()) {
       return absl::InvalidArgumentError("the commit or abort of an upload takes no data");
     }
@@ -217,14 +261,19 @@ class GetJob final : public SerialJob {
 
  private:
   absl::StatusOr<Reply> Read(core::Worker& worker, int64_t bytes) override {
-    const int64_t size = info_only_ ? 0 : found_.array->bytes();
+    const ResidentArray& array = *found_.array;
+    const int64_t size = info_only_ ? 0 : array.bytes();
+    const int64_t end = size + (size > 0 && array.nulls() > 0 ? array.elements() : 0);
     Reply piece;
     if (position_ == 0) piece.arrays = {found_.info};
-    piece.bytes.resize(std::min(bytes, size - position_));
-    WARPFOLD_RETURN_IF_ERROR(core::CopyToHost(
-        worker, std::as_writable_bytes(std::span(piece.bytes)), found_.array->data() + position_));
-    position_ += std::ssize(piece.bytes);
-    piece.last = position_ == size;
+    const bool values = position_ < size;  // The validity follows them.
+    std::string& to = values ? piece.bytes : piece.valid;
+    to.resize(std::min(bytes, (values ? size : end) - position_));
+    WARPFOLD_RETURN_IF_ERROR(
+        core::CopyToHost(worker, std::as_writable_bytes(std::span(to)),
+                         values ? array.data() + position_ : array.valid() + (position_ - size)));
+    position_ += std::ssize(to);
+    piece.last = position_ == end;
     return piece;
   }
 

@@ -1,7 +1,5 @@
 #include "server/engine/calls/delivery.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -12,19 +10,6 @@ namespace warpfold::engine {
 namespace {
 
 int64_t CountValues(const Result& result) { return core::Product(result.shape); }
-
-// A null float is stored as NaN and a null position as -1, but any integer may be an element.
-absl::Status CheckStorable(const Result& result, int64_t first,
-                           std::span<const core::Verdict> verdicts) {
-  const core::OpInfo& info = core::Info(result.op);
-  if (info.yields != core::Yields::kElement || core::IsFloat(result.dtype)) return absl::OkStatus();
-  const auto null = std::ranges::find(verdicts, core::Verdict::kNull);
-  if (null == verdicts.end()) return absl::OkStatus();
-  return absl::InvalidArgumentError(fmt::format(
-      "cannot store {}: its value at position {} is null, since too few elements take part, and an "
-      "array of {} cannot hold a null. Nothing was stored; ask for the result in the reply instead",
-      info.name, first + (null - verdicts.begin()), core::Info(result.dtype).name));
-}
 
 class ResultPieces final : public Delivery {
  public:
@@ -84,7 +69,6 @@ class StoredResults final : public Delivery {
 
     Reply reply;
     WARPFOLD_ASSIGN_OR_RETURN(reply.arrays, engine_.store().Publish(as_, arrays_));
-    for (size_t i = 0; i < nulls_.size(); ++i) reply.arrays[i].nulls = nulls_[i];
     return reply;
   }
 
@@ -102,8 +86,7 @@ class StoredResults final : public Delivery {
     std::vector<core::Verdict> verdicts(count);
     const std::span values(direct ? reinterpret_cast<uint64_t*>(to) : on_host.data(), count);
     WARPFOLD_RETURN_IF_ERROR(values_.read(worker, result.op, first_, values, verdicts));
-    WARPFOLD_RETURN_IF_ERROR(CheckStorable(result, first_, verdicts));
-    nulls_[next_] += std::ranges::count(verdicts, core::Verdict::kNull);
+    WARPFOLD_RETURN_IF_ERROR(NoteNulls(worker, verdicts));
     if (direct) return absl::OkStatus();
 
     Bytes bytes = std::as_bytes(values);
@@ -118,11 +101,26 @@ class StoredResults final : public Delivery {
     return core::CopyToDevice(engine_.device(), worker, to, bytes.data(), std::ssize(bytes));
   }
 
+  // An array gets its validity with its first null.
+  absl::Status NoteNulls(core::Worker& worker, std::span<const core::Verdict> verdicts) {
+    const int64_t nulls = std::ranges::count(verdicts, core::Verdict::kNull);
+    if (nulls == 0) return absl::OkStatus();
+    ResidentArray& array = *arrays_[next_];
+    std::shared_ptr<Allocation> valid = array.validity();
+    if (valid == nullptr) {
+      const int64_t all = array.elements();
+      WARPFOLD_ASSIGN_OR_RETURN(valid, engine_.store().AllocateBytes(all, all));
+      WARPFOLD_RETURN_IF_ERROR(valid->MarkValid(worker, 0, all));
+    }
+    array.SetValidity(valid, array.nulls() + nulls);
+    return core::CopyToDevice(engine_.device(), worker, valid->data() + first_,
+                              std::as_bytes(verdicts).data(), std::ssize(verdicts));
+  }
+
   Engine& engine_;
   const Values values_;
   const StoreAs as_;
   std::vector<ArrayStore::Array> arrays_;
-  std::vector<int64_t> nulls_ = std::vector<int64_t>(values_.results.size());
   size_t next_ = 0;
   int64_t first_ = 0;
 };

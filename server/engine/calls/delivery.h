@@ -55,8 +55,7 @@ class Delivery {
 };
 
 // An operation with no values still gets a result. With `store`, which has been checked, the pieces
-// are empty but for the last, and the arrays appear with that. None appears if an integer min, max
-// or topk has a null, which is INVALID_ARGUMENT.
+// are empty but for the last, and the arrays appear with that.
 std::unique_ptr<Delivery> DeliverResults(Engine& engine, Values values,
                                          std::optional<StoreAs> store);
 

@@ -23,6 +23,7 @@
 #include "server/engine/calls/delivery.h"
 #include "server/engine/calls/prefetcher.h"
 #include "server/engine/inputs/broadcast.h"
+#include "server/engine/inputs/null_filter.h"
 #include "server/engine/inputs/offsets.h"
 
 namespace warpfold::engine {
@@ -38,6 +39,11 @@ class GroupedJob final : public SerialJob {
     if (const std::optional<OpenInput>& b = inputs_.broadcast) {
       broadcast_ = std::make_unique<Broadcast>(engine().device(), share_, *b, cursor_.whole());
       WARPFOLD_RETURN_IF_ERROR(broadcast_->Reserve());
+    }
+    if (inputs_.has_nulls()) {
+      nulls_ = std::make_unique<NullFilter>(engine().device(), share_, inputs_, cursor_,
+                                            checked_->filter());
+      WARPFOLD_RETURN_IF_ERROR(nulls_->Reserve());
     }
     if (const auto* by = std::get_if<ByAxes>(&request_.grouping)) return Start(*by);
     if (const auto* by = std::get_if<ByBlock>(&request_.grouping)) return Start(*by);
@@ -215,6 +221,7 @@ class GroupedJob final : public SerialJob {
     core::ReductionOptions options = {.resident = cursor_.start(),
                                       .sorted_keys = sorted_keys_,
                                       .cancelled = [this] { return cancelled()(); }};
+    if (nulls_ != nullptr) options.resident.filter = nulls_->start();
     if (part_ != nullptr) return part_->Configure(std::move(options));
     return options;
   }
@@ -282,6 +289,12 @@ class GroupedJob final : public SerialJob {
   }
 
   absl::Status AddSlice(core::Worker& worker, const PlacedChunk& slice) {
+    if (nulls_ == nullptr) return AddFiltered(worker, slice);
+    return nulls_->Add(worker, slice,
+                       [&](const PlacedChunk& step) { return AddFiltered(worker, step); });
+  }
+
+  absl::Status AddFiltered(core::Worker& worker, const PlacedChunk& slice) {
     const auto& [chunk, origin] = slice;
     WARPFOLD_RETURN_IF_ERROR(CheckSize(origin + chunk.count));
     if (broadcast_ == nullptr) return reduction_->Add(worker, chunk);
@@ -318,6 +331,7 @@ class GroupedJob final : public SerialJob {
       &engine().budget()};  // Its parts are judged against the limit together.
   std::shared_ptr<const core::SortedKeys> sorted_keys_;
   std::unique_ptr<Broadcast> broadcast_;
+  std::unique_ptr<NullFilter> nulls_;
   std::unique_ptr<Offsets> offsets_;
   std::unique_ptr<partial::Part> part_;
   std::unique_ptr<core::Reduction> reduction_;  // Null until the grouping is known.

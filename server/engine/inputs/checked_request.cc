@@ -11,20 +11,24 @@
 namespace warpfold::engine {
 namespace {
 
+std::optional<core::Where> WhereOf(const Request& request, const Inputs& inputs) {
+  if (!inputs.filter || !request.where) return std::nullopt;
+  return core::Where{.dtype = inputs.filter->dtype,
+                     .columns = std::max<int64_t>(inputs.filter->columns, 1),
+                     .min = request.where->min,
+                     .max = request.where->max};
+}
+
 core::Query QueryOf(const Request& request, const Inputs& inputs) {
   core::Query query = {
       .ops = request.ops, .a = inputs.a->dtype, .options = request.options, .order = request.order};
   if (const auto& b = inputs.b ? inputs.b : inputs.broadcast) query.b = b->dtype;
-  if (inputs.filter && request.where) {
-    query.where = core::Where{.dtype = inputs.filter->dtype,
-                              .columns = std::max<int64_t>(inputs.filter->columns, 1),
-                              .min = request.where->min,
-                              .max = request.where->max};
-  }
+  query.where = inputs.has_nulls() ? core::Where{} : WhereOf(request, inputs);
   return query;
 }
 
-core::Arrays ArraysOf(const core::Layout& layout, const Inputs& inputs) {
+core::Arrays ArraysOf(core::Layout layout, const core::Filter& filter, const Inputs& inputs) {
+  layout.filter = filter;
   if (!inputs.keys) return core::Arrays(layout);
   return core::Arrays(layout, inputs.keys->width(), inputs.keys->columns);
 }
@@ -46,14 +50,18 @@ absl::StatusOr<std::shared_ptr<CheckedRequest>> CheckedRequest::Create(Engine& e
                                                                        Request request) {
   WARPFOLD_ASSIGN_OR_RETURN(Inputs inputs, Inputs::Open(engine, request));
   WARPFOLD_ASSIGN_OR_RETURN(core::Plan plan, core::MakePlan(QueryOf(request, inputs)));
+  core::Filter filter;
+  if (const std::optional<core::Where> where = WhereOf(request, inputs)) {
+    WARPFOLD_ASSIGN_OR_RETURN(filter, core::MakeFilter(*where));
+  }
   WARPFOLD_RETURN_IF_ERROR(CheckGroupsAreStated(request));
   if (request.store) {
     WARPFOLD_RETURN_IF_ERROR(CheckStoreAs(*request.store, request.ops.size()));
     WARPFOLD_RETURN_IF_ERROR(engine.store().CheckRoom(request.store->names, 0));
   }
 
-  auto made =
-      std::make_shared<CheckedRequest>(std::move(request), std::move(inputs), std::move(plan));
+  auto made = std::make_shared<CheckedRequest>(std::move(request), std::move(inputs),
+                                               std::move(plan), filter);
   if (const auto& rows = made->request_.rows)
     WARPFOLD_RETURN_IF_ERROR(made->cursor_.Restrict(*rows));
   if (const auto& placement = made->request_.partial; placement && made->FitsState()) {
@@ -65,17 +73,19 @@ absl::StatusOr<std::shared_ptr<CheckedRequest>> CheckedRequest::Create(Engine& e
   return made;
 }
 
-CheckedRequest::CheckedRequest(Request request, Inputs inputs, core::Plan plan)
+CheckedRequest::CheckedRequest(Request request, Inputs inputs, core::Plan plan,
+                               const core::Filter& filter)
     : request_(std::move(request)),
       inputs_(std::move(inputs)),
       plan_(std::move(plan)),
-      cursor_(inputs_, ArraysOf(plan_.layout, inputs_)) {}
+      filter_(filter),
+      cursor_(inputs_, ArraysOf(plan_.layout, filter, inputs_)) {}
 
 core::Query CheckedRequest::query() const { return QueryOf(request_, inputs_); }
 
 bool CheckedRequest::FitsState() const {
   return std::holds_alternative<core::Whole>(request_.grouping) && plan_.FitsState() &&
-         !inputs_.broadcast;
+         !inputs_.broadcast && !inputs_.has_nulls();
 }
 
 absl::StatusOr<Reply> CheckedRequest::Conclude(const core::State& state) const {

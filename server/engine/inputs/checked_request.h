@@ -26,7 +26,7 @@ class CheckedRequest {
   static absl::StatusOr<std::shared_ptr<CheckedRequest>> Create(Engine& engine, Request request);
 
   // Only for Create().
-  CheckedRequest(Request request, Inputs inputs, core::Plan plan);
+  CheckedRequest(Request request, Inputs inputs, core::Plan plan, const core::Filter& filter);
 
   const Request& request() const { return request_; }
   const Inputs& inputs() const { return inputs_; }
@@ -34,6 +34,9 @@ class CheckedRequest {
   const InputCursor& cursor() const { return cursor_; }
   const core::Plan& plan() const { return part_ ? part_->plan().plan() : plan_; }
   core::Query query() const;
+
+  // The request's own. Where an input has nulls, the plan's filter is a NullFilter's instead.
+  const core::Filter& filter() const { return filter_; }
 
   // Whether one state serves it, so that its chunks are batch items, which need no order.
   bool FitsState() const;
@@ -45,6 +48,7 @@ class CheckedRequest {
   const Request request_;
   const Inputs inputs_;
   const core::Plan plan_;
+  const core::Filter filter_;
   InputCursor cursor_;
   std::optional<partial::Part> part_;  // If it FitsState(), and asks for that.
 };

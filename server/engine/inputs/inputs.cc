@@ -124,6 +124,7 @@ absl::Status Align(Inputs& inputs, OpenInput& a, bool b_ahead) {
     if (held) inputs.broadcast = std::exchange(inputs.b, std::nullopt);
   }
   if (inputs.offsets) {
+    if (inputs.offsets->nulls() > 0) return absl::InvalidArgumentError("the offsets have nulls");
     WARPFOLD_RETURN_IF_ERROR(core::CheckIntegers("offsets", inputs.offsets->dtype));
     WARPFOLD_RETURN_IF_ERROR(core::CheckOffsetsShape(inputs.offsets->shape.dims(), a.shape.dims()));
   }
@@ -191,8 +192,13 @@ bool Inputs::streamed() const {
       kMembers, [this](Member member) { return this->*member && (this->*member)->streamed; });
 }
 
+bool Inputs::has_nulls() const {
+  return std::ranges::any_of(
+      kMembers, [this](Member member) { return this->*member && (this->*member)->nulls() > 0; });
+}
+
 bool Inputs::resident() const {
-  return !broadcast &&
+  return !broadcast && !has_nulls() &&
          std::ranges::all_of(std::array{&a, &b, &keys, &filter},
                              [](const auto* input) { return !*input || (*input)->array; });
 }

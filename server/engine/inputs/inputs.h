@@ -31,6 +31,8 @@ struct OpenInput {
 
   int64_t width() const { return core::Info(dtype).bytes; }
 
+  int64_t nulls() const { return array != nullptr ? array->nulls() : 0; }
+
   // ABORTED if a read has fallen short. Whatever came of that read is void.
   absl::Status CheckFile() const { return file ? file->status() : absl::OkStatus(); }
 };
@@ -47,6 +49,7 @@ struct Inputs {
 
   absl::Status CheckFiles() const;
   bool streamed() const;
+  bool has_nulls() const;
 
   // Whether every array that lines up with the elements is resident, and can be read in place.
   bool resident() const;

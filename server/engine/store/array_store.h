@@ -1,8 +1,9 @@
-// The resident arrays of a server, by name.
+// The resident arrays and tables of a server, by name.
 
 #ifndef WARPFOLD_SERVER_ENGINE_STORE_ARRAY_STORE_H_
 #define WARPFOLD_SERVER_ENGINE_STORE_ARRAY_STORE_H_
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -10,9 +11,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -22,6 +25,7 @@
 #include "server/engine/reply.h"
 #include "server/engine/request.h"
 #include "server/engine/store/resident_array.h"
+#include "server/engine/store/resident_table.h"
 
 namespace warpfold::engine {
 
@@ -45,7 +49,7 @@ struct StoreOptions {
 };
 
 // A full store refuses with RESOURCE_EXHAUSTED, and never evicts. Whatever may free an array may
-// wait for the device, so only Find() and the getters are sure not to. Thread-safe.
+// wait for the device, so only the look-ups and the getters are sure not to. Thread-safe.
 class ArrayStore {
  public:
   using Array = std::shared_ptr<ResidentArray>;
@@ -55,8 +59,17 @@ class ArrayStore {
     ArrayInfo info;
   };
 
+  using Table = std::shared_ptr<const ResidentTable>;
+
+  struct FoundTable {
+    Table table;
+    TableInfo info;
+  };
+
   struct Page {
     std::vector<ArrayInfo> arrays;
+    std::vector<TableInfo> tables;
+    std::string last;  // The last name of either.
     bool more = false;
   };
 
@@ -69,12 +82,31 @@ class ArrayStore {
   // An array with no name yet and unspecified elements, which the quota counts.
   absl::StatusOr<Array> Allocate(DType dtype, std::span<const int64_t> shape);
 
+  // `wanted` bytes if there is room for them, and otherwise fewer, but at least those `needed`.
+  absl::StatusOr<std::shared_ptr<Allocation>> AllocateBytes(int64_t needed, int64_t wanted);
+
   // Gives each array its name, which has been checked: all at once, or none.
   absl::StatusOr<std::vector<ArrayInfo>> Publish(const StoreAs& as, std::span<const Array> arrays);
 
-  // The arrays that had these names at one moment, or NOT_FOUND.
+  // The arrays that had these names at one moment, or NOT_FOUND. A table's column of numbers is the
+  // array TABLE/COLUMN, unless an array has that name.
   absl::StatusOr<std::vector<Array>> Find(std::span<const std::string_view> names) const;
   absl::StatusOr<Found> Describe(std::string_view name) const;
+
+  // Gives a table its name, which has been checked. With `follows`, it is the next version of that
+  // table, or if that is null, the first. It then keeps the old time to live unless it has one, and
+  // fails with ABORTED if the name has come to stand for anything else.
+  absl::StatusOr<TableInfo> PublishTable(
+      const std::string& name, Table table, double ttl_seconds,
+      std::optional<const ResidentTable*> follows = std::nullopt);
+
+  // NOT_FOUND, or INVALID_ARGUMENT if the name is an array's.
+  absl::StatusOr<FoundTable> FindTable(std::string_view name) const;
+
+  // Whoever holds it may write behind the rows of the name's table.
+  std::mutex& AppendLock(std::string_view name) {
+    return append_locks_[std::hash<std::string_view>()(name) % append_locks_.size()];
+  }
 
   // Up to `limit` of the names that start with `prefix` and come after `after`, in order.
   Page List(std::string_view prefix, std::string_view after, size_t limit);
@@ -86,27 +118,37 @@ class ArrayStore {
 
   const StoreOptions& options() const { return options_; }
   const std::string& instance() const { return instance_; }
+  core::MemoryBudget& quota() { return quota_; }
   int64_t used_bytes() const { return quota_.used(); }
   int64_t size() const;
 
  private:
   struct Entry {
-    Array array;
+    Array array;  // It has one of these two.
+    Table table;
     Moment expiry;
+
+    double SecondsLeft(Moment now) const {
+      return expiry == Moment::max() ? 0 : (expiry - now).count();
+    }
   };
   using Entries = std::map<std::string, Entry, std::less<>>;
 
-  static ArrayInfo InfoOf(const Entries::value_type& entry, Moment now);
   absl::Status Full(int64_t bytes) const;
 
   // These need the lock.
-  absl::StatusOr<Entries::const_iterator> Lookup(std::string_view name, Moment now) const;
+  const Entry* Lookup(std::string_view name, Moment now) const;
+  absl::StatusOr<std::pair<Array, const Entry*>> LookupArray(std::string_view name,
+                                                             Moment now) const;
+  absl::Status Missing(std::string_view what, std::string_view name) const;
   absl::Status CheckCount(std::span<const std::string> names) const;
 
   core::Backend& backend_;
   const StoreOptions options_;
   const std::string instance_;
   core::MemoryBudget quota_;
+
+  std::array<std::mutex, 64> append_locks_;
 
   mutable std::mutex mutex_;
   Entries entries_;

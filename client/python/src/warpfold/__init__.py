@@ -73,11 +73,14 @@ _LAZY = {
     "ConnectionOptions": "connection",
     "Retry": "connection",
     "Tls": "connection",
+    "ParquetFile": "tables",
+    "TableInfo": "tables",
 }
 
 if TYPE_CHECKING:
     from warpfold._service.client import Client, ServerInfo
     from warpfold._service.connection import ConnectionOptions, Retry, Tls
+    from warpfold._service.tables import ParquetFile, TableInfo
 else:
 
     def __getattr__(name: str) -> object:
@@ -106,6 +109,7 @@ __all__ = [
     "NotFoundError",
     "Operation",
     "OutOfRangeError",
+    "ParquetFile",
     "ReduceOptions",
     "Request",
     "Resident",
@@ -113,6 +117,7 @@ __all__ = [
     "Results",
     "Retry",
     "ServerInfo",
+    "TableInfo",
     "Tls",
     "TopK",
     "UnavailableError",

@@ -73,7 +73,7 @@ class Resident:
     instance: str
     """Names the server process that holds it."""
     nulls: int = 0
-    """In a handle from `store` or `merge_store`, how many values stand for null."""
+    """How many of its elements are null."""
     _client: Holder = field(repr=False, compare=False)
     _reshaped: bool = field(default=False, repr=False)
 

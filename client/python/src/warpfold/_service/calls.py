@@ -1,6 +1,9 @@
 """The calls that carry arrays and states, each over one connection and with its retries."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
 
 from warpfold import _pb as pb
 from warpfold._arrays.local import Local
@@ -10,6 +13,8 @@ from warpfold._service.connection import Call, Connection
 from warpfold._service.replies import Reply, join, of_outcome
 from warpfold._service.statuses import from_status
 from warpfold._service.wire_request import CHUNK_BYTES, WireRequest, pieces
+
+T = TypeVar("T")
 
 
 def reduce(connection: Connection, request: WireRequest, call: Call) -> Reply:
@@ -73,16 +78,19 @@ def put(
     array: Local | None = None,
     elements: range = range(0),
 ) -> pb.PutArrayResponse:
-    """Sends the header, and then those elements of the array."""
+    """Sends the header, and then those elements of the array. One with nulls must go whole."""
 
     def messages() -> Iterator[pb.PutArrayRequest | bytes]:
         yield header
         if array:
             yield from map(framing.put_data, pieces(array, elements.start, elements.stop))
+        if array and array.nulls is not None:
+            for nulls in pieces(Local("bool", array.nulls), elements.start, elements.stop):
+                yield pb.PutArrayRequest(valid=np.logical_not(nulls).tobytes())
 
-    return connection.stream("PutArray", messages, pb.PutArrayResponse, _only, call)
+    return connection.stream("PutArray", messages, pb.PutArrayResponse, only, call)
 
 
-def _only(responses: Iterator[pb.PutArrayResponse]) -> pb.PutArrayResponse:
+def only(responses: Iterator[T]) -> T:
     [response] = responses
     return response

@@ -1,7 +1,8 @@
 """The client."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -23,7 +24,16 @@ from warpfold._service.connection import Call, Connection, ConnectionOptions, Re
 from warpfold._service.encoding import encode_input
 from warpfold._service.enums import OPERATION_NAMES
 from warpfold._service.nulls import filter_out_nulls
+from warpfold._service.queries import Aggregate, Condition, QueryOptions, encode_query
 from warpfold._service.replies import Reply, as_resident, join_array
+from warpfold._service.tables import (
+    TableInfo,
+    as_table_info,
+    can_be_read_again,
+    import_arrow,
+    join_table,
+    put_messages,
+)
 from warpfold._service.wire_request import WireRequest
 
 
@@ -223,14 +233,9 @@ class Client(Operations[Value]):
     ) -> Resident:
         """Keeps an array in the server's memory, for `ttl` seconds or until it stops.
 
-        A put is atomic: if it fails, the name keeps its old array.
+        A put is atomic: if it fails, the name keeps its old array. Nulls stay null.
         """
         call, source = self._call(timeout), as_source("array", array)
-        if isinstance(source, Local) and source.nulls is not None:
-            raise InvalidArgumentError(
-                "array has nulls, which a resident array cannot hold; fill them, and put an array "
-                "that tells which places are valid, to pass as where"
-            )
         request = pb.PutArrayRequest()
         request.header.name = name
         request.header.ttl_seconds = _seconds(ttl)
@@ -242,11 +247,12 @@ class Client(Operations[Value]):
         return as_resident(self, response.array, response.instance)
 
     def get(self, name: str, *, timeout: float | None = None) -> NDArray[Any]:
-        """Reads a resident array back. bfloat16 and float8 need the package ml_dtypes."""
+        """Reads a resident array back, masked if it has nulls.
+
+        bfloat16 and float8 need the package ml_dtypes.
+        """
         call, request = self._call(timeout), pb.GetArrayRequest(name=name)
-        return self._main.stream(
-            "GetArray", lambda: [request], pb.GetArrayResponse, join_array, call
-        )
+        return self._main.download("GetArray", request, pb.GetArrayResponse, join_array, call)
 
     def resident(self, name: str, *, timeout: float | None = None) -> Resident:
         """A handle on an array that the server already holds."""
@@ -254,14 +260,75 @@ class Client(Operations[Value]):
 
     def residents(self, prefix: str = "", *, timeout: float | None = None) -> list[Resident]:
         """Handles on the arrays whose names start with `prefix`, in order of name."""
-        call, request = self._call(timeout), pb.ListArraysRequest(prefix=prefix)
-        found: list[Resident] = []
-        while True:
-            page = self._main.unary("ListArrays", request, pb.ListArraysResponse, call)
-            found += [as_resident(self, info, page.instance) for info in page.arrays]
-            if not page.next_page_token:
-                return found
-            request.page_token = page.next_page_token
+        pages = self._pages(prefix, self._call(timeout))
+        return [as_resident(self, info, page.instance) for page in pages for info in page.arrays]
+
+    def put_table(
+        self,
+        name: str,
+        table: Any,
+        *,
+        append: bool = False,
+        append_id: str | None = None,
+        ttl: float | None = None,
+        timeout: float | None = None,
+    ) -> TableInfo:
+        """Keeps a table in the server's memory, or adds rows to one: all of them, or none.
+
+        `table` is one of PyArrow, pandas or Polars, anything else with Arrow's stream interface, a
+        mapping of columns, the path of a Parquet file, or a `ParquetFile` beside the server. The
+        retries of an append add its rows once. So do several calls with the same `append_id`.
+        """
+        if append and append_id is None:
+            append_id = secrets.token_hex(16)
+        header = pb.PutTableRequest().header
+        header.name, header.append, header.append_id = name, append, append_id or ""
+        header.ttl_seconds = _seconds(ttl)
+        response = self._main.stream(
+            "PutTable",
+            lambda: put_messages(header, table),
+            pb.PutTableResponse,
+            calls.only,
+            self._call(timeout),
+            retry=can_be_read_again(table),
+        )
+        return as_table_info(response.table, response.instance)
+
+    def query(
+        self,
+        table: str,
+        aggregates: Aggregate | Iterable[Aggregate] | Mapping[str, Aggregate] = (),
+        *,
+        by: str | Iterable[str] = (),
+        where: Iterable[Condition] = (),
+        **options: Unpack[QueryOptions],
+    ) -> Any:
+        """Aggregates the rows for which all of `where` holds, as a `pyarrow.Table`.
+
+        That has the columns of `by` and then the aggregates, in ascending order of the keys. The
+        keys of a mapping name its aggregates.
+        """
+        check_keywords(options, QueryOptions.__optional_keys__)
+        import_arrow()
+        call = self._call(options.pop("timeout", None))
+        request = encode_query(table, aggregates, by, where, options)
+        return self._main.download("QueryTable", request, pb.QueryTableResponse, _join_arrow, call)
+
+    def get_table(self, name: str, *, timeout: float | None = None) -> Any:
+        """Reads a table back, as a `pyarrow.Table`."""
+        call, request = self._call(timeout), pb.GetTableRequest(name=name)
+        return self._main.download("GetTable", request, pb.GetTableResponse, _join_arrow, call)
+
+    def table_info(self, name: str, *, timeout: float | None = None) -> TableInfo:
+        """Describes a table and its columns."""
+        call, request = self._call(timeout), pb.GetTableRequest(name=name, info_only=True)
+        response = self._main.unary("GetTable", request, pb.GetTableResponse, call)
+        return as_table_info(response.table, response.instance)
+
+    def tables(self, prefix: str = "", *, timeout: float | None = None) -> list[TableInfo]:
+        """The tables whose names start with `prefix`, in order of name, without their columns."""
+        pages = self._pages(prefix, self._call(timeout))
+        return [as_table_info(info, page.instance) for page in pages for info in page.tables]
 
     def used_bytes(self, *, timeout: float | None = None) -> int:
         """How much of the quota of resident arrays is in use, uploads under way included."""
@@ -269,7 +336,7 @@ class Client(Operations[Value]):
         return self._main.unary("ListArrays", request, pb.ListArraysResponse, call).used_bytes
 
     def delete(self, name: str, *, timeout: float | None = None) -> None:
-        """Removes a resident array. Calls that are using it go on undisturbed."""
+        """Removes a resident array or a table. Calls that are using it go on undisturbed."""
         call, request = self._call(timeout), pb.DeleteArrayRequest(name=name)
         # After a lost reply, a second attempt could remove an array that was put meanwhile.
         self._main.unary("DeleteArray", request, pb.DeleteArrayResponse, call, retry=False)
@@ -291,6 +358,15 @@ class Client(Operations[Value]):
             reads_files=info.reads_files,
             limits={f.name: getattr(info.limits, f.name) for f in info.limits.DESCRIPTOR.fields},
         )
+
+    def _pages(self, prefix: str, call: Call) -> Iterator[pb.ListArraysResponse]:
+        request = pb.ListArraysRequest(prefix=prefix)
+        while True:
+            page = self._main.unary("ListArrays", request, pb.ListArraysResponse, call)
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     def _call(self, timeout: float | None) -> Call:
         return Call(self._timeout if timeout is None else timeout, self._retry)
@@ -314,7 +390,7 @@ class Client(Operations[Value]):
 
     def _stored(self, reply: Reply) -> list[Resident]:
         instance = reply.execution.instance
-        return [as_resident(self, each.array, instance, each.nulls) for each in reply.stored]
+        return [as_resident(self, each.array, instance) for each in reply.stored]
 
 
 def _checked(
@@ -330,6 +406,10 @@ def _checked(
     if purpose == "results" and reduction.spec.dtype is not None:
         numpy_type(reduction.spec.dtype)
     return reduction
+
+
+def _join_arrow(responses: "Iterator[pb.QueryTableResponse | pb.GetTableResponse]") -> Any:
+    return join_table(response.arrow for response in responses)
 
 
 def _seconds(ttl: float | None) -> float:

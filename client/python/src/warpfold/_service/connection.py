@@ -226,6 +226,31 @@ class Connection:
 
         return call.retrying(attempt) if retry else attempt()
 
+    def download(
+        self,
+        method: str,
+        request: Message,
+        response: type[M],
+        read: Callable[[Iterator[M]], T],
+        call: Call,
+    ) -> T:
+        """Makes an RPC with one request. Unlike `stream`, it starts no thread to send that."""
+        rpc: Any = self._channel.unary_stream(_SERVICE + method)
+        data = request.SerializeToString()
+
+        def attempt() -> T:
+            token = self._token.current()
+            stream = rpc(data, call.seconds_left(), _metadata(token))
+            try:
+                return read(map(response.FromString, stream))
+            except grpc.RpcError as error:
+                failure = self._explain(error, call, token)
+            finally:
+                stream.cancel()
+            raise failure
+
+        return call.retrying(attempt)
+
     def stream(
         self,
         method: str,

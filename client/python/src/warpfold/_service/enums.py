@@ -17,6 +17,9 @@ def _without(prefix: str, numbers: dict[str, Any]) -> dict[str, Any]:
 
 OPERATIONS = _without("OPERATION_", _numbers("Operation"))
 NAN_POLICIES = _without("NAN_POLICY_", _numbers("NanPolicy"))
+# In the order of their numbers, from 1.
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in", "is null", "is not null")
+COMPARISONS: dict[str, Any] = {name: i for i, name in enumerate(_COMPARISONS, start=1)}
 _SHORT_TYPES = _without("DATA_TYPE_", _numbers("DataType"))
 TYPES = {name: _SHORT_TYPES[short] for name, short in SHORT_NAMES.items()}
 

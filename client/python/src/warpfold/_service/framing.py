@@ -7,6 +7,7 @@ from warpfold import _pb as pb
 _CHUNK = pb.ReduceStreamRequest.DESCRIPTOR.fields_by_name["chunk"].number
 _ROLES = {field.name: field.number for field in pb.Chunk.DESCRIPTOR.fields}
 _PUT_DATA = pb.PutArrayRequest.DESCRIPTOR.fields_by_name["data"].number
+_TABLE_DATA = pb.PutTableRequest.DESCRIPTOR.fields_by_name["arrow"].number
 
 
 def chunk(fields: Mapping[str, memoryview]) -> bytes:
@@ -20,6 +21,11 @@ def chunk(fields: Mapping[str, memoryview]) -> bytes:
 def put_data(data: memoryview) -> bytes:
     """A `PutArrayRequest` with these bytes."""
     return b"".join([_prefix(_PUT_DATA, len(data)), data])
+
+
+def table_data(data: memoryview) -> bytes:
+    """A `PutTableRequest` with these bytes."""
+    return b"".join([_prefix(_TABLE_DATA, len(data)), data])
 
 
 def _prefix(number: int, length: int) -> bytes:

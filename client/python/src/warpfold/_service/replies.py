@@ -116,17 +116,20 @@ def join_array(responses: Iterator[pb.GetArrayResponse]) -> NDArray[Any]:
     first = next(responses)
     dtype = numpy_type(TYPE_NAMES[first.array.dtype])
     array = np.empty(math.prod(first.array.shape), dtype)
-    raw, filled = array.view(np.uint8), 0
+    raw, filled, valid = array.view(np.uint8), 0, bytearray()
     for response in itertools.chain([first], responses):
         data = np.frombuffer(response.data, np.uint8)
         raw[filled : filled + data.size] = data
         filled += data.size
-    if filled != raw.size:
+        valid += response.valid
+    if filled != raw.size or len(valid) != (array.size if first.array.nulls else 0):
         raise Error(f"the server sent only a part of {first.array.name}")
+    if valid:
+        array = np.ma.MaskedArray(array, np.frombuffer(valid, np.uint8) == 0, fill_value=0)
     return array.reshape(tuple(first.array.shape))
 
 
-def as_resident(client: Holder, info: pb.ArrayInfo, instance: str, nulls: int = 0) -> Resident:
+def as_resident(client: Holder, info: pb.ArrayInfo, instance: str) -> Resident:
     return Resident(
         name=info.name,
         dtype=TYPE_NAMES[info.dtype],
@@ -135,6 +138,6 @@ def as_resident(client: Holder, info: pb.ArrayInfo, instance: str, nulls: int = 
         sorted_bytes=info.sorted_bytes,
         ttl=info.ttl_seconds or None,
         instance=instance,
-        nulls=nulls,
+        nulls=info.nulls,
         _client=client,
     )

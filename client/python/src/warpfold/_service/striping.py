@@ -28,8 +28,8 @@ def put(
     connections: Sequence[Connection], header: pb.PutArrayRequest, array: Local, call: Call
 ) -> pb.PutArrayResponse:
     stripes = _split(array.data.size, min(len(connections), array.data.nbytes // STRIPE_BYTES))
-    if len(stripes) == 1:
-        return calls.put(connections[0], header, call, array, stripes[0])
+    if len(stripes) == 1 or array.nulls is not None:
+        return calls.put(connections[0], header, call, array, range(array.data.size))
     header.header.stripe.upload = secrets.token_hex(16)
 
     def send(connection: Connection, elements: range) -> None:

@@ -1,0 +1,187 @@
+"""Queries against an exact oracle and DuckDB, and what they refuse."""
+
+import datetime
+import math
+import random
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from table_oracle import COLUMNS, answer, draw_aggregate, draw_condition, draw_table, rows_of
+
+import warpfold
+
+
+def put_in_pieces(client, draws, table):
+    cuts = sorted(draws.randint(0, len(table)) for _ in range(draws.randrange(3)))
+    for i, (start, stop) in enumerate(zip([0, *cuts], [*cuts, len(table)], strict=True)):
+        client.put_table("t", table[start:stop], append=i > 0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_queries_agree_with_the_oracle(client, seed):
+    draws = random.Random(seed)
+    table = draw_table(draws, draws.choice([0, 1, 5, 33, 130, 259]))
+    put_in_pieces(client, draws, table)
+    columns = table.to_pydict()
+    for _ in range(12):
+        by = draws.sample(list(COLUMNS), draws.choice([0, 1, 1, 1, 2, 2, 3, 6]))
+        where = [draw_condition(draws, columns) for _ in range(draws.choice([0, 0, 1, 1, 2, 3]))]
+        aggregates = list(dict.fromkeys(draw_aggregate(draws) for _ in range(draws.randint(1, 6))))
+        ddof = draws.randrange(2)
+        got = rows_of(client.query("t", aggregates, by=by, where=where, ddof=ddof))
+        # repr tells apart the zeros, and 1 from 1.0 and True.
+        want = answer(columns, aggregates, by, where, ddof)
+        assert [*map(repr, got)] == [*map(repr, want)], (aggregates, by, where)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_queries_agree_with_duckdb_where_that_is_exact(client, seed):
+    duck = pytest.importorskip("duckdb").connect(config={"threads": 1})
+    draws = random.Random(seed)
+    table = draw_table(draws, 500)
+    put_in_pieces(client, draws, table)
+    duck.register("arrow", table)
+    duck.execute("CREATE TABLE t AS FROM arrow")
+    aggregates = ["count()", "count(word)", "sum(i64)", "sum(big)", "min(price)", "max(day)"]
+    aggregates += ["min(time)", "max(hash)", "median(small)"]
+    names = [name for name in COLUMNS if name != "odd"]  # DuckDB's NaN is a large number.
+    for _ in range(10):
+        by = draws.sample(names, draws.randrange(4))
+        where = [
+            (name, draws.choice(["!=", "<", ">="]), draws.choice(table[name].to_pylist()))
+            for name in draws.sample(names, draws.randrange(3))
+        ]
+        tests = " AND ".join(["true", *(f"{name} {test} ?" for name, test, _ in where)])
+        grouping = f"GROUP BY ALL ORDER BY {', '.join(f'{name} NULLS LAST' for name in by)}"
+        sql = f"SELECT {', '.join(by + aggregates)} FROM t WHERE {tests} {grouping if by else ''}"
+        want = duck.execute(sql, [value for _, _, value in where]).fetchall()
+        assert rows_of(client.query("t", aggregates, by=by, where=where)) == want, sql
+
+
+@pytest.mark.parametrize(
+    ("distinct", "spread"),
+    [(100, 1), (100, 1000), (50_000, 1), (50_000, 2**40), (2_200_000, 2**40)],
+)
+def test_many_rows_by_dense_and_sparse_keys(client, distinct, spread):
+    """The last case outgrows the first hash table, and its result takes many messages."""
+    draws = np.random.default_rng(distinct)
+    numbers = draws.permutation(max(distinct + 9, 300_001)) % distinct
+    values = draws.integers(-1000, 1000, len(numbers), np.int32)
+    keys = (numbers * spread).astype(np.int32 if spread < 2**31 else np.int64)
+    client.put_table("t", {"key": keys, "x": values})
+    got = client.query("t", ["sum(x)", "count()"], by="key", where=[("x", "!=", 7)])
+    counts = np.bincount(numbers, values != 7)
+    present = np.flatnonzero(counts)
+    assert np.array_equal(got["key"], present * spread)
+    assert np.array_equal(got["count()"], counts[present])
+    assert np.array_equal(got["sum(x)"], np.bincount(numbers, values * (values != 7))[present])
+
+
+def test_the_sum_of_decimals_outgrows_64_bits(client):
+    most = Decimal("9999999999999999.99")
+    client.put_table("t", {"x": [most] * 20 + [-most] * 30, "k": [1] * 20 + [2] * 30})
+    got = client.query("t", "sum(x)", by="k")
+    assert got["sum(x)"].type == pa.decimal128(38, 2)
+    assert got["sum(x)"].to_pylist() == [20 * most, -30 * most]
+    assert rows_of(client.query("t", "sum(x)", as_float=True)) == [(float(-10 * most),)]
+
+
+def test_nan_is_not_null(client):
+    client.put_table("t", {"k": [1, 1, 2, 3], "x": [math.nan, 2.0, math.nan, None]})
+    aggregates = ["sum(x)", "count(x)", "nan_count(x)", "count()"]
+    assert repr(rows_of(client.query("t", aggregates, by="k"))) == repr(
+        [(1, math.nan, 2, 1, 2), (2, math.nan, 1, 1, 1), (3, None, 0, 0, 1)]
+    )
+    assert rows_of(client.query("t", aggregates, by="k", nan="skip")) == [
+        (1, 2.0, 1, 1, 2),
+        (2, None, 0, 1, 1),
+        (3, None, 0, 0, 1),
+    ]
+    with pytest.raises(warpfold.InvalidArgumentError, match=r"sum\(x\).*NaN"):
+        client.query("t", "sum(x)", nan="error")
+
+
+def test_the_other_operations(client):
+    client.put_table("t", {"k": ["b", "a", "b"], "x": [2.0, 3.0, 4.0]})
+    got = client.query("t", ["prod(x)", "logsumexp(x)", "histogram_edges(x,2)"], by="k")
+    assert rows_of(got) == [
+        ("a", 3.0, 3.0, [2.0, 3.0, 4.0]),
+        ("b", 8.0, pytest.approx(np.logaddexp(2, 4), rel=1e-13), [2.0, 3.0, 4.0]),
+    ]
+    assert client.query("t", by="k").to_pydict() == {"k": ["a", "b"]}
+
+
+def test_times_compare_as_instants(client):
+    noon = datetime.datetime(2024, 9, 2, 12, tzinfo=datetime.timezone.utc)
+    client.put_table(
+        "t",
+        {
+            "zoned": pa.array([noon], pa.timestamp("s", "+02:00")),
+            "plain": pa.array([noon.replace(tzinfo=None)], pa.timestamp("ns")),
+            "day": pa.array([noon.date()], pa.date64()),
+        },
+    )
+
+    def holds(*condition):
+        return client.query("t", "count()", where=[condition])[0][0].as_py() == 1
+
+    assert holds("zoned", "==", noon)
+    assert holds("zoned", "==", "2024-09-02 14:00+02:00")
+    assert holds("zoned", "<", noon + datetime.timedelta(microseconds=1))
+    assert holds("plain", "<", np.datetime64("2024-09-02T12:00:00.000000001"))
+    assert holds("plain", ">", noon.date())
+    assert holds("day", "<", "2024-09-02T00:00:01")
+    assert not holds("day", "==", "2024-09-02T00:00:01")
+    with pytest.raises(warpfold.InvalidArgumentError, match="a time with its offset"):
+        holds("zoned", "==", "2024-09-02T14:00")
+    with pytest.raises(warpfold.InvalidArgumentError, match="a time with no offset"):
+        holds("plain", "==", noon)
+
+
+def test_names_and_values_are_data(client):
+    odd = 'sum("a"), (b'
+    client.put_table("t", {odd: [1, 2], "a b": ["x' OR 1=1", "y"]})
+    where = [("a b", "==", "x' OR 1=1")]
+    got = client.query("t", [("sum", odd), 'max( "sum(""a""), (b" )', "count( a b )"], where=where)
+    assert got.to_pydict() == {f"sum({odd})": [1], f"max({odd})": [1], "count(a b)": [1]}
+    assert client.query("t", {"n": "count(*)"}).to_pydict() == {"n": [2]}
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ({"aggregates": "sum(qyt)"}, "no column 'qyt'; did you mean 'qty'"),
+        ({"by": "shpo"}, "did you mean 'shop'"),
+        ({"aggregates": "summ(qty)"}, "did you mean 'sum'"),
+        ({"aggregates": "sum qty"}, "is no aggregate"),
+        ({"aggregates": "sum(shop)"}, "sum does not suit column 'shop', which is string; count it"),
+        ({"aggregates": "mean(day)"}, "take its count, min or max"),
+        ({"aggregates": "prod(price)"}, "cast it to a float"),
+        ({"aggregates": "dot(qty)"}, "dot takes two columns"),
+        ({"aggregates": "quantile(qty)"}, "needs its q"),
+        ({"aggregates": "quantile(qty,2)"}, "0 to 1"),
+        ({"aggregates": ["sum(qty)"] * 2}, r"would have the name 'sum\(qty\)'"),
+        ({}, "neither an aggregate nor a key"),
+        ({"by": "qty", "where": [("shop", "==", 1)]}, "on 'shop'.*give a string"),
+        ({"by": "qty", "where": [("qty", ">", "many")]}, "compared with 'many'"),
+        ({"by": "qty", "where": [("day", ">", 3)]}, "give a date"),
+        ({"by": "qty", "where": [("day", ">", "2024-02-30")]}, "give a date"),
+        ({"by": "qty", "where": [("qty", ">")]}, "takes one value"),
+        ({"by": "qty", "where": [("qty", "=", 1)]}, "unknown comparison"),
+        ({"by": "qty", "where": [("shop", "in", "ab")]}, "takes a list"),
+        ({"by": "qty", "where": ("qty", ">", 1)}, "list of conditions"),
+    ],
+)
+def test_a_bad_query_is_explained(client, query, message):
+    day = datetime.date(2024, 9, 2)
+    client.put_table("t", {"qty": [1], "shop": ["a"], "day": [day], "price": [Decimal("1.5")]})
+    with pytest.raises(warpfold.InvalidArgumentError, match=message):
+        client.query("t", **query)
+
+
+def test_an_integer_sum_that_overflows_is_named(client):
+    client.put_table("t", {"x": [2**62] * 2, "k": [1, 1]})
+    with pytest.raises(warpfold.OutOfRangeError, match=r"sum\(x\)"):
+        client.query("t", "sum(x)", by="k")
