@@ -6,6 +6,7 @@ add_library(warpfold_client STATIC
   src/methods/methods.cc
   src/methods/resident_arrays.cc
   src/methods/stripes.cc
+  src/methods/tables.cc
   src/request.cc
   src/requests/inputs.cc
   src/requests/outline.cc
@@ -62,6 +63,8 @@ add_library(warpfold_formats STATIC
   formats/io/zip_archive.cc
   formats/reader.cc
   formats/refusals.cc
+  formats/tables/arrow_cells.cc
+  formats/tables/arrow_stream.cc
   formats/tables/batches.cc
   formats/tables/keys.cc
   formats/tables/table_writer.cc
@@ -74,7 +77,7 @@ add_library(warpfold_formats STATIC
 warpfold_target(warpfold_formats)
 target_link_libraries(warpfold_formats
   PUBLIC warpfold_client
-  PRIVATE absl::strings FastFloat::fast_float fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE absl::strings absl::time FastFloat::fast_float fmt::fmt nlohmann_json::nlohmann_json
           PkgConfig::UTF8PROC PkgConfig::ZIP warpfold_arrow)
 
 add_library(warpfold_commands STATIC
@@ -90,6 +93,7 @@ add_library(warpfold_commands STATIC
   cli/commands/reduce.cc
   cli/commands/resident_arrays.cc
   cli/commands/server_info.cc
+  cli/commands/tables.cc
   cli/commands/tolerance.cc
   cli/credentials.cc
   cli/flags.cc
@@ -104,6 +108,7 @@ add_library(warpfold_commands STATIC
   cli/output/result_file.cc
   cli/output/terminal.cc
   cli/private_server.cc
+  cli/query_text.cc
   cli/row_mask.cc
   cli/session.cc
   cli/sieve.cc

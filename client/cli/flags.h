@@ -46,6 +46,10 @@ struct Flags {
   Text axis, block, offsets, keys, groups, by;
   Text rows, where, where_min, where_max;
 
+  std::vector<std::string> conditions;
+  bool table = false;
+  bool append = false;
+
   Text nan, result_dtype, ddof, rtol, atol, q, bins, range, k;
   bool as_float = false;
   bool equal_nan = false;

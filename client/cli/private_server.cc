@@ -130,12 +130,13 @@ PrivateServer::~PrivateServer() {
 std::string PrivateServer::socket_path() const { return folder_ + std::string(kSocketName); }
 
 absl::Status PrivateServer::Spawn(const Options& options, int ready_fd, int parent_fd) {
-  std::vector<std::string> words = {
-      FindProgram(), "--listen=" + address(),
-      // One worker is kept for small requests.
-      fmt::format("--streams={}", options.readers + 1), "--backend=" + options.backend,
-      "--staging-mib=4", "--log-level=error", fmt::format("--store-mib={}", options.store_mib),
-      fmt::format("--ready-fd={}", ready_fd), fmt::format("--parent-fd={}", parent_fd)};
+  std::vector<std::string> words = {FindProgram(), "--listen=" + address(),
+                                    // One worker is kept for small requests.
+                                    fmt::format("--streams={}", options.readers + 1),
+                                    "--backend=" + options.backend, "--staging-mib=4",
+                                    "--log-level=error", fmt::format("--ready-fd={}", ready_fd),
+                                    fmt::format("--parent-fd={}", parent_fd)};
+  if (options.store_mib) words.push_back(fmt::format("--store-mib={}", *options.store_mib));
   for (const std::string& root : options.data_roots) words.push_back("--data-root=" + root);
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });

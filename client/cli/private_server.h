@@ -26,8 +26,9 @@ class PrivateServer {
     std::optional<std::chrono::system_clock::time_point> deadline;
     // The folders whose files it may read.
     std::set<std::string> data_roots;
-    // The quota of resident arrays. The rest of its memory is for input that operations hold.
-    int store_mib = 1;
+    // The quota of resident arrays. The rest of its memory is for input that operations hold. With
+    // none, the two share it as in any server.
+    std::optional<int> store_mib = 1;
     // How many of its workers read files at once.
     int readers = 1;
     // Gives its streams one queue on a GPU, unless the environment says otherwise. That takes about

@@ -194,6 +194,11 @@ absl::Status Session::Connect(Server server, std::span<InputArray* const> arrays
   return absl::OkStatus();
 }
 
+absl::Status Session::ConnectForTable(int64_t file_bytes) {
+  if (address_) return ConnectShared();
+  return StartPrivate({.store_mib = std::nullopt}, file_bytes, Work::kHeavy);
+}
+
 absl::Status Session::ConnectShared() {
   const std::string address = address_.value_or(std::string(kDefaultAddress));
   if (flags_.backend) {
@@ -217,23 +222,26 @@ absl::Status Session::ConnectPrivate(std::span<InputArray* const> arrays, Work w
   const std::optional<int64_t> bytes = TotalBytes(arrays);
   const auto readers = static_cast<int>(std::clamp<int64_t>(bytes.value_or(0) / kBytesPerReader, 1,
                                                             std::min(UsableCores(), kMostReaders)));
-  PrivateServer::Options options = {
-      .backend = FlagOrVariable(flags_.backend, "WARPFOLD_BACKEND").value_or("auto"),
-      .deadline = options_.deadline,
-      .readers = readers,
-      .one_gpu_queue = work == Work::kLight};
-  if (options.backend == "auto" && bytes && IsTooSmallForGpu(*bytes, work)) options.backend = "cpu";
+  PrivateServer::Options options = {.readers = readers, .one_gpu_queue = work == Work::kLight};
   for (const auto& [file, in_file] : ByFile(arrays)) {
     if (options.data_roots.size() == kMostRoots) break;
     const std::string& path = *file->real_path();
     options.data_roots.insert(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
   }
+  return StartPrivate(std::move(options), bytes, work);
+}
+
+absl::Status Session::StartPrivate(PrivateServer::Options options, std::optional<int64_t> bytes,
+                                   Work work) {
+  options.backend = FlagOrVariable(flags_.backend, "WARPFOLD_BACKEND").value_or("auto");
+  if (options.backend == "auto" && bytes && IsTooSmallForGpu(*bytes, work)) options.backend = "cpu";
+  options.deadline = options_.deadline;
   server_name_ = "private server";
   WARPFOLD_ASSIGN_OR_RETURN(server_, PrivateServer::Start(options));
   // Nothing would start it again.
   const ClientOptions once = {.retry = {.max_attempts = 1}};
   WARPFOLD_ASSIGN_OR_RETURN(client_, Client::Connect(server_->address(), once));
-  for (int i = 1; i < readers; ++i) {
+  for (int i = 1; i < options.readers; ++i) {
     WARPFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(server_->address(), once));
     more_clients_.push_back(std::move(client));
   }
@@ -312,13 +320,18 @@ absl::Status Session::Explain(const absl::Status& status) const {
 absl::StatusOr<ArrayInfo> Session::FindResident(const std::string& name) const {
   absl::StatusOr<ArrayInfo> info = client_->GetArrayInfo(name, options_);
   if (info.ok()) return info;
-  if (!absl::IsNotFound(info.status())) return Explain(info.status());
+  return Explain(SuggestOtherName(name, info.status()));
+}
+
+absl::Status Session::SuggestOtherName(const std::string& name, const absl::Status& status) const {
+  if (!absl::IsNotFound(status)) return status;
   const absl::StatusOr<ArrayList> list = client_->ListArrays("", options_);
-  if (!list.ok()) return info;
+  if (!list.ok()) return status;
   constexpr size_t kNamesListed = 20;
   std::vector<std::string_view> names;
   for (const ArrayInfo& array : list->arrays) names.push_back(array.name);
-  return absl::NotFoundError(fmt::format("{}; {}", std::string(info.status().message()),
+  for (const TableInfo& table : list->tables) names.push_back(table.name);
+  return absl::NotFoundError(fmt::format("{}; {}", std::string(status.message()),
                                          names.empty()
                                              ? "it holds none: see warpfold put --help"
                                              : core::SuggestName(name, names, kNamesListed)));

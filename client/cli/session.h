@@ -48,6 +48,9 @@ class Session {
   absl::Status Connect(Server server, std::span<InputArray* const> arrays = {},
                        Work work = Work::kLight);
 
+  // In place of that, for a query on a table that is still in a file of this size.
+  absl::Status ConnectForTable(int64_t file_bytes);
+
   const Client& client() const { return *client_; }
   const CallOptions& options() const { return options_; }
 
@@ -61,6 +64,9 @@ class Session {
   // For an unknown name, it suggests another.
   absl::StatusOr<ArrayInfo> FindResident(const std::string& name) const;
 
+  // Adds such a suggestion to a NOT_FOUND, and passes any other status on.
+  absl::Status SuggestOtherName(const std::string& name, const absl::Status& status) const;
+
   // Gives a resident array a source, by way of a temporary file. It does nothing to others.
   absl::Status Download(InputArray& array) const;
 
@@ -73,6 +79,8 @@ class Session {
 
   absl::Status ConnectShared();
   absl::Status ConnectPrivate(std::span<InputArray* const> arrays, Work work);
+  absl::Status StartPrivate(PrivateServer::Options options, std::optional<int64_t> bytes,
+                            Work work);
   absl::Status OfferFiles(std::span<InputArray* const> arrays) const;
   void MapFiles(std::span<InputArray* const> arrays);
   absl::Status CheckMappedFiles() const;

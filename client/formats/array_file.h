@@ -85,6 +85,9 @@ class ArrayFile {
   absl::StatusOr<Keys> ReadKeys(const StoredArray& column,
                                 internal::Interval rows = {0, INT64_MAX}) const;
 
+  // Null unless it is Parquet or Arrow IPC.
+  const BatchFile* batches() const { return reader_->batches(); }
+
   // Where a regular file holds exactly the bytes that Read would give, if one does.
   std::optional<FileRange> Locate(const StoredArray& array) const;
 

@@ -24,6 +24,8 @@
 
 namespace warpfold::formats {
 
+struct BatchFile;
+
 // How to read a file that has no header: as little-endian elements in C order.
 struct RawLayout {
   DType dtype;
@@ -84,6 +86,7 @@ class Reader {
   virtual absl::Status Load(const std::vector<size_t>& /*indices*/) { return absl::OkStatus(); }
   virtual absl::Status KeepRows(const Rows& /*rows*/) { return absl::OkStatus(); }
   virtual std::optional<FileRange> Locate(size_t /*index*/) const { return std::nullopt; }
+  virtual const BatchFile* batches() const { return nullptr; }
   virtual absl::Status KeepPipe() const { return absl::OkStatus(); }
   // Whether that file holds some of the arrays, besides the one that was opened.
   virtual bool AlsoReads(const struct stat& /*file*/) const { return false; }

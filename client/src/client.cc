@@ -37,6 +37,11 @@ class ArraySink final : public Sink {
     return absl::OkStatus();
   }
 
+  absl::Status WriteValidity(std::span<const std::byte> bytes) override {
+    for (const std::byte byte : bytes) array_->valid.push_back(std::to_integer<uint8_t>(byte));
+    return absl::OkStatus();
+  }
+
  private:
   Array* array_;
 };
@@ -220,6 +225,37 @@ absl::StatusOr<ArrayInfo> Client::GetArrayInfo(std::string_view name,
 
 absl::Status Client::DeleteArray(std::string_view name, const CallOptions& options) const {
   return impl_->Run(options, [&](Call& call) { return internal::DeleteArray(call, name); });
+}
+
+absl::StatusOr<TableInfo> Client::PutTable(std::string_view name, const Input& arrow,
+                                           const PutTableOptions& put,
+                                           const CallOptions& options) const {
+  return impl_->Run(options,
+                    [&](Call& call) { return internal::PutTable(call, name, arrow, "", put); });
+}
+
+absl::StatusOr<TableInfo> Client::PutTable(std::string_view name, const ServerParquet& file,
+                                           const PutTableOptions& put,
+                                           const CallOptions& options) const {
+  if (file.path.empty()) return internal::Invalid("the Parquet file's path is empty");
+  const Input nothing = std::span<const uint8_t>();
+  return impl_->Run(
+      options, [&](Call& call) { return internal::PutTable(call, name, nothing, file.path, put); });
+}
+
+absl::StatusOr<QueryReply> Client::Query(std::string_view table, const TableQuery& query,
+                                         const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::QueryTable(call, table, query); });
+}
+
+absl::StatusOr<TableInfo> Client::GetTable(std::string_view name, const ByteWriter& write,
+                                           const CallOptions& options) const {
+  return impl_->Run(options, [&](Call& call) { return internal::GetTable(call, name, write); });
+}
+
+absl::StatusOr<TableInfo> Client::GetTableInfo(std::string_view name,
+                                               const CallOptions& options) const {
+  return GetTable(name, nullptr, options);
 }
 
 absl::StatusOr<ArrayList> Client::ListArrays(std::string_view prefix,

@@ -17,7 +17,7 @@ target_link_libraries(warpfold_fake_server
 warpfold_test(client_test
   SOURCES src/client_test.cc src/faults_test.cc src/float_mode_test.cc src/groups_test.cc
           src/queries_test.cc src/resident_test.cc src/stripes_test.cc
-          src/result_dtype_test.cc src/broadcast_test.cc
+          src/result_dtype_test.cc src/broadcast_test.cc src/tables_test.cc
   LIBRARIES warpfold_client warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_proto absl::synchronization)
 
@@ -49,7 +49,7 @@ warpfold_test(cli_test
   SOURCES cli/cases_test.cc cli/cli_test.cc cli/describe_compare_test.cc cli/files_test.cc
           cli/manners_test.cc cli/nulls_test.cc cli/output_test.cc cli/resident_arrays_test.cc
           cli/security_test.cc cli/shell.cc cli/tables_test.cc cli/text_cases_test.cc
-          cli/result_dtype_test.cc cli/broadcast_test.cc cli/gate_test.cc
+          cli/result_dtype_test.cc cli/broadcast_test.cc cli/gate_test.cc cli/query_test.cc
   LIBRARIES warpfold_commands warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_test_certificates nlohmann_json::nlohmann_json)
 target_include_directories(cli_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

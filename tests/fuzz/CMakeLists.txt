@@ -18,6 +18,6 @@ endif()
 
 warpfold_fuzz_target(files warpfold_formats warpfold_test_files)
 warpfold_fuzz_target(pickle warpfold_formats warpfold_test_files)
-warpfold_fuzz_target(requests warpfold_rpc warpfold_proto warpfold_cpu)
-target_sources(fuzz_requests PRIVATE calls.cc request_seeds.cc)
+warpfold_fuzz_target(requests warpfold_rpc warpfold_arrow warpfold_proto warpfold_cpu)
+target_sources(fuzz_requests PRIVATE calls.cc request_seeds.cc table_data.cc)
 warpfold_fuzz_target(states warpfold_cpu warpfold_test_parts)

@@ -13,6 +13,7 @@
 #include "server/engine/calls/batch_job.h"
 #include "server/engine/calls/driver.h"
 #include "server/rpc/codec.h"
+#include "server/rpc/table_codec.h"
 #include "tests/fuzz/target.h"
 
 namespace warpfold::fuzz {
@@ -39,6 +40,11 @@ class Root {
  private:
   std::string path_ = std::filesystem::temp_directory_path() / "warpfold-fuzz-XXXXXX";
 };
+
+const std::string& RootPath() {
+  static const Root root;
+  return root.path();
+}
 
 // Hands events from the workers to the thread that plays the network.
 template <typename T>
@@ -144,17 +150,20 @@ class StreamCall final : private engine::Driver::Caller {
 
 // It is never destroyed, since its threads run on. Its slices are tiny, so that they get used.
 engine::Engine& Engine() {
-  static const Root root;
   static core::Backend* const backend = cpu::NewBackend({.threads = 1}).release();
   static engine::Engine* const engine =
       engine::Engine::Start(*backend, {.workers = 3,
                                        .slices = {.outside_bytes = 64, .resident_bytes = 16},
                                        .memory_bytes = kMemoryBytes,
                                        .store = {.bytes = 1 << 20, .max_arrays = 16},
-                                       .data_roots = {root.path()}})
+                                       .data_roots = {RootPath()}})
           .value()
           .release();
   return *engine;
+}
+
+void WriteFile(const std::string& name, const std::string& bytes) {
+  std::ofstream(RootPath() + "/" + name, std::ios::binary) << bytes;
 }
 
 void Answer::Add(const engine::Reply& piece) {
@@ -163,6 +172,11 @@ void Answer::Add(const engine::Reply& piece) {
   for (const engine::Result& result : piece.results) {
     Require(result.verdicts.size() == result.values.size(), "each value has a verdict");
     bits.insert(bits.end(), result.values.begin(), result.values.end());
+  }
+  for (const engine::PlainColumn& column : piece.columns) {
+    v1::QueryTableResponse::Column message;
+    rpc::Encode(column, message);
+    bytes += message.SerializeAsString();
   }
   bytes += piece.bytes;
 }

@@ -22,6 +22,9 @@ inline constexpr engine::RequestLimits kLimits = {.max_groups = 4096};
 // It is on the CPU, and its data root has one file, "f". It lives until the process ends.
 engine::Engine& Engine();
 
+// Replaces a file under that root.
+void WriteFile(const std::string& name, const std::string& bytes);
+
 // The values or the state of a call, however they were cut into pieces.
 struct Answer {
   void Add(const engine::Reply& piece);

@@ -9,8 +9,11 @@ namespace warpfold::fuzz {
 enum Form : char {
   kUnary,
   kBatch,
-  kStream,  // Messages, each after a byte that holds its length.
-  kPuts,    // The same, of PutArray.
+  kStream,   // Messages, each after a byte that holds its length.
+  kPuts,     // The same, of PutArray.
+  kArrow,    // A stream for PutTable.
+  kParquet,  // A file for it.
+  kQuery,    // Of the table "t", which is an ArrowSample().
 };
 
 }  // namespace warpfold::fuzz

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/fuzz/request_forms.h"
+#include "tests/fuzz/table_data.h"
 #include "tests/fuzz/target.h"
 #include "warpfold/v1/reduction.pb.h"
 
@@ -48,10 +49,32 @@ void AddPutSeeds(std::vector<std::string>& seeds) {
   }
   seeds.push_back(
       PutSeed({"header {name: 'x' array {dtype: 3 streamed {}}}", "data: 'abc'", "data: 'd'"}));
+  seeds.push_back(PutSeed({"header {name: 'x' array {dtype: 3 shape {dims: 2} streamed {}}}",
+                           "data: 'abcd'", R"(valid: '\1\0')"}));
   const std::string stripe =
       "header {name: 'x' array {dtype: 3 shape {dims: 2} streamed {}} stripe {upload: 'u' ";
   seeds.push_back(PutSeed({stripe + "offset: 1}}", "data: 'bcd'", stripe + "offset: 0}}",
                            "data: 'ab'", stripe + "commit {}}}"}));
+}
+
+void AddTableSeeds(std::vector<std::string>& seeds) {
+  for (const bool compressed : {false, true}) {
+    seeds.push_back(static_cast<char>(kArrow) + ArrowSample(compressed));
+  }
+  seeds.push_back(static_cast<char>(kParquet) + ParquetSample());
+  const auto add = [&seeds](const std::string& query) {
+    seeds.push_back(static_cast<char>(kQuery) + Wire<v1::QueryTableRequest>(query));
+  };
+  add("aggregates {operation: 1} aggregates {operation: 8 columns: 'd'} by: ['c', 'b', 't']");
+  add("aggregates {operation: 23 columns: 'd' options {q: [0.1, 1]}} by: ['n', 'f'] plain: true");
+  add("aggregates {operation: 72 columns: ['d', 'f'] options {ddof: 1 nan_policy: 2}} "
+      "where {column: 'd' comparison: 3 values {float_value: 1.5}} "
+      "where {column: 'f' comparison: 8 values {decimal: '-1.5e-3'} values {uint_value: 9}}");
+  add("aggregates {operation: 28 columns: 'n' options {k: 2}} by: ['s', 't', 'd'] plain: true "
+      "where {column: 't' comparison: 6 values {text: '1970-01-01T00:00:00.001'}} "
+      "where {column: 'c' comparison: 4 values {text: 'z'}} where {column: 'b' comparison: 10}");
+  add("aggregates {operation: 25 columns: 'f' options {bins: 2} name: 'x'} by: 'c' "
+      "where {column: 'n' comparison: 7 values {int_value: -1} values {} values {text: '5e9'}}");
 }
 
 }  // namespace
@@ -128,6 +151,7 @@ std::vector<std::string> Seeds() {
   seeds.push_back(StreamSeed(two + a + row + "streamed {ahead: true}}",
                              {"b: 'a'", "b: 'b'", "a: 'abcdef'", "a: 'gh'"}));
   AddPutSeeds(seeds);
+  AddTableSeeds(seeds);
   return seeds;
 }
 

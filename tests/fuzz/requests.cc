@@ -1,6 +1,7 @@
 // Fuzzes the way of a request: bytes, protobuf, the engine, the CPU back end, and the reply. Every
 // call must end once, with results or a refusal, and return its memory. A request that is answered
 // in one message must get the same bits when its array is streamed, and a state must merge.
+// A table that is taken must read back as a stream that is taken too.
 
 #include <mutex>
 #include <span>
@@ -13,10 +14,13 @@
 #include "server/engine/calls/array_jobs.h"
 #include "server/engine/calls/merge_job.h"
 #include "server/engine/calls/reduce_job.h"
+#include "server/engine/tables/table_jobs.h"
 #include "server/log.h"
 #include "server/rpc/codec.h"
+#include "server/rpc/table_codec.h"
 #include "tests/fuzz/calls.h"
 #include "tests/fuzz/request_forms.h"
+#include "tests/fuzz/table_data.h"
 #include "tests/fuzz/target.h"
 
 namespace warpfold::fuzz {
@@ -115,7 +119,8 @@ bool TryPuts(std::span<const v1::PutArrayRequest> messages) {
     Chunks chunks;
     for (messages = messages.subspan(1); !messages.empty() && !messages[0].has_header();
          messages = messages.subspan(1)) {
-      chunks.emplace_back(ChunkOf(messages[0].data()));
+      chunks.emplace_back(engine::ChunkMessage{.a = ChunkOf(messages[0].data()).a,
+                                               .filter = ChunkOf(messages[0].valid()).a});
     }
     if (!Accepted(request.status())) return false;
     if (request->stripe) request->stripe->upload += suffix;
@@ -125,7 +130,45 @@ bool TryPuts(std::span<const v1::PutArrayRequest> messages) {
   return all_accepted;
 }
 
+absl::Status AppendRows(std::string_view stream) {
+  const size_t half = stream.size() / 2;
+  return CallStream(NewPutTableJob(Engine(), {.name = "t", .append = true}),
+                    {ChunkOf(stream.substr(0, half)), ChunkOf(stream.substr(half))})
+      .status();
+}
+
+bool TryTable(char form, const std::string& bytes) {
+  if (form == kParquet) WriteFile("p", bytes);
+  const absl::Status put =
+      form == kArrow
+          ? AppendRows(bytes)
+          : CallStream(NewPutTableJob(Engine(), {.name = "t", .parquet_path = "p"})).status();
+  if (!Accepted(put)) return false;
+  const absl::StatusOr<Answer> copy = CallStream(NewGetTableJob(Engine(), "t", false));
+  const absl::Status again = copy.ok() ? AppendRows(copy->bytes) : copy.status();
+  Require(again.ok() || absl::IsResourceExhausted(again),
+          "a table reads back: " + again.ToString());
+  return true;
+}
+
+bool TryQuery(const std::string& bytes) {
+  static const std::string rows = ArrowSample(false);
+  v1::QueryTableRequest message;
+  if (!message.ParseFromString(bytes)) return false;
+  absl::StatusOr<engine::QueryRequest> request = rpc::Decode(message, kLimits);
+  if (!Accepted(request.status())) return false;
+  request->table = "t";
+  Require(AppendRows(rows).ok(), "a small table can be put");
+  const absl::StatusOr<Answer> answer = CallStream(NewQueryJob(Engine(), *request));
+  if (!Accepted(answer.status())) return false;
+  const absl::StatusOr<Answer> again = CallStream(NewQueryJob(Engine(), *request));
+  Require(again.ok() && *again == *answer, "a query gives the same bytes each time");
+  return true;
+}
+
 bool TryForm(char form, const std::string& bytes) {
+  if (form == kArrow || form == kParquet) return TryTable(form, bytes);
+  if (form == kQuery) return TryQuery(bytes);
   if (form == kPuts) return TryPuts(Split<v1::PutArrayRequest>(bytes));
   if (form == kStream) {
     const auto messages = Split<v1::ReduceStreamRequest>(bytes);
@@ -155,6 +198,7 @@ void EmptyStore() {
   for (const engine::ArrayInfo& array : store.List("", "", SIZE_MAX).arrays) {
     store.Delete(array.name).IgnoreError();  // Its time may just have run out.
   }
+  store.Delete("t").IgnoreError();
   store.Expire();
   Require(store.used_bytes() == 0, "the store's memory has returned");
 }

@@ -17,8 +17,8 @@ target_link_libraries(faulty_server PRIVATE warpfold_program warpfold_gated_back
 
 warpfold_test(engine_test
   SOURCES engine/batcher_test.cc engine/driver_test.cc engine/engine_fixture.cc engine/files_test.cc
-          engine/memory_test.cc engine/passes_test.cc engine/store_test.cc
-  LIBRARIES warpfold_engine warpfold_gated_backend warpfold_test_backends)
+          engine/memory_test.cc engine/passes_test.cc engine/store_test.cc engine/tables_test.cc
+  LIBRARIES warpfold_engine_tables warpfold_gated_backend warpfold_test_backends)
 
 warpfold_test(server_test
   SOURCES program_test.cc rpc/arrays_test.cc rpc/broadcast_test.cc rpc/faults_test.cc

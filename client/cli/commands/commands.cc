@@ -15,6 +15,7 @@ constexpr const char* kRootFooter = R"(Examples:
   warpfold describe model.safetensors
   warpfold compare model-bf16.safetensors model.safetensors --rtol 0.004
   warpfold reduce mean,std penguins.csv:body_mass_g --by species
+  warpfold query requests.parquet 'count(),quantile(ms,0.99)' --by endpoint
   seq 100 | warpfold reduce sum -
 
 With no address, those commands start a private server, so they need no set-up.
@@ -30,6 +31,16 @@ Examples:
   warpfold reduce sum forces.npy --keys elements.npy -o nodal.npy
   warpfold reduce sum @price --keys @shop --where @year --where-min 2020
   zcat samples.bin.gz | warpfold reduce mean - --dtype f32)";
+
+constexpr const char* kQueryFooter =
+    R"help(An aggregate is any operation of warpfold reduce, on columns: count(), sum(qty),
+dot(price,qty), quantile(ms,0.99), topk(ms,3) or histogram(ms,10,0,500).
+A condition has == != < <= > >=, in, not in, is null or is not null.
+
+Examples:
+  warpfold query requests.parquet 'count(),quantile(ms,0.99)' --by endpoint
+  warpfold query @sales 'sum(qty)' --by shop,day --where 'day >= 2024-09-02'
+  warpfold query sales.csv 'mean(price)' --where 'shop in a,b' --where 'qty > 3')help";
 
 constexpr const char* kDescribeFooter = R"(Examples:
   warpfold describe model.safetensors
@@ -49,12 +60,14 @@ Examples:
   warpfold compare result.npy expected.npz:result --atol 1e-12 --equal-nan)";
 
 constexpr const char* kPutFooter =
-    R"(The array is in the memory of one server, and is gone when that stops.
+    R"(It is in the memory of one server, and is gone when that stops.
 
 Examples:
   warpfold put price sales.csv:price
   warpfold put embedding model.safetensors:wte.weight --ttl 3600
-  warpfold reduce mean,std @price)";
+  warpfold reduce mean,std @price
+  warpfold put sales sales.parquet --table
+  warpfold put sales today.csv --table --append)";
 
 // Wraps the names of the operations on one array, or of those on two.
 std::string ListOps(bool two_arrays) {
@@ -154,6 +167,11 @@ Section RawInput(Flags& flags) {
           {dtype, {"--shape", "N[,N...]", &flags.shape, "Its shape; the first extent may be -1"}}};
 }
 
+Argument Backend(Flags& flags) {
+  return Choice({"--backend", "auto|cuda|cpu", &flags.backend, "The private server's back end"},
+                {"auto", "cuda", "cpu"});
+}
+
 // What a command asks of a server, each with the flags of those before it.
 enum class Use : uint8_t { kCalls, kSendsFiles, kMayStartOne };
 
@@ -168,11 +186,7 @@ Section Server(Flags& flags, Use use) {
     section.arguments.push_back(
         {"--connections", "N", &flags.connections, "Send a large file over N connections"});
   }
-  if (use >= Use::kMayStartOne) {
-    section.arguments.push_back(
-        Choice({"--backend", "auto|cuda|cpu", &flags.backend, "The private server's back end"},
-               {"auto", "cuda", "cpu"}));
-  }
+  if (use >= Use::kMayStartOne) section.arguments.push_back(Backend(flags));
   return section;
 }
 
@@ -242,6 +256,27 @@ Command Reduce(Flags& flags) {
           RunReduce};
 }
 
+Command Query(Flags& flags) {
+  const Section options = {
+      "Options",
+      {{"TABLE", "", &flags.a, "CSV, Parquet or Arrow, - for standard input, or @name", kRequired},
+       {"AGGREGATES", "", &flags.ops, "Such as 'count(),sum(qty)'", kRequired},
+       {"--by", "COL[,COL...]", &flags.by, "Give a row for each combination of these columns"},
+       {"--where", "CONDITION", &flags.conditions, "Such as 'qty > 3'; may be repeated"},
+       Nan(flags, "default: propagate"),
+       Ddof(flags),
+       {"--as-float", "", &flags.as_float, "Give the sum of integers or decimals as a float"},
+       TableFile(flags),
+       Json(flags)}};
+  Section server = Server(flags, Use::kCalls);
+  server.arguments.push_back(Backend(flags));
+  return {"query",
+          "Aggregate a table's columns, by keys and under conditions",
+          {options, Tolerances(flags), TextInput(flags), server, Credentials(flags.credentials)},
+          kQueryFooter,
+          RunQuery};
+}
+
 Command Describe(Flags& flags) {
   const Section options = {
       "Options",
@@ -298,18 +333,20 @@ Command Put(Flags& flags) {
       "Options",
       {{"NAME", "", &flags.name, "Letters, digits and characters of _-./:", kRequired},
        {"IN", "", &flags.a, kInput, kRequired},
+       {"--table", "", &flags.table, "Keep all columns of CSV, Parquet or Arrow, as a table"},
+       {"--append", "", &flags.append, "Add its rows to the table NAME"},
        TextRows(flags),
        Ttl(flags)}};
-  return {"put", "Keep an array on a server, as @NAME", {options}, kPutFooter, RunPut};
+  return {"put", "Keep an array or a table on a server, as @NAME", {options}, kPutFooter, RunPut};
 }
 
 Command Get(Flags& flags) {
   const Section options = {"Options",
-                           {{"NAME", "", &flags.name, "A resident array", kRequired},
+                           {{"NAME", "", &flags.name, "A resident array or table", kRequired},
                             {"-o,--output", "OUT", &flags.output,
                              "A .npy, .npz, .safetensors, .csv, .parquet or raw .bin", kRequired}}};
   return {"get",
-          "Save a resident array",
+          "Save a resident array or table",
           {options},
           "Example:\n  warpfold get nodal -o nodal.npy",
           RunGet};
@@ -317,13 +354,21 @@ Command Get(Flags& flags) {
 
 Command List(Flags& flags) {
   const Section options = {"Options", {{"PREFIX", "", &flags.name, "Only names that start so"}}};
-  return {"ls", "List the resident arrays", {options}, "Example:\n  warpfold ls sales/", RunList};
+  return {"ls",
+          "List the resident arrays and tables",
+          {options},
+          "Example:\n  warpfold ls sales/",
+          RunList};
 }
 
 Command Remove(Flags& flags) {
-  const Section options = {"Options", {{"NAME", "", &flags.list, "Resident arrays", kRequired}}};
-  return {
-      "rm", "Remove resident arrays", {options}, "Example:\n  warpfold rm price shop", RunRemove};
+  const Section options = {"Options",
+                           {{"NAME", "", &flags.list, "Resident arrays or tables", kRequired}}};
+  return {"rm",
+          "Remove resident arrays or tables",
+          {options},
+          "Example:\n  warpfold rm price shop",
+          RunRemove};
 }
 
 Command Completion(Flags& flags) {
@@ -358,6 +403,7 @@ std::vector<Command> MakeCommands(Flags& flags) {
   return {WithServer(flags, Use::kMayStartOne, Describe(flags)),
           WithServer(flags, Use::kMayStartOne, Compare(flags)),
           WithServer(flags, Use::kMayStartOne, Reduce(flags)),
+          Query(flags),
           WithServer(flags, Use::kSendsFiles, Put(flags)),
           WithServer(flags, Use::kCalls, Get(flags)),
           WithServer(flags, Use::kCalls, List(flags)),

@@ -48,6 +48,7 @@ std::vector<Command> MakeCommands(Flags& flags);
 std::vector<std::string> LongFlags(const Command& command);
 
 absl::StatusOr<ExitStatus> RunReduce(const Flags& flags);
+absl::StatusOr<ExitStatus> RunQuery(const Flags& flags);
 absl::StatusOr<ExitStatus> RunDescribe(const Flags& flags);
 absl::StatusOr<ExitStatus> RunCompare(const Flags& flags);
 absl::StatusOr<ExitStatus> RunPut(const Flags& flags);

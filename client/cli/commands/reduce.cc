@@ -197,6 +197,7 @@ class RequestBuilder {
 
   absl::Status OpenLabels() {
     const Entry& a = entries_.front();
+    if (!a.found) return Invalid("--by reads a file; for a table on a server, use warpfold query");
     if (!a.is_table()) {
       return Invalid("--by names a column of a table, and {} is none; use --keys", a.label());
     }
@@ -262,6 +263,12 @@ absl::StatusOr<Answer> Compute(const Flags& flags) {
   WARPFOLD_RETURN_IF_ERROR(builder.FitB());
   WARPFOLD_ASSIGN_OR_RETURN(const Request request, builder.MakeRequest());
   absl::StatusOr<Reply> reply = session->client().Reduce(request, session->options());
+  if (flags.keys && !flags.groups && absl::IsResourceExhausted(reply.status())) {
+    reply = absl::ResourceExhaustedError(
+        std::string(reply.status().message()) +
+        ". --keys gives a result for every number up to the largest key; for sparse keys such as "
+        "ids, use warpfold query TABLE --by COLUMN");
+  }
   WARPFOLD_RETURN_IF_ERROR(session->Explain(reply.status()));
   for (const std::string& note : builder.Notes()) PrintMessage(note);
   return Answer{.ops = std::move(ops),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/tables.h"
 #include "client/cli/input_array.h"
 #include "client/cli/output/aligned_table.h"
 #include "client/cli/output/result_file.h"
@@ -16,8 +17,10 @@
 #include "client/formats/arrays/writers.h"
 #include "client/formats/catalog.h"
 #include "client/formats/io/output_file.h"
+#include "client/formats/io/source.h"
 #include "client/formats/tables/table_writer.h"
 #include "client/src/status.h"
+#include "kernels/types/dtypes.h"
 
 namespace warpfold::cli {
 namespace {
@@ -31,6 +34,17 @@ absl::StatusOr<ExitStatus> Acknowledge(const Flags& flags, const Json& json) {
   return DoneIf(flags.json ? Print(Dump(json) + "\n") : absl::OkStatus());
 }
 
+// Also gives the validity of a column with nulls.
+absl::StatusOr<InputArray> OpenToPut(const Entry& entry, std::vector<uint8_t>& valid) {
+  if (!entry.found || !entry.has_nulls()) return InputArray::Open(entry);
+  WARPFOLD_ASSIGN_OR_RETURN(formats::Masked column,
+                            entry.found->file.ReadMasked(*entry.found->array));
+  valid.resize(column.present->shape()[0]);
+  WARPFOLD_RETURN_IF_ERROR(
+      formats::ReadFully(*column.present, std::as_writable_bytes(std::span(valid))).status());
+  return InputArray(std::move(column.values));
+}
+
 absl::StatusOr<ArrayInfo> Put(const Flags& flags) {
   WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
   WARPFOLD_ASSIGN_OR_RETURN(const TimeToLive ttl, ParseTimeToLive(flags));
@@ -38,16 +52,13 @@ absl::StatusOr<ArrayInfo> Put(const Flags& flags) {
   WARPFOLD_ASSIGN_OR_RETURN(const std::vector<Entry> entries,
                             FindEntries(std::array{*flags.a}, flags, rows));
   if (rows && !entries[0].is_text()) return RowsNeedText();
-  if (entries[0].has_nulls()) {
-    return Invalid("{}: it has {}, and a resident array cannot hold one", entries[0].label(),
-                   Counted(entries[0].missing_cells(), "null"));
-  }
-  WARPFOLD_ASSIGN_OR_RETURN(InputArray opened, InputArray::Open(entries[0]));
+  std::vector<uint8_t> valid;
+  WARPFOLD_ASSIGN_OR_RETURN(InputArray opened, OpenToPut(entries[0], valid));
   WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared, std::array{&opened}));
   absl::StatusOr<ArrayInfo> array = session->client().PutArray(
-      BareName(*flags.name), opened.input(), {.ttl = ttl}, session->options());
+      BareName(*flags.name), opened.input(), {.ttl = ttl, .valid = valid}, session->options());
   WARPFOLD_RETURN_IF_ERROR(session->Explain(array.status()));
-  if (const int64_t missing = entries[0].missing_cells(); missing > 0) {
+  if (const int64_t missing = entries[0].missing_cells(); missing > 0 && valid.empty()) {
     PrintMessage(fmt::format("{}: put NaN for its {}; reduce with --nan skip", entries[0].label(),
                              Counted(missing, "missing cell")));
   }
@@ -105,8 +116,25 @@ absl::Status GetAsTable(const Session& session, const ArrayInfo& array, const st
   return WriteTableFile(path, table);
 }
 
+// In a plain array, NaN stands for a null float, and -1 for a null position. No other integer has
+// such a value.
+absl::Status CheckNullsShow(const Session& session, const ArrayInfo& info) {
+  if (info.nulls == 0 || core::IsFloat(info.dtype)) return absl::OkStatus();
+  if (info.dtype == DType::kI64) {
+    WARPFOLD_ASSIGN_OR_RETURN(const Array array,
+                              session.client().GetArray(info.name, session.options()));
+    const size_t null = std::ranges::find(array.valid, 0) - array.valid.begin();
+    const size_t size = SizeOf(array.info.dtype);
+    if (null == array.valid.size() || array.bytes[null * size] != std::byte{0})
+      return absl::OkStatus();
+  }
+  return Invalid("@{} has {}, which an array of {} cannot hold; save it as .csv or .parquet",
+                 info.name, Counted(info.nulls, "null"), Name(info.dtype));
+}
+
 absl::Status Download(const Session& session, const ArrayInfo& array, const std::string& path) {
   if (formats::IsTablePath(path)) return GetAsTable(session, array, path);
+  WARPFOLD_RETURN_IF_ERROR(CheckNullsShow(session, array));
   const bool for_numpy = HasExtension(path, ".npy") || HasExtension(path, ".npz");
   if (for_numpy && !formats::MakeNpyHeader(array.dtype, {}).ok()) {
     return Invalid("NumPy has no {}; save @{} as .safetensors", Name(array.dtype), array.name);
@@ -117,7 +145,7 @@ absl::Status Download(const Session& session, const ArrayInfo& array, const std:
   return sink.Commit();
 }
 
-absl::StatusOr<ArrayInfo> Get(const Flags& flags) {
+absl::StatusOr<Json> Get(const Flags& flags) {
   WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
   const std::string& path = *flags.output;
   if (!formats::IsTablePath(path) &&
@@ -130,10 +158,15 @@ absl::StatusOr<ArrayInfo> Get(const Flags& flags) {
   }
   WARPFOLD_RETURN_IF_ERROR(formats::CheckWritable(path));
   WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
-  WARPFOLD_ASSIGN_OR_RETURN(ArrayInfo array, session->FindResident(BareName(*flags.name)));
+  const std::string name = BareName(*flags.name);
+  if (session->client().GetTableInfo(name, session->options()).ok()) {
+    WARPFOLD_ASSIGN_OR_RETURN(const TableInfo table, SaveTable(*session, name, path));
+    return JsonOf(table);
+  }
+  WARPFOLD_ASSIGN_OR_RETURN(const ArrayInfo array, session->FindResident(name));
   session->ShowProgressOf(array.bytes);
   WARPFOLD_RETURN_IF_ERROR(session->Explain(Download(*session, array, path)));
-  return array;
+  return JsonOf(array);
 }
 
 absl::StatusOr<ArrayList> List(const Flags& flags) {
@@ -152,10 +185,8 @@ absl::StatusOr<std::vector<std::string>> Remove(const Flags& flags) {
   std::vector<std::string> removed;
   for (const std::string& text : flags.list) {
     const std::string name = BareName(text);
-    absl::Status status = session->FindResident(name).status();
-    if (status.ok()) {
-      status = session->Explain(session->client().DeleteArray(name, session->options()));
-    }
+    const absl::Status status = session->Explain(
+        session->SuggestOtherName(name, session->client().DeleteArray(name, session->options())));
     if (status.ok()) {
       removed.push_back(name);
     } else if (IsInputFault(status)) {
@@ -167,22 +198,38 @@ absl::StatusOr<std::vector<std::string>> Remove(const Flags& flags) {
   return removed;
 }
 
+// A table is listed as an array of no type, whose shape is its rows and columns.
+std::vector<ArrayInfo> InOneList(const ArrayList& list) {
+  std::vector<ArrayInfo> all = list.arrays;
+  for (const TableInfo& table : list.tables) {
+    all.push_back({.name = table.name,
+                   .shape = {table.rows, table.column_count},
+                   .bytes = table.bytes,
+                   .ttl = table.ttl});
+  }
+  std::ranges::sort(all, {}, &ArrayInfo::name);
+  return all;
+}
+
 Table TableOf(const std::vector<ArrayInfo>& arrays) {
   const auto column = [&arrays](const char* heading, bool left,
                                 std::string (*text)(const ArrayInfo&)) {
     return Column{heading, [&arrays, text](size_t row) { return Cell(text(arrays[row])); },
                   FormatValue, left};
   };
-  return {.rows = arrays.size(),
-          .columns = {
-              column("name", true, [](const ArrayInfo& a) { return a.name; }),
-              column("dtype", true, [](const ArrayInfo& a) { return std::string(Name(a.dtype)); }),
-              column("shape", true, [](const ArrayInfo& a) { return ToString(a.shape); }),
-              column("size", false,
-                     [](const ArrayInfo& a) { return FormatBytes(a.bytes + a.sorted_bytes); }),
-              column("expires", false, [](const ArrayInfo& a) -> std::string {
-                return a.ttl.count() > 0 ? FormatDuration(a.ttl.count()) : "never";
-              })}};
+  return {
+      .rows = arrays.size(),
+      .columns = {column("name", true, [](const ArrayInfo& a) { return a.name; }),
+                  column("dtype", true,
+                         [](const ArrayInfo& a) {
+                           return std::string(core::IsKnown(a.dtype) ? Name(a.dtype) : "table");
+                         }),
+                  column("shape", true, [](const ArrayInfo& a) { return ToString(a.shape); }),
+                  column("size", false,
+                         [](const ArrayInfo& a) { return FormatBytes(a.bytes + a.sorted_bytes); }),
+                  column("expires", false, [](const ArrayInfo& a) -> std::string {
+                    return a.ttl.count() > 0 ? FormatDuration(a.ttl.count()) : "never";
+                  })}};
 }
 
 }  // namespace
@@ -197,13 +244,19 @@ Json JsonOf(const ArrayInfo& array) {
 }
 
 absl::StatusOr<ExitStatus> RunPut(const Flags& flags) {
+  if (flags.append && !flags.table)
+    return Invalid("--append adds rows to a table, so it needs --table");
+  if (flags.table) {
+    WARPFOLD_ASSIGN_OR_RETURN(const TableInfo table, PutTable(flags, BareName(*flags.name)));
+    return Acknowledge(flags, JsonOf(table));
+  }
   WARPFOLD_ASSIGN_OR_RETURN(const ArrayInfo array, Put(flags));
   return Acknowledge(flags, JsonOf(array));
 }
 
 absl::StatusOr<ExitStatus> RunGet(const Flags& flags) {
-  WARPFOLD_ASSIGN_OR_RETURN(const ArrayInfo array, Get(flags));
-  return Acknowledge(flags, JsonOf(array));
+  WARPFOLD_ASSIGN_OR_RETURN(const Json saved, Get(flags));
+  return Acknowledge(flags, saved);
 }
 
 absl::StatusOr<ExitStatus> RunList(const Flags& flags) {
@@ -211,11 +264,14 @@ absl::StatusOr<ExitStatus> RunList(const Flags& flags) {
   if (flags.json) {
     Json arrays = Json::array();
     for (const ArrayInfo& array : list.arrays) arrays.push_back(JsonOf(array));
-    return Acknowledge(
-        flags, {{"arrays", arrays}, {"used_bytes", list.used_bytes}, {"instance", list.instance}});
+    Json json = {{"arrays", arrays}, {"used_bytes", list.used_bytes}, {"instance", list.instance}};
+    json["tables"] = Json::array();
+    for (const TableInfo& table : list.tables) json["tables"].push_back(JsonOf(table));
+    return Acknowledge(flags, json);
   }
   Printer printer;
-  PrintTable(TableOf(list.arrays), printer);
+  const std::vector<ArrayInfo> all = InOneList(list);
+  PrintTable(TableOf(all), printer);
   return DoneIf(printer.Flush());
 }
 

@@ -13,12 +13,14 @@
 #include "arrow/io/compressed.h"
 #include "arrow/ipc/writer.h"
 #include "arrow/record_batch.h"
+#include "arrow/table.h"
 #include "arrow/util/compression.h"
 #include "arrow/util/float16.h"
 #include "client/formats/io/arrow_io.h"
 #include "client/formats/io/output_file.h"
 #include "client/formats/io/printing.h"
 #include "client/formats/io/unicode.h"
+#include "client/formats/tables/arrow_cells.h"
 #include "client/src/status.h"
 #include "parquet/arrow/writer.h"
 
@@ -32,6 +34,8 @@ using Output = std::shared_ptr<arrow::io::OutputStream>;
 struct Target {
   enum class Form : uint8_t { kCsv, kTsv, kParquet, kIpc } form;
   const Compression* compression = nullptr;
+
+  bool is_text() const { return form == Form::kCsv || form == Form::kTsv; }
 };
 
 std::optional<Target> TargetOf(const std::string& path) {
@@ -124,6 +128,7 @@ struct Census {
   bool has_null = false;
   bool fits_double = true;
   bool needs_quotes = false;
+  bool strings_are_numbers = false;  // As decimals are.
 };
 
 template <typename Builder>
@@ -214,16 +219,39 @@ arrow::Status WriteText(const Target& target, Output output, std::span<const std
   }
   ARROW_RETURN_NOT_OK(write(fields, rows, quotes, [&](size_t row, size_t column) -> Cell {
     Cell value = cell(row, column);
-    if (const auto* text = std::get_if<std::string>(&value)) return ForSpreadsheet(*text);
+    if (const auto* text = std::get_if<std::string>(&value))
+      return columns[column].strings_are_numbers ? *text : ForSpreadsheet(*text);
     if (const auto* number = std::get_if<NarrowFloat>(&value)) return ShortestDecimal(*number);
     return lone_nulls && value == Cell() ? Cell("") : value;
   }));
   return stream->Close();
 }
 
+// For Parquet and Arrow. write(writer) writes the batches.
+template <typename Write>
+arrow::Status WriteTyped(const Target& target, const Output& output,
+                         const std::shared_ptr<arrow::Schema>& schema, Write write) {
+  const auto write_with = [&](auto& writer) {
+    ARROW_RETURN_NOT_OK(write(writer));
+    return writer.Close();
+  };
+  if (target.form == Target::Form::kIpc) {
+    ARROW_ASSIGN_OR_RAISE(const auto writer, arrow::ipc::MakeFileWriter(output, schema));
+    return write_with(*writer);
+  }
+  const auto properties = parquet::WriterProperties::Builder()
+                              .memory_pool(Pool())
+                              ->compression(arrow::Compression::SNAPPY)
+                              ->enable_page_checksum()
+                              ->build();
+  ARROW_ASSIGN_OR_RAISE(const auto writer,
+                        parquet::arrow::FileWriter::Open(*schema, Pool(), output, properties));
+  return write_with(*writer);
+}
+
+// `columns` has an empty census for each.
 arrow::Status Write(const Target& target, const Output& output, std::span<const std::string> header,
-                    size_t rows, const CellAt& cell) {
-  std::vector<Census> columns(header.size());
+                    std::vector<Census> columns, size_t rows, const CellAt& cell) {
   arrow::FieldVector fields;
   for (size_t column = 0; column < header.size(); ++column) {
     for (size_t row = 0; row < rows; ++row) columns[column].Add(cell(row, column));
@@ -231,27 +259,43 @@ arrow::Status Write(const Target& target, const Output& output, std::span<const 
         arrow::field(IsUtf8(header[column]) ? header[column] : Printable(header[column]),
                      columns[column].type()));
   }
-  const auto write_with = [&](auto& writer) {
-    ARROW_RETURN_NOT_OK(WriteBatches(fields, rows, cell, [&](const arrow::RecordBatch& batch) {
+  if (target.is_text()) return WriteText(target, output, header, columns, rows, cell);
+  return WriteTyped(target, output, arrow::schema(fields), [&](auto& writer) {
+    return WriteBatches(fields, rows, cell, [&](const arrow::RecordBatch& batch) {
       return writer.WriteRecordBatch(batch);
-    }));
-    return writer.Close();
-  };
-  if (target.form == Target::Form::kIpc) {
-    ARROW_ASSIGN_OR_RAISE(const auto writer,
-                          arrow::ipc::MakeFileWriter(output, arrow::schema(fields)));
-    return write_with(*writer);
+    });
+  });
+}
+
+arrow::Status Write(const Target& target, const Output& output, const ArrowCells& cells) {
+  if (!target.is_text()) {
+    return WriteTyped(target, output, cells.table->schema(), [&](auto& writer) {
+      arrow::TableBatchReader reader(*cells.table);
+      for (const auto& batch : reader) {
+        ARROW_RETURN_NOT_OK(batch.ok() ? writer.WriteRecordBatch(**batch) : batch.status());
+      }
+      return arrow::Status::OK();
+    });
   }
-  if (target.form != Target::Form::kParquet)
-    return WriteText(target, output, header, columns, rows, cell);
-  const auto properties = parquet::WriterProperties::Builder()
-                              .memory_pool(Pool())
-                              ->compression(arrow::Compression::SNAPPY)
-                              ->enable_page_checksum()
-                              ->build();
-  ARROW_ASSIGN_OR_RAISE(const auto writer, parquet::arrow::FileWriter::Open(
-                                               *arrow::schema(fields), Pool(), output, properties));
-  return write_with(*writer);
+  const std::vector<ArrowCells::Column> flat = cells.Flattened();
+  std::vector<std::string> header;
+  std::vector<Census> columns;
+  for (const ArrowCells::Column& column : flat) {
+    header.push_back(column.name);
+    columns.push_back({.strings_are_numbers = column.is_number});
+  }
+  return Write(target, output, header, std::move(columns), cells.rows,
+               [&](size_t row, size_t column) { return flat[column].cell(row); });
+}
+
+absl::Status Save(const std::string& path,
+                  const std::function<arrow::Status(const Target&, const Output&)>& write) {
+  const std::optional<Target> target = TargetOf(path);
+  if (!target) return internal::Invalid("{}: its extension names no format for tables", path);
+  OutputFile file;
+  WARPFOLD_RETURN_IF_ERROR(file.Open(path));
+  WARPFOLD_RETURN_IF_ERROR(FromArrow(write(*target, std::make_shared<ArrowOutput>(file))));
+  return file.Commit();
 }
 
 }  // namespace
@@ -260,13 +304,15 @@ bool IsTablePath(const std::string& path) { return TargetOf(path).has_value(); }
 
 absl::Status WriteTable(const std::string& path, std::span<const std::string> header, size_t rows,
                         const CellAt& cell) {
-  const std::optional<Target> target = TargetOf(path);
-  if (!target) return internal::Invalid("{}: its extension names no format for tables", path);
-  OutputFile file;
-  WARPFOLD_RETURN_IF_ERROR(file.Open(path));
-  WARPFOLD_RETURN_IF_ERROR(
-      FromArrow(Write(*target, std::make_shared<ArrowOutput>(file), header, rows, cell)));
-  return file.Commit();
+  return Save(path, [&](const Target& target, const Output& output) {
+    return Write(target, output, header, std::vector<Census>(header.size()), rows, cell);
+  });
+}
+
+absl::Status WriteTable(const std::string& path, const ArrowCells& cells) {
+  return Save(path, [&](const Target& target, const Output& output) {
+    return Write(target, output, cells);
+  });
 }
 
 }  // namespace warpfold::formats

@@ -13,6 +13,8 @@
 
 namespace warpfold::formats {
 
+struct ArrowCells;
+
 // Whether it ends in .parquet, .arrow or .feather; or in .csv or .tsv, with or without one of .gz,
 // .zst, .bz2 and .lz4 after that.
 bool IsTablePath(const std::string& path);
@@ -23,6 +25,9 @@ bool IsTablePath(const std::string& path);
 // for a formula, and control characters become escapes.
 absl::Status WriteTable(const std::string& path, std::span<const std::string> header, size_t rows,
                         const std::function<Cell(size_t row, size_t column)>& cell);
+
+// The same, but Parquet and Arrow keep every type, lists too.
+absl::Status WriteTable(const std::string& path, const ArrowCells& cells);
 
 }  // namespace warpfold::formats
 

@@ -170,6 +170,7 @@ class TypedTable final : public Reader, public std::enable_shared_from_this<Type
   }
 
   std::span<const StoredArray> arrays() const override { return arrays_; }
+  const BatchFile* batches() const override { return &file_; }
 
   absl::Status Load(const std::vector<size_t>& wanted) override {
     std::vector<size_t> indices = wanted;

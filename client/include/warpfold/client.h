@@ -26,6 +26,7 @@
 #include "warpfold/request.h"   // IWYU pragma: export
 #include "warpfold/resident.h"  // IWYU pragma: export
 #include "warpfold/result.h"    // IWYU pragma: export
+#include "warpfold/table.h"     // IWYU pragma: export
 
 namespace warpfold {
 
@@ -135,6 +136,9 @@ struct ServerInfo {
 // The outcome of each request of a batch, in order.
 using BatchReply = std::vector<absl::StatusOr<Reply>>;
 
+// Takes the next bytes of a stream. An error becomes the call's status.
+using ByteWriter = std::function<absl::Status(std::span<const std::byte>)>;
+
 // The connections to one server, shared with no other Client. Any number of threads may call it at
 // once. Calls send large arrays straight from the caller's memory, and no longer refer to it once
 // they have ended, whatever their status. Callbacks and Sources must not throw.
@@ -196,7 +200,24 @@ class Client {
                                          const CallOptions& options = {}) const;
   absl::Status DeleteArray(std::string_view name, const CallOptions& options = {}) const;
 
-  // Every resident array whose name starts with `prefix`.
+  // Keeps a table under `name`, or appends rows to one: all of them, or none. `arrow` is the bytes
+  // of an Arrow IPC stream, in memory or from a Source. DeleteArray also removes a table.
+  absl::StatusOr<TableInfo> PutTable(std::string_view name, const Input& arrow,
+                                     const PutTableOptions& put = {},
+                                     const CallOptions& options = {}) const;
+  absl::StatusOr<TableInfo> PutTable(std::string_view name, const ServerParquet& file,
+                                     const PutTableOptions& put = {},
+                                     const CallOptions& options = {}) const;
+
+  // Each of these three gives NOT_FOUND for an unknown name. GetTable writes an Arrow IPC stream.
+  absl::StatusOr<QueryReply> Query(std::string_view table, const TableQuery& query,
+                                   const CallOptions& options = {}) const;
+  absl::StatusOr<TableInfo> GetTable(std::string_view name, const ByteWriter& write,
+                                     const CallOptions& options = {}) const;
+  absl::StatusOr<TableInfo> GetTableInfo(std::string_view name,
+                                         const CallOptions& options = {}) const;
+
+  // Every resident array and table whose name starts with `prefix`.
   absl::StatusOr<ArrayList> ListArrays(std::string_view prefix = "",
                                        const CallOptions& options = {}) const;
 

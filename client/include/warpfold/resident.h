@@ -22,6 +22,9 @@ using TimeToLive = std::chrono::duration<double>;
 struct PutOptions {
   // Counts from when the array appears.
   TimeToLive ttl{};
+  // For an array with nulls: a byte for each element, which is 0 for null. The array's length must
+  // then be known, and it travels over one connection.
+  std::span<const uint8_t> valid = {};
 };
 
 // Describes a resident array.
@@ -37,14 +40,38 @@ struct ArrayInfo {
   TimeToLive ttl{};
   // Names the server process that holds it.
   std::string instance;
+  // How many of its elements are null. They take no part in any request.
+  int64_t nulls = 0;
+};
+
+// Describes a table. table.h has the rest of what concerns those.
+struct TableInfo {
+  struct Column {
+    std::string name;
+    // Such as "i64", "string", "date", "timestamp[us, UTC]" or "decimal[2]".
+    std::string type;
+    int64_t nulls = 0;
+  };
+
+  std::string name;
+  int64_t rows = 0;
+  int64_t column_count = 0;
+  // Empty in an ArrayList.
+  std::vector<Column> columns;
+  // What the quota counts for it, room for appends included.
+  int64_t bytes = 0;
+  // These two are as in ArrayInfo.
+  TimeToLive ttl{};
+  std::string instance;
 };
 
 struct ArrayList {
-  // In order of name.
+  // In order of name, as the tables are.
   std::vector<ArrayInfo> arrays;
   std::string instance;
   // How much of the server's quota is in use, by arrays of any name and by uploads under way.
   int64_t used_bytes = 0;
+  std::vector<TableInfo> tables;
 };
 
 // A copy of a resident array.
@@ -55,9 +82,12 @@ struct Array {
   ArrayInfo info;
   // Little-endian and in C order, aligned for any element type.
   std::vector<std::byte> bytes;
+  // As in PutOptions; empty if there is no null. In `bytes`, a null is NaN if it is a float, -1 if
+  // it was stored as a position, and otherwise 0.
+  std::vector<uint8_t> valid;
 };
 
-// Takes a resident array piece by piece, so it need not fit in memory. An error from either
+// Takes a resident array piece by piece, so it need not fit in memory. An error from any
 // function becomes the call's status.
 class Sink {
  public:
@@ -70,6 +100,10 @@ class Sink {
   virtual absl::Status Begin(const ArrayInfo& info) = 0;
   // The next bytes, little-endian and in C order. They may end inside an element.
   virtual absl::Status Write(std::span<const std::byte> bytes) = 0;
+  // If the array has nulls, the next bytes of Array::valid. They follow all its elements.
+  virtual absl::Status WriteValidity(std::span<const std::byte> /*bytes*/) {
+    return absl::OkStatus();
+  }
 };
 
 }  // namespace warpfold

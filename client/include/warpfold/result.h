@@ -131,7 +131,7 @@ using State = std::string;
 // A result that was kept as a resident array.
 struct Stored {
   ArrayInfo array;
-  // How many of its values stand for null, as in Result::values.
+  // As `array.nulls`.
   int64_t nulls = 0;
 };
 

@@ -8,11 +8,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from servers import REPOSITORY
+from servers import PROGRAM, REPOSITORY
 
 
 def blocks(page, language, server):
@@ -51,6 +54,31 @@ def test_the_python_page(server):
     assert (failed, tried) == (0, text.count(">>> "))
 
 
+@pytest.mark.usefixtures("client")
+def test_the_python_of_the_tables_page(server):
+    text = "".join(blocks("docs/tables.md", "pycon", server))
+    test = doctest.DocTestParser().get_doctest(text, {}, "tables.md", None, 0)
+    assert doctest.DocTestRunner(verbose=False).run(test) == (0, text.count(">>> "))
+
+
+@pytest.mark.skipif(not Path(PROGRAM).with_name("warpfold").exists(), reason="there is no command")
+@pytest.mark.usefixtures("client")
+def test_the_five_commands_of_the_tables_page(server, tmp_path, monkeypatch):
+    ms = np.arange(1, 201)
+    for day, status in (("monday", 200), ("tuesday", 503)):
+        rows = {
+            "endpoint": ["/search"] * 200 + ["/cart"] * 200,
+            "ms": np.concatenate([2 * ms, ms]),
+            "status": [status] * 200 + [200] * 200,
+        }
+        pq.write_table(pa.table(rows), tmp_path / f"{day}.parquet")
+    monkeypatch.setenv("PATH", str(Path(PROGRAM).parent), prepend=os.pathsep)
+    [commands] = blocks("docs/tables.md", "console", server)
+    start, rest = commands.split("\n", 1)
+    assert start == "$ warpfold-server &"  # The tests' own server stands in for it.
+    run_console([rest], tmp_path)
+
+
 def test_the_readmes(server):
     pytest.importorskip("warpfold._native", reason="the extension is not built")
     for page in ("client/python/README.md", "README.md"):
@@ -66,11 +94,13 @@ def test_grpcurl(server, tmp_path):
 @pytest.mark.skipif(
     not importlib.util.find_spec("grpc_tools"), reason="grpcio-tools is not installed"
 )
+@pytest.mark.usefixtures("client")
 def test_generated_stubs(server, tmp_path):
     os.symlink(REPOSITORY / "proto", tmp_path / "proto")
     run_console([b for b in blocks("docs/api.md", "console", server) if "protoc" in b], tmp_path)
-    [program] = blocks("docs/api.md", "python", server)
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    for page in ("docs/api.md", "docs/tables.md"):
+        [program] = blocks(page, "python", server)
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     # The package's own messages do not clash with them.
     subprocess.run(
         [sys.executable, "-c", "import reduction_pb2, warpfold"], cwd=tmp_path, check=True

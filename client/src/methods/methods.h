@@ -54,6 +54,16 @@ Coroutine<absl::StatusOr<ArrayInfo>> GetArray(Call& call, std::string_view name,
 Coroutine<absl::StatusOr<ArrayList>> ListArrays(Call& call, std::string_view prefix);
 Coroutine<absl::Status> DeleteArray(Call& call, std::string_view name);
 
+// With a path, `arrow` is empty.
+Coroutine<absl::StatusOr<TableInfo>> PutTable(Call& call, std::string_view name, const Input& arrow,
+                                              std::string_view parquet_path,
+                                              const PutTableOptions& options);
+// With no writer, it asks for the description alone.
+Coroutine<absl::StatusOr<TableInfo>> GetTable(Call& call, std::string_view name,
+                                              const ByteWriter& write);
+Coroutine<absl::StatusOr<QueryReply>> QueryTable(Call& call, std::string_view name,
+                                                 const TableQuery& query);
+
 Coroutine<absl::StatusOr<ServerInfo>> GetServerInfo(Call& call);
 Coroutine<absl::Status> CheckHealth(Call& call);
 

@@ -3,15 +3,14 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
-#include <random>
 #include <string>
 #include <utility>
 
 #include "client/src/methods/methods.h"
 #include "client/src/methods/stripes.h"
+#include "client/src/methods/upload.h"
 #include "client/src/requests/inputs.h"
 #include "client/src/status.h"
-#include "client/src/wire/chunker.h"
 #include "client/src/wire/decoding.h"
 #include "warpfold/v1/reduction.pb.h"
 
@@ -27,40 +26,11 @@ constexpr const char* kDeleteArray = "/warpfold.v1.ReductionService/DeleteArray"
 // it drops them when they have been idle.
 constexpr std::chrono::seconds kAbortTimeout(1);
 
-// One PutArray call.
-class Upload final : public Conversation {
- public:
-  // `data` is sent if it is local.
-  Upload(const v1::PutArrayRequest& header, const Input& data, Lender& lender)
-      : header_(header.SerializeAsString()),
-        request_{.a = data},
-        lender_(&lender),
-        chunker_(request_, lender) {}
-
-  grpc::ByteBuffer Header() override { return ToMessage(header_); }
-
-  absl::StatusOr<Data> Next() override {
-    WARPFOLD_ASSIGN_OR_RETURN(const Chunk chunk, chunker_.Next());
-    return Data{EncodeBytes(v1::PutArrayRequest::kDataFieldNumber, chunk.a, *lender_),
-                chunk.bytes()};
-  }
-
-  absl::Status Receive(grpc::ByteBuffer& response) override { return Parse(response, response_); }
-  bool Restart() override { return chunker_.Rewind(); }
-
-  const v1::PutArrayResponse& response() const { return response_; }
-
- private:
-  std::string header_;
-  Request request_;
-  Lender* lender_;
-  Chunker chunker_;
-  v1::PutArrayResponse response_;
-};
+using ArrayUpload = Upload<v1::PutArrayResponse>;
 
 Coroutine<absl::StatusOr<ArrayInfo>> Put(Call& call, const v1::PutArrayRequest& header,
-                                         const Input& data) {
-  Upload upload(header, data, call.lender());
+                                         const Input& data, std::span<const uint8_t> valid = {}) {
+  ArrayUpload upload(header.SerializeAsString(), data, call.lender(), valid);
   const absl::Status status = co_await call.Stream(kPutArray, upload);
   if (!status.ok()) co_return status;
   co_return DecodeArrayInfo(upload.response().array(), upload.response().instance());
@@ -74,27 +44,23 @@ ArrayView AsBytes(std::span<const std::byte> bytes) {
 Coroutine<absl::Status> PutStripe(Call& call, v1::PutArrayRequest header, const ArrayView& array,
                                   Interval bytes) {
   header.mutable_header()->mutable_stripe()->set_offset(bytes.start);
-  Upload upload(header, AsBytes(array.bytes().subspan(bytes.start, bytes.size())), call.lender());
+  ArrayUpload upload(header.SerializeAsString(),
+                     AsBytes(array.bytes().subspan(bytes.start, bytes.size())), call.lender());
   co_return co_await call.Stream(kPutArray, upload);
 }
 
 // It never fails, so that one connection's failure does not stop the others' aborts.
 Coroutine<absl::Status> AbortStripes(Call& call, v1::PutArrayRequest header) {
   header.mutable_header()->mutable_stripe()->mutable_abort();
-  Upload upload(header, AsBytes({}), call.lender());
+  ArrayUpload upload(header.SerializeAsString(), AsBytes({}), call.lender());
   (co_await call.Stream(kPutArray, upload)).IgnoreError();
   co_return absl::OkStatus();
-}
-
-std::string RandomUploadId() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
 Coroutine<absl::StatusOr<ArrayInfo>> PutStriped(Call& call, v1::PutArrayRequest header,
                                                 const ArrayView& array, int count) {
   v1::Stripe& stripe = *header.mutable_header()->mutable_stripe();
-  stripe.set_upload(RandomUploadId());
+  stripe.set_upload(RandomId());
   absl::Status status = RunStripes(call, count, [&](Call& part, int index) {
     return PutStripe(part, header, array, StripeOf(std::ssize(array.bytes()), index, count));
   });
@@ -130,8 +96,14 @@ class Download final : public Conversation {
       WARPFOLD_ASSIGN_OR_RETURN(info_, DecodeArrayInfo(response_.array(), response_.instance()));
       if (sink_ == nullptr) return absl::OkStatus();
       left_ = info_->bytes;
+      unmarked_ = info_->nulls > 0 ? left_ / static_cast<int64_t>(SizeOf(info_->dtype)) : 0;
       call_->SetTotalBytes(left_);
       WARPFOLD_RETURN_IF_ERROR(sink_->Begin(*info_));
+    }
+    if (!response_.valid().empty() && sink_ != nullptr) {
+      unmarked_ -= std::ssize(response_.valid());
+      if (unmarked_ < 0) return Malformed("an array's validity overflows its shape");
+      WARPFOLD_RETURN_IF_ERROR(sink_->WriteValidity(std::as_bytes(std::span(response_.valid()))));
     }
     const std::span data = std::as_bytes(std::span(response_.data()));
     if (data.empty()) return absl::OkStatus();
@@ -148,7 +120,7 @@ class Download final : public Conversation {
   bool begun() const { return info_.has_value(); }
 
   absl::StatusOr<ArrayInfo> Finish() && {
-    if (!info_ || left_ > 0) return Malformed("an array does not fill its shape");
+    if (!info_ || left_ > 0 || unmarked_ > 0) return Malformed("an array does not fill its shape");
     return *std::move(info_);
   }
 
@@ -159,6 +131,7 @@ class Download final : public Conversation {
   v1::GetArrayResponse response_;
   std::optional<ArrayInfo> info_;
   int64_t left_ = 0;
+  int64_t unmarked_ = 0;  // The bytes of validity that are yet to come.
 };
 
 absl::StatusOr<v1::PutArrayRequest> PutHeader(std::string_view name, const Input& array,
@@ -188,6 +161,9 @@ absl::StatusOr<std::string> AddPage(grpc::ByteBuffer& message, ArrayList& list) 
   for (const v1::ArrayInfo& array : page.arrays()) {
     WARPFOLD_ASSIGN_OR_RETURN(list.arrays.emplace_back(), DecodeArrayInfo(array, page.instance()));
   }
+  for (const v1::TableInfo& table : page.tables()) {
+    list.tables.push_back(DecodeTableInfo(table, page.instance()));
+  }
   return page.next_page_token();
 }
 
@@ -197,11 +173,13 @@ Coroutine<absl::StatusOr<ArrayInfo>> PutArray(Call& call, std::string_view name,
                                               const PutOptions& options) {
   const absl::StatusOr<v1::PutArrayRequest> header = PutHeader(name, array, options);
   if (!header.ok()) co_return header.status();
-  call.SetTotalBytes(DataBytes(array));
+  const std::optional<int64_t> bytes = DataBytes(array);
+  call.SetTotalBytes(bytes ? std::optional(*bytes + std::ssize(options.valid)) : std::nullopt);
   Connection& connection = call.connection();
   const ArrayView* view = array.view();
-  const int stripes =
-      view != nullptr ? CountStripes(connection.options(), std::ssize(view->bytes())) : 1;
+  const int stripes = view != nullptr && options.valid.empty()
+                          ? CountStripes(connection.options(), std::ssize(view->bytes()))
+                          : 1;
   absl::StatusOr<ArrayInfo> info;
   if (stripes > 1) {
     Coroutine<absl::StatusOr<ArrayInfo>> striped = PutStriped(call, *header, *view, stripes);
@@ -209,7 +187,7 @@ Coroutine<absl::StatusOr<ArrayInfo>> PutArray(Call& call, std::string_view name,
   }
   if (stripes == 1 || DeservesOneConnection(info.status())) {
     call.RevertSent(0);
-    info = co_await Put(call, *header, array);
+    info = co_await Put(call, *header, array, options.valid);
   }
   if (info.ok()) connection.NoteHolder(info->instance);
   if (info.ok() || array.resident() == nullptr) co_return info;

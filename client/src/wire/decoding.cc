@@ -21,14 +21,6 @@ namespace {
 // The most that an extent takes in a message.
 constexpr int64_t kExtentBytes = 10;
 
-Execution DecodeExecution(const v1::Execution& execution) {
-  return {.backend = execution.backend(),
-          .instance = execution.instance(),
-          .batch_size = execution.batch_size(),
-          .queue_seconds = execution.queue_seconds(),
-          .compute_seconds = execution.compute_seconds()};
-}
-
 template <typename Response>
 absl::StatusOr<Reply> DecodeWhole(const Response& response, const v1::Execution& execution) {
   StreamDecoder decoder;
@@ -92,6 +84,14 @@ absl::Status CheckResults(const Reply& reply, const Request& request, const Outl
 }
 
 }  // namespace
+
+Execution DecodeExecution(const v1::Execution& execution) {
+  return {.backend = execution.backend(),
+          .instance = execution.instance(),
+          .batch_size = execution.batch_size(),
+          .queue_seconds = execution.queue_seconds(),
+          .compute_seconds = execution.compute_seconds()};
+}
 
 absl::Status Parse(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {
   if (!buffer.Valid()) return Malformed("it has no message");
@@ -161,10 +161,24 @@ absl::StatusOr<ArrayInfo> DecodeArrayInfo(const v1::ArrayInfo& array, const std:
                     .bytes = array.bytes(),
                     .sorted_bytes = array.sorted_bytes(),
                     .ttl = TimeToLive(array.ttl_seconds()),
-                    .instance = instance};
+                    .instance = instance,
+                    .nulls = array.nulls()};
   const absl::StatusOr<int64_t> bytes = ByteSize(info.dtype, info.shape);
   if (!v1::DataType_IsValid(array.dtype()) || !bytes.ok() || *bytes != info.bytes) {
     return Malformed("an array's type, shape and size do not agree");
+  }
+  return info;
+}
+
+TableInfo DecodeTableInfo(const v1::TableInfo& table, const std::string& instance) {
+  TableInfo info = {.name = table.name(),
+                    .rows = table.rows(),
+                    .column_count = table.column_count(),
+                    .bytes = table.bytes(),
+                    .ttl = TimeToLive(table.ttl_seconds()),
+                    .instance = instance};
+  for (const v1::TableInfo::Column& column : table.columns()) {
+    info.columns.push_back({column.name(), column.type(), column.nulls()});
   }
   return info;
 }

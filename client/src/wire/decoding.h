@@ -22,6 +22,7 @@ class MessageLite;
 namespace warpfold::v1 {
 class ArrayInfo;
 class Execution;
+class TableInfo;
 }  // namespace warpfold::v1
 
 namespace warpfold::internal {
@@ -47,6 +48,8 @@ class StreamDecoder {
 absl::StatusOr<Reply> DecodeReply(grpc::ByteBuffer& message);
 absl::StatusOr<BatchReply> DecodeBatchReply(grpc::ByteBuffer& message, size_t requests);
 absl::StatusOr<ArrayInfo> DecodeArrayInfo(const v1::ArrayInfo& array, const std::string& instance);
+TableInfo DecodeTableInfo(const v1::TableInfo& table, const std::string& instance);
+Execution DecodeExecution(const v1::Execution& execution);
 absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message);
 // Whether a grpc.health.v1.HealthCheckResponse says SERVING.
 absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message);

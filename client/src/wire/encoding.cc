@@ -31,25 +31,6 @@ void Encode(const Shape& shape, v1::Shape& message) {
   message.mutable_dims()->Add(shape.begin(), shape.end());
 }
 
-void Encode(const Options& options, v1::Options& message) {
-  message.set_nan_policy(static_cast<v1::NanPolicy>(options.nan));
-  message.set_ddof(options.ddof);
-  message.set_as_float(options.as_float);
-  message.set_rtol(options.rtol);
-  message.set_atol(options.atol);
-  message.set_equal_nan(options.equal_nan);
-  message.mutable_q()->Add(options.q.begin(), options.q.end());
-  message.set_k(options.k);
-  message.set_bins(options.bins);
-  // A server refuses a field that it does not know, so the default goes unsaid.
-  if (options.result_dtype != DType::kF64)
-    message.set_result_dtype(static_cast<v1::DataType>(options.result_dtype));
-  if (options.range) {
-    message.mutable_range()->set_low(options.range->low);
-    message.mutable_range()->set_high(options.range->high);
-  }
-}
-
 void Encode(const Store& store, v1::Store& message) {
   for (const std::string& name : store.names) message.add_names(name);
   message.set_ttl_seconds(store.ttl.count());
@@ -72,7 +53,7 @@ std::string EncodeBounds(const Where& where) {
 std::string EncodeSettings(const Request& request) {
   v1::ReduceRequest message;
   for (const Op op : request.ops) message.add_operations(static_cast<v1::Operation>(op));
-  Encode(request.options, *message.mutable_options());
+  EncodeOptions(request.options, *message.mutable_options());
   if (request.rows) {
     message.mutable_rows()->set_start(request.rows->start);
     if (request.rows->stop) message.mutable_rows()->set_stop(*request.rows->stop);
@@ -94,6 +75,25 @@ std::string EncodeSettings(const Request& request) {
 }
 
 }  // namespace
+
+void EncodeOptions(const Options& options, v1::Options& message) {
+  message.set_nan_policy(static_cast<v1::NanPolicy>(options.nan));
+  message.set_ddof(options.ddof);
+  message.set_as_float(options.as_float);
+  message.set_rtol(options.rtol);
+  message.set_atol(options.atol);
+  message.set_equal_nan(options.equal_nan);
+  message.mutable_q()->Add(options.q.begin(), options.q.end());
+  message.set_k(options.k);
+  message.set_bins(options.bins);
+  // A server refuses a field that it does not know, so the default goes unsaid.
+  if (options.result_dtype != DType::kF64)
+    message.set_result_dtype(static_cast<v1::DataType>(options.result_dtype));
+  if (options.range) {
+    message.mutable_range()->set_low(options.range->low);
+    message.mutable_range()->set_high(options.range->high);
+  }
+}
 
 grpc::Slice Lender::Lend(std::span<const std::byte> bytes) {
   lent_.fetch_add(1, std::memory_order_relaxed);

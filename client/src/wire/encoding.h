@@ -21,6 +21,7 @@
 
 namespace warpfold::v1 {
 class Input;
+class Options;
 }  // namespace warpfold::v1
 
 namespace warpfold::internal {
@@ -136,6 +137,8 @@ grpc::ByteBuffer ToMessage(const std::string& encoded);
 
 // Sets all that a message says of an input, but for the source of a local one.
 void Describe(const Input& input, v1::Input& message);
+
+void EncodeOptions(const Options& options, v1::Options& message);
 
 }  // namespace warpfold::internal
 

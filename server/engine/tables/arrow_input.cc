@@ -301,6 +301,10 @@ class ParquetParts final : public ParquetFile {
     parquet::ReaderProperties properties(&pool_);
     properties.enable_buffered_stream();
     properties.set_buffer_size(1 << 20);
+    // Its metadata is parsed outside the pool, so it may state no size beyond the file's own.
+    const auto most = static_cast<int32_t>(std::min<int64_t>(file_.size(), 100 << 20));
+    properties.set_thrift_string_size_limit(most);
+    properties.set_thrift_container_size_limit(std::min(most, 1 << 20));
     properties.set_page_checksum_verification(true);
     return properties;
   }

@@ -8,6 +8,7 @@
 
 #include "client/formats/tables/table_writer.h"
 #include "tests/client/cli/cli_fixture.h"
+#include "tests/server/test_server.h"
 
 namespace warpfold::test {
 namespace {
@@ -48,7 +49,10 @@ TEST_F(CliNullsTest, ANullTakesNoPartUnderAnyPolicyAndANanIsNoNull) {
                     R"("groups": [""], "results": {"count": [1]})"));
   EXPECT_TRUE(Holds(Output("warpfold describe t.parquet:x --json"),
                     R"("nulls": 1, "results": {"count": 2, "nan_count": 1,)"));
-  EXPECT_TRUE(Exits(2, "warpfold put x t.parquet:x --server unix:none", "1 null"));
+  const TestServer server;
+  EXPECT_EQ(Output("export WARPFOLD_SERVER=" + server.address() +
+                   "; warpfold put id t.parquet:id; warpfold reduce count,min @id"),
+            "count  2\nmin    1700000000000000001\n");
   EXPECT_TRUE(Exits(2, "warpfold reduce sum t.parquet:x --where a.npy", "has shape [3]"));
 }
 

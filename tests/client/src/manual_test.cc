@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "tests/server/arrow_rows.h"
 #include "tests/server/test_server.h"
 #include "warpfold/client.h"
 
@@ -36,7 +37,13 @@ TEST(ManualTest, TheLibrarysPage) {
   const std::string cert_pem;
   const std::string key_pem;
   const std::string token = "secret";
+  const std::string sales =
+      warpfold::test::ArrowRows().Strings("shop", {"a", "a"}).Integers("qty", {3, 4}).Stream();
+  const warpfold::ArrayView bytes(warpfold::DType::kU8, {std::ssize(sales)},
+                                  std::as_bytes(std::span(sales)));
+  ASSERT_TRUE(warpfold::Client::Connect(server.address())->PutTable("sales", bytes).ok());
 #include "cpp.inc"
+  EXPECT_EQ(by_shop.value().columns.at(1).values, std::vector<warpfold::TableValue>{int64_t{4}});
   EXPECT_EQ(sum.value(), 14.5);
   EXPECT_EQ(position.value(), 3);
   EXPECT_THAT(sums.value(), ElementsAre(10.5, 0, 4));

@@ -57,6 +57,7 @@ class StreamCall final : private Driver::Caller {
   absl::Status Prepare(Reply piece) override {
     reply_.bytes += piece.bytes;
     reply_.arrays.insert(reply_.arrays.end(), piece.arrays.begin(), piece.arrays.end());
+    if (!piece.columns.empty()) reply_.columns = std::move(piece.columns);
     return absl::OkStatus();
   }
 

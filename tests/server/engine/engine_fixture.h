@@ -73,7 +73,7 @@ class UnaryCall final : public Call, private Driver::Caller {
 };
 
 // Takes a job through a Driver, with each of `chunks` as `ChunkMessage::a`. The reply has the bytes
-// and the arrays of all pieces.
+// and the arrays of all pieces, and the columns of the last.
 absl::StatusOr<Reply> Drive(Engine& engine, absl::StatusOr<std::unique_ptr<Job>> job,
                             const std::vector<Bytes>& chunks = {});
 

@@ -301,10 +301,10 @@ TEST_P(ArraysTest, ResultsAreStoredInEveryKindOfCall) {
 
   // A whole array's result may replace its own input.
   const v1::ReduceRequest twice =
-      Request("operations: OPERATION_SUMSQ a { resident: 'top' } store { names: 'top' }");
-  EXPECT_EQ(Text(caller().Reduce(twice).stored.at(0).array()), "top F64: 8");
+      Request("operations: OPERATION_SUMSQ a { resident: 'mean' } store { names: 'mean' }");
+  EXPECT_EQ(Text(caller().Reduce(twice).stored.at(0).array()), "mean F64: 8");
   EXPECT_EQ(caller().Stream({Header(twice)}).stored.size(), 1);
-  EXPECT_EQ(DataOf("top"), Pack<double>({9}));
+  EXPECT_EQ(DataOf("mean"), Pack<double>({39.0625}));  // The null took no part.
 }
 
 TEST_P(ArraysTest, ANullIntegerIsNeverStoredAsZero) {
@@ -314,22 +314,20 @@ TEST_P(ArraysTest, ANullIntegerIsNeverStoredAsZero) {
     return Request("operations: [OPERATION_COUNT, OPERATION_" + op + "] " + rest + store);
   };
   const std::string ints = "a { ints { values: [4, 7] } }";
-  ASSERT_TRUE(caller().Reduce(ask("MAX", ints)).status.ok());
-  ASSERT_TRUE(caller().Delete("count").ok());
-
-  const std::vector<std::pair<v1::ReduceRequest, std::string>> cases = {
-      {ask("MIN", "a { ints {} }"), "cannot store min: its value at position 0 is null"},
-      {ask("MAX", ints + segments), "cannot store max: its value at position 1 is null"},
-      {ask("MAX", "a { dtype: DATA_TYPE_U8 data: 'ab' }" + segments), "array of u64 cannot hold"},
-      {ask("TOPK", ints + " options { k: 3 }"), "cannot store topk: its value at position 2"}};
-  for (const auto& [request, cause] : cases) {
+  const v1::ReduceRequest count = Request("operations: OPERATION_COUNT a { resident: 'old' }");
+  // Each has one null, and this many other values.
+  const std::vector<std::pair<v1::ReduceRequest, int64_t>> cases = {
+      {ask("MIN", "a { ints {} }"), 0},
+      {ask("MAX", ints + segments), 1},
+      {ask("MAX", "a { dtype: DATA_TYPE_U8 data: 'ab' }" + segments), 1},
+      {ask("TOPK", ints + " options { k: 3 }"), 2}};
+  for (const auto& [request, others] : cases) {
     for (const Reply& reply : {caller().Reduce(request), caller().Batch({request}).at(0),
                                caller().Stream({Header(request)})}) {
-      EXPECT_TRUE(Failed(reply.status, grpc::INVALID_ARGUMENT, cause));
+      EXPECT_EQ(reply.stored.at(1).array().nulls(), 1);
     }
+    EXPECT_EQ(caller().Reduce(count).results.at(0).int_values(0), others);
   }
-  EXPECT_EQ(caller().Get("count").status.error_code(), grpc::NOT_FOUND);
-  EXPECT_EQ(DataOf("old"), Pack<int64_t>({7}));
 
   ASSERT_TRUE(
       caller().Reduce(ask("MAX", "a { floats { values: [4, 7] } }" + segments)).status.ok());

@@ -117,8 +117,7 @@ TEST_P(StatesTest, MergedResultsCanBeStored) {
   EXPECT_TRUE(Failed(caller().Merge("store { names: ['x', 'y'] }", {state}).status, kInvalid,
                      "there are 2 for 1"));
   EXPECT_TRUE(Failed(caller().Merge("store { names: '' }", {state}).status, kInvalid, "name"));
-  EXPECT_TRUE(Failed(caller().Merge("store { names: 'x' }", {state}).status, kInvalid,
-                     "cannot store max: its value at position 1 is null"));
+  EXPECT_EQ(caller().Merge("store { names: 'x' }", {state}).stored.at(0).nulls(), 2);
   request.set_operations(0, v1::OPERATION_ARGMAX);
   const std::string positions = caller().Reduce(request).state;
   EXPECT_EQ(caller().Merge("store { names: 'x' }", {positions}).stored.at(0).nulls(), 2);

@@ -65,8 +65,7 @@ def test_a_nullable_column(client, column):
         assert client.sum([1, 10, 100], where=column(holed([1, None, 0], dtype))) == 1
     assert client.max(column(holed([None], np.int8))) is np.ma.masked
     assert client.put("x", column(holed([BIG]))).get().tolist() == [BIG]
-    with pytest.raises(warpfold.InvalidArgumentError, match="array has nulls"):
-        client.put("x", x)
+    assert client.put("x", x).get().tolist() == [BIG, None, BIG + 102]
 
 
 @pytest.mark.parametrize("column", COLUMNS)

@@ -117,9 +117,6 @@ def test_nulls_beside_a_resident_array(client):
 
 
 def test_where_a_null_cannot_go(client):
-    with pytest.raises(warpfold.InvalidArgumentError, match=r"array has nulls.*fill them"):
-        client.put("x", HOLED)
-    assert client.residents() == []
     ones = client.put("x", np.ma.array([1, 1, 1], mask=False))
     with pytest.raises(warpfold.InvalidArgumentError, match=r"a has nulls.*where as a local"):
         client.sum(HOLED, where=ones)

@@ -19,7 +19,7 @@ from warpfold._reductions.operations import Operations
 from warpfold._reductions.reduction import LookUp, Purpose, Reduction
 from warpfold._reductions.results import Results, Value
 from warpfold._reductions.states import check_place, listed
-from warpfold._service import calls, striping
+from warpfold._service import calls, framing, striping
 from warpfold._service.connection import Call, Connection, ConnectionOptions, Retry, default_address
 from warpfold._service.encoding import encode_input
 from warpfold._service.enums import OPERATION_NAMES
@@ -252,7 +252,9 @@ class Client(Operations[Value]):
         bfloat16 and float8 need the package ml_dtypes.
         """
         call, request = self._call(timeout), pb.GetArrayRequest(name=name)
-        return self._main.download("GetArray", request, pb.GetArrayResponse, join_array, call)
+        return self._main.download(
+            "GetArray", request, pb.GetArrayResponse.FromString, join_array, call
+        )
 
     def resident(self, name: str, *, timeout: float | None = None) -> Resident:
         """A handle on an array that the server already holds."""
@@ -312,12 +314,12 @@ class Client(Operations[Value]):
         import_arrow()
         call = self._call(options.pop("timeout", None))
         request = encode_query(table, aggregates, by, where, options)
-        return self._main.download("QueryTable", request, pb.QueryTableResponse, _join_arrow, call)
+        return self._main.download("QueryTable", request, framing.arrow_of_query, join_table, call)
 
     def get_table(self, name: str, *, timeout: float | None = None) -> Any:
         """Reads a table back, as a `pyarrow.Table`."""
         call, request = self._call(timeout), pb.GetTableRequest(name=name)
-        return self._main.download("GetTable", request, pb.GetTableResponse, _join_arrow, call)
+        return self._main.download("GetTable", request, framing.arrow_of_table, join_table, call)
 
     def table_info(self, name: str, *, timeout: float | None = None) -> TableInfo:
         """Describes a table and its columns."""
@@ -406,10 +408,6 @@ def _checked(
     if purpose == "results" and reduction.spec.dtype is not None:
         numpy_type(reduction.spec.dtype)
     return reduction
-
-
-def _join_arrow(responses: "Iterator[pb.QueryTableResponse | pb.GetTableResponse]") -> Any:
-    return join_table(response.arrow for response in responses)
 
 
 def _seconds(ttl: float | None) -> float:

@@ -20,6 +20,7 @@ from warpfold._errors import DeadlineError, Error, InvalidArgumentError, Unavail
 from warpfold._service.statuses import from_status
 
 T = TypeVar("T")
+P = TypeVar("P")
 M = TypeVar("M", bound=Message)
 Pem: TypeAlias = bytes | str | os.PathLike[str]
 
@@ -230,8 +231,8 @@ class Connection:
         self,
         method: str,
         request: Message,
-        response: type[M],
-        read: Callable[[Iterator[M]], T],
+        parse: Callable[[bytes], P],
+        read: Callable[[Iterator[P]], T],
         call: Call,
     ) -> T:
         """Makes an RPC with one request. Unlike `stream`, it starts no thread to send that."""
@@ -242,7 +243,7 @@ class Connection:
             token = self._token.current()
             stream = rpc(data, call.seconds_left(), _metadata(token))
             try:
-                return read(map(response.FromString, stream))
+                return read(map(parse, stream))
             except grpc.RpcError as error:
                 failure = self._explain(error, call, token)
             finally:

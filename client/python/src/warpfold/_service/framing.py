@@ -1,4 +1,4 @@
-"""Serializes the messages that carry an array's bytes, with one copy where Protobuf makes three."""
+"""Writes and reads the messages that carry bulk data, with fewer copies than Protobuf makes."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,8 @@ _CHUNK = pb.ReduceStreamRequest.DESCRIPTOR.fields_by_name["chunk"].number
 _ROLES = {field.name: field.number for field in pb.Chunk.DESCRIPTOR.fields}
 _PUT_DATA = pb.PutArrayRequest.DESCRIPTOR.fields_by_name["data"].number
 _TABLE_DATA = pb.PutTableRequest.DESCRIPTOR.fields_by_name["arrow"].number
+_QUERY_ARROW = pb.QueryTableResponse.DESCRIPTOR.fields_by_name["arrow"].number
+_TABLE_ARROW = pb.GetTableResponse.DESCRIPTOR.fields_by_name["arrow"].number
 
 
 def chunk(fields: Mapping[str, memoryview]) -> bytes:
@@ -26,6 +28,24 @@ def put_data(data: memoryview) -> bytes:
 def table_data(data: memoryview) -> bytes:
     """A `PutTableRequest` with these bytes."""
     return b"".join([_prefix(_TABLE_DATA, len(data)), data])
+
+
+def arrow_of_query(response: bytes) -> bytes | memoryview:
+    """The Arrow bytes of a `QueryTableResponse`."""
+    return _only_field(_QUERY_ARROW, response) or pb.QueryTableResponse.FromString(response).arrow
+
+
+def arrow_of_table(response: bytes) -> bytes | memoryview:
+    """The Arrow bytes of a `GetTableResponse`."""
+    return _only_field(_TABLE_ARROW, response) or pb.GetTableResponse.FromString(response).arrow
+
+
+def _only_field(number: int, message: bytes) -> memoryview | None:
+    """The content of a message that is just this field of bytes, with no copy."""
+    for size in range(2, min(len(message), 7)):
+        if message[:size] == _prefix(number, len(message) - size):
+            return memoryview(message)[size:]
+    return None
 
 
 def _prefix(number: int, length: int) -> bytes:

@@ -87,7 +87,7 @@ def put_messages(header: "pb.PutTableRequest.Header", table: Any) -> Iterable[by
     return messages()
 
 
-def join_table(pieces: Iterable[bytes]) -> Any:
+def join_table(pieces: Iterable[bytes | memoryview]) -> Any:
     pa = import_arrow()
     stream = pa.BufferOutputStream()
     for piece in pieces:

@@ -1,0 +1,33 @@
+// Reads the aggregates and conditions of `warpfold query`. Every error is INVALID_ARGUMENT.
+
+#ifndef WARPFOLD_CLIENT_CLI_QUERY_TEXT_H_
+#define WARPFOLD_CLIENT_CLI_QUERY_TEXT_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "warpfold/table.h"
+
+namespace warpfold::cli {
+
+// Such as "count(), sum(qty), quantile(ms, 0.99)". All get `options`, besides their own numbers.
+absl::StatusOr<std::vector<TableQuery::Aggregate>> ParseAggregates(std::string_view text,
+                                                                   const Options& options);
+
+// Names between commas. As in the others, one may be in quotes.
+absl::StatusOr<std::vector<std::string>> ParseNames(std::string_view text);
+
+struct TypedCondition {
+  TableQuery::Condition condition;  // Its values are strings, which the server reads.
+  // Whether it orders by a number that is not in quotes. Against strings, that is a mistake.
+  bool orders_numbers = false;
+};
+
+// Such as "qty > 3", "shop in a, b" or "price is not null".
+absl::StatusOr<TypedCondition> ParseCondition(std::string_view text);
+
+}  // namespace warpfold::cli
+
+#endif  // WARPFOLD_CLIENT_CLI_QUERY_TEXT_H_
