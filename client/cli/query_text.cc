@@ -179,7 +179,7 @@ absl::Status CheckBareValue(const std::string& value) {
 
 absl::StatusOr<std::vector<TableQuery::Aggregate>> ParseAggregates(std::string_view text,
                                                                    const Options& options) {
-  const absl::Status malformed = Invalid(
+  absl::Status malformed = Invalid(
       "'{}' is no list of aggregates; write one as 'count(),sum(qty)', with quotes around a name "
       "that has a comma or a bracket",
       text);
@@ -210,7 +210,7 @@ absl::StatusOr<std::vector<std::string>> ParseNames(std::string_view text) {
 }
 
 absl::StatusOr<TypedCondition> ParseCondition(std::string_view text) {
-  const absl::Status malformed = Invalid(
+  absl::Status malformed = Invalid(
       "'{}' is no condition; write one as 'qty > 3', 'shop in a,b' or 'price is not null'", text);
   Scanner scanner(text);
   const std::optional<Word> column = scanner.TakeColumn();

@@ -108,7 +108,7 @@ class GroupFinder {
 
   absl::Status Pack(int64_t slots) {
     WARPFOLD_RETURN_IF_ERROR(NewTable(slots, std::min(slots, groups_.rows)));
-    const int64_t runs = core::CeilDiv<int64_t>(groups_.rows, core::RowRun::kRows);
+    const auto runs = core::CeilDiv<int64_t>(groups_.rows, core::RowRun::kRows);
     // A few rows go ahead, so that all of a GPU's threads do not race for the same few slots.
     constexpr int64_t kRunsAhead = 1024;
     absl::Status status;
@@ -141,7 +141,7 @@ class GroupFinder {
     WARPFOLD_ASSIGN_OR_RETURN(
         const uint64_t* const sorted,
         SortRows(context_, worker_, table_memory_, keys, pass_.table.leaders, groups_.count));
-    WARPFOLD_ASSIGN_OR_RETURN(uint64_t* const leaders, scratch_.New<uint64_t>(groups_.count));
+    WARPFOLD_ASSIGN_OR_RETURN(auto* const leaders, scratch_.New<uint64_t>(groups_.count));
     groups_.leaders = leaders;
     return worker_.Then(worker_.Copy(leaders, sorted, groups_.count * int64_t{sizeof(uint64_t)}));
   }

@@ -185,7 +185,7 @@ absl::StatusOr<std::vector<std::string>> Remove(const Flags& flags) {
   std::vector<std::string> removed;
   for (const std::string& text : flags.list) {
     const std::string name = BareName(text);
-    const absl::Status status = session->Explain(
+    absl::Status status = session->Explain(
         session->SuggestOtherName(name, session->client().DeleteArray(name, session->options())));
     if (status.ok()) {
       removed.push_back(name);

@@ -72,24 +72,46 @@ absl::StatusOr<ParsedQuery> ParseQuery(const Flags& flags) {
   return parsed;
 }
 
-// Those that the query names, under the names that it uses.
+// Those that the query names, under the names that it uses. Text is read once more as a key, since
+// 01234 and 1234 are one number but two keys. So it gives the query's keys names of their own.
 absl::StatusOr<std::vector<StreamColumn>> ColumnsFor(const formats::ArrayFile& file,
-                                                     const ParsedQuery& parsed) {
+                                                     TableQuery& query) {
   std::vector<StreamColumn> columns;
-  const auto add = [&columns](const std::string& name, Use use) {
-    const auto known = std::ranges::find(columns, name, &StreamColumn::name);
-    if (known == columns.end()) columns.push_back({.name = name, .use = use});
+  absl::Status status;
+  const auto add = [&](const std::string& typed, const std::string& name, Use use) {
+    if (std::ranges::count(columns, name, &StreamColumn::name) > 0) return;
+    const absl::StatusOr<const formats::StoredArray*> found = file.Find(typed);
+    status.Update(found.status());
+    columns.push_back({name, found.value_or(nullptr), use});
   };
   // A column's first use decides how it is read.
-  for (const TableQuery::Aggregate& aggregate : parsed.query.aggregates) {
-    for (const std::string& name : aggregate.columns) add(name, Use::kNumber);
+  for (const TableQuery::Aggregate& aggregate : query.aggregates) {
+    for (const std::string& name : aggregate.columns) {
+      if (aggregate.op != Op::kCount) add(name, name, Use::kNumber);
+    }
   }
-  for (const TableQuery::Condition& condition : parsed.query.where)
-    add(condition.column, Use::kNumber);
-  for (const std::string& name : parsed.query.by) add(name, Use::kKey);
-  for (StreamColumn& column : columns) {
-    WARPFOLD_ASSIGN_OR_RETURN(column.column, file.Find(column.name));
+  for (const TableQuery::Condition& condition : query.where) {
+    const bool orders =
+        condition.comparison >= TableQuery::Is::kLess && condition.comparison < TableQuery::Is::kIn;
+    if (orders) add(condition.column, condition.column, Use::kNumber);
   }
+  for (const TableQuery::Aggregate& aggregate : query.aggregates) {
+    for (const std::string& name : aggregate.columns) add(name, name, Use::kUnknown);
+  }
+  for (TableQuery::Condition& condition : query.where) {
+    add(condition.column, condition.column, Use::kUnknown);
+    for (TableValue& value : condition.values) {
+      // As the cells of text are.
+      auto& text = std::get<std::string>(value);
+      if (file.is_text() && formats::IsUtf8(text)) text = formats::Compose(text);
+    }
+  }
+  for (std::string& name : query.by) {
+    const std::string typed = name;
+    if (file.is_text()) name += "\n(key)";
+    add(typed, name, Use::kKey);
+  }
+  if (!status.ok()) return status;
   // Any column serves to count the rows.
   if (columns.empty()) columns.push_back({"rows", file.arrays().data(), Use::kKey});
   return columns;
@@ -116,16 +138,16 @@ absl::StatusOr<QueryReply> AskResident(Session& session, const std::string& name
   return reply;
 }
 
-absl::StatusOr<QueryReply> Ask(const Flags& flags) {
+absl::StatusOr<QueryReply> Ask(const Flags& flags, ParsedQuery parsed) {
   WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
-  WARPFOLD_ASSIGN_OR_RETURN(const ParsedQuery parsed, ParseQuery(flags));
   if (flags.output) WARPFOLD_RETURN_IF_ERROR(CheckTableFile(*flags.output));
   if (flags.a->starts_with('@')) {
     WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
     return AskResident(*session, flags.a->substr(1), parsed);
   }
   WARPFOLD_ASSIGN_OR_RETURN(const formats::ArrayFile file, OpenTable(flags));
-  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<StreamColumn> columns, ColumnsFor(file, parsed));
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<StreamColumn> columns,
+                            ColumnsFor(file, parsed.query));
   std::error_code no_size;
   const uintmax_t bytes = std::filesystem::file_size(*flags.a, no_size);
   WARPFOLD_RETURN_IF_ERROR(session->ConnectForTable(no_size ? 0 : static_cast<int64_t>(bytes)));
@@ -224,8 +246,10 @@ Json JsonOf(const TableInfo& table) {
 }
 
 absl::StatusOr<ExitStatus> RunQuery(const Flags& flags) {
-  WARPFOLD_ASSIGN_OR_RETURN(QueryReply reply, Ask(flags));
-  WARPFOLD_ASSIGN_OR_RETURN(const ArrowCells cells, ArrowCells::Read(std::move(reply.arrow)));
+  WARPFOLD_ASSIGN_OR_RETURN(const ParsedQuery parsed, ParseQuery(flags));
+  WARPFOLD_ASSIGN_OR_RETURN(QueryReply reply, Ask(flags, parsed));
+  WARPFOLD_ASSIGN_OR_RETURN(const ArrowCells cells,
+                            ArrowCells::Read(std::move(reply.arrow), parsed.query.by));
   if (flags.output) WARPFOLD_RETURN_IF_ERROR(formats::WriteTable(*flags.output, cells));
   Printer printer;
   if (flags.json) PrintJson(cells, reply.execution.backend, printer);

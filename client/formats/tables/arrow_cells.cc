@@ -92,7 +92,8 @@ ArrowCells::Column ColumnOf(const std::string& name, const arrow::ChunkedArray& 
   return column;
 }
 
-arrow::Result<std::shared_ptr<arrow::Table>> ReadTable(std::string stream) {
+arrow::Result<std::shared_ptr<arrow::Table>> ReadTable(std::string stream,
+                                                       std::vector<std::string> names) {
   const arrow::ipc::IpcReadOptions options = {
       .memory_pool = Pool(),
       .use_threads = false,
@@ -103,13 +104,17 @@ arrow::Result<std::shared_ptr<arrow::Table>> ReadTable(std::string stream) {
                         arrow::ipc::RecordBatchStreamReader::Open(input, options));
   ARROW_ASSIGN_OR_RAISE(auto table, reader->ToTable());
   ARROW_RETURN_NOT_OK(table->ValidateFull());
-  return table;
+  for (int i = static_cast<int>(names.size()); i < table->num_columns(); ++i) {
+    names.push_back(table->field(i)->name());
+  }
+  return table->RenameColumns(names);
 }
 
 }  // namespace
 
-absl::StatusOr<ArrowCells> ArrowCells::Read(std::string stream) {
-  const arrow::Result<std::shared_ptr<arrow::Table>> table = ReadTable(std::move(stream));
+absl::StatusOr<ArrowCells> ArrowCells::Read(std::string stream, std::vector<std::string> names) {
+  const arrow::Result<std::shared_ptr<arrow::Table>> table =
+      ReadTable(std::move(stream), std::move(names));
   if (!table.ok()) {
     return absl::InternalError("the server sent a table that cannot be read: " +
                                table.status().message());

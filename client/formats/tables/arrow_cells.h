@@ -28,7 +28,8 @@ struct ArrowCells {
     std::function<Cell(size_t index)> cell;
   };
 
-  static absl::StatusOr<ArrowCells> Read(std::string stream);
+  // Its first columns get `names`.
+  static absl::StatusOr<ArrowCells> Read(std::string stream, std::vector<std::string> names = {});
 
   // With a column NAME[i] for each place in a list.
   std::vector<Column> Flattened() const;

@@ -22,13 +22,13 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(*flags, tcp=False):
+def serving(*flags, tcp=False, memory_mib=2048, store_mib=256):
     """Its data root is `root`. It stops when its standard input closes, also if the tests crash."""
     with tempfile.TemporaryDirectory(prefix="warpfold-") as folder:
         root = Path(folder, "data")
         root.mkdir()
         command = [PROGRAM, "--listen", "127.0.0.1:0" if tcp else f"unix:{folder}/socket"]
-        command += ["--backend", BACKEND, "--memory-mib", 2048, "--store-mib", 256]
+        command += ["--backend", BACKEND, "--memory-mib", memory_mib, "--store-mib", store_mib]
         command += ["--data-root", root]
         command += ["--log-level", "warn", "--parent-fd", 0, "--ready-fd", 1, *flags]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPFOLD_")}

@@ -252,7 +252,7 @@ struct HashKeys : KeyedRows {
     uint64_t hash = seed;
     for (int k = 0; k < key_count; ++k) {
       const ColumnView& column = keys[k].column;
-      hash ^= column.IsNull(row) ? ~seed : column.Code(row);
+      hash = column.IsNull(row) ? hash * kOdd + 1 : hash ^ column.Code(row);
       hash = (hash ^ hash >> 32) * kOdd;
       hash = (hash ^ hash >> 29) * kOdd;
     }

@@ -12,6 +12,11 @@ namespace {
 // What a string takes besides its bytes: in the list, in the map and in an Order.
 constexpr int64_t kEntryBytes = 128;
 
+absl::Status TooMany() {
+  return absl::ResourceExhaustedError(
+      fmt::format("there are more distinct strings than the limit of {}", Dictionary::kMaxStrings));
+}
+
 }  // namespace
 
 absl::Status Dictionary::Intern(std::span<const std::string_view> strings, uint32_t* indices) {
@@ -25,10 +30,7 @@ absl::Status Dictionary::Intern(std::span<const std::string_view> strings, uint3
       return absl::ResourceExhaustedError(
           fmt::format("a string has {} bytes; the limit is {}", string.size(), kMaxStringBytes));
     }
-    if (std::ssize(strings_) == kMaxStrings) {
-      return absl::ResourceExhaustedError(
-          fmt::format("there are more distinct strings than the limit of {}", kMaxStrings));
-    }
+    if (std::ssize(strings_) == kMaxStrings) return TooMany();
     if (!lease_.Resize(lease_.bytes() + kEntryBytes + std::ssize(string)).ok()) {
       return absl::ResourceExhaustedError("the store has no room for more strings (--store-mib)");
     }
@@ -37,6 +39,18 @@ absl::Status Dictionary::Intern(std::span<const std::string_view> strings, uint3
     *indices++ = index;
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> Dictionary::BytesFor(std::span<const std::string_view> strings) const {
+  const std::lock_guard lock(mutex_);
+  int64_t count = std::ssize(strings_);
+  int64_t bytes = 0;
+  for (const std::string_view string : strings) {
+    if (indices_.contains(string)) continue;
+    if (++count > kMaxStrings) return TooMany();
+    bytes += kEntryBytes + std::ssize(string);
+  }
+  return bytes;
 }
 
 std::vector<std::string_view> Dictionary::Look(std::span<const std::byte> indices) const {

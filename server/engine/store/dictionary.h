@@ -15,6 +15,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "kernels/backend/memory_budget.h"
 
 namespace warpfold::engine {
@@ -36,6 +37,9 @@ class Dictionary {
 
   // Writes the index of each string, and adds those that are new. Fails with RESOURCE_EXHAUSTED.
   absl::Status Intern(std::span<const std::string_view> strings, uint32_t* indices);
+
+  // What Intern() would take of the quota for these distinct strings, or the error of one too many.
+  absl::StatusOr<int64_t> BytesFor(std::span<const std::string_view> strings) const;
 
   // The strings of packed indices. One that it lacks, as a null may have, gives an empty string.
   std::vector<std::string_view> Look(std::span<const std::byte> indices) const;

@@ -120,7 +120,8 @@ std::string Excerpt(std::string_view text) {
          (text.size() > kMostBytes ? "..." : "");
 }
 
-absl::StatusOr<std::vector<Field>> FieldsOf(const arrow::Schema& schema) {
+absl::StatusOr<std::vector<Field>> FieldsOf(const arrow::Schema& schema,
+                                            const TableBuilder& builder) {
   if (schema.num_fields() == 0) return absl::InvalidArgumentError("the table has no columns");
   if (schema.num_fields() > kMaxColumns) {
     return absl::ResourceExhaustedError(
@@ -143,6 +144,7 @@ absl::StatusOr<std::vector<Field>> FieldsOf(const arrow::Schema& schema) {
         TypeOf(type.id() == Type::DICTIONARY
                    ? *static_cast<const arrow::DictionaryType&>(type).value_type()
                    : type);
+    if (type.id() == Type::NA) held = builder.TypeInTable(name);
     if (!held) {
       return absl::InvalidArgumentError(fmt::format(
           "column '{}' is {}, but a table holds only numbers, booleans, strings, categoricals, "
@@ -155,7 +157,7 @@ absl::StatusOr<std::vector<Field>> FieldsOf(const arrow::Schema& schema) {
 }
 
 absl::Status ColumnLoader::Load(core::Worker& worker, const arrow::Array& array, int64_t first) {
-  const absl::Status status = LoadSlices(worker, array, first);
+  absl::Status status = LoadSlices(worker, array, first);
   if (!absl::IsInvalidArgument(status) && !absl::IsResourceExhausted(status)) return status;
   return {status.code(),
           fmt::format("column '{}': {}", column().name, std::string(status.message()))};
@@ -185,6 +187,11 @@ absl::Status ColumnLoader::AdoptDictionary(const arrow::ArrayData& encoded) {
         fmt::format("its dictionary has {} entries; the limit is {}", encoded.dictionary->length,
                     Dictionary::kMaxStrings));
   }
+  const int64_t view_bytes = column().dictionary != nullptr ? sizeof(std::string_view) : 0;
+  const int64_t entry_bytes = core::Info(column().type.dtype).bytes + 1 + view_bytes;
+  entries_ = {};
+  WARPFOLD_RETURN_IF_ERROR(
+      lease_.Resize(std::max<int64_t>(encoded.dictionary->length, 0) * entry_bytes));
   dictionary_ = encoded.dictionary;
   const std::shared_ptr<arrow::Array> entries = arrow::MakeArray(dictionary_);
   WARPFOLD_RETURN_IF_ERROR(Validate(*entries));
@@ -213,6 +220,7 @@ absl::Status ColumnLoader::Decode(const arrow::Array& indices, Packed& packed) c
 template <class Array>
 absl::Status ColumnLoader::PackStrings(const arrow::Array& array, Packed& packed) const {
   std::vector<std::string_view> strings;
+  strings.reserve(array.length());
   for (int64_t i = 0; i < array.length(); ++i) {
     if (!packed.IsNull(i)) strings.push_back(static_cast<const Array&>(array).GetView(i));
   }
@@ -227,6 +235,11 @@ absl::Status ColumnLoader::PackStrings(const arrow::Array& array, Packed& packed
 
 absl::Status ColumnLoader::Pack(const arrow::Array& array, Packed& packed) const {
   const arrow::ArrayData& data = *array.data();
+  if (array.type_id() == Type::NA) {
+    packed.Make<std::byte>(data.length * core::Info(column().type.dtype).bytes);
+    packed.valid.assign(data.length, 0);
+    return absl::OkStatus();
+  }
   packed.valid = ValidityOf(array);
   packed.values = {};
   if (data.length == 0) return absl::OkStatus();

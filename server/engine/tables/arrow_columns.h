@@ -20,13 +20,16 @@ namespace warpfold::engine {
 // Text from a caller's data, made short and safe for a message.
 std::string Excerpt(std::string_view text);
 
-// Refuses too many columns, a bad or repeated name, and a type that a table cannot hold.
-absl::StatusOr<std::vector<Field>> FieldsOf(const arrow::Schema& schema);
+// Refuses too many columns, a bad or repeated name, and a type that a table cannot hold. In an
+// append, a column of Arrow's null type takes that of the table.
+absl::StatusOr<std::vector<Field>> FieldsOf(const arrow::Schema& schema,
+                                            const TableBuilder& builder);
 
 // Writes one column of a table. Not thread-safe.
 class ColumnLoader {
  public:
-  ColumnLoader(TableBuilder& builder, size_t column) : builder_(builder), column_(column) {}
+  ColumnLoader(TableBuilder& builder, size_t column)
+      : builder_(builder), column_(column), lease_(builder.budget()) {}
 
   // Validates the array, whose type must be the column's, and writes it to the rows from `first`
   // on.
@@ -61,6 +64,7 @@ class ColumnLoader {
   const size_t column_;
   // The latest Arrow dictionary, which many batches may share.
   std::shared_ptr<arrow::ArrayData> dictionary_;
+  core::MemoryBudget::Lease lease_;  // For its entries.
   Packed entries_;
 };
 

@@ -166,7 +166,7 @@ class StreamReader final : public ArrowStream {
   }
 
   absl::Status Declare(const arrow::Schema& schema) {
-    WARPFOLD_ASSIGN_OR_RETURN(std::vector<Field> fields, FieldsOf(schema));
+    WARPFOLD_ASSIGN_OR_RETURN(std::vector<Field> fields, FieldsOf(schema, builder_));
     for (size_t i = 0; i < fields.size(); ++i) loaders_.emplace_back(builder_, i);
     return builder_.Declare(std::move(fields));
   }
@@ -241,7 +241,7 @@ class ParquetParts final : public ParquetFile {
       WARPFOLD_ASSIGN_OR_RETURN(const auto reader, NewReader(-1));
       std::shared_ptr<arrow::Schema> schema;
       WARPFOLD_RETURN_IF_ERROR(Explain(reader->GetSchema(&schema)));
-      WARPFOLD_ASSIGN_OR_RETURN(std::vector<Field> fields, FieldsOf(*schema));
+      WARPFOLD_ASSIGN_OR_RETURN(std::vector<Field> fields, FieldsOf(*schema, builder_));
       WARPFOLD_RETURN_IF_ERROR(builder_.Declare(std::move(fields)));
       for (int i = 0; i < metadata_->num_row_groups(); ++i) {
         const int64_t rows = metadata_->RowGroup(i)->num_rows();

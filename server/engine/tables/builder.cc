@@ -89,6 +89,22 @@ std::shared_ptr<const ResidentTable> Finished(ResidentTable table) {
 
 }  // namespace
 
+std::optional<TableInfo> TableBuilder::FindRepeat() const {
+  const std::lock_guard lock(engine_.store().AppendLock(request_.name));
+  const auto found = engine_.store().FindTable(request_.name);
+  if (!found.ok() || std::ranges::count(*found->table->append_ids, request_.append_id) == 0) {
+    return std::nullopt;
+  }
+  return found->info;
+}
+
+std::optional<ColumnType> TableBuilder::TypeInTable(std::string_view name) const {
+  const auto found = engine_.store().FindTable(request_.name);
+  if (!request_.append || !found.ok()) return std::nullopt;
+  const auto column = std::ranges::find(found->table->columns, name, &Field::name);
+  return column != found->table->columns.end() ? std::optional(column->type) : std::nullopt;
+}
+
 absl::Status TableBuilder::Declare(std::vector<Field> fields) {
   for (Field& field : fields) {
     TableColumn& column = table_.columns.emplace_back(TableColumn{std::move(field)});
@@ -105,6 +121,12 @@ absl::Status TableBuilder::Declare(std::vector<Field> fields) {
 
 absl::Status TableBuilder::Move(core::Worker& worker, std::shared_ptr<Allocation>& allocation,
                                 int64_t used, int64_t needed, int64_t wanted) {
+  // While a draft moves, the requests' memory counts its old place, so that the quota need not hold
+  // it twice. An allocation that a version shares lives on after the move.
+  core::MemoryBudget::Lease passing(engine_.budget());
+  if (allocation.use_count() == 1 && passing.Resize(allocation->bytes()).ok()) {
+    WARPFOLD_RETURN_IF_ERROR(allocation->lease.Resize(0));
+  }
   WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<Allocation> other,
                             engine_.store().AllocateBytes(needed, wanted));
   if (used > 0) WARPFOLD_RETURN_IF_ERROR(worker.Fetch(other->data(), allocation->data(), used));
@@ -159,7 +181,8 @@ absl::Status TableBuilder::Seal(core::Worker& worker, size_t column) {
   if (const int64_t bytes = table_.rows * WidthOf(sealed);
       draft.values->bytes() > bytes + bytes / 64) {
     const absl::Status moved = Move(worker, draft.values, bytes, bytes, bytes);
-    if (!absl::IsResourceExhausted(moved)) WARPFOLD_RETURN_IF_ERROR(moved);
+    const bool stays = absl::IsResourceExhausted(moved) && draft.values->bytes() > 0;
+    if (!stays) WARPFOLD_RETURN_IF_ERROR(moved);
   }
   sealed.array = std::make_shared<ResidentArray>(sealed.type.dtype, std::array{table_.rows},
                                                  engine_.store().quota(), std::move(draft.values));
@@ -225,12 +248,31 @@ absl::StatusOr<ResidentTable> TableBuilder::Join(core::Worker& worker, const Res
     column.low = std::min(column.low, matches[i]->low);
     column.high = std::max(column.high, matches[i]->high);
   }
-  // Last, since a dictionary never gives back what it takes.
-  for (size_t i = 0; i < matches.size(); ++i) {
-    if (matches[i]->dictionary == nullptr) continue;
-    WARPFOLD_RETURN_IF_ERROR(JoinStrings(worker, *matches[i], joined.columns[i]));
-  }
+  WARPFOLD_RETURN_IF_ERROR(JoinDictionaries(worker, matches, joined));
   return joined;
+}
+
+// A dictionary never gives back what it takes. So this comes last, and first makes sure of the room
+// for all new strings.
+absl::Status TableBuilder::JoinDictionaries(core::Worker& worker,
+                                            std::span<const TableColumn* const> added,
+                                            ResidentTable& joined) {
+  core::MemoryBudget::Lease room(engine_.store().quota());
+  std::vector<int64_t> needs(added.size());
+  for (size_t i = 0; i < added.size(); ++i) {
+    if (added[i]->dictionary == nullptr) continue;
+    WARPFOLD_ASSIGN_OR_RETURN(
+        needs[i], joined.columns[i].dictionary->BytesFor(added[i]->dictionary->From(0)));
+    if (room.Resize(room.bytes() + needs[i]).ok()) continue;
+    return absl::ResourceExhaustedError(fmt::format(
+        "the store has no room for the new strings of column '{}' (--store-mib)", added[i]->name));
+  }
+  for (size_t i = 0; i < added.size(); ++i) {
+    if (added[i]->dictionary == nullptr) continue;
+    WARPFOLD_RETURN_IF_ERROR(room.Resize(room.bytes() - needs[i]));
+    WARPFOLD_RETURN_IF_ERROR(JoinStrings(worker, *added[i], joined.columns[i]));
+  }
+  return absl::OkStatus();
 }
 
 // Turns the indices of the added rows into those of the table's dictionary.
@@ -238,11 +280,7 @@ absl::Status TableBuilder::JoinStrings(core::Worker& worker, const TableColumn& 
                                        TableColumn& joined) {
   const std::vector<std::string_view> strings = added.dictionary->From(0);
   std::vector<uint32_t> indices(strings.size());
-  if (const absl::Status status = joined.dictionary->Intern(strings, indices.data());
-      !status.ok()) {
-    return {status.code(),
-            fmt::format("column '{}': {}", added.name, std::string(status.message()))};
-  }
+  WARPFOLD_RETURN_IF_ERROR(joined.dictionary->Intern(strings, indices.data()));
   const table::Context context{engine_.device(), engine_.budget()};
   table::Scratch scratch(context);
   const int64_t old_rows = joined.array->elements() - table_.rows;

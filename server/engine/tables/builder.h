@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -25,6 +27,14 @@ class TableBuilder {
   // The request must outlive it.
   TableBuilder(Engine& engine, const PutTableRequest& request)
       : engine_(engine), request_(request) {}
+
+  // The table, if it has had an append with the request's id.
+  std::optional<TableInfo> FindRepeat() const;
+
+  // For an append: the type of the table's column of that name, if there is one.
+  std::optional<ColumnType> TypeInTable(std::string_view name) const;
+
+  core::MemoryBudget& budget() const { return engine_.budget(); }
 
   // Refuses an append whose columns differ from the table's.
   absl::Status Declare(std::vector<Field> fields);
@@ -52,6 +62,8 @@ class TableBuilder {
 
   absl::StatusOr<TableInfo> Append(core::Worker& worker);
   absl::StatusOr<ResidentTable> Join(core::Worker& worker, const ResidentTable& old);
+  absl::Status JoinDictionaries(core::Worker& worker, std::span<const TableColumn* const> added,
+                                ResidentTable& joined);
   absl::Status JoinStrings(core::Worker& worker, const TableColumn& added, TableColumn& joined);
 
   // Gives an allocation room for `needed` bytes, in a new one if it must, and keeps its first

@@ -141,6 +141,8 @@ absl::Status Unsuitable(const Literal& value, const ColumnType& type) {
 
 std::optional<Place> PlaceOfTime(std::string text, const ColumnType& type) {
   if (const size_t space = text.find(' '); space != std::string::npos) text[space] = 'T';
+  // The parser would take 01-02-25 for a day of the year 1.
+  if (text.size() < 10 || text[4] != '-' || text[7] != '-') return std::nullopt;
   absl::Time time;
   const auto parses = [&](const std::string& form) {
     return absl::ParseTime(form, text, &time, nullptr) && time != absl::InfiniteFuture() &&
@@ -174,7 +176,9 @@ std::optional<Place> PlaceOfText(const std::string& text, const ColumnType& type
     return PlaceOfNumber(*exact, type);
   }
   if (float x = 0; type.dtype == DType::kF32 && absl::SimpleAtof(text, &x)) return AmongFloats(x);
-  if (double x = 0; floats && absl::SimpleAtod(text, &x)) return AmongFloats(x);
+  if (double x = 0; floats && absl::SimpleAtod(text, &x)) {
+    return AmongFloats(core::FromBits(core::Outcome::Float({x, 0}, type.dtype).bits));
+  }
   return std::nullopt;
 }
 
@@ -182,7 +186,7 @@ std::optional<Place> PlaceOf(const Literal& value, const ColumnType& type,
                              std::span<const std::string_view> sorted) {
   if (const auto* const text = std::get_if<std::string>(&value)) {
     if (type.kind != Kind::kString) return PlaceOfText(*text, type);
-    const auto after = std::upper_bound(sorted.begin(), sorted.end(), *text);
+    const auto after = std::ranges::upper_bound(sorted, std::string_view(*text));
     return Place{after - sorted.begin() - 1, after != sorted.begin() && after[-1] == *text};
   }
   if (type.kind != Kind::kNumber && type.kind != Kind::kDecimal) return std::nullopt;

@@ -27,7 +27,7 @@ table::Column ColumnOf(const TableColumn& column) {
 }
 
 absl::Status About(std::string_view subject, const absl::Status& status) {
-  if (!absl::IsInvalidArgument(status) && !absl::IsOutOfRange(status)) return status;
+  if (!absl::IsInvalidArgument(status)) return status;
   return {status.code(), fmt::format("{}: {}", subject, std::string(status.message()))};
 }
 
@@ -155,6 +155,13 @@ absl::Status QueryRun::Step(core::Worker& worker) {
   core::MemoryBudget::Lease passing(share_);
   WARPFOLD_RETURN_IF_ERROR(passing.Resize(table::ResultBytes(measure, groups_)));
   auto all = table::Aggregate(context_, worker, groups_, measure);
+  // The reduction's own message would name a slot, which means nothing to the caller.
+  for (const BoundQuery::Output& output : step.outputs) {
+    if (!absl::IsOutOfRange(all.status()) || output.op != Op::kSum) continue;
+    return absl::OutOfRangeError(fmt::format("{} does not fit {}{}; ask for it with as_float",
+                                             Abridge(output.column.name), output.column.type.Text(),
+                                             groups_.keyed() ? " in some group" : ""));
+  }
   if (!all.ok()) return About(Abridge(step.outputs[0].column.name), all.status());
 
   for (BoundQuery::Output& output : step.outputs) {

@@ -1,6 +1,7 @@
 #include "server/engine/tables/table_jobs.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "kernels/backend/transfer.h"
@@ -26,16 +27,22 @@ class PutTableJob final : public SerialJob {
     WARPFOLD_RETURN_IF_ERROR(CheckNamesAndTtl({{}, request_.ttl_seconds}));
     if (request_.append_id.empty()) return absl::OkStatus();
     if (!request_.append) return absl::InvalidArgumentError("`append_id` needs `append`");
-    return CheckName(request_.append_id, "an append's id", kMaxAppendIdLength);
+    WARPFOLD_RETURN_IF_ERROR(CheckName(request_.append_id, "an append's id", kMaxAppendIdLength));
+    return Then([this](core::Worker& /*worker*/) {
+      done_before_ = builder_.FindRepeat();
+      return absl::OkStatus();
+    });
   }
 
  private:
   absl::Status Take(core::Worker& worker, const ChunkMessage& chunk) override {
+    if (done_before_) return absl::OkStatus();
     if (request_.parquet_path.empty()) return stream_->Take(worker, chunk.a);
     return absl::InvalidArgumentError("the stream has data, but its header names a Parquet file");
   }
 
   absl::Status Finish(core::Worker& worker) override {
+    if (done_before_) return absl::OkStatus();
     if (request_.parquet_path.empty()) {
       WARPFOLD_RETURN_IF_ERROR(stream_->CheckEnded());
       return Seal(worker);
@@ -63,6 +70,7 @@ class PutTableJob final : public SerialJob {
   }
 
   absl::StatusOr<Reply> Read(core::Worker& worker, int64_t /*bytes*/) override {
+    if (done_before_) return Reply{.tables = {*done_before_}};
     Reply reply;
     WARPFOLD_ASSIGN_OR_RETURN(reply.tables.emplace_back(), builder_.Publish(worker));
     return reply;
@@ -73,6 +81,7 @@ class PutTableJob final : public SerialJob {
   const PutTableRequest request_;
   TableBuilder builder_;
   std::unique_ptr<ArrowStream> stream_ = ArrowStream::Create(engine().budget(), builder_);
+  std::optional<TableInfo> done_before_;  // If so, its rows need no room.
   std::unique_ptr<File> file_;
   std::unique_ptr<ParquetFile> parquet_;
 };
@@ -86,7 +95,7 @@ int64_t RowsIn(int64_t bytes, const HostTable& table, int64_t first, int64_t ext
     row_bytes += column.values_in_row() * (column.value_bytes() + extra);
     if (!column.strings.empty()) texts.push_back(&column);
   }
-  const int64_t most = std::min(table.rows - first, core::CeilDiv(bytes, row_bytes));
+  const int64_t most = std::min(table.rows - first, bytes / (row_bytes + 1) + 1);
   if (texts.empty()) return most;
   int64_t count = 0;
   for (; count < most && bytes > 0; ++count) {

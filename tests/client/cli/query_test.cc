@@ -44,6 +44,10 @@ TEST_F(CliQueryTest, CodesThatLookLikeNumbersStayApart) {
       Output(
           "warpfold query sales.csv 'count()' --by zip,price -o out.csv 2>/dev/null; cat out.csv"),
       "zip,price,count()\n01234,0.1,1\n01234,0.10,1\n1234,2.5,1\n");
+  EXPECT_EQ(Output("warpfold query sales.csv 'sum(zip)' --by zip --where 'zip > 5' 2>/dev/null"),
+            "zip    sum(zip)\n01234      2468\n1234       1234\n");
+  EXPECT_EQ(Output("warpfold query sales.csv 'count()' --where 'zip == 01234' 2>/dev/null"),
+            "count()\n      2\n");
 }
 
 TEST_F(CliQueryTest, KeepsATableOnAServer) {

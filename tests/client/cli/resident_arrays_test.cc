@@ -83,7 +83,7 @@ TEST_F(CliStoreTest, KeepsResults) {
             "sse  4.0\n");
   const std::string command = " - --keys b.bin --dtype i16 -o @k --ttl 100 --json";
   EXPECT_TRUE(Holds(Output("seq 3 | warpfold reduce max" + command), R"("nulls": 3})"));
-  EXPECT_EQ(Output("warpfold reduce min @k"), "min  1\n");
+  EXPECT_EQ(Output("warpfold reduce count @k"), "count  3\n");
   const std::string json = Output("seq 3 | warpfold reduce mean" + command);
   EXPECT_TRUE(Holds(json, R"("stored": [{"name": "k", "dtype": "f64", "shape": [6], )"));
   EXPECT_TRUE(Holds(json, R"("nulls": 3})"));

@@ -14,6 +14,7 @@ import pytest
 from table_oracle import draw_table, rows_of
 
 import warpfold
+from servers import serving
 from warpfold import _pb as pb
 from warpfold._service.connection import Connection
 
@@ -62,6 +63,39 @@ def test_frames_of_pandas_and_polars(client):
         client.put_table("t", frame, append=True)
     assert client.table_info("t").columns == {"s": "string", "c": "string", "n": "i64"}
     assert client.get_table("t").to_pydict() == {"s": words * 2, "c": words * 2, "n": numbers * 2}
+
+
+def test_only_a_named_index_is_a_column(client):
+    frame = pytest.importorskip("pandas").DataFrame({"id": [1, 2, 3, 4], "x": [4, 5, 6, 7]})
+    client.put_table("t", frame.set_index("id"))
+    client.put_table("t", frame.query("x != 5"), append=True)
+    assert client.get_table("t")["id"].to_pylist() == [1, 2, 3, 4, 1, 3, 4]
+
+
+def test_an_appended_column_of_nulls_takes_the_type_of_the_table(client):
+    client.put_table("t", {"s": ["a"], "x": [1.5]})
+    client.put_table("t", {"s": [None], "x": [None]}, append=True)
+    assert client.get_table("t").to_pydict() == {"s": ["a", None], "x": [1.5, None]}
+
+
+def test_a_small_store_is_used_well():
+    with (
+        serving(memory_mib=16, store_mib=4) as small,
+        warpfold.Client(small.address) as client,
+    ):
+        # It needs its size only once, and its retry needs nothing.
+        rows = pa.table({"x": pa.chunked_array([np.zeros(1 << 15)] * 13)})
+        for _ in range(2):
+            assert client.put_table("t", rows, append=True, append_id="one").rows == len(rows)
+        # These strings fit while they arrive, but not a second time, in the table's dictionaries.
+        used = client.put_table("t", {"a": ["a"], "b": ["b"]}).nbytes
+        words = [str(i) * 100_000 for i in range(10)] + ["x" * 200_000]
+        with pytest.raises(warpfold.ResourceExhaustedError, match="new strings of column 'b'"):
+            client.put_table("t", {"a": words, "b": words}, append=True)
+        assert client.used_bytes() == used
+        coded = pa.DictionaryArray.from_arrays([0], np.zeros(1 << 22, bool))
+        with pytest.raises(warpfold.Error, match="--memory-mib"):
+            client.put_table("t", {f"c{i}": coded for i in range(8)})
 
 
 def test_large_tables_and_long_strings_stream_both_ways(client):

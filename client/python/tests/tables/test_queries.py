@@ -140,6 +140,12 @@ def test_times_compare_as_instants(client):
         holds("plain", "==", noon)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_text_is_read_as_the_type_of_its_column(client, dtype):
+    client.put_table("t", {"x": np.array([0.1, 0.2], dtype)})
+    assert rows_of(client.query("t", "count()", where=[("x", "==", "0.1")])) == [(1,)]
+
+
 def test_names_and_values_are_data(client):
     odd = 'sum("a"), (b'
     client.put_table("t", {odd: [1, 2], "a b": ["x' OR 1=1", "y"]})
@@ -168,6 +174,7 @@ def test_names_and_values_are_data(client):
         ({"by": "qty", "where": [("qty", ">", "many")]}, "compared with 'many'"),
         ({"by": "qty", "where": [("day", ">", 3)]}, "give a date"),
         ({"by": "qty", "where": [("day", ">", "2024-02-30")]}, "give a date"),
+        ({"by": "qty", "where": [("day", ">", "01-02-25")]}, "give a date"),
         ({"by": "qty", "where": [("qty", ">")]}, "takes one value"),
         ({"by": "qty", "where": [("qty", "=", 1)]}, "unknown comparison"),
         ({"by": "qty", "where": [("shop", "in", "ab")]}, "takes a list"),

@@ -125,7 +125,8 @@ def join_array(responses: Iterator[pb.GetArrayResponse]) -> NDArray[Any]:
     if filled != raw.size or len(valid) != (array.size if first.array.nulls else 0):
         raise Error(f"the server sent only a part of {first.array.name}")
     if valid:
-        array = np.ma.MaskedArray(array, np.frombuffer(valid, np.uint8) == 0, fill_value=0)
+        nulls = np.frombuffer(valid, np.uint8) == 0
+        array = np.ma.MaskedArray(array, nulls, fill_value=array[nulls.argmax()])
     return array.reshape(tuple(first.array.shape))
 
 

@@ -108,8 +108,14 @@ def _reader(table: Any) -> Any:
                 f"{table} is no Parquet file; for CSV, pass pyarrow.csv.open_csv(path): {error}"
             ) from None
         return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
-    if isinstance(table, Mapping) or is_instance(table, "pandas", "DataFrame"):
-        table = pa.table(dict(table) if isinstance(table, Mapping) else table)
+    if isinstance(table, Mapping):
+        table = pa.table(dict(table))
+    if is_instance(table, "pandas", "DataFrame"):
+        # Left to PyArrow, whether an index becomes a column would depend on its values.
+        named = [name for name in table.index.names if name is not None and name not in table]
+        table = pa.Table.from_pandas(
+            table.reset_index(named) if named else table, preserve_index=False
+        )
     if isinstance(table, pa.Table):
         return table.to_reader()
     if not hasattr(table, "__arrow_c_stream__"):
