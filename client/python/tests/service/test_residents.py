@@ -113,13 +113,12 @@ def test_results_are_stored_and_used_again(client):
     assert client.dot(stored["sum"], stored["mean"], nan="skip") == 28.5
 
 
-def test_an_undefined_integer_is_not_stored(client):
+def test_an_undefined_integer_stays_undefined(client):
     request = {"keys": [2], "groups": 3}
-    with pytest.raises(warpfold.Error, match="max"):
-        client.store([5], {"sum": "s", "max": "m"}, **request)
-    with pytest.raises(warpfold.Error, match="max"):
-        client.merge_store([client.partial([5], "max", **request)], ["m"])
-    assert client.residents() == []
+    stored = client.store([5], {"sum": "s", "max": "m"}, **request)
+    assert [each.get().tolist() for each in stored.values()] == [[0, 0, 5], [None, None, 5]]
+    [merged] = client.merge_store([client.partial([5], "max", **request)], ["m"])
+    assert merged.get().tolist() == [None, None, 5]
 
 
 def test_files(client, server, tmp_path):
