@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import catalog, command, losses, python_client, tables
+from harness import catalog, command, losses, python_client, table_queries, tables
 from harness.results import Results, Row
 from harness.tensors import cases
 
@@ -53,6 +53,8 @@ def test_every_row_of_the_programs_has_a_description():
     ids |= {
         command.ROW,
         python_client.ROW,
+        table_queries.LOAD,
+        *table_queries.QUESTIONS,
         *cases.FIXED,
         *(row_id for ids in cases.SUMMARIES.values() for row_id in ids),
     }
