@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/kernels/conformance/order_harness.h"
+#include "tests/kernels/conformance/order/order_harness.h"
 #include "tests/support/library_memory.h"
 
 namespace warpfold::test {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "tests/kernels/conformance/order_harness.h"
+#include "tests/kernels/conformance/order/order_harness.h"
 
 namespace warpfold::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <vector>
 
-#include "tests/kernels/conformance/order_harness.h"
+#include "tests/kernels/conformance/order/order_harness.h"
 
 namespace warpfold::test {
 namespace {

@@ -3,8 +3,8 @@
 // `--gtest_filter='Order*/cuda:-*Huge*:*Large*'` leaves a few seconds of work that still reaches
 // each of their kernels.
 
-#ifndef WARPFOLD_TESTS_KERNELS_CONFORMANCE_ORDER_HARNESS_H_
-#define WARPFOLD_TESTS_KERNELS_CONFORMANCE_ORDER_HARNESS_H_
+#ifndef WARPFOLD_TESTS_KERNELS_CONFORMANCE_ORDER_ORDER_HARNESS_H_
+#define WARPFOLD_TESTS_KERNELS_CONFORMANCE_ORDER_ORDER_HARNESS_H_
 
 #include <cmath>
 #include <cstdint>
@@ -57,4 +57,4 @@ class OrderTest : public GroupTest {
 
 }  // namespace warpfold::test
 
-#endif  // WARPFOLD_TESTS_KERNELS_CONFORMANCE_ORDER_HARNESS_H_
+#endif  // WARPFOLD_TESTS_KERNELS_CONFORMANCE_ORDER_ORDER_HARNESS_H_

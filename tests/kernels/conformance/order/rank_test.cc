@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tests/kernels/conformance/order_harness.h"
+#include "tests/kernels/conformance/order/order_harness.h"
 #include "tests/kernels/oracle/repeated.h"
 
 namespace warpfold::test {

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "tests/kernels/conformance/order_harness.h"
+#include "tests/kernels/conformance/order/order_harness.h"
 #include "tests/kernels/oracle/repeated.h"
 
 namespace warpfold::test {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "tests/kernels/conformance/order_harness.h"
+#include "tests/kernels/conformance/order/order_harness.h"
 #include "tests/kernels/oracle/repeated.h"
 
 namespace warpfold::test {

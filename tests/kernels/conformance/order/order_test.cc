@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/cuda/runtime/cuda_backend.h"
-#include "tests/kernels/conformance/order_harness.h"
+#include "tests/kernels/conformance/order/order_harness.h"
 
 namespace warpfold::test {
 namespace {
