@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from warpfold._errors import InvalidArgumentError
-from warpfold.torch._operators import plain, primitive, unobserved
+from warpfold.torch._operators import all_plain, plain, primitive, unobserved
 from warpfold.torch._runs import FLOAT_TYPES, Place, Plan
 
 
 def words_of(op: str, tensors: Sequence[Tensor], device: torch.device) -> Tensor:
     """For "l1" or "l2", and float tensors that are all on the device."""
-    direct = unobserved() and all(map(plain, tensors))
+    direct = unobserved() and all_plain(tensors)
     # An operator finds its device from a tensor, so there must be one.
     words: Tensor = (_words_kernel if direct else _words)(
         tensors or [torch.empty(0, device=device)], op
@@ -33,15 +33,13 @@ def _plan(op: str, dtype: torch.dtype, place: Place) -> Plan:
 
 def _packed(x: Tensor) -> Tensor:
     """The order of the elements does not matter."""
-    if x.is_contiguous():
-        return x
     return x.permute(sorted(range(x.ndim), key=x.stride, reverse=True)).contiguous()
 
 
 def _words_kernel(tensors: Sequence[Tensor], op: str) -> Tensor:
     place = Place.of(tensors[0].device)
     plan = _plan(op, torch.float64, place)
-    packed = [_packed(x) for x in tensors]
+    packed = [x if x.is_contiguous() else _packed(x) for x in tensors]
     words = torch.empty(plan.word_count, dtype=torch.int64, device=place.device)
     stream, scratch = place.lend(plan.words_scratch_bytes)
     pieces = [(x.data_ptr(), FLOAT_TYPES[x.dtype], x.numel()) for x in packed]

@@ -5,6 +5,7 @@ operators and of a few primitives, which have the kernels and the gradients.
 """
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -59,6 +60,15 @@ def plain(x: Tensor) -> bool:
         and not (x.requires_grad and torch.is_grad_enabled())
         and not x.is_meta
         and not x.is_neg()
+    )
+
+
+def all_plain(tensors: Sequence[Tensor]) -> bool:
+    """As `plain` for each, where no gradient is recorded. It is quicker for hundreds."""
+    return (
+        set(map(type, tensors)) <= {Tensor, torch.nn.Parameter}
+        and not any(map(Tensor.is_neg, tensors))
+        and not any(map(attrgetter("is_meta"), tensors))
     )
 
 

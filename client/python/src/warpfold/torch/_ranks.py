@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from warpfold._errors import InvalidArgumentError
 from warpfold.torch import _reductions as reductions
 from warpfold.torch._norm_words import norm_of, words_of
-from warpfold.torch._operators import check, is_spread, result_type
+from warpfold.torch._operators import check, is_spread, result_type, unobserved
 from warpfold.torch._runs import FLOAT_TYPES
 
 _NORMS = {1.0: "l1", 2.0: "l2", math.inf: "absmax"}
@@ -127,6 +128,12 @@ def _local(x: Any) -> Tensor:
 
 def _sorted(tensors: Sequence[Any]) -> dict[tuple[Any, torch.device], list[Tensor]]:
     """What this rank counts, by mesh and device. Of the ranks with one replica, the first does."""
+    if unobserved() and set(map(type, tensors)) == {Tensor}:
+        # The usual list needs no sorting, which would take as long as its kernel.
+        first = tensors[0]
+        if len(set(map(attrgetter("device", "layout"), tensors))) == 1:
+            check("each tensor", first)
+            return {(None, first.device): list(tensors)}
     found: dict[tuple[Any, torch.device], list[Tensor]] = {}
     for x in tensors:
         if not is_spread(x):
