@@ -141,7 +141,7 @@ def _headline(results: Results) -> str:
     def cells(row: Row) -> list[str]:
         entry = catalog.entry(row.id)
         # In those sections, PyTorch's call is the baseline itself.
-        is_baseline = entry.section in ("scatter", "shapes")
+        is_baseline = entry.section in ("scatter", "shapes", "torch")
         torch_ms = row.baseline_ms if is_baseline else row.peers.get("PyTorch")
         times = [row.ms, torch_ms, row.peers.get("PyTorch, deterministic")]
         return [entry.work, *map(number, times), number(torch_ms and row.ms / torch_ms)]
