@@ -3,6 +3,9 @@ project(warpfold VERSION 0.1.0 DESCRIPTION "Exact array reductions on the GPU" L
 
 set(WARPFOLD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (if nvcc is found)")
 set_property(CACHE WARPFOLD_CUDA PROPERTY STRINGS AUTO ON OFF)
+# scripts/quickstart turns this on in a new folder, and scripts/test turns it off. It is apart from
+# WARPFOLD_CUDA and WARPFOLD_TESTS so that neither script overwrites what the user chose.
+option(WARPFOLD_QUICKSTART "Leave out the tests, and let AUTO build CUDA only for a GPU" OFF)
 option(WARPFOLD_BUILD_SERVER "Build warpfold-server" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_BUILD_CLI "Build the warpfold command" ${PROJECT_IS_TOP_LEVEL})
 option(WARPFOLD_BUILD_PYTHON "Build the extension of the Python package, which needs nanobind" OFF)
@@ -14,7 +17,7 @@ cmake_dependent_option(WARPFOLD_BUILD_COMPUTE "Build warpfold::compute" OFF
 cmake_dependent_option(WARPFOLD_BUILD_CLIENT "Build warpfold::client, which needs gRPC" ON
                        "NOT WARPFOLD_BUILD_SERVER;NOT WARPFOLD_BUILD_CLI" ON)
 cmake_dependent_option(WARPFOLD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL}
-                       "WARPFOLD_BUILD_SERVER;WARPFOLD_BUILD_CLI" OFF)
+                       "WARPFOLD_BUILD_SERVER;WARPFOLD_BUILD_CLI;NOT WARPFOLD_QUICKSTART" OFF)
 cmake_dependent_option(WARPFOLD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL}
                        WARPFOLD_BUILD_SERVER OFF)
 option(WARPFOLD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

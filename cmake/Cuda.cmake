@@ -1,12 +1,12 @@
 # Decides whether the CUDA back end is built, and sets WARPFOLD_HAS_CUDA.
 
-# Sets `architecture` to that of this machine's GPU, or else the H100's. One keeps the build short.
-function(warpfold_default_architecture)
+# Sets `gpu` to the architecture of this machine's GPU, or to nothing.
+function(warpfold_find_gpu)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   OUTPUT_VARIABLE capability ERROR_QUIET)
-  set(architecture 90 PARENT_SCOPE)
+  set(gpu "" PARENT_SCOPE)
   if(capability MATCHES "^([0-9]+)\\.([0-9])")
-    set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2} PARENT_SCOPE)
+    set(gpu ${CMAKE_MATCH_1}${CMAKE_MATCH_2} PARENT_SCOPE)
   endif()
 endfunction()
 
@@ -31,7 +31,7 @@ function(warpfold_wheel_architectures)
 endfunction()
 
 # Sets `obstacle` to why nvcc cannot build the kernels, or to nothing. `architecture` is empty if the
-# user chose the architectures.
+# architectures are already settled.
 function(warpfold_find_obstacle architecture)
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE version ERROR_QUIET)
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known ERROR_QUIET)
@@ -49,10 +49,39 @@ function(warpfold_find_obstacle architecture)
   set(obstacle "${obstacle}" PARENT_SCOPE)
 endfunction()
 
+# The scripts hide CMake's status messages, and print the reason from the cache.
+function(warpfold_report_no_cuda level reason)
+  message(${level} "Warpfold is building the CPU back end only: ${reason}.")
+  set(WARPFOLD_NO_CUDA_REASON "${reason}" CACHE INTERNAL "")
+endfunction()
+
 set(WARPFOLD_HAS_CUDA OFF)
 if(NOT WARPFOLD_CUDA)
-  message(STATUS "Warpfold: WARPFOLD_CUDA is OFF; building the CPU back end only")
+  warpfold_report_no_cuda(STATUS "WARPFOLD_CUDA is OFF")
   return()
+endif()
+
+# One architecture keeps the build short: that of the GPU, or with no GPU and no earlier run, the
+# H100's. A cached value with the help text below is our own, and gives way to a GPU that appears
+# later. CMake replaces that text when the user gives the variable.
+set(our_choice "Warpfold chose")
+set(architecture "")
+if(NOT DEFINED ENV{CUDAARCHS})
+  warpfold_find_gpu()
+  get_property(help CACHE CMAKE_CUDA_ARCHITECTURES PROPERTY HELPSTRING)
+  if(help STREQUAL "${our_choice} ${CMAKE_CUDA_ARCHITECTURES}")
+    set(architecture ${gpu})
+  elseif(DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(architecture "")
+  elseif(gpu)
+    set(architecture ${gpu})
+  elseif(WARPFOLD_QUICKSTART AND WARPFOLD_CUDA STREQUAL "AUTO" AND NOT CMAKE_CUDA_COMPILER)
+    warpfold_report_no_cuda(STATUS
+      "nvidia-smi shows no GPU. To build CUDA anyway, run scripts/quickstart -DWARPFOLD_CUDA=ON")
+    return()
+  else()
+    set(architecture 90)
+  endif()
 endif()
 
 include(CheckLanguage)
@@ -62,15 +91,11 @@ if(NOT CMAKE_CUDA_COMPILER)
   unset(CMAKE_CUDA_COMPILER)
   unset(CMAKE_CUDA_COMPILER CACHE)
   if(WARPFOLD_CUDA STREQUAL "AUTO")
-    message(STATUS "Warpfold: there is no working nvcc; building the CPU back end only")
+    warpfold_report_no_cuda(STATUS "there is no working nvcc")
     return()
   endif()
 endif()
 
-set(architecture "")
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  warpfold_default_architecture()
-endif()
 if(CMAKE_CUDA_COMPILER)
   warpfold_find_obstacle("${architecture}")
   if(obstacle)
@@ -79,7 +104,7 @@ if(CMAKE_CUDA_COMPILER)
     if(NOT WARPFOLD_CUDA STREQUAL "AUTO")
       message(FATAL_ERROR "Warpfold cannot build the CUDA back end: ${obstacle}.")
     endif()
-    message(WARNING "Warpfold is building the CPU back end only: ${obstacle}.")
+    warpfold_report_no_cuda(WARNING "${obstacle}")
     return()
   endif()
 endif()
@@ -87,7 +112,7 @@ if(architecture AND SKBUILD AND WARPFOLD_BUILD_PYTHON)
   warpfold_wheel_architectures()
 endif()
 if(architecture)
-  set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "GPU architectures to compile for")
+  set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "${our_choice} ${architecture}" FORCE)
 endif()
 set(WARPFOLD_HAS_CUDA ON)
 

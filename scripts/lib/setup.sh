@@ -10,13 +10,14 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 build_dir=${WARPFOLD_BUILD_DIR:-build}
 
+# CPack needs dpkg-dev and file to make the Debian packages.
 product_packages=(
-  ccache cmake g++ ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
+  ccache cmake dpkg-dev file g++ ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
   libabsl-dev libcli11-dev libcpp-httplib-dev libfmt-dev libgrpc++-dev libhwy-dev libprotobuf-dev
   libspdlog-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
   libfast-float-dev libgoogle-perftools-dev libutf8proc-dev libzip-dev python3-pip
 )
-test_packages=(dpkg-dev file git libgmock-dev libgmp-dev libgtest-dev libmpfr-dev python3)
+test_packages=(git libgmock-dev libgmp-dev libgtest-dev libmpfr-dev python3)
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -85,9 +86,8 @@ fi
 
 has_cuda() { grep -q '"file": ".*\.cu"' "$build_dir/compile_commands.json"; }
 
-# Installs what the build needs and configures it. The arguments go to CMake.
-set_up() {
-  install_packages "${product_packages[@]}" "${test_packages[@]}"
+# Configures the build, and says which back ends it has. The arguments go to CMake.
+configure() {
   local generator=(-G Ninja)
   if [[ -f $build_dir/CMakeCache.txt ]]; then generator=(); fi
   say "Configuring $build_dir/"
@@ -95,8 +95,16 @@ set_up() {
   if has_cuda; then
     say "Building the CUDA and CPU back ends"
   else
-    say "Building only the CPU back end: no nvcc can target this machine, or WARPFOLD_CUDA is OFF"
+    say "Building only the CPU back end:" \
+      "$(sed -n 's/^WARPFOLD_NO_CUDA_REASON:INTERNAL=//p' "$build_dir/CMakeCache.txt")"
   fi
+}
+
+# Installs what the whole project needs, and configures all of it, even in a folder that
+# scripts/quickstart began. The arguments go to CMake.
+set_up() {
+  install_packages "${product_packages[@]}" "${test_packages[@]}"
+  configure -DWARPFOLD_QUICKSTART=OFF "$@"
 }
 
 # Makes $python_venv hold the Python package, editable, and what its tests need.
