@@ -1,4 +1,4 @@
-// The C++ library in brief. Start warpfold-server, then run: quickstart [ADDRESS]
+// A short tour of the C++ client. Start warpfold-server, then run: quickstart [ADDRESS]
 
 #include <chrono>
 #include <cstdint>
@@ -22,14 +22,14 @@ absl::Status Run(std::string_view address) {
   if (!sum.ok()) return sum.status();
   std::cout << "sum " << *sum << '\n';
 
-  // Operations that are asked together share one pass. Two arrays may differ in type.
+  // Operations in the same request share one pass. Two arrays may differ in type.
   const std::vector<double> measured = {1.0, 2.5, 3.0, 8.0};
   const std::vector<int32_t> expected = {1, 2, 3, 4};
   const absl::StatusOr<warpfold::Reply> reply =
       client->Reduce({.ops = {Op::kSse, Op::kArgmaxAbsDiff}, .a = measured, .b = expected},
                      {.timeout = std::chrono::seconds(60)});
   if (!reply.ok()) return reply.status();
-  // Get fails if a result is null, as a position is in an empty array.
+  // Get fails if a result is null, as a position would be for an empty array.
   std::cout << "squared error " << reply->Get<double>(Op::kSse).value() << ", worst at "
             << reply->Get<int64_t>(Op::kArgmaxAbsDiff).value_or(-1) << '\n';
   return absl::OkStatus();

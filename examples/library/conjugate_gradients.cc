@@ -1,7 +1,7 @@
 // Solves a Poisson problem by conjugate gradients, with the same bits on any number of MPI ranks.
 //
-// Only the dot products depend on how the grid is split. Each rank reduces its part to integer
-// words, MPI adds those, and every rank rounds the same exact total.
+// Only the dot products depend on how the grid is split. Each rank writes its exact part of
+// one as an array of integers. MPI adds those arrays, and every rank rounds the same exact total.
 //
 //   mpirun -n 3 conjugate_gradients
 

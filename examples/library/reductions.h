@@ -1,5 +1,5 @@
-// Five reductions that are usually written as racing kernels, each in a few lines. The pointers may
-// be to a GPU's memory or to the host's.
+// Five reductions that are often written by hand with atomics, and then vary from run to run. The
+// pointers may be to a GPU's memory or to the host's.
 
 #ifndef WARPFOLD_EXAMPLES_LIBRARY_REDUCTIONS_H_
 #define WARPFOLD_EXAMPLES_LIBRARY_REDUCTIONS_H_
@@ -40,8 +40,9 @@ inline absl::Status StableMaximum(const float* x, int64_t n, float* value, int64
                          {value, position}, {stream});
 }
 
-// Adds the force at each of the four corners of each element to that corner's node. It waits, to
-// report a corner that is no node. A simulation would keep a Plan and give it a Context::fault.
+// Adds the force at each of the four corners of each element to that corner's node. It waits for
+// the stream, so that it can report a node number that is out of range. To avoid the wait, a
+// simulation would keep a Plan and give it a Context::fault.
 inline absl::Status AssembleForces(const double* forces, const int32_t* corners, int64_t elements,
                                    int64_t nodes, double* totals, compute::Stream stream) {
   return compute::Reduce(
