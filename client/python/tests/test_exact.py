@@ -18,6 +18,9 @@ from warpfold._arrays.element_types import LONG_NAMES, numpy_type
 from warpfold._reductions.operations import TRAITS
 
 CHUNK_SIZES = st.sampled_from([8, 24, 100, 1 << 20])
+WITH_AND_WITHOUT_NULLS = pytest.mark.parametrize(
+    "mask", [lambda requests: requests, strategies.masked], ids=["plain", "nulls"]
+)
 CASES = json.loads((REPOSITORY / "tests/client/cases.json").read_text())
 
 
@@ -26,10 +29,11 @@ def test_sum_of_any_floats(client, values):
     assert repr(float(client.sum(values))) == repr(oracle.rounded(sum(map(Fraction, values))))
 
 
+@WITH_AND_WITHOUT_NULLS
 @pytest.mark.parametrize("order", [False, True], ids=["moments", "order"])
 @given(data=st.data(), chunk_bytes=CHUNK_SIZES)
-def test_local_arrays(client, set_chunk_bytes, order, data, chunk_bytes):
-    request = data.draw(strategies.requests(order=order))
+def test_local_arrays(client, set_chunk_bytes, mask, order, data, chunk_bytes):
+    request = data.draw(mask(strategies.requests(order=order)))
     set_chunk_bytes(chunk_bytes)
     oracle.check(client.reduce(**request), request)
 
@@ -55,18 +59,22 @@ def test_any_mix_of_local_resident_and_file(
     oracle.check(results, request)
 
 
-@given(st.lists(strategies.requests(), max_size=3), st.sampled_from([2000, 1 << 20]))
-def test_batches(client, set_chunk_bytes, requests, chunk_bytes):
+@WITH_AND_WITHOUT_NULLS
+@given(data=st.data(), chunk_bytes=st.sampled_from([2000, 1 << 20]))
+def test_batches(client, set_chunk_bytes, mask, data, chunk_bytes):
+    requests = data.draw(st.lists(mask(strategies.requests()), max_size=3))
     set_chunk_bytes(chunk_bytes)
     outcomes = client.batch(warpfold.Request(**request) for request in requests)
     for results, request in zip(outcomes, requests, strict=True):
         oracle.check(results, request)
 
 
-@given(st.data(), strategies.requests(rows=False), CHUNK_SIZES)
+@WITH_AND_WITHOUT_NULLS
+@given(data=st.data(), chunk_bytes=CHUNK_SIZES)
 def test_states_of_any_boxes_merged_in_any_order(
-    client, other_server, set_chunk_bytes, data, request_, chunk_bytes
+    client, other_server, set_chunk_bytes, mask, data, chunk_bytes
 ):
+    request_ = data.draw(mask(strategies.requests(rows=False)))
     shape = request_["a"].shape
     chunks = data.draw(strategies.chunkings(shape[:1] if "block" in request_ else shape))
     if "keys" in request_:

@@ -1,48 +1,14 @@
 """A null input takes no part, and the values beside it keep their type."""
 
-import itertools
-
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-import oracle
 import strategies
 import warpfold
 from warpfold._service import striping
 
 BIG = 1_700_000_000_000_000_001
 HOLED = np.ma.array([BIG, 7, BIG + 102], mask=[0, 1, 0])
-
-
-@pytest.mark.parametrize("order", [False, True], ids=["moments", "order"])
-@given(data=st.data(), chunk_bytes=st.sampled_from([8, 100, 1 << 20]))
-def test_masks_on_any_arguments(client, set_chunk_bytes, order, data, chunk_bytes):
-    request = data.draw(strategies.masked(strategies.requests(order=order)))
-    set_chunk_bytes(chunk_bytes)
-    oracle.check(client.reduce(**request), request)
-
-
-@given(st.lists(strategies.masked(strategies.requests()), max_size=2))
-def test_masks_in_a_batch(client, requests):
-    outcomes = client.batch(warpfold.Request(**request) for request in requests)
-    for results, request in zip(outcomes, requests, strict=True):
-        oracle.check(results, request)
-
-
-@given(st.data(), strategies.masked(strategies.requests(rows=False)))
-def test_masks_in_partial_states(client, data, request_):
-    shape = request_["a"].shape
-    if "keys" in request_:
-        request_["groups"] = 5
-    [chunks] = data.draw(strategies.chunkings(shape[:1]))
-    states = []
-    for start, stop in itertools.pairwise(np.cumsum([0, *chunks])):
-        part = strategies.part_of(request_, (slice(start, stop),))
-        origin = [start] + [0] * (len(shape) - 1)
-        states.append(client.partial(**part, global_shape=shape, origin=origin))
-    oracle.check(client.merge(states), request_)
 
 
 def test_masks_in_stripes(client, monkeypatch, rpcs):
