@@ -4,7 +4,7 @@ import hypothesis
 import pytest
 
 import warpfold
-from servers import serving
+from servers import relaying, serving
 from warpfold._service import calls, striping, wire_request
 from warpfold._service.connection import Connection
 
@@ -35,6 +35,12 @@ def other_server():
 
 
 @pytest.fixture
+def folder(tmp_path_factory):
+    """Short enough for the path of a socket."""
+    return tmp_path_factory.mktemp("s")
+
+
+@pytest.fixture
 def client(server):
     with warpfold.Client(server.address) as made:
         yield made
@@ -42,6 +48,13 @@ def client(server):
             array.delete()
         for table in made.tables():
             made.delete(table.name)
+
+
+@pytest.fixture
+def relay(client, folder, server):
+    """It asks for `client`, which deletes what a test has left on the server."""
+    with relaying(folder, server) as started:
+        yield started
 
 
 @pytest.fixture(params=["client", "process"])

@@ -271,6 +271,15 @@ def test_a_token_shows_nowhere(tmp_path):
     assert "s3cret" not in text.replace('token="s3cret2"', "")  # The traceback quotes this file.
 
 
+def test_every_task_carries_the_metadata_and_shows_none(relay):
+    reducer = Reducer(relay.address, split_every=2, metadata=lambda: {"x-key": "s3cret"})
+    total = reducer.sum(da.arange(8, chunks=2), metadata={"x-request-id": "7"})
+    assert total.compute() == 28
+    sent = [("x-key", "s3cret"), ("x-request-id", "7")]
+    assert sorted(relay.calls) == [("Merge", sent)] * 3 + [("Reduce", sent)] * 4
+    assert "s3cret" not in repr(dict(total.dask))
+
+
 def test_workers_follow_a_rotated_token_file(tmp_path):
     (tmp_path / "tokens").write_text("new")
     (tmp_path / "token").write_text("old")

@@ -18,7 +18,7 @@ from warpfold._errors import (
     UnavailableError,
 )
 from warpfold._process.functions import HERE as _HERE
-from warpfold._reductions.inputs import File, Input, Resident
+from warpfold._reductions.inputs import File, Input, Metadata, Resident
 from warpfold._reductions.keywords import Between, CallOptions, Operation, ReduceOptions, Request
 from warpfold._reductions.operations import Histogram, TopK
 from warpfold._reductions.results import Execution, Results, Value
@@ -106,6 +106,7 @@ __all__ = [
     "Histogram",
     "Input",
     "InvalidArgumentError",
+    "Metadata",
     "NotFoundError",
     "Operation",
     "OutOfRangeError",

@@ -26,7 +26,7 @@ class NotFoundError(Error, LookupError):
 
 
 class AccessError(Error, PermissionError):
-    """A missing or wrong token, or a file that the server may not read."""
+    """A missing or wrong token, a name or a write that the token is denied, or a denied file."""
 
     code = "PERMISSION_DENIED"
 

@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,6 +37,7 @@ from warpfold._reductions.results import Results
 from warpfold._reductions.shapes import check_shapes, check_weights, paired_axes
 from warpfold._reductions.spec import Spec
 from warpfold._service.connection import ConnectionOptions
+from warpfold._service.metadata import Headers, headers_of, settled
 from warpfold._service.server_choice import Servers
 
 __all__ = ["Reducer"]
@@ -52,7 +53,8 @@ class Reducer(Operations[da.Array]):
 
     A task prefers those of `servers` that are on its worker's machine, and turns to the others if
     they are unavailable. With none, each worker calls what `Client()` would there. A merge takes up
-    to `split_every` states. The other keywords go to each worker's `Client`.
+    to `split_every` states. The other keywords go to each worker's `Client`, but a function for
+    `metadata` is asked here, when an operation is called.
 
     With `in_process`, the workers do the work themselves, and there is no server.
     """
@@ -71,6 +73,7 @@ class Reducer(Operations[da.Array]):
         addresses = (servers,) if isinstance(servers, str) else (*servers,)
         if in_process and (addresses or options):
             raise InvalidArgumentError("in_process takes no servers, and no keywords of Client")
+        self._metadata = settled(options.pop("metadata", None))
         self._servers = _Workers() if in_process else Servers(addresses, options)
         self._split_every = split_every
 
@@ -87,6 +90,7 @@ class Reducer(Operations[da.Array]):
         Keys without `groups` are read at once, to find their largest.
         """
         timeout = options.pop("timeout", None)
+        metadata = headers_of(self._metadata, options.pop("metadata", None))
         spec = Spec.of(ops, options)
         options.pop("keepdims", None)
         if options.get("offsets") is not None or options.get("block") is not None:
@@ -104,7 +108,7 @@ class Reducer(Operations[da.Array]):
             leading = (groups,)
         _check_chunks(spec, x, reduced)
 
-        job = _Job(self._servers, spec.ops, tuple(arrays), {**options, "timeout": timeout})
+        job = _Job(self._servers, spec.ops, tuple(arrays), options, timeout, metadata)
         token = tokenize(job, self._split_every, *(each.name for each in arrays.values()))
         kept = tuple(axis for axis in range(x.ndim) if axis not in reduced)
         graph = _Tree(job, token, arrays, kept, self._split_every).build()
@@ -135,6 +139,8 @@ class _Job:
     ops: tuple[str, ...]
     roles: tuple[str, ...]
     options: ReduceOptions
+    timeout: float | None
+    metadata: Headers = field(repr=False)  # Dask shows the repr of each task.
 
     def whole(self, turn: int, region: str, *chunks: Any) -> Results:
         results: Results = self._run("reduce", turn, region, chunks)
@@ -145,21 +151,23 @@ class _Job:
         return state
 
     def combine(self, turn: int, *states: bytes) -> bytes:
-        timeout = self.options["timeout"]
-        return self.servers.run(turn, lambda client: client.merge_partial(states, timeout=timeout))
+        state: bytes = self._call("merge_partial", turn, states=states)
+        return state
 
     def finish(self, turn: int, *states: bytes) -> Results:
-        timeout = self.options["timeout"]
-        return self.servers.run(turn, lambda client: client.merge(states, timeout=timeout))
+        results: Results = self._call("merge", turn, states=states)
+        return results
+
+    def _call(self, method: str, turn: int, **arguments: Any) -> Any:
+        arguments |= {"timeout": self.timeout, "metadata": self.metadata}
+        return self.servers.run(turn, lambda client: getattr(client, method)(**arguments))
 
     def _run(self, method: str, turn: int, region: str, chunks: Sequence[Any], **more: Any) -> Any:
         arguments = {**self.options, **dict(zip(self.roles, chunks, strict=True)), **more}
         if isinstance(where := self.options.get("where"), Between):
             arguments["where"] = Between(arguments["where"], where.min, where.max)
         try:
-            return self.servers.run(
-                turn, lambda client: getattr(client, method)(ops=self.ops, **arguments)
-            )
+            return self._call(method, turn, ops=self.ops, **arguments)
         except InvalidArgumentError as error:
             if region:
                 error.args = (f"in the input's [{region}]: {error}",)

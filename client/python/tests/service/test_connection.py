@@ -1,18 +1,16 @@
 """TLS, tokens, deadlines, retries, and servers that fail."""
 
-import contextlib
 import os
 import shutil
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
 import pytest
 
 import warpfold
-from servers import serving
+from servers import fake, serving
 from warpfold import _pb as pb
 from warpfold._service import connection
 
@@ -20,34 +18,6 @@ ONCE = warpfold.Retry(max_attempts=1)
 QUICK = warpfold.Retry(max_attempts=3, initial_backoff=0.001)
 LARGE = np.ones(500_000)
 SEVEN = pb.Result(operation="OPERATION_SUM", dtype="DATA_TYPE_F64", float_values=[7])
-
-
-@contextlib.contextmanager
-def fake(folder, handle, **options):
-    """A client of a server whose every RPC is the generator `handle(requests, context)`."""
-
-    class Anything(grpc.GenericRpcHandler):
-        def service(self, details):
-            return grpc.stream_stream_rpc_method_handler(
-                handle, response_serializer=lambda message: message.SerializeToString()
-            )
-
-    address = f"unix:{folder}/s"
-    with ThreadPoolExecutor(4) as pool:
-        server = grpc.server(pool, [Anything()])
-        server.add_insecure_port(address)
-        server.start()
-        try:
-            with warpfold.Client(address, **options) as client:
-                yield client
-        finally:
-            server.stop(0).wait()
-
-
-@pytest.fixture
-def folder(tmp_path_factory):
-    """Short enough for the path of a socket."""
-    return tmp_path_factory.mktemp("s")
 
 
 @pytest.fixture(scope="module")

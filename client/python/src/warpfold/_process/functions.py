@@ -12,7 +12,7 @@ from warpfold._errors import InvalidArgumentError
 from warpfold._process import running
 from warpfold._process.extension import native
 from warpfold._process.libraries import borrow
-from warpfold._reductions.inputs import Input, as_int64
+from warpfold._reductions.inputs import Input, Metadata, as_int64
 from warpfold._reductions.keywords import Operation, ReduceOptions
 from warpfold._reductions.operations import Operations
 from warpfold._reductions.reduction import Reduction
@@ -23,7 +23,7 @@ MERGE_BYTES = 4 << 30
 
 
 class InProcess(Operations[Any]):
-    """Takes the keywords of `Client`. With no connection to wait for, `timeout` has no effect."""
+    """Takes the keywords of `Client`. With no server, `timeout` and `metadata` have no effect."""
 
     def __repr__(self) -> str:
         return "warpfold"
@@ -41,6 +41,7 @@ class InProcess(Operations[Any]):
         The results are arrays of the library of `a`, on its device.
         """
         options.pop("timeout", None)
+        options.pop("metadata", None)
         return running.results_of(Reduction.of(a, ops, b, options, read=borrow))
 
     def partial(
@@ -59,11 +60,17 @@ class InProcess(Operations[Any]):
         the state, which gives results of the `dtype` that is named here.
         """
         options.pop("timeout", None)
+        options.pop("metadata", None)
         reduction = Reduction.of(a, ops, b, options, read=borrow, purpose="state")
         return running.state_of(reduction, *check_place(global_shape, origin))
 
     def merge(
-        self, states: Iterable[bytes], *, max_bytes: int = MERGE_BYTES, timeout: float | None = None
+        self,
+        states: Iterable[bytes],
+        *,
+        max_bytes: int = MERGE_BYTES,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> Results:
         """The very results of one request for the whole, in NumPy, from states that cover it.
 
@@ -83,7 +90,12 @@ class InProcess(Operations[Any]):
         return Results(results, running.execution(None, start))
 
     def merge_partial(
-        self, states: Iterable[bytes], *, max_bytes: int = MERGE_BYTES, timeout: float | None = None
+        self,
+        states: Iterable[bytes],
+        *,
+        max_bytes: int = MERGE_BYTES,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> bytes:
         """Combines states into one more state."""
         return native.merge_states(listed(states), _limit(max_bytes))

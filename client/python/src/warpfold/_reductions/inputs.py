@@ -6,7 +6,7 @@ import math
 import operator
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -20,6 +20,9 @@ from warpfold._arrays.reading import as_local
 from warpfold._errors import InvalidArgumentError, NotFoundError
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+
+Metadata: TypeAlias = Mapping[str, str | bytes] | Sequence[tuple[str, str | bytes]]
+"""gRPC metadata, such as {"x-request-id": "7"}. Keys that end in "-bin" take bytes."""
 
 # The names of files that do not begin with packed elements.
 _CONTAINERS = re.compile(
@@ -49,9 +52,13 @@ class File:
 class Holder(Protocol):
     """What a `Resident` asks of the client that made it."""
 
-    def get(self, name: str, *, timeout: float | None = None) -> NDArray[Any]: ...
+    def get(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> NDArray[Any]: ...
 
-    def delete(self, name: str, *, timeout: float | None = None) -> None: ...
+    def delete(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,14 +84,16 @@ class Resident:
     _client: Holder = field(repr=False, compare=False)
     _reshaped: bool = field(default=False, repr=False)
 
-    def get(self, *, timeout: float | None = None) -> NDArray[Any]:
+    def get(
+        self, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> NDArray[Any]:
         """Reads the array back."""
-        array = self._client.get(self.name, timeout=timeout)
+        array = self._client.get(self.name, timeout=timeout, metadata=metadata)
         return array.reshape(self.shape) if self._reshaped else array
 
-    def delete(self, *, timeout: float | None = None) -> None:
+    def delete(self, *, timeout: float | None = None, metadata: Metadata | None = None) -> None:
         """Removes the array from the server."""
-        self._client.delete(self.name, timeout=timeout)
+        self._client.delete(self.name, timeout=timeout, metadata=metadata)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Resident":
         """A handle on the same elements in another shape. One extent may be -1.

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Unpack
 
-from warpfold._reductions.inputs import Input
+from warpfold._reductions.inputs import Input, Metadata
 
 Operation: TypeAlias = str
 """The name of a method of `Client`, such as "sum", or one of "argtopk", "histogram_edges",
@@ -68,6 +68,8 @@ class CallOptions(_Common, total=False):
 
     timeout: float | None
     """In seconds, for a whole call to a server with its retries; by default, the client's."""
+    metadata: Metadata | None
+    """Sent to a server with this call, beside the client's."""
 
 
 class ReduceOptions(Options, CallOptions, total=False):

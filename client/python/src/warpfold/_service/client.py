@@ -13,7 +13,7 @@ from warpfold import _pb as pb
 from warpfold._arrays.element_types import numpy_type
 from warpfold._arrays.local import Local
 from warpfold._errors import Error, InvalidArgumentError, UnavailableError
-from warpfold._reductions.inputs import Input, Resident, as_source
+from warpfold._reductions.inputs import Input, Metadata, Resident, as_source
 from warpfold._reductions.keywords import Operation, Options, ReduceOptions, Request, check_keywords
 from warpfold._reductions.operations import Operations
 from warpfold._reductions.reduction import LookUp, Purpose, Reduction
@@ -23,16 +23,16 @@ from warpfold._service import calls, framing, striping
 from warpfold._service.connection import Call, Connection, ConnectionOptions, Retry, default_address
 from warpfold._service.encoding import encode_input
 from warpfold._service.enums import OPERATION_NAMES
+from warpfold._service.metadata import headers_of, settled
 from warpfold._service.nulls import filter_out_nulls
 from warpfold._service.queries import Aggregate, Condition, QueryOptions, encode_query
 from warpfold._service.replies import Reply, as_resident, join_array
 from warpfold._service.tables import (
     TableInfo,
     as_table_info,
-    can_be_read_again,
     import_arrow,
     join_table,
-    put_messages,
+    put_table,
 )
 from warpfold._service.wire_request import WireRequest
 
@@ -66,6 +66,7 @@ class Client(Operations[Value]):
         self.address = address or default_address()
         self._timeout = options.get("timeout")
         self._retry = options.get("retry", Retry())
+        self._metadata = settled(options.get("metadata"))
         self._connections = [Connection(self.address, options) for _ in range(count)]
         self._main = self._connections[0]
         self._batch_limit = 0
@@ -93,7 +94,7 @@ class Client(Operations[Value]):
         **options: Unpack[ReduceOptions],
     ) -> Results:
         """Computes several operations in one pass. Those on one array read `a`."""
-        call = self._call(options.pop("timeout", None))
+        call = self._call(options.pop("timeout", None), options.pop("metadata", None))
         reduction = _checked(a, ops, b, options, self._look_up(call))
         return self._run(WireRequest(reduction), call).as_results(reduction)
 
@@ -104,11 +105,17 @@ class Client(Operations[Value]):
         *,
         return_exceptions: Literal[False] = False,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Results]: ...
 
     @overload
     def batch(
-        self, requests: Iterable[Request], *, return_exceptions: bool, timeout: float | None = None
+        self,
+        requests: Iterable[Request],
+        *,
+        return_exceptions: bool,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Results | Error]: ...
 
     def batch(
@@ -117,13 +124,14 @@ class Client(Operations[Value]):
         *,
         return_exceptions: bool = False,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Results] | list[Results | Error]:
         """Runs any number of independent requests. Small ones share messages.
 
         The first error is raised; with `return_exceptions`, each takes the place of its request's
         results. A message that fails as a whole is raised either way.
         """
-        call = self._call(timeout)
+        call = self._call(timeout, metadata)
         outcomes: dict[int, Results | Error] = {}
 
         def fail(index: int, error: Error) -> None:
@@ -170,7 +178,7 @@ class Client(Operations[Value]):
         **options: Unpack[ReduceOptions],
     ) -> dict[Operation, Resident]:
         """Keeps each operation's result on the server, under its name. All appear, or none."""
-        call = self._call(options.pop("timeout", None))
+        call = self._call(options.pop("timeout", None), options.pop("metadata", None))
         if not isinstance(names, Mapping):
             raise InvalidArgumentError(
                 f"names is {names!r}, but must be a mapping from each operation to the name of its "
@@ -196,7 +204,7 @@ class Client(Operations[Value]):
         The grouping is that of the whole, so keys need `groups`. Any server can merge the state,
         which gives results of the `dtype` that is named here.
         """
-        call = self._call(options.pop("timeout", None))
+        call = self._call(options.pop("timeout", None), options.pop("metadata", None))
         reduction = _checked(a, ops, b, options, self._look_up(call), "state")
         global_shape, origin = check_place(global_shape, origin)
         place = pb.Partial(origin=origin)
@@ -204,15 +212,29 @@ class Client(Operations[Value]):
             place.global_shape.CopyFrom(pb.Shape(dims=global_shape))
         return bytes(self._run(WireRequest(reduction, place), call).state)
 
-    def merge(self, states: Iterable[bytes], *, timeout: float | None = None) -> Results:
+    def merge(
+        self,
+        states: Iterable[bytes],
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
+    ) -> Results:
         """The very results of one request for the whole, from states that cover it."""
-        return self._merge(pb.MergeRequest().header, states, timeout).as_results()
+        return self._merge(
+            pb.MergeRequest().header, states, self._call(timeout, metadata)
+        ).as_results()
 
-    def merge_partial(self, states: Iterable[bytes], *, timeout: float | None = None) -> bytes:
+    def merge_partial(
+        self,
+        states: Iterable[bytes],
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
+    ) -> bytes:
         """Combines states into one more state."""
         header = pb.MergeRequest().header
         header.partial.SetInParent()
-        return bytes(self._merge(header, states, timeout).state)
+        return bytes(self._merge(header, states, self._call(timeout, metadata)).state)
 
     def merge_store(
         self,
@@ -221,21 +243,28 @@ class Client(Operations[Value]):
         *,
         ttl: float | None = None,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Resident]:
         """As `merge`, but keeps the results on the server. There is a name for each operation."""
         header = pb.MergeRequest().header
         names = [names] if isinstance(names, str) else names
         header.store.CopyFrom(pb.Store(names=names, ttl_seconds=_seconds(ttl)))
-        return self._stored(self._merge(header, states, timeout))
+        return self._stored(self._merge(header, states, self._call(timeout, metadata)))
 
     def put(
-        self, name: str, array: Input, *, ttl: float | None = None, timeout: float | None = None
+        self,
+        name: str,
+        array: Input,
+        *,
+        ttl: float | None = None,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> Resident:
         """Keeps an array in the server's memory, for `ttl` seconds or until it stops.
 
         A put is atomic: if it fails, the name keeps its old array. Nulls stay null.
         """
-        call, source = self._call(timeout), as_source("array", array)
+        call, source = self._call(timeout, metadata), as_source("array", array)
         request = pb.PutArrayRequest()
         request.header.name = name
         request.header.ttl_seconds = _seconds(ttl)
@@ -246,23 +275,29 @@ class Client(Operations[Value]):
             response = calls.put(self._main, request, call)
         return as_resident(self, response.array, response.instance)
 
-    def get(self, name: str, *, timeout: float | None = None) -> NDArray[Any]:
+    def get(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> NDArray[Any]:
         """Reads a resident array back, masked if it has nulls.
 
         bfloat16 and float8 need the package ml_dtypes.
         """
-        call, request = self._call(timeout), pb.GetArrayRequest(name=name)
+        call, request = self._call(timeout, metadata), pb.GetArrayRequest(name=name)
         return self._main.download(
             "GetArray", request, pb.GetArrayResponse.FromString, join_array, call
         )
 
-    def resident(self, name: str, *, timeout: float | None = None) -> Resident:
+    def resident(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> Resident:
         """A handle on an array that the server already holds."""
-        return self._look_up(self._call(timeout))(name)
+        return self._look_up(self._call(timeout, metadata))(name)
 
-    def residents(self, prefix: str = "", *, timeout: float | None = None) -> list[Resident]:
+    def residents(
+        self, prefix: str = "", *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> list[Resident]:
         """Handles on the arrays whose names start with `prefix`, in order of name."""
-        pages = self._pages(prefix, self._call(timeout))
+        pages = self._pages(prefix, self._call(timeout, metadata))
         return [as_resident(self, info, page.instance) for page in pages for info in page.arrays]
 
     def put_table(
@@ -274,6 +309,7 @@ class Client(Operations[Value]):
         append_id: str | None = None,
         ttl: float | None = None,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> TableInfo:
         """Keeps a table in the server's memory, or adds rows to one: all of them, or none.
 
@@ -286,15 +322,7 @@ class Client(Operations[Value]):
         header = pb.PutTableRequest().header
         header.name, header.append, header.append_id = name, append, append_id or ""
         header.ttl_seconds = _seconds(ttl)
-        response = self._main.stream(
-            "PutTable",
-            lambda: put_messages(header, table),
-            pb.PutTableResponse,
-            calls.only,
-            self._call(timeout),
-            retry=can_be_read_again(table),
-        )
-        return as_table_info(response.table, response.instance)
+        return put_table(self._main, header, table, self._call(timeout, metadata))
 
     def query(
         self,
@@ -312,40 +340,48 @@ class Client(Operations[Value]):
         """
         check_keywords(options, QueryOptions.__optional_keys__)
         import_arrow()
-        call = self._call(options.pop("timeout", None))
+        call = self._call(options.pop("timeout", None), options.pop("metadata", None))
         request = encode_query(table, aggregates, by, where, options)
         return self._main.download("QueryTable", request, framing.arrow_of_query, join_table, call)
 
-    def get_table(self, name: str, *, timeout: float | None = None) -> Any:
+    def get_table(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> Any:
         """Reads a table back, as a `pyarrow.Table`."""
-        call, request = self._call(timeout), pb.GetTableRequest(name=name)
+        call, request = self._call(timeout, metadata), pb.GetTableRequest(name=name)
         return self._main.download("GetTable", request, framing.arrow_of_table, join_table, call)
 
-    def table_info(self, name: str, *, timeout: float | None = None) -> TableInfo:
+    def table_info(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> TableInfo:
         """Describes a table and its columns."""
-        call, request = self._call(timeout), pb.GetTableRequest(name=name, info_only=True)
+        call, request = self._call(timeout, metadata), pb.GetTableRequest(name=name, info_only=True)
         response = self._main.unary("GetTable", request, pb.GetTableResponse, call)
         return as_table_info(response.table, response.instance)
 
-    def tables(self, prefix: str = "", *, timeout: float | None = None) -> list[TableInfo]:
+    def tables(
+        self, prefix: str = "", *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> list[TableInfo]:
         """The tables whose names start with `prefix`, in order of name, without their columns."""
-        pages = self._pages(prefix, self._call(timeout))
+        pages = self._pages(prefix, self._call(timeout, metadata))
         return [as_table_info(info, page.instance) for page in pages for info in page.tables]
 
-    def used_bytes(self, *, timeout: float | None = None) -> int:
+    def used_bytes(self, *, timeout: float | None = None, metadata: Metadata | None = None) -> int:
         """How much of the quota of resident arrays is in use, uploads under way included."""
-        call, request = self._call(timeout), pb.ListArraysRequest()
+        call, request = self._call(timeout, metadata), pb.ListArraysRequest()
         return self._main.unary("ListArrays", request, pb.ListArraysResponse, call).used_bytes
 
-    def delete(self, name: str, *, timeout: float | None = None) -> None:
+    def delete(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> None:
         """Removes a resident array or a table. Calls that are using it go on undisturbed."""
-        call, request = self._call(timeout), pb.DeleteArrayRequest(name=name)
+        call, request = self._call(timeout, metadata), pb.DeleteArrayRequest(name=name)
         # After a lost reply, a second attempt could remove an array that was put meanwhile.
         self._main.unary("DeleteArray", request, pb.DeleteArrayResponse, call, retry=False)
 
-    def info(self, *, timeout: float | None = None) -> ServerInfo:
+    def info(self, *, timeout: float | None = None, metadata: Metadata | None = None) -> ServerInfo:
         """Describes the server."""
-        return self._info(self._call(timeout))
+        return self._info(self._call(timeout, metadata))
 
     def _info(self, call: Call) -> ServerInfo:
         request = pb.GetServerInfoRequest()
@@ -370,8 +406,9 @@ class Client(Operations[Value]):
                 return
             request.page_token = page.next_page_token
 
-    def _call(self, timeout: float | None) -> Call:
-        return Call(self._timeout if timeout is None else timeout, self._retry)
+    def _call(self, timeout: float | None, metadata: Metadata | None) -> Call:
+        headers = headers_of(self._metadata, metadata)
+        return Call(self._timeout if timeout is None else timeout, self._retry, headers)
 
     def _look_up(self, call: Call) -> LookUp:
         def look_up(name: str) -> Resident:
@@ -386,9 +423,9 @@ class Client(Operations[Value]):
         return reply.check_floats(request.reduction.spec.dtype)
 
     def _merge(
-        self, header: "pb.MergeRequest.Header", states: Iterable[bytes], timeout: float | None
+        self, header: "pb.MergeRequest.Header", states: Iterable[bytes], call: Call
     ) -> Reply:
-        return calls.merge(self._main, header, listed(states), self._call(timeout))
+        return calls.merge(self._main, header, listed(states), call)
 
     def _stored(self, reply: Reply) -> list[Resident]:
         instance = reply.execution.instance

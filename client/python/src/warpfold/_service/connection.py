@@ -1,6 +1,7 @@
 """Channels, credentials, deadlines and retries."""
 
 import contextlib
+import copy
 import ipaddress
 import math
 import os
@@ -17,6 +18,7 @@ import grpc
 from google.protobuf.message import Message
 
 from warpfold._errors import DeadlineError, Error, InvalidArgumentError, UnavailableError
+from warpfold._service.metadata import Headers, SharedMetadata
 from warpfold._service.statuses import from_status
 
 T = TypeVar("T")
@@ -78,6 +80,8 @@ class ConnectionOptions(TypedDict, total=False):
     retry: Retry
     connections: int
     """Above 1, large uploads and reductions are striped over this many connections."""
+    metadata: SharedMetadata | None
+    """Sent with every call. A function is asked once for each call, on the caller's thread."""
 
 
 def default_address() -> str:
@@ -103,15 +107,22 @@ def is_local(address: str) -> bool:
 
 
 class Call:
-    """The deadline and the retries of one method call, which may take several RPCs and threads."""
+    """The deadline, retries and metadata of one method call, which may take several RPCs."""
 
-    def __init__(self, timeout: float | None, retry: Retry) -> None:
+    def __init__(self, timeout: float | None, retry: Retry, metadata: Headers) -> None:
         if timeout is not None and math.isnan(timeout):
             raise InvalidArgumentError("the timeout is NaN")
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
-        self._retry = retry
+        self.retry = retry
+        self.metadata = metadata
         self._cancelled = threading.Event()
         self._streams: list[Any] = []
+
+    def branch(self) -> "Call":
+        """A part of this call that can be cancelled while the rest goes on."""
+        part = copy.copy(self)
+        part._cancelled, part._streams = threading.Event(), []
+        return part
 
     def seconds_left(self) -> float | None:
         left = self._deadline - time.monotonic()
@@ -134,12 +145,12 @@ class Call:
             stream.cancel()
 
     def retrying(self, attempt: Callable[[], T]) -> T:
-        wait = self._retry.initial_backoff
-        for _ in range(self._retry.max_attempts - 1):
+        wait = self.retry.initial_backoff
+        for _ in range(self.retry.max_attempts - 1):
             try:
                 return attempt()
             except UnavailableError as error:
-                wait = min(wait, self._retry.max_backoff)
+                wait = min(wait, self.retry.max_backoff)
                 pause = wait * random.SystemRandom().uniform(0.5, 1)
                 wait *= 2
                 left = self._deadline - time.monotonic()
@@ -220,7 +231,7 @@ class Connection:
         def attempt() -> M:
             token = self._token.current()
             try:
-                return response.FromString(rpc(data, call.seconds_left(), _metadata(token)))
+                return response.FromString(rpc(data, call.seconds_left(), _headers(call, token)))
             except grpc.RpcError as error:
                 failure = self._explain(error, call, token)
             raise failure  # Out here it has no gRPC error as context, which Dask could not pickle.
@@ -241,7 +252,7 @@ class Connection:
 
         def attempt() -> T:
             token = self._token.current()
-            stream = rpc(data, call.seconds_left(), _metadata(token))
+            stream = rpc(data, call.seconds_left(), _headers(call, token))
             try:
                 return read(map(parse, stream))
             except grpc.RpcError as error:
@@ -294,7 +305,7 @@ class Connection:
 
         rpc: Any = self._channel.stream_stream(_SERVICE + method)
         token = self._token.current()
-        stream = rpc(send(), call.seconds_left(), _metadata(token))
+        stream = rpc(send(), call.seconds_left(), _headers(call, token))
         try:
             started.set()
             call.watch(stream)
@@ -317,8 +328,8 @@ class Connection:
         return from_status(code.value[0], message)
 
 
-def _metadata(token: str | None) -> tuple[tuple[str, str], ...]:
-    return (("authorization", f"Bearer {token}"),) if token else ()
+def _headers(call: Call, token: str | None) -> Headers:
+    return (*call.metadata, ("authorization", f"Bearer {token}")) if token else call.metadata
 
 
 def _credentials(tls: Tls) -> grpc.ChannelCredentials:

@@ -13,7 +13,7 @@ import numpy as np
 from warpfold import _pb as pb
 from warpfold._arrays.libraries import is_instance
 from warpfold._errors import InvalidArgumentError
-from warpfold._reductions.inputs import INT64_MAX, INT64_MIN
+from warpfold._reductions.inputs import INT64_MAX, INT64_MIN, Metadata
 from warpfold._service.enums import COMPARISONS, NAN_POLICIES, OPERATIONS
 
 Aggregate: TypeAlias = str | tuple[Any, ...]
@@ -34,6 +34,7 @@ class QueryOptions(TypedDict, total=False):
     atol: float
     equal_nan: bool
     timeout: float | None
+    metadata: Metadata | None
 
 
 _ARGUMENT = r'\s*(?:"(?:[^"]|"")*"\s*|[^\s(),"][^(),"]*)'

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from warpfold import _pb as pb
 from warpfold._arrays.local import Local
-from warpfold._errors import Error
+from warpfold._errors import AccessError, Error
 from warpfold._reductions.reduction import Reduction
 from warpfold._service import calls
 from warpfold._service.connection import Call, Connection, Retry
@@ -22,32 +22,60 @@ STRIPE_BYTES = 4 << 20
 """The least that is worth a connection of its own."""
 
 _ABORT_SECONDS = 2.0
+# What a server answers if it does not know an upload, or is asked to commit one that has gaps.
+_UPLOAD_IS_LOST = ("NOT_FOUND", "FAILED_PRECONDITION")
 
 
 def put(
     connections: Sequence[Connection], header: pb.PutArrayRequest, array: Local, call: Call
 ) -> pb.PutArrayResponse:
+    """If the server lacks stripes that were sent, the array goes again on the first connection.
+
+    Either the server has restarted, or the connections lead to different servers.
+    """
     stripes = _split(array.data.size, min(len(connections), array.data.nbytes // STRIPE_BYTES))
-    if len(stripes) == 1 or array.nulls is not None:
-        return calls.put(connections[0], header, call, array, range(array.data.size))
-    header.header.stripe.upload = secrets.token_hex(16)
+    if len(stripes) > 1 and array.nulls is None:
+        upload = pb.PutArrayRequest(header=header.header)
+        upload.header.stripe.upload = secrets.token_hex(16)
+        try:
+            return _put_stripes(connections, upload, array, stripes, call)
+        except AccessError:
+            raise  # An abort would be denied too.
+        except BaseException as error:
+            lost = isinstance(error, Error) and error.code in _UPLOAD_IS_LOST
+            # Until a server drops the stripes they take up the quota, which a new start needs.
+            retry = call.retry if lost else Retry(max_attempts=1)
+            _abort(connections[: len(stripes)], upload, Call(_ABORT_SECONDS, retry, call.metadata))
+            if not lost:
+                raise
+    return calls.put(connections[0], header, call, array, range(array.data.size))
 
-    def send(connection: Connection, elements: range) -> None:
-        step = pb.PutArrayRequest(header=header.header)
+
+def _put_stripes(
+    connections: Sequence[Connection],
+    upload: pb.PutArrayRequest,
+    array: Local,
+    stripes: Sequence[range],
+    call: Call,
+) -> pb.PutArrayResponse:
+    def send(connection: Connection, elements: range, branch: Call) -> None:
+        step = pb.PutArrayRequest(header=upload.header)
         step.header.stripe.offset = elements.start * array.data.itemsize
-        calls.put(connection, step, call, array, elements)
+        calls.put(connection, step, branch, array, elements)
 
-    last = pb.PutArrayRequest(header=header.header)
-    try:
-        _side_by_side(send, connections, stripes, call)
-        last.header.stripe.commit.SetInParent()
-        return calls.put(connections[0], last, call)
-    except BaseException:
-        # The server would drop it in time, but until then it takes up the quota.
-        last.header.stripe.abort.SetInParent()
-        with contextlib.suppress(Error):
-            calls.put(connections[0], last, Call(_ABORT_SECONDS, Retry(max_attempts=1)))
-        raise
+    _side_by_side(send, connections, stripes, call)
+    commit = pb.PutArrayRequest(header=upload.header)
+    commit.header.stripe.commit.SetInParent()
+    return calls.put(connections[0], commit, call)
+
+
+def _abort(connections: Sequence[Connection], upload: pb.PutArrayRequest, call: Call) -> None:
+    """On every connection, since a load balancer may have led them to different servers."""
+    step = pb.PutArrayRequest(header=upload.header)
+    step.header.stripe.abort.SetInParent()
+    for connection in connections:
+        with contextlib.suppress(Error, ValueError):  # gRPC raises that once a client is closed.
+            calls.put(connection, step, call)
 
 
 def reduce(connections: Sequence[Connection], request: WireRequest, call: Call) -> Reply:
@@ -58,13 +86,13 @@ def reduce(connections: Sequence[Connection], request: WireRequest, call: Call) 
     arrays = request.reduction.local
     shape, shared = arrays["a"].shape, _shared_roles(request.reduction)
 
-    def state_of(connection: Connection, rows: range) -> bytes:
+    def state_of(connection: Connection, rows: range, branch: Call) -> bytes:
         origin = [rows.start] + [0] * (len(shape) - 1)
         place = pb.Partial(global_shape=pb.Shape(dims=shape), origin=origin)
         cut = slice(rows.start, rows.stop)
         part = {role: x if role in shared else x.rows(cut) for role, x in arrays.items()}
         stripe = WireRequest(Reduction(request.reduction.spec, {**part}), place)
-        return bytes(calls.reduce(connection, stripe, call).state)
+        return bytes(calls.reduce(connection, stripe, branch).state)
 
     states = _side_by_side(state_of, connections, _split(shape[0], count), call)
     header = pb.MergeRequest().header
@@ -102,15 +130,16 @@ def _split(size: int, count: int) -> list[range]:
 
 
 def _side_by_side(
-    work: Callable[[Connection, range], T],
+    work: Callable[[Connection, range, Call], T],
     connections: Sequence[Connection],
     stripes: Sequence[range],
     call: Call,
 ) -> list[T]:
     """Raises the error of the first stripe that has one, so that it names the first bad element."""
+    branch = call.branch()
     with ThreadPoolExecutor(len(stripes), "warpfold-stripe") as pool:
         try:
-            return list(pool.map(work, connections, stripes))
+            return list(pool.map(work, connections, stripes, itertools.repeat(branch)))
         except BaseException:
-            call.cancel()
+            branch.cancel()
             raise

@@ -10,7 +10,8 @@ from typing import Any
 from warpfold import _pb as pb
 from warpfold._arrays.libraries import is_instance
 from warpfold._errors import Error, InvalidArgumentError
-from warpfold._service import framing
+from warpfold._service import calls, framing
+from warpfold._service.connection import Call, Connection
 from warpfold._service.wire_request import CHUNK_BYTES
 
 _BATCH_BYTES = 8 << 20
@@ -60,17 +61,33 @@ def import_arrow(module: str = "pyarrow") -> Any:
         raise ImportError("tables need PyArrow: pip install pyarrow") from error
 
 
-def can_be_read_again(table: object) -> bool:
+def put_table(
+    connection: Connection, header: "pb.PutTableRequest.Header", table: Any, call: Call
+) -> TableInfo:
+    if isinstance(table, Mapping):  # A column may be an iterator, which a retry would find spent.
+        table = import_arrow().table(dict(table))
+    response = connection.stream(
+        "PutTable",
+        lambda: _put_messages(header, table),
+        pb.PutTableResponse,
+        calls.only,
+        call,
+        retry=_can_be_read_again(table),
+    )
+    return as_table_info(response.table, response.instance)
+
+
+def _can_be_read_again(table: object) -> bool:
     """Anything else may be a stream, which a second attempt would find partly spent."""
     return (
-        isinstance(table, str | os.PathLike | Mapping | ParquetFile)
+        isinstance(table, str | os.PathLike | ParquetFile)
         or is_instance(table, "pyarrow", "Table", "RecordBatch")
         or is_instance(table, "pandas", "DataFrame")
         or is_instance(table, "polars", "DataFrame")
     )
 
 
-def put_messages(header: "pb.PutTableRequest.Header", table: Any) -> Iterable[bytes]:
+def _put_messages(header: "pb.PutTableRequest.Header", table: Any) -> Iterable[bytes]:
     """What is wrong with the kind of `table` shows at once. Its rows are read as they are sent."""
     first = pb.PutTableRequest(header=header)
     if isinstance(table, ParquetFile):
@@ -108,8 +125,6 @@ def _reader(table: Any) -> Any:
                 f"{table} is no Parquet file; for CSV, pass pyarrow.csv.open_csv(path): {error}"
             ) from None
         return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
-    if isinstance(table, Mapping):
-        table = pa.table(dict(table))
     if is_instance(table, "pandas", "DataFrame"):
         # Left to PyArrow, whether an index becomes a column would depend on its values.
         named = [name for name in table.index.names if name is not None and name not in table]
