@@ -59,10 +59,16 @@ struct BatchStats {
 // serves one thread at a time.
 //
 // Unless a comment says otherwise, a call only queues its work, and memory given to it must last
-// until Wait() returns. An error is the device's fault, never the data's.
+// until Wait() returns. Any error but CANCELLED is the device's fault, never the data's.
 class Worker {
  public:
   virtual ~Worker() = default;
+
+  // Until the next Watch(), a call that takes long asks `cancelled` now and then, from one thread
+  // at a time. If that returns true, the call and all later ones may end with CANCELLED and leave
+  // their output unspecified. Null watches nothing. A GPU does not ask: a pass over all of its
+  // memory takes some milliseconds.
+  virtual void Watch(const std::function<bool()>* /*cancelled*/) {}
 
   // Gives data an address that kernels can read until the next Wait(). Between two waits it takes
   // up to GroupTuning::staging_bytes from outside the device, in up to four calls.
@@ -77,11 +83,9 @@ class Worker {
   virtual absl::Status ReduceStrips(const StripWork& work) = 0;
   virtual absl::Status Scatter(const ScatterWork& work) = 0;
 
-  // These two end with CANCELLED if they take long and `cancelled`, which may be empty, returns
-  // true. The second is for work that GroupTuning::cell_scratch accepts.
-  virtual absl::Status SortKeys(const KeySort& work, const std::function<bool()>& cancelled) = 0;
-  virtual absl::Status ReduceCells(const CellWork& work,
-                                   const std::function<bool()>& cancelled) = 0;
+  virtual absl::Status SortKeys(const KeySort& work) = 0;
+  // For work that GroupTuning::cell_scratch accepts.
+  virtual absl::Status ReduceCells(const CellWork& work) = 0;
   // Only if GroupTuning::ranks_cells.
   virtual absl::Status RankCells(const CellRanks& /*work*/) {
     return absl::UnimplementedError("this back end ranks groups by sorting them");

@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "kernels/backend/cells.h"
+#include "kernels/cpu/loops.h"
 #include "kernels/cpu/simd_reduce.h"
-#include "kernels/cpu/stop_check.h"
 #include "kernels/cpu/tile.h"
 #include "kernels/cpu/tiling.h"
 #include "kernels/exact/element.h"
@@ -82,18 +82,14 @@ std::optional<Reducer> SumBehind(Op op, const core::Layout& layout) {
 
 class CellReduction {
  public:
-  CellReduction(const core::CellWork& work, ThreadPool& pool,
-                const std::function<bool()>& cancelled)
-      : work_(work),
-        tiling_(work.cells, core::Info(work.layout.a).bytes),
-        pool_(pool),
-        stop_(cancelled) {}
+  CellReduction(const core::CellWork& work, Loops& loops)
+      : work_(work), tiling_(work.cells, core::Info(work.layout.a).bytes), loops_(loops) {}
 
   absl::Status Run() {
     const int64_t cost =
         core::SaturatingSum(work_.cells.elements(), work_.cells.count() * kCellCost);
-    pool_.Share(tiling_.size(), cost, [&](int64_t begin, int64_t end) { Reduce(begin, end); });
-    return stop_.status();
+    return loops_.Share(tiling_.size(), cost,
+                        [&](int64_t begin, int64_t end) { Reduce(begin, end); });
   }
 
  private:
@@ -108,7 +104,7 @@ class CellReduction {
     int64_t unasked = kPiece;  // The cost of the work since Stopped() was last called.
     for (int64_t number = begin; number < end; ++number) {
       if (unasked >= kPiece) {
-        if (stop_.Stopped()) return;
+        if (loops_.Stopped()) return;
         unasked = 0;
       }
       const Tile tile = tiling_[number];
@@ -144,12 +140,14 @@ class CellReduction {
   template <class Body>
   void ForEachPiece(const Tile& tile, Body body) {
     const int64_t rows = kPiece / tile.pitch();
-    pool_.ForEach(core::CeilDiv(tile.end - tile.begin, rows), [&](size_t number) {
+    const auto each = [&](size_t number) {
       Tile piece = tile;
       piece.begin += static_cast<int64_t>(number) * rows;
       piece.end = std::min(piece.begin + rows, tile.end);
-      if (!stop_.Stopped()) body(piece);
-    });
+      body(piece);
+    };
+    // Run() reports a cancellation.
+    loops_.ForEach(core::CeilDiv(tile.end - tile.begin, rows), each).IgnoreError();
   }
 
   void Gather(const Tile& tile, TileTotals& totals) const {
@@ -274,8 +272,7 @@ class CellReduction {
 
   const core::CellWork& work_;
   const Tiling tiling_;
-  ThreadPool& pool_;
-  StopCheck stop_;
+  Loops& loops_;
 };
 
 }  // namespace
@@ -300,9 +297,8 @@ std::optional<int64_t> CpuWorker::CellScratch(const core::CellWork& work) {
   return 0;
 }
 
-absl::Status CpuWorker::ReduceCells(const core::CellWork& work,
-                                    const std::function<bool()>& cancelled) {
-  return CellReduction(work, pool_, cancelled).Run();
+absl::Status CpuWorker::ReduceCells(const core::CellWork& work) {
+  return CellReduction(work, loops_).Run();
 }
 
 }  // namespace warpfold::cpu

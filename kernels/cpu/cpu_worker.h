@@ -14,6 +14,7 @@
 
 #include "kernels/backend/backend.h"
 #include "kernels/backend/work.h"
+#include "kernels/cpu/loops.h"
 #include "kernels/cpu/staging.h"
 #include "kernels/cpu/thread_pool.h"
 
@@ -31,7 +32,9 @@ class CpuWorker final : public core::Worker {
                                              .wide_window = 1024,
                                              .cell_scratch = CellScratch};
 
-  explicit CpuWorker(ThreadPool& pool) : pool_(pool) {}
+  explicit CpuWorker(ThreadPool& pool) : loops_(pool) {}
+
+  void Watch(const std::function<bool()>* cancelled) override { loops_.Watch(cancelled); }
 
   absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override {
     return staging_.Place(data, bytes);
@@ -42,9 +45,8 @@ class CpuWorker final : public core::Worker {
   absl::Status ReducePieces(const core::PieceWork& work) override;
   absl::Status ReduceStrips(const core::StripWork& work) override;
   absl::Status Scatter(const core::ScatterWork& work) override;
-  absl::Status ReduceCells(const core::CellWork& work,
-                           const std::function<bool()>& cancelled) override;
-  absl::Status SortKeys(const core::KeySort& work, const std::function<bool()>& cancelled) override;
+  absl::Status ReduceCells(const core::CellWork& work) override;
+  absl::Status SortKeys(const core::KeySort& work) override;
   absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> items) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;
@@ -62,7 +64,7 @@ class CpuWorker final : public core::Worker {
   void ReduceStrip(const core::StripWork& work, const core::Strip& strip,
                    std::vector<core::Word>& words);
 
-  ThreadPool& pool_;
+  Loops loops_;
   Staging staging_;
   std::vector<int64_t> ends_;         // Of a batch's items, laid end to end.
   std::array<std::mutex, 64> locks_;  // For the states of the groups, by number.

@@ -34,28 +34,27 @@ void FinalizeGroup(const core::Layout& layout, core::ConstWords state, const cor
 }  // namespace
 
 absl::Status CpuWorker::Zero(void* on_device, int64_t bytes) {
-  pool_.Share(bytes, bytes / 16, [&](int64_t begin, int64_t end) {
+  return loops_.Share(bytes, bytes / 16, [&](int64_t begin, int64_t end) {
     std::memset(static_cast<std::byte*>(on_device) + begin, 0, end - begin);
   });
-  return absl::OkStatus();
 }
 
 absl::Status CpuWorker::Copy(void* to, const void* from, int64_t bytes) {
   std::memcpy(to, from, bytes);
-  return absl::OkStatus();
+  return loops_.status();
 }
 
 absl::Status CpuWorker::ReduceStrips(const core::StripWork& work) {
   const int64_t shorts = work.short_strips();
   const int64_t strips = shorts + work.long_strips();
-  pool_.Share(strips, work.chunk.count + strips * kGroupCost, [&](int64_t begin, int64_t end) {
-    std::vector<Word> words;
-    for (int64_t i = begin; i < end; ++i) {
-      const core::Strip strip = i < shorts ? work.ShortStrip(i) : work.LongStrip(i - shorts);
-      if (strip.group >= 0) ReduceStrip(work, strip, words);
-    }
-  });
-  return absl::OkStatus();
+  return loops_.Share(
+      strips, work.chunk.count + strips * kGroupCost, [&](int64_t begin, int64_t end) {
+        std::vector<Word> words;
+        for (int64_t i = begin; i < end; ++i) {
+          const core::Strip strip = i < shorts ? work.ShortStrip(i) : work.LongStrip(i - shorts);
+          if (strip.group >= 0) ReduceStrip(work, strip, words);
+        }
+      });
 }
 
 void CpuWorker::ReduceStrip(const core::StripWork& work, const core::Strip& strip,
@@ -82,40 +81,38 @@ void CpuWorker::ReduceStrip(const core::StripWork& work, const core::Strip& stri
 absl::Status CpuWorker::Scatter(const core::ScatterWork& work) {
   const core::Layout& layout = work.layout;
   const int64_t parts =
-      std::clamp<int64_t>(work.chunk.count * 16 / ThreadPool::kShareCost, 1, pool_.threads());
+      std::clamp<int64_t>(work.chunk.count * 16 / ThreadPool::kShareCost, 1, loops_.threads());
   const int64_t share = core::CeilDiv(work.table.groups, parts);
-  pool_.ForEach(parts, [&](size_t part) {
+  return loops_.ForEach(parts, [&](size_t part) {
     const int64_t first = static_cast<int64_t>(part) * share;
-    for (int64_t i = 0; i < work.chunk.count; ++i) {
+    loops_.Walk(0, work.chunk.count, [&](int64_t i) {
       const int64_t group = work.GroupOf(i);
       if (group < 0 && part == 0 && Kept(layout, work.chunk, i)) work.NoteBadKey(i);
-      if (group < first || group >= first + share) continue;
-      if (!Kept(layout, work.chunk, i)) continue;
+      if (group < first || group >= first + share || !Kept(layout, work.chunk, i)) return;
       const core::Pair pair = LoadPair(layout, work.chunk, i);
       core::AllReducers::ForEach(layout.reducers, [&]<class R>(R) {
         work.Add<R, core::Exclusive>(i, work.table[group], pair.a, pair.b);
       });
-    }
+    });
   });
-  return absl::OkStatus();
 }
 
 absl::Status CpuWorker::Carry(const core::Layout& layout, const core::Table& table) {
-  pool_.Share(table.entries(), table.entries() * layout.words, [&](int64_t begin, int64_t end) {
-    for (int64_t entry = begin; entry < end; ++entry) Normalize(layout, table[entry]);
-  });
-  return absl::OkStatus();
+  return loops_.Share(table.entries(), table.entries() * layout.words,
+                      [&](int64_t begin, int64_t end) {
+                        for (int64_t entry = begin; entry < end; ++entry)
+                          Normalize(layout, table[entry]);
+                      });
 }
 
 // kTuning asks for no replicas.
 absl::Status CpuWorker::Finalize(const core::TableWork& work) {
-  pool_.Share(work.count, work.count * kGroupCost, [&](int64_t begin, int64_t end) {
+  return loops_.Share(work.count, work.count * kGroupCost, [&](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) {
       const int64_t group = work.GroupOf(entry);
       if (group >= 0) FinalizeGroup(work.layout, work.table[entry], work.output, group);
     }
   });
-  return absl::OkStatus();
 }
 
 }  // namespace warpfold::cpu

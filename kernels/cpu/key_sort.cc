@@ -7,25 +7,22 @@
 #include <utility>
 
 #include "kernels/backend/cells.h"
-#include "kernels/cpu/stop_check.h"
 #include "kernels/exact/element.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::cpu {
 namespace {
 
 // Calls visit(row, key) for the rows from `begin` up to `end`, unless the call is stopped.
 template <class Visitor>
-void ForEachKey(const core::KeySort& work, int64_t begin, int64_t end, StopCheck& stop,
+void ForEachKey(const core::KeySort& work, int64_t begin, int64_t end, Loops& loops,
                 Visitor visit) {
-  constexpr int64_t kUnasked = 1 << 20;
   core::VisitElement(work.dtype, [&, keys = work.keys]<class E>(E) {
     using Stored = typename E::Stored;
     if constexpr (std::is_integral_v<Stored>) {
-      for (int64_t first = begin; first < end && !stop.Stopped(); first += kUnasked) {
-        for (int64_t row = first; row < std::min(end, first + kUnasked); ++row) {
-          visit(row, static_cast<int64_t>(core::LoadStored<Stored>(keys, row)));
-        }
-      }
+      loops.Walk(begin, end, [&](int64_t row) {
+        visit(row, static_cast<int64_t>(core::LoadStored<Stored>(keys, row)));
+      });
     }
   });
 }
@@ -35,38 +32,37 @@ void ForEachKey(const core::KeySort& work, int64_t begin, int64_t end, StopCheck
 // Each part has a counter for each group: first of its rows in the group, and then of the place
 // where its next such row goes. The last part's counters are the offsets after the first, so they
 // finish at the ends of the groups. The other parts' fit the scratch.
-absl::Status CpuWorker::SortKeys(const core::KeySort& work,
-                                 const std::function<bool()>& cancelled) {
+absl::Status CpuWorker::SortKeys(const core::KeySort& work) {
   const int64_t parts = std::clamp<int64_t>(
-      std::min(work.rows / ThreadPool::kShareCost, work.rows / work.groups), 1, pool_.threads());
+      std::min(work.rows / ThreadPool::kShareCost, work.rows / work.groups), 1, loops_.threads());
   const auto counters = [&](int64_t part) {
     return part + 1 == parts ? work.offsets + 1
                              : reinterpret_cast<int64_t*>(work.scratch) + part * work.groups;
   };
   const auto start = [&](int64_t part) { return work.rows * part / parts; };
 
-  StopCheck stop(cancelled);
-  pool_.ForEach(parts, [&](int64_t part) {
+  const auto count = [&](int64_t part) {
     int64_t* const sizes = counters(part);
     std::fill_n(sizes, work.groups, 0);
-    ForEachKey(work, start(part), start(part + 1), stop, [work, sizes](int64_t row, int64_t key) {
+    ForEachKey(work, start(part), start(part + 1), loops_, [work, sizes](int64_t row, int64_t key) {
       const uint32_t group = work.GroupOf(key, row);
       if (std::cmp_not_equal(group, key) && work.bad != nullptr) work.bad->Note(row);
       ++sizes[group];
     });
-  });
+  };
+  WARPFOLD_RETURN_IF_ERROR(loops_.ForEach(parts, count));
   work.offsets[0] = 0;
   int64_t next = 0;
   for (int64_t group = 0; group < work.groups; ++group) {
     for (int64_t part = 0; part < parts; ++part) next += std::exchange(counters(part)[group], next);
   }
-  pool_.ForEach(parts, [&](int64_t part) {
+  return loops_.ForEach(parts, [&](int64_t part) {
     int64_t* const places = counters(part);
-    ForEachKey(work, start(part), start(part + 1), stop, [work, places](int64_t row, int64_t key) {
-      work.order[places[work.GroupOf(key, row)]++] = static_cast<uint32_t>(row);
-    });
+    ForEachKey(work, start(part), start(part + 1), loops_,
+               [work, places](int64_t row, int64_t key) {
+                 work.order[places[work.GroupOf(key, row)]++] = static_cast<uint32_t>(row);
+               });
   });
-  return stop.status();
 }
 
 }  // namespace warpfold::cpu

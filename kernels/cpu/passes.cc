@@ -11,6 +11,7 @@
 #include "kernels/backend/passes/map_function.h"
 #include "kernels/backend/passes/sweeps.h"
 #include "kernels/exact/atomic.h"
+#include "kernels/types/status_macros.h"
 
 namespace warpfold::cpu {
 namespace {
@@ -43,52 +44,54 @@ using Tally = std::array<int64_t, 1 << kDigitBits>;
 absl::Status CpuWorker::Sweep(const core::Members& members, const core::SweepVisitor& visitor,
                               const core::Counters& counters) {
   // Large shares, since each has counters of its own where they are few.
-  pool_.Share(members.chunk.count, members.chunk.count / 4, [&](int64_t begin, int64_t end) {
-    std::vector<Word> own(counters.count <= core::Counters::kFast ? counters.count : 0);
-    const auto count = [&](int64_t counter) {
-      if (own.empty()) {
-        core::FetchAdd(&counters.words[counter], 1);
-      } else {
-        ++own[counter];
-      }
-    };
-    std::visit([&](const auto& one) { SweepRange(members, one, begin, end, count); }, visitor);
-    for (size_t i = 0; i < own.size(); ++i) {
-      if (own[i] != 0) core::FetchAdd(&counters.words[i], own[i]);
-    }
-  });
-  return absl::OkStatus();
+  return loops_.Share(
+      members.chunk.count, members.chunk.count / 4, [&](int64_t begin, int64_t end) {
+        std::vector<Word> own(counters.count <= core::Counters::kFast ? counters.count : 0);
+        const auto count = [&](int64_t counter) {
+          if (own.empty()) {
+            core::FetchAdd(&counters.words[counter], 1);
+          } else {
+            ++own[counter];
+          }
+        };
+        std::visit([&](const auto& one) { SweepRange(members, one, begin, end, count); }, visitor);
+        for (size_t i = 0; i < own.size(); ++i) {
+          if (own[i] != 0) core::FetchAdd(&counters.words[i], own[i]);
+        }
+      });
 }
 
 absl::Status CpuWorker::Map(const core::MapFunction& function, int64_t count) {
-  pool_.Share(count, core::SaturatingProduct(count, 8), [&](int64_t begin, int64_t end) {
+  // Each number of this one stands for many values.
+  const auto* const decide = std::get_if<core::DecideQuantiles>(&function);
+  const int64_t values = decide != nullptr ? decide->total : count;
+  return loops_.Share(count, core::SaturatingProduct(values, 8), [&](int64_t begin, int64_t end) {
     std::visit(
         [&](const auto& one) {
           for (int64_t i = begin; i < end; ++i) one(i);
         },
         function);
   });
-  return absl::OkStatus();
 }
 
 // A radix sort from the least digit up. Each thread counts and then moves a part of the list.
 absl::Status CpuWorker::Sort(core::SortWork& work, int bits) {
   const int64_t count = work.list.count;
-  const int64_t parts = std::clamp<int64_t>(count / ThreadPool::kShareCost, 1, pool_.threads());
+  const int64_t parts = std::clamp<int64_t>(count / ThreadPool::kShareCost, 1, loops_.threads());
   const int64_t share = core::CeilDiv(count, parts);
   for (int shift = 0; shift < bits; shift += kDigitBits) {
     const core::List from = work.list;
     const core::List to = work.spare;
     std::vector<Tally> places(parts);
     const auto for_each_entry = [&](auto body) {
-      pool_.ForEach(parts, [&](size_t part) {
+      return loops_.ForEach(parts, [&](size_t part) {
         const int64_t begin = static_cast<int64_t>(part) * share;
-        for (int64_t i = begin; i < std::min(begin + share, count); ++i) {
+        loops_.Walk(begin, std::min(begin + share, count), [&](int64_t i) {
           body(i, places[part][from.keys[i] >> shift & ((1 << kDigitBits) - 1)]++);
-        }
+        });
       });
     };
-    for_each_entry([](int64_t, int64_t) {});
+    WARPFOLD_RETURN_IF_ERROR(for_each_entry([](int64_t, int64_t) {}));
     int64_t next = 0;
     for (int digit = 0; digit < 1 << kDigitBits; ++digit) {
       for (Tally& tally : places) {
@@ -96,10 +99,10 @@ absl::Status CpuWorker::Sort(core::SortWork& work, int bits) {
         next += size;
       }
     }
-    for_each_entry([&](int64_t i, int64_t place) {
+    WARPFOLD_RETURN_IF_ERROR(for_each_entry([&](int64_t i, int64_t place) {
       to.keys[place] = from.keys[i];
       to.indices[place] = from.indices[i];
-    });
+    }));
     std::swap(work.list, work.spare);
   }
   return absl::OkStatus();

@@ -19,8 +19,8 @@ constexpr int64_t kShareLength = int64_t{1} << 17;
 static_assert(kShareLength <= kMaxChunkLength);
 
 template <class Body>
-void ForEachShare(ThreadPool& pool, int64_t count, Body body) {
-  pool.ForEach(core::CeilDiv(count, kShareLength), [&](size_t share) {
+absl::Status ForEachShare(Loops& loops, int64_t count, Body body) {
+  return loops.ForEach(core::CeilDiv(count, kShareLength), [&](size_t share) {
     const int64_t begin = static_cast<int64_t>(share) * kShareLength;
     body(begin, std::min(begin + kShareLength, count));
   });
@@ -35,14 +35,13 @@ void Reduce(const core::Layout& layout, const core::DeviceChunk& chunk,
 }  // namespace
 
 absl::Status CpuWorker::ReduceWhole(const core::WholeWork& work) {
-  ForEachShare(pool_, work.chunk.count, [&](int64_t begin, int64_t end) {
+  return ForEachShare(loops_, work.chunk.count, [&](int64_t begin, int64_t end) {
     std::vector<core::Word> words;
     Reduce(work.layout, Slice(work.layout, work.chunk, begin, end - begin), words);
     const std::scoped_lock lock(locks_[0]);
     core::MergeState<core::Exclusive>(work.layout, {words.data()}, {work.state});
     Normalize(work.layout, {work.state});
   });
-  return absl::OkStatus();
 }
 
 // The sums of f64 have room for the terms of any narrower float.
@@ -60,7 +59,8 @@ absl::StatusOr<core::BatchStats> CpuWorker::ReduceBatch(std::span<const core::Ba
   ends_.clear();
   int64_t total = 0;
   for (const core::BatchItem& item : items) ends_.push_back(total += item.count);
-  ForEachShare(pool_, total, [&](int64_t begin, int64_t end) { ReduceShare(items, begin, end); });
+  WARPFOLD_RETURN_IF_ERROR(ForEachShare(
+      loops_, total, [&](int64_t begin, int64_t end) { ReduceShare(items, begin, end); }));
   return core::BatchStats{};
 }
 

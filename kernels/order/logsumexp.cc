@@ -106,7 +106,7 @@ absl::StatusOr<const uint64_t*> Logsumexp::SumCells(Workspace& workspace, const 
   WARPFOLD_ASSIGN_OR_RETURN(work.output.planes[0].values, workspace.New<double>(counts.count));
   work.output.planes[1].values = counts.words;
   WARPFOLD_RETURN_IF_ERROR(workspace.Proceed());
-  WARPFOLD_RETURN_IF_ERROR(workspace.worker().ReduceCells(work, workspace.cancelled()));
+  WARPFOLD_RETURN_IF_ERROR(workspace.worker().ReduceCells(work));
   return work.output.planes[0].words();
 }
 

@@ -37,7 +37,6 @@ class Workspace {
 
   Worker& worker() { return worker_; }
   const GroupTuning& tuning() const { return heap_.info().groups; }
-  const std::function<bool()>& cancelled() const { return cancelled_; }
 
   // Call it before each pass over the data. If the caller may cancel, it waits for the pass before.
   absl::Status Proceed() {

@@ -213,7 +213,7 @@ class DirectReduction final : public Reduction {
     work.cells.order = order;
     work.output = store_->output();
     work.scratch = spare;
-    return worker.ReduceCells(work, options_.cancelled);
+    return worker.ReduceCells(work);
   }
 
   absl::Status Sort(Worker& worker, KeySort sort, const DeviceChunk& input) {
@@ -229,7 +229,7 @@ class DirectReduction final : public Reduction {
     } else {
       sort.bad = &faults->key;
     }
-    WARPFOLD_RETURN_IF_ERROR(worker.SortKeys(sort, options_.cancelled));
+    WARPFOLD_RETURN_IF_ERROR(worker.SortKeys(sort));
     return worker.Map(NoteKeyValue{faults, sort.keys, sort.dtype, 0, sort.rows}, 1);
   }
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <span>
-#include <string>
 #include <utility>
 
 #include "kernels/backend/growth.h"
+#include "kernels/types/prefixed.h"
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::core {
@@ -140,10 +140,8 @@ absl::Status GroupStore::Hold(Worker& worker, int64_t groups) {
   const absl::StatusOr<int64_t> capacity = LeaseCapacity(groups, 2 * capacity_, [&](int64_t more) {
     return lease_.Resize(SaturatingSum(TotalBytes(more), old));
   });
-  if (const absl::Status& status = capacity.status(); !status.ok()) {
-    return {status.code(),
-            "with its length open, and for the data so far, " + std::string(status.message())};
-  }
+  if (!capacity.ok())
+    return Prefixed("with its length open, and for the data so far, ", capacity.status());
   WARPFOLD_RETURN_IF_ERROR(Grow(worker, *capacity));
   return lease_.Resize(TotalBytes(*capacity));
 }

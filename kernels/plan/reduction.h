@@ -51,8 +51,8 @@ struct ReductionOptions {
   // itself if the budget refuses the faster one.
   bool frugal = false;
 
-  // Asked between any two passes of Finish(), and during long ones, by one thread at a time. If it
-  // returns true, Finish() ends with CANCELLED.
+  // Asked between any two passes of Finish(). If it returns true, Finish() ends with CANCELLED.
+  // Worker::Watch() also ends a long pass.
   std::function<bool()> cancelled;
 
   // If false, Add() and Finish() only queue their work, and leave what is wrong with the data in

@@ -40,7 +40,7 @@ absl::StatusOr<std::unique_ptr<SortedKeys>> SortedKeys::Make(Heap& heap, MemoryB
                      .order = reinterpret_cast<uint32_t*>(offsets + by.groups + 1),
                      .bad = &found->bad};
   absl::Status status = worker.Zero(found, sizeof head);
-  if (status.ok()) status = worker.SortKeys(sort, {});
+  if (status.ok()) status = worker.SortKeys(sort);
   if (status.ok()) status = worker.Map(FindLongest{offsets, &found->longest}, by.groups);
   if (status.ok()) status = worker.Copy(&head, found, sizeof head);
   WARPFOLD_RETURN_IF_ERROR(worker.Then(status));

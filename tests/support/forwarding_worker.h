@@ -18,6 +18,7 @@ class ForwardingWorker : public core::Worker {
  public:
   explicit ForwardingWorker(std::unique_ptr<core::Worker> inner) : inner_(std::move(inner)) {}
 
+  void Watch(const std::function<bool()>* cancelled) override { inner_->Watch(cancelled); }
   absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override {
     return inner_->Stage(data, bytes);
   }
@@ -37,15 +38,11 @@ class ForwardingWorker : public core::Worker {
     return inner_->ReduceStrips(work);
   }
   absl::Status Scatter(const core::ScatterWork& work) override { return inner_->Scatter(work); }
-  absl::Status ReduceCells(const core::CellWork& work,
-                           const std::function<bool()>& cancelled) override {
-    return inner_->ReduceCells(work, cancelled);
+  absl::Status ReduceCells(const core::CellWork& work) override {
+    return inner_->ReduceCells(work);
   }
   absl::Status RankCells(const core::CellRanks& work) override { return inner_->RankCells(work); }
-  absl::Status SortKeys(const core::KeySort& work,
-                        const std::function<bool()>& cancelled) override {
-    return inner_->SortKeys(work, cancelled);
-  }
+  absl::Status SortKeys(const core::KeySort& work) override { return inner_->SortKeys(work); }
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override {
     return inner_->Carry(layout, table);
   }

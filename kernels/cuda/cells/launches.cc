@@ -57,9 +57,7 @@ absl::Status Launch(const Launcher& launch, const PlannedPass& planned) {
 
 }  // namespace
 
-// A pass over all of a GPU's memory takes some milliseconds, so there is nothing to cancel.
-absl::Status CudaWorker::ReduceCells(const core::CellWork& work,
-                                     const std::function<bool()>& /*cancelled*/) {
+absl::Status CudaWorker::ReduceCells(const core::CellWork& work) {
   WARPFOLD_RETURN_IF_ERROR(Begin());
   const std::vector<PlannedPass> passes = PlanCells(work);
   if (passes.empty()) return absl::InternalError("the GPU has no kernels for these cells");
@@ -78,8 +76,7 @@ absl::Status CudaWorker::RankCells(const core::CellRanks& work) {
       ranking);
 }
 
-absl::Status CudaWorker::SortKeys(const core::KeySort& work,
-                                  const std::function<bool()>& /*cancelled*/) {
+absl::Status CudaWorker::SortKeys(const core::KeySort& work) {
   WARPFOLD_RETURN_IF_ERROR(Begin());
   constexpr int kDigitBits = 8;  // Of the passes that CUB makes over a long list.
   const int bits = core::BitWidth((work.groups - 1) | 1);

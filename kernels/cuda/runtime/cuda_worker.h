@@ -43,10 +43,9 @@ class CudaWorker final : public core::Worker {
   absl::Status ReducePieces(const core::PieceWork& work) override;
   absl::Status ReduceStrips(const core::StripWork& work) override;
   absl::Status Scatter(const core::ScatterWork& work) override;
-  absl::Status ReduceCells(const core::CellWork& work,
-                           const std::function<bool()>& cancelled) override;
+  absl::Status ReduceCells(const core::CellWork& work) override;
   absl::Status RankCells(const core::CellRanks& work) override;
-  absl::Status SortKeys(const core::KeySort& work, const std::function<bool()>& cancelled) override;
+  absl::Status SortKeys(const core::KeySort& work) override;
   absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> items) override;
   absl::Status Carry(const core::Layout& layout, const core::Table& table) override;
   absl::Status Finalize(const core::TableWork& work) override;

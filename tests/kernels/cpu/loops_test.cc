@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -12,6 +13,7 @@
 #include <hwy/targets.h>
 
 #include "kernels/backend/cells.h"
+#include "kernels/backend/passes/list.h"
 #include "kernels/cpu/cpu_worker.h"
 #include "kernels/cpu/simd_reduce.h"
 #include "kernels/reducers/plan.h"
@@ -75,7 +77,7 @@ class CpuLoopsTest : public testing::TestWithParam<int64_t> {
       work.output.planes[work.output.op_count].values = &results[work.output.op_count * columns];
       work.output.ops[work.output.op_count++] = op;
     }
-    ASSERT_TRUE(worker_.ReduceCells(work, {}).ok());
+    ASSERT_TRUE(worker_.ReduceCells(work).ok());
 
     core::Arena arena;
     for (int64_t column = 0; column < columns; ++column) {
@@ -156,9 +158,29 @@ TEST(CpuCellsTest, EndsWhenCancelled) {
     work.output.ops[0] = Op::kSum;
     work.output.planes[0].values = sums.data();
     int asked = 0;
-    EXPECT_TRUE(absl::IsCancelled(worker.ReduceCells(work, [&] { return ++asked >= 5; })));
+    const std::function<bool()> cancelled = [&] { return ++asked >= 5; };
+    worker.Watch(&cancelled);
+    EXPECT_TRUE(absl::IsCancelled(worker.ReduceCells(work)));
     EXPECT_EQ(std::ranges::count(sums.end() - 1000, sums.end(), 0.0), 1000);
   }
+}
+
+TEST(CpuCellsTest, SortEndsWithinOneDigitAndNothingRunsAfterIt) {
+  constexpr int64_t kCount = 4 * Loops::kStretch;
+  ThreadPool pool(0);
+  CpuWorker worker(pool);
+  std::vector<uint64_t> words(4 * kCount, 1);
+  const auto list = [&](int64_t first) {
+    return core::List{&words[first], &words[first + kCount], kCount};
+  };
+  core::SortWork work{list(0), list(2 * kCount)};
+  int asked = 0;
+  const std::function<bool()> cancelled = [&] { return ++asked == 3; };
+  worker.Watch(&cancelled);
+  EXPECT_TRUE(absl::IsCancelled(worker.Sort(work, 8)));
+  EXPECT_EQ(work.list.keys, words.data());
+  EXPECT_TRUE(absl::IsCancelled(worker.Zero(words.data(), 8)));
+  EXPECT_EQ(words[0], 1);
 }
 
 TEST(CpuCellsTest, ThreadsSortKeysStably) {
@@ -177,8 +199,11 @@ TEST(CpuCellsTest, ThreadsSortKeysStably) {
     core::Earliest bad;
     const core::KeySort sort{BytesOf(keys),  DType::kI32,    kRows,        groups,
                              scratch.data(), offsets.data(), order.data(), &bad};
-    ASSERT_TRUE(absl::IsCancelled(worker.SortKeys(sort, [] { return true; })));
-    ASSERT_TRUE(worker.SortKeys(sort, {}).ok());
+    const std::function<bool()> cancelled = [] { return true; };
+    worker.Watch(&cancelled);
+    ASSERT_TRUE(absl::IsCancelled(worker.SortKeys(sort)));
+    worker.Watch(nullptr);
+    ASSERT_TRUE(worker.SortKeys(sort).ok());
 
     const auto group_of = [&](uint32_t row) { return sort.GroupOf(keys[row], row); };
     std::vector<uint32_t> expected(kRows);
