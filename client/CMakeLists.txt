@@ -30,11 +30,11 @@ target_link_libraries(warpfold_client
 # So that it can go into a shared library.
 set_target_properties(warpfold_client warpfold_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-if(NOT WARPFOLD_BUILD_CLI)
+if(NOT WARPFOLD_BUILD_CLI AND NOT WARPFOLD_BUILD_SERVER)
   return()
 endif()
 
-# The file readers and writers. They are not part of the public API.
+# The file readers and writers. They are not part of the public API. The server preloads with them.
 add_library(warpfold_formats STATIC
   formats/array_file.cc
   formats/arrays/catalog_reader.cc
@@ -79,6 +79,10 @@ target_link_libraries(warpfold_formats
   PUBLIC warpfold_client
   PRIVATE absl::strings absl::time FastFloat::fast_float fmt::fmt nlohmann_json::nlohmann_json
           PkgConfig::UTF8PROC PkgConfig::ZIP warpfold_arrow)
+
+if(NOT WARPFOLD_BUILD_CLI)
+  return()
+endif()
 
 add_library(warpfold_commands STATIC
   cli/commands/array_report.cc

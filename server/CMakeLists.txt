@@ -32,9 +32,10 @@ if(TARGET PkgConfig::TCMALLOC)
 endif()
 
 add_library(warpfold_rpc STATIC
-  log.cc rpc/address.cc rpc/calls.cc rpc/codec.cc rpc/fields.cc rpc/metrics.cc rpc/metrics_port.cc
+  log.cc rpc/access_log.cc rpc/address.cc rpc/calls.cc rpc/certificates.cc rpc/codec.cc
+  rpc/fields.cc rpc/metrics.cc rpc/metrics_port.cc
   rpc/protocols.cc rpc/raw_message.cc rpc/security.cc rpc/server.cc rpc/service.cc
-  rpc/stream_call.cc rpc/table_codec.cc rpc/transport.cc rpc/wire.cc)
+  rpc/stream_call.cc rpc/table_codec.cc rpc/tokens.cc rpc/transport.cc rpc/wire.cc)
 warpfold_target(warpfold_rpc)
 target_compile_definitions(warpfold_rpc PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpfold_rpc
@@ -47,12 +48,12 @@ if(TARGET absl::log_sink_registry)
     PRIVATE absl::log_globals absl::log_initialize absl::log_sink absl::log_sink_registry)
 endif()
 
-add_library(warpfold_program STATIC flags.cc lifetime.cc program.cc)
+add_library(warpfold_program STATIC flags.cc lifetime.cc preload.cc program.cc security_files.cc)
 warpfold_target(warpfold_program)
 target_compile_definitions(warpfold_program PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpfold_program
   PUBLIC warpfold_rpc
-  PRIVATE CLI11::CLI11 absl::strings fmt::fmt)
+  PRIVATE warpfold_formats CLI11::CLI11 absl::strings fmt::fmt)
 
 add_executable(warpfold-server main.cc)
 warpfold_target(warpfold-server)

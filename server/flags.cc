@@ -5,13 +5,10 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
-#include <fstream>
 #include <functional>
 #include <optional>
 #include <stdexcept>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -31,7 +28,6 @@ constexpr int kExitUsage = 2;
 constexpr const char* kDefaultAddress = "127.0.0.1:50051";
 constexpr int kMany = 1 << 30;
 constexpr double kMostSeconds = 7 * 24 * 60 * 60;
-constexpr size_t kMaxFileBytes = 1 << 20;
 
 // What is wrong with a flag's value.
 struct BadValue : std::runtime_error {
@@ -56,20 +52,6 @@ int ParseDescriptor(const std::string& text, int wrong_mode) {
   if (mode >= 0 && (mode & O_ACCMODE) != wrong_mode) return fd;
   throw BadValue(fmt::format("descriptor {} is not open for {}", fd,
                              wrong_mode == O_RDONLY ? "writing" : "reading"));
-}
-
-// An empty file is an error, or a missing secret would turn a check off. Errors leave the path out,
-// in case it is a secret that was given in its place.
-std::string ReadFile(const std::string& path) {
-  std::string text(kMaxFileBytes + 1, '\0');
-  std::ifstream file(path, std::ios::binary);
-  if (!file.is_open() || file.read(text.data(), std::ssize(text)).bad()) {
-    throw BadValue("cannot read the file: " + std::generic_category().message(errno));
-  }
-  text.resize(file.gcount());
-  if (text.empty()) throw BadValue("the file is empty");
-  if (text.size() > kMaxFileBytes) throw BadValue("the file is larger than 1 MiB");
-  return text;
 }
 
 // Gives each flag its variable: --some-flag has WARPFOLD_SOME_FLAG, which counts unless it is
@@ -124,8 +106,8 @@ class Table {
     })->default_str(std::to_string(time.count() / 1000));
   }
 
-  void File(const char* flag, std::string& contents, const char* help) {
-    Add(flag, "FILE", help, [&contents](const std::string& path) { contents = ReadFile(path); });
+  void File(const char* flag, std::optional<std::string>& path, const char* help) {
+    Add(flag, "FILE", help, [&path](const std::string& text) { path = text; });
   }
 
  private:
@@ -196,18 +178,14 @@ void AddLimits(Table& table, rpc::Limits& limits) {
   table.Mebibytes("--transport-mib", limits.transport_bytes, 16, "gRPC's own buffers");
 }
 
-void AddSecurity(Table& table, rpc::Security& security) {
-  table.Section("Security");
-  table.Add("--token-file", "FILE",
-            "Bearer tokens, one a line; every call but a health check needs one",
-            [&security](const std::string& path) {
-              absl::StatusOr<std::vector<std::string>> tokens = rpc::ParseTokens(ReadFile(path));
-              if (!tokens.ok()) throw BadValue(std::string(tokens.status().message()));
-              security.tokens = *std::move(tokens);
-            });
-  table.File("--tls-cert", security.tls_cert, "The server's certificate chain, in PEM");
-  table.File("--tls-key", security.tls_key, "Its private key, in PEM");
-  table.File("--tls-client-ca", security.tls_client_ca,
+void AddSecurity(Table& table, rpc::Security& security, SecurityFiles& files) {
+  table.Section("Security (SIGHUP reads the files again)");
+  table.File("--token-file", files.tokens,
+             "Bearer tokens, of which every call but a health check needs one. A line is TOKEN "
+             "[name=N] [prefix=P] [access=read|write] [quota-mib=M]");
+  table.File("--tls-cert", files.tls_cert, "The server's certificate chain, in PEM");
+  table.File("--tls-key", files.tls_key, "Its private key, in PEM");
+  table.File("--tls-client-ca", files.tls_client_ca,
              "Require client certificates from these authorities, in PEM");
   table.Switch("--allow-anonymous", security.allow_anonymous,
                "Listen beyond loopback with neither tokens nor client certificates. Anyone who "
@@ -238,6 +216,17 @@ void AddProcess(Table& table, Flags& flags) {
              flags.log_format = name == "json" ? log::Format::kJson : log::Format::kText;
            })
       ->default_str("text");
+  table.Add("--access-log", "changes|all|off",
+            "Which calls get a line in the log. By default those that store or delete, or none "
+            "with --log-level off or --parent-fd",
+            [&flags](const std::string& name) {
+              if (name != "changes" && name != "all" && name != "off")
+                throw BadValue(name + " is not changes, all or off");
+              using rpc::AccessLog;
+              flags.server.access_log = name == "all"   ? AccessLog::kAll
+                                        : name == "off" ? AccessLog::kOff
+                                                        : AccessLog::kChanges;
+            });
   table.Seconds("--drain-seconds", flags.drain, "How long running calls have to end after SIGTERM");
   table.Add(
       "--ready-fd", "N",
@@ -257,6 +246,23 @@ std::vector<std::string> ListIn(const char* variable) {
   return absl::StrSplit(list, ',');
 }
 
+std::vector<Preload> ParsePreloads(const std::vector<std::string>& texts) {
+  std::vector<Preload> preloads;
+  for (const std::string& text : texts) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
+    const auto& [name, input] = parts;
+    if (input.empty()) throw CLI::ValidationError("--preload", text + " is not NAME=PATH");
+    if (const absl::Status status = engine::CheckName(name, "a name"); !status.ok()) {
+      throw CLI::ValidationError("--preload", std::string(status.message()));
+    }
+    if (std::ranges::count(preloads, name, &Preload::name) > 0) {
+      throw CLI::ValidationError("--preload", "the name " + name + " is given twice");
+    }
+    preloads.push_back({name, input});
+  }
+  return preloads;
+}
+
 // Fills in and checks what no single value decides.
 void Finish(const CLI::App& app, Flags& flags) {
   if (app.count("--listen") == 0) flags.server.listen = ListIn("WARPFOLD_LISTEN");
@@ -270,12 +276,16 @@ void Finish(const CLI::App& app, Flags& flags) {
   if (const absl::Status status = engine::DataRoots::Create(roots).status(); !status.ok()) {
     throw CLI::ValidationError("--data-root", std::string(status.message()));
   }
-  const absl::Status tls = rpc::CheckTls(flags.server.security);
-  if (!tls.ok()) throw CLI::ValidationError(std::string(tls.message()));
+  const absl::Status read = flags.security_files.Read(flags.server.security);
+  if (!read.ok()) throw CLI::ValidationError(std::string(read.message()));
   const absl::Status exposure = rpc::CheckExposure(flags.server.listen, flags.server.security);
   if (!exposure.ok()) throw CLI::ValidationError("--listen", std::string(exposure.message()));
   // A private server has one caller, which may be reading a slow pipe.
   if (flags.parent_fd >= 0 && app.count("--idle-seconds") == 0) flags.server.limits.idle = {};
+  if (app.count("--access-log") == 0 && flags.parent_fd < 0 &&
+      flags.log_level != log::Level::kOff) {
+    flags.server.access_log = rpc::AccessLog::kChanges;
+  }
 }
 
 }  // namespace
@@ -293,16 +303,22 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
                  "Let callers name the files under this folder as inputs. Repeat it for more "
                  "folders, or list them with commas in WARPFOLD_DATA_ROOT")
       ->type_name("DIR");
+  std::vector<std::string> preloads;
+  app.add_option("--preload", preloads,
+                 "Load a file as a resident array or table before serving. Repeat it for more, or "
+                 "list them with commas in WARPFOLD_PRELOAD")
+      ->type_name("NAME=PATH");
   Table table(app);
   AddDevice(table, flags);
   AddStore(table, flags.server.engine.store);
   AddLimits(table, flags.server.limits);
-  AddSecurity(table, flags.server.security);
+  AddSecurity(table, flags.server.security, flags.security_files);
   AddProcess(table, flags);
 
   try {
     app.parse(argc, argv);
     Finish(app, flags);
+    flags.preloads = ParsePreloads(preloads.empty() ? ListIn("WARPFOLD_PRELOAD") : preloads);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kExitUsage;
   }

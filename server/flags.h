@@ -6,14 +6,19 @@
 #include <chrono>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "server/log.h"
+#include "server/preload.h"
 #include "server/rpc/server.h"
+#include "server/security_files.h"
 
 namespace warpfold::server {
 
 struct Flags {
   rpc::ServerOptions server;  // With the contents of the token and TLS files.
+  SecurityFiles security_files;
+  std::vector<Preload> preloads;
   std::string backend = "auto";
   int device = 0;
   int staging_mib = 8;

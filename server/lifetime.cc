@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
+#include <initializer_list>
 #include <optional>
 #include <string_view>
 #include <thread>
@@ -26,37 +27,47 @@ bool AtEnd(int fd) {
   return size == 0 || (size < 0 && errno != EINTR && errno != EAGAIN);
 }
 
+// A descriptor that is ready while one of the signals is pending.
+int Catch(std::initializer_list<int> numbers) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : numbers) sigaddset(&signals, number);
+  const int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+  if (fd >= 0) pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return fd;
+}
+
 }  // namespace
 
 StopWatcher::StopWatcher(int parent_fd) : parent_fd_(parent_fd), loss_fd_(eventfd(0, EFD_CLOEXEC)) {
   std::signal(SIGPIPE, SIG_IGN);  // The parent may be gone when we write to it.
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
   // A closing terminal hangs up on parent and child alike, and the child must still clean up.
-  if (parent_fd >= 0) sigaddset(&signals, SIGHUP);
-  signal_fd_ = signalfd(-1, &signals, SFD_CLOEXEC);
-  if (signal_fd_ >= 0) pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  signal_fd_ = parent_fd >= 0 ? Catch({SIGTERM, SIGINT, SIGHUP}) : Catch({SIGTERM, SIGINT});
+  if (parent_fd < 0) hangup_fd_ = Catch({SIGHUP});
 }
 
 StopWatcher::~StopWatcher() {
   close(signal_fd_);
+  close(hangup_fd_);
   close(loss_fd_);
 }
 
 void StopWatcher::ReportDeviceLost() const { eventfd_write(loss_fd_, 1); }
 
-Stop StopWatcher::Poll(int timeout_ms) const {
-  // poll() skips a negative descriptor. The signal is left unread, so it stays pending.
-  std::array<pollfd, 3> watched = {{{.fd = parent_fd_, .events = POLLIN},
+Stop StopWatcher::Poll(const std::function<void()>* reload) const {
+  const int timeout_ms = reload != nullptr ? -1 : 0;
+  // poll() skips a negative descriptor. A signal to stop is left unread, so it stays pending.
+  std::array<pollfd, 4> watched = {{{.fd = parent_fd_, .events = POLLIN},
                                     {.fd = signal_fd_, .events = POLLIN},
-                                    {.fd = loss_fd_, .events = POLLIN}}};
+                                    {.fd = loss_fd_, .events = POLLIN},
+                                    {.fd = hangup_fd_, .events = POLLIN}}};
   do {
     if (poll(watched.data(), watched.size(), timeout_ms) <= 0) continue;
     if (watched[2].revents != 0) return Stop::kDeviceLost;
     if (watched[0].revents != 0 && AtEnd(parent_fd_)) return Stop::kParentGone;
     if (watched[1].revents != 0) return Stop::kSignal;
+    if (reload == nullptr || watched[3].revents == 0) continue;
+    if (signalfd_siginfo hangup{}; read(hangup_fd_, &hangup, sizeof hangup) > 0) (*reload)();
   } while (timeout_ms < 0);
   return Stop::kNotYet;
 }

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -12,8 +13,8 @@ namespace warpfold::server {
 
 enum class Stop : uint8_t { kNotYet, kSignal, kParentGone, kDeviceLost };
 
-// Watches for SIGTERM and SIGINT, and for end-of-file on a parent's descriptor. Make it before any
-// thread starts: it blocks the signals, so that one which comes during start-up is kept.
+// Watches for SIGTERM, SIGINT and SIGHUP, and for end-of-file on a parent's descriptor. Make it
+// before any thread starts: it blocks the signals, so that one which comes during start-up is kept.
 class StopWatcher {
  public:
   // `parent_fd` is -1 if there is no parent to follow.
@@ -23,17 +24,21 @@ class StopWatcher {
   StopWatcher& operator=(const StopWatcher&) = delete;
 
   // Whether to stop now. It does not block.
-  Stop Check() const { return Poll(0); }
-  Stop Wait() const { return Poll(-1); }
+  Stop Check() const { return Poll(nullptr); }
+
+  // Calls `reload` for each SIGHUP meanwhile. If there is a parent to follow, SIGHUP stops instead.
+  Stop Wait(const std::function<void()>& reload) const { return Poll(&reload); }
 
   // From any thread.
   void ReportDeviceLost() const;
 
  private:
-  Stop Poll(int timeout_ms) const;
+  // It waits unless `reload` is null.
+  Stop Poll(const std::function<void()>* reload) const;
 
   int parent_fd_;
   int signal_fd_;
+  int hangup_fd_ = -1;
   int loss_fd_;
 };
 

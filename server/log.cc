@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -15,6 +17,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
 #if GOOGLE_PROTOBUF_VERSION < 4022000
@@ -48,8 +51,10 @@ auto ToSpdlog(Level level) { return kLevels[static_cast<size_t>(level)].spdlog_l
 
 struct State {
   spdlog::logger logger{"warpfold-server", std::make_shared<spdlog::sinks::stderr_color_sink_mt>()};
+  std::atomic<Level> least = Level::kInfo;
   Format format = Format::kText;
-  std::vector<std::pair<std::string, std::string>> secrets;  // Each with its replacement.
+  std::mutex mutex;
+  std::map<std::string, std::string> secrets;  // Each with its replacement.
 };
 
 // Never destroyed, because gRPC's threads may log while the process exits.
@@ -68,6 +73,36 @@ std::string Printable(std::string_view text) {
     }
   }
   return line;
+}
+
+std::string Redacted(std::string_view text) {
+  State& state = Shared();
+  const std::lock_guard lock(state.mutex);
+  return absl::StrReplaceAll(std::string(text), state.secrets);
+}
+
+// As a string of JSON.
+std::string Quoted(const std::string& printable) {
+  return absl::StrCat("\"", absl::StrReplaceAll(printable, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
+}
+
+std::string TextValue(std::string_view value) {
+  constexpr size_t kMaxBytes = 512;
+  std::string text = Redacted(value);
+  if (text.size() > kMaxBytes) text = text.substr(0, kMaxBytes) + "...";
+  return Quoted(Printable(text));
+}
+
+void Emit(Level level, std::string_view message, std::span<const Field> fields) {
+  State& state = Shared();
+  const bool json = state.format == Format::kJson;
+  std::string line = Printable(Redacted(message));
+  if (json) line = Quoted(line);
+  for (const Field& field : fields) {
+    const std::string name(field.name);
+    absl::StrAppend(&line, json ? ",\"" + name + "\":" : " " + name + "=", field.json);
+  }
+  state.logger.log(ToSpdlog(level), spdlog::string_view_t(line.data(), line.size()));
 }
 
 // Their lines can quote what a caller sent. Protobuf takes a caller's bad text for an error, which
@@ -109,6 +144,17 @@ void AdoptLibraryLogs() {
 
 }  // namespace
 
+Field::Field(std::string_view key, std::string_view text) : name(key), json(TextValue(text)) {}
+
+Field::Field(std::string_view key, std::span<const std::string> texts) : name(key) {
+  const auto append = [](std::string* to, const std::string& text) { *to += TextValue(text); };
+  json = absl::StrCat("[", absl::StrJoin(texts, ",", append), "]");
+}
+
+Field::Field(std::string_view key, int64_t number) : name(key), json(absl::StrCat(number)) {}
+
+Field::Field(std::string_view key, double number) : name(key), json(absl::StrCat(number)) {}
+
 std::optional<Level> ParseLevel(std::string_view name) {
   const auto found = std::ranges::find(kLevels, name, &LevelInfo::name);
   if (found == kLevels.end()) return std::nullopt;
@@ -117,12 +163,13 @@ std::optional<Level> ParseLevel(std::string_view name) {
 
 void Configure(Level least, Format format, std::span<const std::string> secrets) {
   State& state = Shared();
-  state.logger.set_level(ToSpdlog(least));
+  state.logger.set_level(spdlog::level::debug);
+  state.least = least;
   state.format = format;
   state.secrets.clear();
-  for (const std::string& secret : secrets) state.secrets.emplace_back(secret, "[redacted]");
+  Redact(secrets);
   if (format == Format::kJson) {
-    state.logger.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":"%v"})",
+    state.logger.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})",
                              spdlog::pattern_time_type::utc);
   } else {
     state.logger.set_pattern("%+");
@@ -131,12 +178,18 @@ void Configure(Level least, Format format, std::span<const std::string> secrets)
   std::call_once(once, AdoptLibraryLogs);
 }
 
-void Write(Level level, std::string_view message) {
+void Redact(std::span<const std::string> secrets) {
   State& state = Shared();
-  if (!state.logger.should_log(ToSpdlog(level))) return;
-  std::string line = Printable(absl::StrReplaceAll(std::string(message), state.secrets));
-  if (state.format == Format::kJson) absl::StrReplaceAll({{"\\", "\\\\"}, {"\"", "\\\""}}, &line);
-  state.logger.log(ToSpdlog(level), spdlog::string_view_t(line.data(), line.size()));
+  const std::lock_guard lock(state.mutex);
+  for (const std::string& secret : secrets) state.secrets[secret] = "[redacted]";
+}
+
+void Write(Level level, std::string_view message) {
+  if (level >= Shared().least) Emit(level, message, {});
+}
+
+void Record(std::string_view message, std::span<const Field> fields) {
+  Emit(Level::kInfo, message, fields);
 }
 
 }  // namespace warpfold::log

@@ -23,9 +23,26 @@ std::optional<Level> ParseLevel(std::string_view name);
 void Configure(Level least, Format format = Format::kText,
                std::span<const std::string> secrets = {});
 
+// Adds to those secrets. Thread-safe.
+void Redact(std::span<const std::string> secrets);
+
 // Writes one line, whatever the message holds: a byte that is not printable ASCII becomes \xNN.
 // Thread-safe.
 void Write(Level level, std::string_view message);
+
+// A text is quoted, so that none can pass for another field, and a long one is cut short.
+struct Field {
+  Field(std::string_view key, std::string_view text);
+  Field(std::string_view key, std::span<const std::string> texts);
+  Field(std::string_view key, int64_t number);
+  Field(std::string_view key, double number);
+
+  std::string_view name;
+  std::string json;
+};
+
+// Writes a line of level kInfo with fields, whatever the least level is. Thread-safe.
+void Record(std::string_view message, std::span<const Field> fields);
 
 }  // namespace warpfold::log
 

@@ -5,12 +5,14 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <functional>
 #include <string>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "kernels/types/float_mode.h"
+#include "kernels/types/prefixed.h"
 #include "kernels/types/status_macros.h"
 #include "server/lifetime.h"
 #include "server/log.h"
@@ -99,16 +101,44 @@ void ShutDown(rpc::Server& server, Stop stop, milliseconds drain) {
   server.Shutdown(grace);
 }
 
+void Reload(rpc::Server& server, const Flags& flags) {
+  rpc::Security security = flags.server.security;
+  absl::Status status = flags.security_files.Read(security);
+  log::Redact(rpc::SecretsOf(security.tokens));
+  if (status.ok()) status = server.Reload(security);
+  if (status.ok()) {
+    log::Write(Level::kInfo, fmt::format("reloaded the tokens ({}) and any certificates",
+                                         security.tokens.size()));
+  } else {
+    log::Write(Level::kError,
+               "keeping the old tokens and certificates: " + std::string(status.message()));
+  }
+}
+
+absl::Status LoadAll(engine::Engine& engine, const Flags& flags,
+                     const std::function<bool()>& stop) {
+  for (const Preload& preload : flags.preloads) {
+    const absl::StatusOr<std::string> loaded = Load(engine, preload, stop);
+    if (!loaded.ok()) return core::Prefixed("--preload " + preload.name + ": ", loaded.status());
+    log::Write(Level::kInfo, fmt::format("loaded {}, {}", preload.name, *loaded));
+  }
+  return absl::OkStatus();
+}
+
 // Fails if it cannot start.
 absl::Status Serve(const Backends& backends, const Flags& flags, const StopWatcher& watcher) {
-  if (watcher.Check() != Stop::kNotYet) return absl::OkStatus();
+  const auto stopping = [&watcher] { return watcher.Check() != Stop::kNotYet; };
+  if (stopping()) return absl::OkStatus();
   WARPFOLD_ASSIGN_OR_RETURN(Device device, Choose(backends, flags));
+  if (absl::Status loaded = LoadAll(*device.engine, flags, stopping); !loaded.ok()) {
+    return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
+  }
   rpc::ServerOptions options = flags.server;
   options.on_device_lost = [&watcher] { watcher.ReportDeviceLost(); };
   WARPFOLD_ASSIGN_OR_RETURN(const auto server,
                             rpc::Server::Start(std::move(device.engine), options));
   Announce(*server, flags);
-  ShutDown(*server, watcher.Wait(), flags.drain);
+  ShutDown(*server, watcher.Wait([&] { Reload(*server, flags); }), flags.drain);
   return absl::OkStatus();
 }
 
@@ -116,7 +146,7 @@ int Run(const Backends& backends, const Flags& flags) {
   const StopWatcher watcher(flags.parent_fd);
   rpc::TuneProcess();
   AllowAllDescriptors();
-  log::Configure(flags.log_level, flags.log_format, flags.server.security.tokens);
+  log::Configure(flags.log_level, flags.log_format, rpc::SecretsOf(flags.server.security.tokens));
 
   const absl::Status status = Serve(backends, flags, watcher);
   if (flags.parent_fd >= 0) RemoveSocketFolders(flags.server.listen);

@@ -38,6 +38,7 @@ ALLOWED = {
     "server/engine/": (*KERNELS, "server/engine/", *SERVER_COMMON),
     "server/rpc/": (*KERNELS, "server/engine/", "server/rpc/", *SERVER_COMMON, *RPC),
     "server/main.cc": ("kernels/", "server/", *RPC),
+    "server/preload.cc": (*KERNELS, "server/", "client/formats/"),
     "server/": (*KERNELS, "server/", *RPC),
     "client/include/": PUBLIC,
     "client/src/": ("client/src/", *TYPES, *PUBLIC, *RPC),

@@ -21,6 +21,11 @@ int64_t PrefetchBytes(int64_t memory_bytes) {
   return std::min<int64_t>(memory_bytes / 8, 512 << 20);
 }
 
+// What large requests leave for small ones.
+int64_t ReserveBytes(int64_t memory_bytes) {
+  return std::min<int64_t>(memory_bytes / 8, 256 << 20);
+}
+
 std::string NewInstanceName() {
   std::random_device entropy;
   return fmt::format("{:016x}", std::uniform_int_distribution<uint64_t>()(entropy));
@@ -48,20 +53,30 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(core::Backend& backend,
         fmt::format("the engine needs at least 1 worker, not {}", options.workers));
   }
   WARPFOLD_ASSIGN_OR_RETURN(DataRoots roots, DataRoots::Create(options.data_roots));
-  std::unique_ptr<Engine> engine(
-      new Engine(backend, Settle(options, backend.info()), std::move(roots)));
-  WARPFOLD_RETURN_IF_ERROR(engine->scheduler_.Start(options.workers));
+  auto shared = std::make_unique<Shared>(backend, Settle(options, backend.info()));
+  std::unique_ptr<Engine> engine(new Engine(*shared, roots, {}));
+  engine->owned_ = std::move(shared);
+  WARPFOLD_RETURN_IF_ERROR(engine->scheduler().Start(options.workers));
   return engine;
 }
 
-Engine::Engine(core::Backend& backend, const Options& options, DataRoots data_roots)
-    : backend_(backend),
-      slices_(options.slices),
-      data_roots_(std::move(data_roots)),
-      budget_(options.memory_bytes, "--memory-mib"),
-      prefetch_budget_(PrefetchBytes(options.memory_bytes)),
-      store_(backend, options.store, NewInstanceName()),
-      uploads_(backend, store_),
-      scheduler_(backend, options.limits, options.poll.value_or(std::chrono::microseconds(0))) {}
+std::unique_ptr<Engine> Engine::Restricted(const Rights& rights) {
+  return std::unique_ptr<Engine>(new Engine(shared_, data_roots_, rights));
+}
+
+Engine::Engine(Shared& shared, const DataRoots& data_roots, const Rights& rights)
+    : shared_(shared),
+      data_roots_(data_roots.Within(rights.prefix)),
+      store_(shared.contents, rights) {}
+
+Engine::Shared::Shared(core::Backend& device, const Options& options)
+    : backend(device),
+      slices(options.slices),
+      budget(options.memory_bytes, "--memory-mib", ReserveBytes(options.memory_bytes)),
+      prefetch_budget(PrefetchBytes(options.memory_bytes)),
+      contents(device, options.store, NewInstanceName()),
+      whole_store(contents, {}),
+      uploads(device, whole_store),
+      scheduler(device, options.limits, options.poll.value_or(std::chrono::microseconds(0))) {}
 
 }  // namespace warpfold::engine

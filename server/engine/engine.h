@@ -14,6 +14,7 @@
 #include "kernels/backend/backend.h"
 #include "kernels/backend/memory_budget.h"
 #include "server/engine/inputs/files.h"
+#include "server/engine/rights.h"
 #include "server/engine/scheduling/scheduler.h"
 #include "server/engine/scheduling/slice_sizes.h"
 #include "server/engine/store/array_store.h"
@@ -39,37 +40,50 @@ class Engine {
   static absl::StatusOr<std::unique_ptr<Engine>> Start(core::Backend& backend,
                                                        const Options& options);
 
+  // The same engine for callers that have only these rights: its store and its data roots refuse
+  // the rest, so no job can reach further. It may outlast this one, but not be used then.
+  std::unique_ptr<Engine> Restricted(const Rights& rights);
+
   // Names this engine among all others, past and present.
   const std::string& instance() const { return store_.instance(); }
 
-  Scheduler& scheduler() { return scheduler_; }
-  const Scheduler& scheduler() const { return scheduler_; }
+  Scheduler& scheduler() { return shared_.scheduler; }
+  const Scheduler& scheduler() const { return shared_.scheduler; }
   ArrayStore& store() { return store_; }
   const ArrayStore& store() const { return store_; }
-  Uploads& uploads() { return uploads_; }
-  const Uploads& uploads() const { return uploads_; }
+  Uploads& uploads() { return shared_.uploads; }
+  const Uploads& uploads() const { return shared_.uploads; }
   const DataRoots& data_roots() const { return data_roots_; }
-  const SliceSizes& slices() const { return slices_; }
+  const SliceSizes& slices() const { return shared_.slices; }
 
-  const core::BackendInfo& backend() const { return backend_.info(); }
-  core::Backend& device() { return backend_; }
-  core::MemoryBudget& budget() { return budget_; }
-  const core::MemoryBudget& budget() const { return budget_; }
+  const core::BackendInfo& backend() const { return shared_.backend.info(); }
+  core::Backend& device() { return shared_.backend; }
+  core::MemoryBudget& budget() { return shared_.budget; }
+  const core::MemoryBudget& budget() const { return shared_.budget; }
 
   // How much of budget() all calls together may spend on reading files ahead. They lease from both.
-  core::MemoryBudget& prefetch_budget() { return prefetch_budget_; }
+  core::MemoryBudget& prefetch_budget() { return shared_.prefetch_budget; }
 
  private:
-  Engine(core::Backend& backend, const Options& options, DataRoots data_roots);
+  struct Shared {
+    Shared(core::Backend& device, const Options& options);
 
-  core::Backend& backend_;
-  const SliceSizes slices_;
+    core::Backend& backend;
+    const SliceSizes slices;
+    core::MemoryBudget budget;
+    core::MemoryBudget prefetch_budget;
+    ArrayStore::Contents contents;
+    const ArrayStore whole_store;
+    Uploads uploads;
+    Scheduler scheduler;  // Last, so that every task has ended before the rest goes.
+  };
+
+  Engine(Shared& shared, const DataRoots& data_roots, const Rights& rights);
+
+  Shared& shared_;
   const DataRoots data_roots_;
-  core::MemoryBudget budget_;
-  core::MemoryBudget prefetch_budget_;
   ArrayStore store_;
-  Uploads uploads_;
-  Scheduler scheduler_;  // Last, so that every task has ended before the rest goes.
+  std::unique_ptr<Shared> owned_;  // Null if it is restricted. Last, since tasks use the rest.
 };
 
 }  // namespace warpfold::engine

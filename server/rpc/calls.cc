@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/types/status_macros.h"
@@ -54,10 +55,10 @@ Call::~Call() {
 absl::Status Call::Admit(Method method, int64_t bytes) {
   method_ = method;
   start_ = Clock::now();
-  const absl::Status authenticated = calls_.Authenticate(*this);
+  auto grant = calls_.Authenticate(*this);
   const std::lock_guard lock(calls_.mutex_);
   place_ = calls_.open_.insert(calls_.open_.end(), this);
-  WARPFOLD_RETURN_IF_ERROR(authenticated);
+  WARPFOLD_ASSIGN_OR_RETURN(grant_, std::move(grant));
   WARPFOLD_RETURN_IF_ERROR(calls_.closed_);
   if (method == Method::kGetServerInfo) return absl::OkStatus();  // A full server still answers.
   WARPFOLD_RETURN_IF_ERROR(CheckLoad());
@@ -79,13 +80,12 @@ absl::Status Call::CheckLoad() const {
     return absl::UnavailableError(
         fmt::format("the server is at its limit of {} open calls (--max-calls)", limits.max_calls));
   }
-  if (calls_.engine_.scheduler().queued() >= limits.max_queued_requests) {
-    return absl::UnavailableError(
-        fmt::format("the server is at its limit of {} queued requests (--max-queued-requests)",
-                    limits.max_queued_requests));
-  }
-  return absl::OkStatus();
+  return calls_.engine_.scheduler().CheckRoomForSmall();
 }
+
+engine::Engine& Call::engine() const { return grant_ ? *grant_->engine : calls_.engine_; }
+
+const Limits& Call::limits() const { return calls_.limits_; }
 
 absl::Status Call::Claim(int64_t bytes, Share share) {
   const std::lock_guard lock(calls_.mutex_);
@@ -101,6 +101,7 @@ absl::Status Call::Take(int64_t bytes, Share share) {
     Hold({.calls = held_.calls, .bytes = wanted});
     return absl::OkStatus();
   }
+  if (share != Share::kReadAhead && wanted <= room) missing_ = others + wanted - room;
   return {wanted > room ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kUnavailable,
           fmt::format("the call needs {} bytes in flight, and others hold {}; the limit is {}{} "
                       "(--max-in-flight-mib)",
@@ -114,12 +115,54 @@ void Call::Hold(const Usage& usage) {
   held_ = usage;
 }
 
-void Call::CountReceived(int64_t bytes) { calls_.metrics_.CountReceived(method_, bytes); }
+void Call::CountReceived(int64_t bytes) {
+  received_ += bytes;
+  calls_.metrics_.CountReceived(method_, bytes);
+}
 
-void Call::CountSent(int64_t bytes) { calls_.metrics_.CountSent(method_, bytes); }
+void Call::CountSent(int64_t bytes) {
+  sent_ += bytes;
+  calls_.metrics_.CountSent(method_, bytes);
+}
 
-grpc::Status Call::Conclude(const absl::Status& status, const engine::Execution& execution,
+void Call::StopWaiting() {
+  const Clock::time_point since = waiting_since_.exchange(kNever);
+  if (since != kNever) waited_ += (Clock::now() - since).count();
+}
+
+void Call::Holds(engine::Holdings holdings) {
+  memory_ = holdings.memory;
+  store_ = holdings.store;
+}
+
+// A reply that is never read stalls a call too.
+bool Call::Stalled(Clock::time_point now) const {
+  const Clock::time_point since = std::min(waiting_since_.load(), concluded_at_);
+  return since != kNever && cut_ == absl::StatusCode::kOk &&
+         limits().patience.Exhausted(now - since + Clock::duration(waited_), received_ + sent_);
+}
+
+int64_t Call::Held(Room room) const {
+  return room == Room::kMemory  ? memory_.load()
+         : room == Room::kStore ? store_.load()
+                                : held_.bytes;
+}
+
+absl::Status Call::MakeRoom(const absl::Status& refusal) {
+  const engine::Engine& engine = calls_.engine_;
+  calls_.CutStalled(Room::kMessages, missing_.exchange(0));
+  calls_.CutStalled(Room::kMemory, engine.budget().Missing(refusal));
+  if (!calls_.CutStalled(Room::kStore, engine.store().Missing(refusal))) return refusal;
+  return absl::UnavailableError(
+      "stalled uploads held the room in the store (--store-mib). They have been ended, so try "
+      "again");
+}
+
+grpc::Status Call::Conclude(const absl::Status& outcome, const engine::Execution& execution,
                             int64_t reply_bytes) {
+  Holds({});
+  StopWaiting();
+  const absl::Status status = outcome.ok() ? outcome : MakeRoom(outcome);
   const Clock::time_point now = Clock::now();
   absl::StatusCode seen = status.code();  // By the caller.
   if (IsCancelled() || absl::IsCancelled(status)) {
@@ -134,6 +177,11 @@ grpc::Status Call::Conclude(const absl::Status& status, const engine::Execution&
   }
   if (reply_bytes > 0) CountSent(reply_bytes);
   calls_.metrics_.CountCall(method_, seen, now - start_, execution);
+  if (calls_.access_log_ == AccessLog::kAll ||
+      (calls_.access_log_ == AccessLog::kChanges && touched_.changes())) {
+    const std::string_view token = grant_ ? grant_->name : std::string_view();
+    Access{token, method_, seen, received_, sent_, now - start_}.Log(*this, touched_);
+  }
   if (status.ok()) return grpc::Status::OK;
 
   if (absl::IsNotFound(status)) AddTrailingMetadata("warpfold-instance", calls_.engine_.instance());
@@ -142,6 +190,17 @@ grpc::Status Call::Conclude(const absl::Status& status, const engine::Execution&
   const std::string message(status.message());
   log::Write(fault ? log::Level::kError : log::Level::kDebug, message);
   return {static_cast<grpc::StatusCode>(status.code()), message};
+}
+
+Calls::Calls(engine::Engine& engine, const Limits& limits, const Security& security,
+             AccessLog access_log)
+    : engine_(engine),
+      limits_(limits),
+      needs_token_(!security.tokens.empty()),
+      access_log_(access_log),
+      metrics_(engine) {
+  engine.scheduler().set_max_waiting(limits.max_queued_requests);
+  ReplaceTokens(security.tokens);
 }
 
 std::unique_ptr<grpc::ContextAllocator> Calls::NewAllocator() {
@@ -153,14 +212,25 @@ Usage Calls::usage() const {
   return usage_;
 }
 
-absl::Status Calls::Authenticate(const grpc::ServerContextBase& context) const {
-  if (!tokens_.required()) return absl::OkStatus();
+void Calls::ReplaceTokens(std::span<const Token> tokens) {
+  auto grants = std::make_shared<const Grants>(engine_, tokens);
+  const std::lock_guard lock(mutex_);
+  grants_.swap(grants);
+}
+
+absl::StatusOr<std::shared_ptr<const Grant>> Calls::Authenticate(
+    const grpc::ServerContextBase& context) const {
+  if (!needs_token_) return nullptr;
   const auto found = context.client_metadata().find("authorization");
   if (found == context.client_metadata().end()) {
     return absl::UnauthenticatedError(
         "the server needs a token: send 'authorization: Bearer TOKEN'");
   }
-  if (tokens_.Accept({found->second.data(), found->second.size()})) return absl::OkStatus();
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Grants> grants = grants_;
+  lock.unlock();
+  const Grant* const grant = grants->Find({found->second.data(), found->second.size()});
+  if (grant != nullptr) return std::shared_ptr<const Grant>(grants, grant);
   return absl::UnauthenticatedError("the call's bearer token is not one that the server accepts");
 }
 
@@ -192,6 +262,44 @@ void Calls::CutIdle() {
       [&](const Call& call) {
         return std::min(call.waiting_since_.load(), call.concluded_at_) <= too_old;
       });
+}
+
+bool Calls::CutStalled(Call::Room room, int64_t missing) {
+  if (missing == 0 || limits_.idle.count() == 0) return false;
+  struct Holder {
+    int64_t bytes;
+    const Call* call;  // It may end meanwhile, so this only tells it from the others.
+    std::shared_ptr<engine::Uploads::Upload> upload;
+  };
+  std::vector<Holder> holders;
+  if (room == Call::Room::kStore) {
+    for (auto& [upload, bytes] : engine_.uploads().Stalled(limits_.patience)) {
+      holders.push_back({bytes, nullptr, std::move(upload)});
+    }
+  }
+  const Call::Clock::time_point now = Call::Clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Call* call : open_) {
+      if (call->Stalled(now)) holders.push_back({call->Held(room), call});
+    }
+  }
+  std::ranges::sort(holders, std::greater(), &Holder::bytes);
+  auto spared = holders.begin();
+  while (missing > 0 && spared != holders.end()) missing -= spared++->bytes;
+  if (missing > 0) return false;
+
+  holders.erase(spared, holders.end());
+  for (const Holder& holder : holders) {
+    // It may have ended by itself.
+    if (holder.upload != nullptr) engine_.uploads().Abort(*holder.upload).IgnoreError();
+  }
+  Cut(absl::UnavailableError(
+          "the caller stalled while the call held memory that another one needed"),
+      [&](const Call& call) {
+        return call.Stalled(now) && std::ranges::count(holders, &call, &Holder::call) > 0;
+      });
+  return true;
 }
 
 void Calls::Cut(const absl::Status& status, const std::function<bool(const Call&)>& chosen) {

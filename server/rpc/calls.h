@@ -14,9 +14,13 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/engine/calls/job.h"
 #include "server/engine/engine.h"
+#include "server/rpc/access_log.h"
 #include "server/rpc/limits.h"
 #include "server/rpc/metrics.h"
 #include "server/rpc/security.h"
@@ -48,6 +52,12 @@ class Call final : public grpc::CallbackServerContext {
   // The same for a call that has one message, which it claims and counts.
   absl::Status AdmitUnary(Method method, const grpc::ByteBuffer& request);
 
+  // Once it is admitted: the engine, as far as its token allows.
+  engine::Engine& engine() const;
+
+  const Limits& limits() const;
+  Touched& touched() { return touched_; }
+
   // Claims more bytes in flight.
   absl::Status Claim(int64_t bytes, Share share);
 
@@ -56,11 +66,18 @@ class Call final : public grpc::CallbackServerContext {
 
   // Between these two the call waits for its caller, and is cut if that takes too long.
   void StartWaiting() { waiting_since_ = Clock::now(); }
-  void StopWaiting() { waiting_since_ = kNever; }
+  void StopWaiting();
+
+  // What its job holds while it waits. If it stalls, it is cut once another call needs that.
+  void Holds(engine::Holdings holdings);
+
+  // For a refusal of the call, or of one of its requests. If stalled calls hold the memory or the
+  // room in the store that was missing, it cuts them, and the refusal becomes UNAVAILABLE.
+  absl::Status MakeRoom(const absl::Status& refusal);
 
   // Counts the call, returns its claims, and gives the status to finish with. Call it before the
   // last reply is sent, so that a caller's next call never competes with its last.
-  grpc::Status Conclude(const absl::Status& status, const engine::Execution& execution = {},
+  grpc::Status Conclude(const absl::Status& outcome, const engine::Execution& execution = {},
                         int64_t reply_bytes = 0);
 
  private:
@@ -68,15 +85,28 @@ class Call final : public grpc::CallbackServerContext {
 
   static constexpr Clock::time_point kNever = Clock::time_point::max();
 
+  // What calls compete for.
+  enum class Room : uint8_t { kMemory, kStore, kMessages };
+
   // These need the lock of `calls_`.
+  bool Stalled(Clock::time_point now) const;
+  int64_t Held(Room room) const;
   absl::Status CheckLoad() const;
   absl::Status Take(int64_t bytes, Share share);
   void Hold(const Usage& usage);
 
   Calls& calls_;
   Method method_ = Method::kReduce;
-  Clock::time_point start_ = kNever;  // Until Admit().
+  Clock::time_point start_ = kNever;    // Until Admit().
+  std::shared_ptr<const Grant> grant_;  // Null if the server has no tokens.
+  Touched touched_;
+  std::atomic<int64_t> received_ = 0;
+  std::atomic<int64_t> sent_ = 0;
   std::atomic<Clock::time_point> waiting_since_ = kNever;
+  std::atomic<Clock::rep> waited_ = 0;  // Before that.
+  std::atomic<int64_t> memory_ = 0;     // These two are its holdings.
+  std::atomic<int64_t> store_ = 0;
+  std::atomic<int64_t> missing_ = 0;  // The bytes in flight for lack of which it was refused.
 
   // Under the lock of `calls_`.
   std::list<Call*>::iterator place_;
@@ -88,8 +118,8 @@ class Call final : public grpc::CallbackServerContext {
 // Thread-safe. It must outlive the gRPC server.
 class Calls {
  public:
-  Calls(const engine::Engine& engine, const Limits& limits, const Security& security)
-      : engine_(engine), limits_(limits), tokens_(security.tokens), metrics_(engine) {}
+  Calls(engine::Engine& engine, const Limits& limits, const Security& security,
+        AccessLog access_log);
 
   std::unique_ptr<grpc::ContextAllocator> NewAllocator();
 
@@ -97,8 +127,12 @@ class Calls {
   const Metrics& metrics() const { return metrics_; }
   Usage usage() const;
 
-  // UNAUTHENTICATED if the call lacks a token that it needs.
-  absl::Status Authenticate(const grpc::ServerContextBase& context) const;
+  // UNAUTHENTICATED if the call lacks a token that it needs, and null if it needs none.
+  absl::StatusOr<std::shared_ptr<const Grant>> Authenticate(
+      const grpc::ServerContextBase& context) const;
+
+  // For the calls that begin from now on. It cannot turn the need for a token on or off.
+  void ReplaceTokens(std::span<const Token> tokens);
 
   // Refuses new calls from now on, with the first status that it is given.
   void Close(const absl::Status& status);
@@ -116,13 +150,19 @@ class Calls {
 
   void Cut(const absl::Status& status, const std::function<bool(const Call&)>& chosen);
 
-  const engine::Engine& engine_;
+  // Ends as few stalled calls and uploads as hold `missing` bytes of that room together. If all of
+  // them hold less, it ends none, and returns false.
+  bool CutStalled(Call::Room room, int64_t missing);
+
+  engine::Engine& engine_;
   const Limits limits_;
-  const Tokens tokens_;
+  const bool needs_token_;
+  const AccessLog access_log_;
   Metrics metrics_;
 
   mutable std::mutex mutex_;
   std::condition_variable emptied_;
+  std::shared_ptr<const Grants> grants_;
   std::list<Call*> open_;
   Usage usage_;
   absl::Status closed_;

@@ -300,6 +300,15 @@ void Encode(const engine::Result& result, v1::Result& message) {
                          [](core::Verdict verdict) { return verdict != core::Verdict::kNull; });
 }
 
+void Encode(const engine::Engine& engine, const engine::Execution& execution,
+            v1::Execution& message) {
+  message.set_backend(engine.backend().name);
+  message.set_instance(engine.instance());
+  message.set_batch_size(execution.batch_size);
+  message.set_queue_seconds(execution.queued.count());
+  message.set_compute_seconds(execution.computing.count());
+}
+
 void Encode(const engine::ArrayInfo& info, v1::ArrayInfo& message) {
   message.set_name(info.name);
   message.set_dtype(ToWire(info.dtype));

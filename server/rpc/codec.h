@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "server/engine/engine.h"
 #include "server/engine/reply.h"
 #include "server/engine/request.h"
 #include "warpfold/v1/reduction.pb.h"
@@ -31,6 +32,9 @@ absl::Status DecodeOptions(const v1::Options& message, core::ReducerOptions& opt
 v1::Operation Encode(Op op);
 void Encode(const engine::Result& result, v1::Result& message);
 void Encode(const engine::ArrayInfo& info, v1::ArrayInfo& message);
+
+void Encode(const engine::Engine& engine, const engine::Execution& execution,
+            v1::Execution& message);
 
 // Into any message that has `results`, `state` and `stored`.
 template <typename Message>

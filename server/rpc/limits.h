@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "server/engine/request.h"
+#include "server/engine/scheduling/patience.h"
 
 namespace warpfold::rpc {
 
@@ -21,6 +22,7 @@ struct Limits {
   int max_batch_requests = kMaxBatchRequests;
   engine::RequestLimits request;
   std::chrono::milliseconds idle = std::chrono::seconds(60);  // 0 is no limit.
+  engine::Patience patience;                                  // It holds only if `idle` does.
 
   // gRPC enforces these.
   int max_calls_per_connection = 256;

@@ -32,6 +32,8 @@ struct MethodSeries {
 
 }  // namespace
 
+const char* NameOf(Method method) { return kMethods[static_cast<size_t>(method)]; }
+
 struct Metrics::Series {
   MethodSeries& of(Method method) { return methods[static_cast<size_t>(method)]; }
 

@@ -28,6 +28,9 @@ enum class Method : uint8_t {
   kGetServerInfo,
 };
 
+// As in the service's definition.
+const char* NameOf(Method method);
+
 // What the open calls hold.
 struct Usage {
   int64_t calls = 0;

@@ -27,43 +27,51 @@ namespace {
 
 // How the methods differ.
 
-absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
-                                                    const v1::ReduceRequest& header) {
-  WARPFOLD_ASSIGN_OR_RETURN(engine::Request request, Decode(header, host.limits.request));
-  return engine::NewReduceJob(host.engine, std::move(request));
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call, const v1::ReduceRequest& header) {
+  WARPFOLD_ASSIGN_OR_RETURN(engine::Request request, Decode(header, call.limits().request));
+  call.touched().Note(request);
+  return engine::NewReduceJob(call.engine(), std::move(request));
 }
 
-absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::MergeRequest::Header& header) {
-  WARPFOLD_ASSIGN_OR_RETURN(engine::MergeRequest request, Decode(header, host.limits.request));
-  return engine::NewMergeJob(host.engine, std::move(request));
+  WARPFOLD_ASSIGN_OR_RETURN(engine::MergeRequest request, Decode(header, call.limits().request));
+  call.touched().Note(request.store);
+  return engine::NewMergeJob(call.engine(), std::move(request));
 }
 
-absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::PutArrayRequest::Header& header) {
-  WARPFOLD_ASSIGN_OR_RETURN(engine::PutRequest request, Decode(header, host.limits.request));
-  return engine::NewPutJob(host.engine, std::move(request));
+  WARPFOLD_ASSIGN_OR_RETURN(engine::PutRequest request, Decode(header, call.limits().request));
+  call.touched().Note(request.array);
+  call.touched().Write(request.name);
+  return engine::NewPutJob(call.engine(), std::move(request));
 }
 
-absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::PutTableRequest::Header& header) {
-  return engine::NewPutTableJob(host.engine, Decode(header));
+  if (!header.parquet_path().empty()) call.touched().ReadFile(header.parquet_path());
+  call.touched().Write(header.name());
+  return engine::NewPutTableJob(call.engine(), Decode(header));
 }
 
-absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::GetArrayRequest& request) {
-  return engine::NewGetJob(host.engine, request.name(), request.info_only());
+  call.touched().Read(request.name());
+  return engine::NewGetJob(call.engine(), request.name(), request.info_only());
 }
 
-absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::GetTableRequest& request) {
-  return engine::NewGetTableJob(host.engine, request.name(), request.info_only());
+  call.touched().Read(request.name());
+  return engine::NewGetTableJob(call.engine(), request.name(), request.info_only());
 }
 
-absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(const Host& host,
+absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::QueryTableRequest& message) {
-  WARPFOLD_ASSIGN_OR_RETURN(engine::QueryRequest request, Decode(message, host.limits.request));
-  return engine::NewQueryJob(host.engine, std::move(request));
+  WARPFOLD_ASSIGN_OR_RETURN(engine::QueryRequest request, Decode(message, call.limits().request));
+  call.touched().Read(request.table);
+  return engine::NewQueryJob(call.engine(), std::move(request));
 }
 
 engine::ChunkMessage ChunkOf(const v1::ReduceStreamRequest& message) {
@@ -95,59 +103,59 @@ std::optional<engine::ChunkMessage> FindChunkOf(engine::Payload message) {
 }
 
 template <typename Response>
-void Fill(const Host& host, engine::Reply piece, const engine::Execution* execution,
+void Fill(const Call& call, engine::Reply piece, const engine::Execution* execution,
           Response& response) {
   Encode(std::move(piece), response);
-  if (execution != nullptr) host.Describe(*execution, *response.mutable_execution());
+  if (execution != nullptr) Encode(call.engine(), *execution, *response.mutable_execution());
 }
 
-void Fill(const Host& host, const engine::Reply& piece, const engine::Execution* /*execution*/,
+void Fill(const Call& call, const engine::Reply& piece, const engine::Execution* /*execution*/,
           v1::PutArrayResponse& response) {
   if (!piece.arrays.empty()) Encode(piece.arrays.front(), *response.mutable_array());
-  response.set_instance(host.engine.instance());
+  response.set_instance(call.engine().instance());
 }
 
-void Fill(const Host& host, const engine::Reply& piece, const engine::Execution* /*execution*/,
+void Fill(const Call& call, const engine::Reply& piece, const engine::Execution* /*execution*/,
           v1::PutTableResponse& response) {
   Encode(piece.tables.front(), *response.mutable_table());
-  response.set_instance(host.engine.instance());
+  response.set_instance(call.engine().instance());
 }
 
-void Fill(const Host& host, engine::Reply piece, const engine::Execution* /*execution*/,
+void Fill(const Call& call, engine::Reply piece, const engine::Execution* /*execution*/,
           v1::GetArrayResponse& response) {
   if (!piece.arrays.empty()) {
     Encode(piece.arrays.front(), *response.mutable_array());
-    response.set_instance(host.engine.instance());
+    response.set_instance(call.engine().instance());
   }
   response.set_data(std::move(piece.bytes));
   response.set_valid(std::move(piece.valid));
 }
 
-void Fill(const Host& host, engine::Reply piece, const engine::Execution* /*execution*/,
+void Fill(const Call& call, engine::Reply piece, const engine::Execution* /*execution*/,
           v1::GetTableResponse& response) {
   if (!piece.tables.empty()) {
     Encode(piece.tables.front(), *response.mutable_table());
-    response.set_instance(host.engine.instance());
+    response.set_instance(call.engine().instance());
   }
   response.set_arrow(std::move(piece.bytes));
 }
 
-void Fill(const Host& host, engine::Reply piece, const engine::Execution* execution,
+void Fill(const Call& call, engine::Reply piece, const engine::Execution* execution,
           v1::QueryTableResponse& response) {
   response.set_arrow(std::move(piece.bytes));
   for (const engine::PlainColumn& column : piece.columns) Encode(column, *response.add_columns());
-  if (execution != nullptr) host.Describe(*execution, *response.mutable_execution());
+  if (execution != nullptr) Encode(call.engine(), *execution, *response.mutable_execution());
 }
 
 // A header, then chunks.
 template <typename Request, typename Response>
 class Upstream final : public Protocol {
  public:
-  explicit Upstream(const Host& host) : host_(host) {}
+  explicit Upstream(Call& call) : call_(call) {}
 
   absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(grpc::ByteBuffer& bytes) override {
     WARPFOLD_RETURN_IF_ERROR(Merge(bytes, first_));
-    if (first_.has_header()) return JobFor(host_, first_.header());
+    if (first_.has_header()) return JobFor(call_, first_.header());
     return absl::InvalidArgumentError("the stream's first message must be a header");
   }
 
@@ -167,12 +175,12 @@ class Upstream final : public Protocol {
   absl::Status Serialize(engine::Reply piece, const engine::Execution* execution,
                          grpc::ByteBuffer& bytes) const override {
     Response response;
-    Fill(host_, std::move(piece), execution, response);
+    Fill(call_, std::move(piece), execution, response);
     return rpc::Serialize(response, bytes);
   }
 
  private:
-  const Host& host_;
+  Call& call_;
   Request first_;  // It holds the data of any inline input.
   std::array<std::variant<std::monostate, RawMessage, Request>, engine::Driver::kWindow> window_;
 };
@@ -181,7 +189,7 @@ class Upstream final : public Protocol {
 template <typename Request, typename Response>
 class Downstream final : public Protocol {
  public:
-  explicit Downstream(const Host& host) : host_(host) {}
+  explicit Downstream(Call& call) : call_(call) {}
 
   absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(grpc::ByteBuffer& bytes) override {
     if (std::is_same_v<Request, v1::QueryTableRequest> && bytes.Length() > kMaxQueryBytes) {
@@ -190,7 +198,7 @@ class Downstream final : public Protocol {
     }
     Request request;
     WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
-    return JobFor(host_, request);
+    return JobFor(call_, request);
   }
 
   absl::StatusOr<engine::ChunkMessage> Parse(grpc::ByteBuffer& /*bytes*/, int /*slot*/) override {
@@ -200,32 +208,32 @@ class Downstream final : public Protocol {
   absl::Status Serialize(engine::Reply piece, const engine::Execution* execution,
                          grpc::ByteBuffer& bytes) const override {
     Response response;
-    Fill(host_, std::move(piece), execution, response);
+    Fill(call_, std::move(piece), execution, response);
     return rpc::Serialize(response, bytes);
   }
 
  private:
-  const Host& host_;
+  Call& call_;
 };
 
 }  // namespace
 
-std::unique_ptr<Protocol> Protocol::For(Method method, const Host& host) {
+std::unique_ptr<Protocol> Protocol::For(Method method, Call& call) {
   switch (method) {
     case Method::kMerge:
-      return std::make_unique<Upstream<v1::MergeRequest, v1::MergeResponse>>(host);
+      return std::make_unique<Upstream<v1::MergeRequest, v1::MergeResponse>>(call);
     case Method::kPutArray:
-      return std::make_unique<Upstream<v1::PutArrayRequest, v1::PutArrayResponse>>(host);
+      return std::make_unique<Upstream<v1::PutArrayRequest, v1::PutArrayResponse>>(call);
     case Method::kGetArray:
-      return std::make_unique<Downstream<v1::GetArrayRequest, v1::GetArrayResponse>>(host);
+      return std::make_unique<Downstream<v1::GetArrayRequest, v1::GetArrayResponse>>(call);
     case Method::kPutTable:
-      return std::make_unique<Upstream<v1::PutTableRequest, v1::PutTableResponse>>(host);
+      return std::make_unique<Upstream<v1::PutTableRequest, v1::PutTableResponse>>(call);
     case Method::kGetTable:
-      return std::make_unique<Downstream<v1::GetTableRequest, v1::GetTableResponse>>(host);
+      return std::make_unique<Downstream<v1::GetTableRequest, v1::GetTableResponse>>(call);
     case Method::kQueryTable:
-      return std::make_unique<Downstream<v1::QueryTableRequest, v1::QueryTableResponse>>(host);
+      return std::make_unique<Downstream<v1::QueryTableRequest, v1::QueryTableResponse>>(call);
     default:
-      return std::make_unique<Upstream<v1::ReduceStreamRequest, v1::ReduceStreamResponse>>(host);
+      return std::make_unique<Upstream<v1::ReduceStreamRequest, v1::ReduceStreamResponse>>(call);
   }
 }
 

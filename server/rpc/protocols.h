@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "server/engine/calls/job.h"
-#include "server/rpc/host.h"
+#include "server/rpc/calls.h"
 #include "server/rpc/metrics.h"
 
 namespace warpfold::rpc {
@@ -18,8 +18,8 @@ namespace warpfold::rpc {
 // Serves one call, and holds the messages that its job points into.
 class Protocol {
  public:
-  // For a streaming method. The host must outlive it.
-  static std::unique_ptr<Protocol> For(Method method, const Host& host);
+  // For a streaming method. The call must outlive it.
+  static std::unique_ptr<Protocol> For(Method method, Call& call);
 
   virtual ~Protocol() = default;
 

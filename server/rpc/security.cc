@@ -1,18 +1,12 @@
 #include "server/rpc/security.h"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/sha.h>
-#include <strings.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <memory>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "server/rpc/address.h"
 
 namespace warpfold::rpc {
@@ -46,20 +40,6 @@ const char* TlsFault(const Security& security) {
 }
 
 }  // namespace
-
-absl::StatusOr<std::vector<std::string>> ParseTokens(std::string_view text) {
-  std::vector<std::string> lines = absl::StrSplit(std::string(text), '\n');
-  for (size_t i = 0; i < lines.size(); ++i) {
-    absl::StripAsciiWhitespace(&lines[i]);
-    if (!std::ranges::all_of(lines[i], absl::ascii_isgraph)) {
-      return absl::InvalidArgumentError(
-          fmt::format("line {} is not a token, which is printable ASCII with no space", i + 1));
-    }
-  }
-  std::erase(lines, "");
-  if (lines.empty()) return absl::InvalidArgumentError("it holds no token");
-  return lines;
-}
 
 absl::Status CheckTls(const Security& security) {
   if (security.tls_cert.empty() && security.tls_key.empty() && security.tls_client_ca.empty()) {
@@ -98,35 +78,6 @@ std::string ExposureWarning(const std::string& address, const Security& security
       "{} is beyond loopback and has no TLS: tokens cross the network in the clear. Set --tls-cert "
       "and --tls-key",
       address);
-}
-
-Tokens::Tokens(std::span<const std::string> tokens) : digests_(tokens.size()) {
-  std::ranges::transform(tokens, digests_.begin(), DigestOf);
-}
-
-bool Tokens::Accept(std::string_view authorization) const {
-  constexpr std::string_view kScheme = "Bearer ";
-  if (authorization.size() <= kScheme.size() ||
-      // NOLINTNEXTLINE(*-stringview-data-usage): both are at least this long.
-      strncasecmp(authorization.data(), kScheme.data(), kScheme.size()) != 0) {
-    return false;
-  }
-  const Digest borne = DigestOf(authorization.substr(kScheme.size()));
-  int matches = 0;
-  for (const Digest& digest : digests_) {
-    matches += static_cast<int>(CRYPTO_memcmp(digest.data(), borne.data(), borne.size()) == 0);
-  }
-  return matches > 0;
-}
-
-Tokens::Digest Tokens::DigestOf(std::string_view text) {
-  Digest digest{};
-  // With no SHA-256, every digest would be equal.
-  if (SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(), digest.data()) ==
-      nullptr) {
-    std::abort();
-  }
-  return digest;
 }
 
 }  // namespace warpfold::rpc

@@ -16,6 +16,7 @@
 #include "server/log.h"
 #include "server/rpc/address.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/certificates.h"
 #include "server/rpc/heap.h"
 #include "server/rpc/metrics_port.h"
 #include "server/rpc/service.h"
@@ -82,8 +83,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::unique_ptr<engine::En
   std::unique_ptr<Server> server(new Server());
   Server* const self = server.get();
   self->engine_ = std::move(engine);
-  self->calls_ = std::make_unique<Calls>(*self->engine_, options.limits, options.security);
-  self->service_ = NewService(*self->engine_, options.limits);
+  self->calls_ =
+      std::make_unique<Calls>(*self->engine_, options.limits, options.security, options.access_log);
+  self->certificates_ = std::make_unique<Certificates>(options.security);
+  self->service_ = NewService();
   self->engine_->scheduler().OnLoss(
       [self, notify = options.on_device_lost](const absl::Status& loss) {
         log::Write(log::Level::kError, std::string(loss.message()));
@@ -102,6 +105,13 @@ Server::Server() = default;
 Server::~Server() { Shutdown({}); }
 
 Usage Server::usage() const { return calls_->usage(); }
+
+absl::Status Server::Reload(const Security& security) {
+  WARPFOLD_RETURN_IF_ERROR(CheckTls(security));
+  certificates_->Replace(security);
+  calls_->ReplaceTokens(security.tokens);
+  return absl::OkStatus();
+}
 
 absl::Status Server::OpenMetricsPort(const std::string& address) {
   if (address.empty()) return absl::OkStatus();
@@ -125,7 +135,7 @@ absl::Status Server::Listen(const std::vector<std::string>& addresses, const Sec
   builder.RegisterService(service_.get());
   std::vector<int> ports(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
-    builder.AddListeningPort(addresses[i], NewCredentials(security), &ports[i]);
+    builder.AddListeningPort(addresses[i], certificates_->NewCredentials(), &ports[i]);
   }
   const std::lock_guard lock(starting_);
   server_ = builder.BuildAndStart();

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/backend/backend.h"
 #include "server/engine/engine.h"
+#include "server/rpc/access_log.h"
 #include "server/rpc/limits.h"
 #include "server/rpc/metrics.h"
 #include "server/rpc/security.h"
@@ -27,6 +28,7 @@ class Service;
 namespace warpfold::rpc {
 
 class Calls;
+class Certificates;
 class MetricsPort;
 
 struct ServerOptions {
@@ -35,6 +37,7 @@ struct ServerOptions {
   engine::Options engine;
   Limits limits;
   Security security;
+  AccessLog access_log = AccessLog::kOff;
   std::string metrics_listen;  // HOST:PORT for /metrics and /healthz, or empty for none.
   // Called once, on any thread, if the device is lost for good. By then the server reports
   // NOT_SERVING, and has failed its calls with UNAVAILABLE. It must not block.
@@ -49,7 +52,7 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> Start(core::Backend& backend,
                                                        const ServerOptions& options);
 
-  // The same with an engine that has had no work yet, in place of `options.engine`.
+  // The same with an engine that is idle, in place of `options.engine`.
   static absl::StatusOr<std::unique_ptr<Server>> Start(std::unique_ptr<engine::Engine> engine,
                                                        const ServerOptions& options);
 
@@ -68,6 +71,11 @@ class Server {
   // Not after Shutdown().
   const engine::Engine& engine() const { return *engine_; }
 
+  // Puts other tokens and certificates into force, for the calls and connections that begin from
+  // now on. It must have tokens, TLS and mutual TLS if the server began with them. After an error
+  // all stays as it was.
+  absl::Status Reload(const Security& security);
+
   // Reports NOT_SERVING, takes no new call, gives the running ones `grace` to end, and cancels the
   // rest. Returns once they have all finished and the Unix sockets are removed. Not thread-safe.
   void Shutdown(std::chrono::milliseconds grace);
@@ -83,6 +91,7 @@ class Server {
 
   std::unique_ptr<engine::Engine> engine_;
   std::unique_ptr<Calls> calls_;
+  std::unique_ptr<Certificates> certificates_;
   std::unique_ptr<grpc::Service> service_;
   std::mutex starting_;  // Held while calls may arrive but `server_` is not yet set.
   std::unique_ptr<grpc::Server> server_;

@@ -5,6 +5,7 @@
 
 #include <google/protobuf/arena.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <memory>
@@ -20,7 +21,6 @@
 #include "server/rpc/calls.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/fields.h"
-#include "server/rpc/host.h"
 #include "server/rpc/raw_message.h"
 #include "server/rpc/stream_call.h"
 #include "server/rpc/table_codec.h"
@@ -34,28 +34,32 @@ namespace {
 using google::protobuf::Arena;
 
 constexpr size_t kArraysInPage = 1000;
+constexpr int kFewRequests = 8;
 
 // How Reduce and ReduceBatch differ.
 
-absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Arena& /*arena*/,
+absl::StatusOr<engine::Request> DecodeAndNote(Call& call, const v1::ReduceRequest& message) {
+  absl::StatusOr<engine::Request> request = Decode(message, call.limits().request);
+  if (request.ok()) call.touched().Note(*request);
+  return request;
+}
+
+absl::Status AddRequests(const grpc::ByteBuffer& bytes, Call& call, Arena& /*arena*/,
                          v1::ReduceRequest& request, engine::BatchJob& job) {
   WARPFOLD_RETURN_IF_ERROR(Merge(bytes, request));
-  job.Append(Decode(request, limits.request));
+  job.Append(DecodeAndNote(call, request));
   return absl::OkStatus();
 }
 
-// A request that repeats the last with new data is neither parsed nor planned.
-absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Arena& arena,
-                         v1::ReduceBatchRequest& batch, engine::BatchJob& job) {
-  const std::vector<BatchEntry> entries =
-      FindRepeats(Arena::Create<RawMessage>(&arena, bytes)->payload(), limits.max_batch_requests);
-  if (entries.empty()) {
-    WARPFOLD_RETURN_IF_ERROR(MergeBatch(bytes, limits.max_batch_requests, batch));
-  }
+// `entries` is as FindRepeats() gives it. A request that repeats the last with new data is neither
+// parsed nor planned.
+absl::Status AppendAll(const grpc::ByteBuffer& bytes, std::span<const BatchEntry> entries,
+                       Call& call, v1::ReduceBatchRequest& batch, engine::BatchJob& job) {
+  if (entries.empty()) WARPFOLD_RETURN_IF_ERROR(Merge(bytes, batch));
   job.Reserve(entries.size() + batch.requests_size());
   const auto add = [&](const v1::ReduceRequest& request) {
     const absl::Status known = CheckFields(request);
-    job.Append(known.ok() ? Decode(request, limits.request) : known);
+    job.Append(known.ok() ? DecodeAndNote(call, request) : known);
   };
   for (const v1::ReduceRequest& request : batch.requests()) add(request);
 
@@ -70,7 +74,26 @@ absl::Status AddRequests(const grpc::ByteBuffer& bytes, const Limits& limits, Ar
   return absl::OkStatus();
 }
 
-absl::Status AddReplies(std::span<absl::StatusOr<engine::Reply>> replies,
+// A worker parses and plans all but the shortest batches, once their memory is leased.
+absl::Status AddRequests(const grpc::ByteBuffer& bytes, Call& call, Arena& arena,
+                         v1::ReduceBatchRequest& batch, engine::BatchJob& job) {
+  const int most = call.limits().max_batch_requests;
+  std::vector<BatchEntry> entries =
+      FindRepeats(Arena::Create<RawMessage>(&arena, bytes)->payload(), most);
+  int64_t count = std::ssize(entries);
+  int64_t distinct =
+      std::ranges::count_if(entries, [](const BatchEntry& entry) { return !entry.new_data; });
+  if (entries.empty()) {
+    WARPFOLD_ASSIGN_OR_RETURN(count, CountRequests(bytes, most));
+    distinct = count;
+  }
+  if (count <= kFewRequests) return AppendAll(bytes, entries, call, batch, job);
+  return job.AppendLater(count, distinct, [&, bytes, entries = std::move(entries)] {
+    return AppendAll(bytes, entries, call, batch, job);
+  });
+}
+
+absl::Status AddReplies(Call& /*call*/, std::span<absl::StatusOr<engine::Reply>> replies,
                         v1::ReduceResponse& response) {
   absl::StatusOr<engine::Reply>& reply = replies.front();
   if (!reply.ok()) return reply.status();
@@ -78,15 +101,17 @@ absl::Status AddReplies(std::span<absl::StatusOr<engine::Reply>> replies,
   return absl::OkStatus();
 }
 
-absl::Status AddReplies(std::span<absl::StatusOr<engine::Reply>> replies,
+absl::Status AddReplies(Call& call, std::span<absl::StatusOr<engine::Reply>> replies,
                         v1::ReduceBatchResponse& response) {
   for (absl::StatusOr<engine::Reply>& reply : replies) {
     v1::ReduceBatchResponse::Outcome& message = *response.add_outcomes();
     if (reply.ok()) {
       Encode(*std::move(reply), message);
     } else {
-      message.set_code(static_cast<int>(reply.status().code()));
-      message.set_message(std::string(reply.status().message()));
+      const absl::Status status = call.MakeRoom(reply.status());
+      call.touched().CountFailedRequest();
+      message.set_code(static_cast<int>(status.code()));
+      message.set_message(std::string(status.message()));
     }
   }
   return absl::OkStatus();
@@ -97,17 +122,16 @@ absl::Status AddReplies(std::span<absl::StatusOr<engine::Reply>> replies,
 template <Method kMethod, typename Request, typename Response>
 class UnaryCall final : private engine::Driver::Caller {
  public:
-  static grpc::ServerUnaryReactor* Start(const Host& host, Call& call,
-                                         const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) {
+  static grpc::ServerUnaryReactor* Start(Call& call, const grpc::ByteBuffer& request,
+                                         grpc::ByteBuffer& reply) {
     grpc::ServerUnaryReactor* reactor = call.DefaultReactor();
-    (new UnaryCall(host, call, *reactor, reply))->Accept(request);
+    (new UnaryCall(call, *reactor, reply))->Accept(request);
     return reactor;
   }
 
  private:
-  UnaryCall(const Host& host, Call& call, grpc::ServerUnaryReactor& reactor,
-            grpc::ByteBuffer& reply)
-      : host_(host), call_(call), reactor_(reactor), reply_(reply) {}
+  UnaryCall(Call& call, grpc::ServerUnaryReactor& reactor, grpc::ByteBuffer& reply)
+      : call_(call), reactor_(reactor), reply_(reply) {}
 
   template <typename T>
   T& NewMessage() {
@@ -121,8 +145,8 @@ class UnaryCall final : private engine::Driver::Caller {
 
   absl::StatusOr<std::unique_ptr<engine::Job>> NewJob(const grpc::ByteBuffer& bytes) {
     WARPFOLD_RETURN_IF_ERROR(call_.AdmitUnary(kMethod, bytes));
-    auto job = std::make_unique<engine::BatchJob>(host_.engine, kMaxMessageBytes);
-    WARPFOLD_RETURN_IF_ERROR(AddRequests(bytes, host_.limits, arena_, NewMessage<Request>(), *job));
+    auto job = std::make_unique<engine::BatchJob>(call_.engine(), kMaxMessageBytes);
+    WARPFOLD_RETURN_IF_ERROR(AddRequests(bytes, call_, arena_, NewMessage<Request>(), *job));
     return job;
   }
 
@@ -130,9 +154,9 @@ class UnaryCall final : private engine::Driver::Caller {
 
   void Complete(absl::StatusOr<engine::Reply> all, const engine::Execution& execution) override {
     auto& response = NewMessage<Response>();
-    const absl::Status status = all.ok() ? AddReplies(all->batch, response) : all.status();
+    const absl::Status status = all.ok() ? AddReplies(call_, all->batch, response) : all.status();
     if (!status.ok()) return Finish(status, execution);
-    host_.Describe(execution, *response.mutable_execution());
+    Encode(call_.engine(), execution, *response.mutable_execution());
     Finish(Serialize(response, reply_), execution);
   }
 
@@ -141,13 +165,12 @@ class UnaryCall final : private engine::Driver::Caller {
     delete this;
   }
 
-  const Host& host_;
   Call& call_;
   grpc::ServerUnaryReactor& reactor_;
   grpc::ByteBuffer& reply_;
   alignas(std::max_align_t) std::array<char, 2048> first_block_;  // Enough for a small call.
   Arena arena_{first_block_.data(), first_block_.size()};
-  engine::Driver driver_{host_.engine.scheduler(), *this};
+  engine::Driver driver_{call_.engine().scheduler(), *this};
 };
 
 // How ListArrays and DeleteArray differ.
@@ -175,7 +198,7 @@ class BriefJob final : public engine::Job {
   absl::StatusOr<Need> Next() override {
     if (done_) return engine::Reply();
     if (std::exchange(begun_, true)) return Wait{};
-    return engine::Task{};
+    return engine::Task{.pace = engine::Pace::kQuick};
   }
 
   absl::Status Done(int /*id*/, absl::Status status) override {
@@ -194,22 +217,22 @@ class BriefJob final : public engine::Job {
 template <Method kMethod, typename Request, typename Response>
 class StoreCall final : private engine::Driver::Caller {
  public:
-  static grpc::ServerUnaryReactor* Start(const Host& host, Call& call,
-                                         const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) {
+  static grpc::ServerUnaryReactor* Start(Call& call, const grpc::ByteBuffer& request,
+                                         grpc::ByteBuffer& reply) {
     grpc::ServerUnaryReactor* reactor = call.DefaultReactor();
-    (new StoreCall(host.engine, call, *reactor, reply))->Accept(request);
+    (new StoreCall(call, *reactor, reply))->Accept(request);
     return reactor;
   }
 
  private:
-  StoreCall(engine::Engine& engine, Call& call, grpc::ServerUnaryReactor& reactor,
-            grpc::ByteBuffer& reply)
-      : engine_(engine), call_(call), reactor_(reactor), reply_(reply) {}
+  StoreCall(Call& call, grpc::ServerUnaryReactor& reactor, grpc::ByteBuffer& reply)
+      : call_(call), reactor_(reactor), reply_(reply) {}
 
   void Accept(const grpc::ByteBuffer& bytes) {
     absl::Status status = call_.AdmitUnary(kMethod, bytes);
     if (status.ok()) status = Merge(bytes, request_);
     if (!status.ok()) return driver_.Fail(status);
+    if constexpr (kMethod == Method::kDeleteArray) call_.touched().Write(request_.name());
     driver_.Start(std::make_unique<BriefJob>([this] { return Reply(); }));
   }
 
@@ -223,17 +246,16 @@ class StoreCall final : private engine::Driver::Caller {
 
   absl::Status Reply() {
     Response response;
-    WARPFOLD_RETURN_IF_ERROR(Answer(engine_.store(), request_, response));
-    response.set_instance(engine_.instance());
+    WARPFOLD_RETURN_IF_ERROR(Answer(call_.engine().store(), request_, response));
+    response.set_instance(call_.engine().instance());
     return Serialize(response, reply_);
   }
 
-  engine::Engine& engine_;
   Call& call_;
   grpc::ServerUnaryReactor& reactor_;
   grpc::ByteBuffer& reply_;
   Request request_;
-  engine::Driver driver_{engine_.scheduler(), *this};
+  engine::Driver driver_{call_.engine().scheduler(), *this};
 };
 
 using Generated = v1::ReductionService;
@@ -249,65 +271,63 @@ using WithTables =
 
 class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithTables> {
  public:
-  Service(engine::Engine& engine, const Limits& limits) : host_{engine, limits} {}
-
   grpc::ServerUnaryReactor* Reduce(grpc::CallbackServerContext* context,
                                    const grpc::ByteBuffer* request,
                                    grpc::ByteBuffer* reply) override {
     return UnaryCall<Method::kReduce, v1::ReduceRequest, v1::ReduceResponse>::Start(
-        host_, Call::Of(context), *request, *reply);
+        Call::Of(context), *request, *reply);
   }
 
   grpc::ServerUnaryReactor* ReduceBatch(grpc::CallbackServerContext* context,
                                         const grpc::ByteBuffer* request,
                                         grpc::ByteBuffer* reply) override {
     return UnaryCall<Method::kReduceBatch, v1::ReduceBatchRequest, v1::ReduceBatchResponse>::Start(
-        host_, Call::Of(context), *request, *reply);
+        Call::Of(context), *request, *reply);
   }
 
   BidiReactor* ReduceStream(grpc::CallbackServerContext* context) override {
-    return StartBidiCall(host_, Call::Of(context), Method::kReduceStream);
+    return StartBidiCall(Call::Of(context), Method::kReduceStream);
   }
 
   BidiReactor* Merge(grpc::CallbackServerContext* context) override {
-    return StartBidiCall(host_, Call::Of(context), Method::kMerge);
+    return StartBidiCall(Call::Of(context), Method::kMerge);
   }
 
   ReadReactor* PutArray(grpc::CallbackServerContext* context, grpc::ByteBuffer* reply) override {
-    return StartPutCall(host_, Call::Of(context), Method::kPutArray, *reply);
+    return StartPutCall(Call::Of(context), Method::kPutArray, *reply);
   }
 
   WriteReactor* GetArray(grpc::CallbackServerContext* context,
                          const grpc::ByteBuffer* request) override {
-    return StartGetCall(host_, Call::Of(context), Method::kGetArray, *request);
+    return StartGetCall(Call::Of(context), Method::kGetArray, *request);
   }
 
   ReadReactor* PutTable(grpc::CallbackServerContext* context, grpc::ByteBuffer* reply) override {
-    return StartPutCall(host_, Call::Of(context), Method::kPutTable, *reply);
+    return StartPutCall(Call::Of(context), Method::kPutTable, *reply);
   }
 
   WriteReactor* GetTable(grpc::CallbackServerContext* context,
                          const grpc::ByteBuffer* request) override {
-    return StartGetCall(host_, Call::Of(context), Method::kGetTable, *request);
+    return StartGetCall(Call::Of(context), Method::kGetTable, *request);
   }
 
   WriteReactor* QueryTable(grpc::CallbackServerContext* context,
                            const grpc::ByteBuffer* request) override {
-    return StartGetCall(host_, Call::Of(context), Method::kQueryTable, *request);
+    return StartGetCall(Call::Of(context), Method::kQueryTable, *request);
   }
 
   grpc::ServerUnaryReactor* ListArrays(grpc::CallbackServerContext* context,
                                        const grpc::ByteBuffer* request,
                                        grpc::ByteBuffer* reply) override {
     return StoreCall<Method::kListArrays, v1::ListArraysRequest, v1::ListArraysResponse>::Start(
-        host_, Call::Of(context), *request, *reply);
+        Call::Of(context), *request, *reply);
   }
 
   grpc::ServerUnaryReactor* DeleteArray(grpc::CallbackServerContext* context,
                                         const grpc::ByteBuffer* request,
                                         grpc::ByteBuffer* reply) override {
     return StoreCall<Method::kDeleteArray, v1::DeleteArrayRequest, v1::DeleteArrayResponse>::Start(
-        host_, Call::Of(context), *request, *reply);
+        Call::Of(context), *request, *reply);
   }
 
   grpc::ServerUnaryReactor* GetServerInfo(grpc::CallbackServerContext* context,
@@ -315,46 +335,42 @@ class Service final : public Generated::WithCallbackMethod_GetServerInfo<WithTab
                                           v1::GetServerInfoResponse* info) override {
     Call& call = Call::Of(context);
     const absl::Status status = call.Admit(Method::kGetServerInfo, 0);
-    if (status.ok()) Describe(info);
+    if (status.ok()) Describe(call, info);
     grpc::ServerUnaryReactor* reactor = call.DefaultReactor();
     reactor->Finish(call.Conclude(status));
     return reactor;
   }
 
  private:
-  void Describe(v1::GetServerInfoResponse* info) const {
-    const core::BackendInfo& backend = host_.engine.backend();
+  static void Describe(const Call& call, v1::GetServerInfoResponse* info) {
+    const core::BackendInfo& backend = call.engine().backend();
     info->set_version(kVersion);
-    info->set_instance(host_.engine.instance());
+    info->set_instance(call.engine().instance());
     info->set_backend(backend.name);
     info->set_device(backend.device);
     info->set_device_memory_bytes(backend.memory_bytes);
     for (const core::OpInfo& row : core::kOps) info->add_operations(Encode(row.op));
-    info->set_reads_files(!host_.engine.data_roots().empty());
+    info->set_reads_files(!call.engine().data_roots().empty());
 
     v1::Limits& limits = *info->mutable_limits();
     limits.set_max_message_bytes(kMaxMessageBytes);
-    limits.set_max_batch_requests(host_.limits.max_batch_requests);
-    limits.set_max_rank(host_.limits.request.max_rank);
-    limits.set_streams(host_.engine.scheduler().workers());
-    limits.set_pinned_bytes(host_.engine.scheduler().workers() * backend.pinned_bytes_per_worker);
-    limits.set_memory_bytes(host_.engine.budget().limit());
-    limits.set_max_queued_requests(host_.limits.max_queued_requests);
-    limits.set_max_calls(host_.limits.max_calls);
-    limits.set_max_bytes_in_flight(host_.limits.max_bytes_in_flight);
-    limits.set_max_groups(host_.limits.request.max_groups);
-    limits.set_idle_seconds(std::chrono::duration<double>(host_.limits.idle).count());
-    limits.set_store_bytes(host_.engine.store().options().bytes);
-    limits.set_max_arrays(host_.engine.store().options().max_arrays);
+    limits.set_max_batch_requests(call.limits().max_batch_requests);
+    limits.set_max_rank(call.limits().request.max_rank);
+    limits.set_streams(call.engine().scheduler().workers());
+    limits.set_pinned_bytes(call.engine().scheduler().workers() * backend.pinned_bytes_per_worker);
+    limits.set_memory_bytes(call.engine().budget().limit());
+    limits.set_max_queued_requests(call.limits().max_queued_requests);
+    limits.set_max_calls(call.limits().max_calls);
+    limits.set_max_bytes_in_flight(call.limits().max_bytes_in_flight);
+    limits.set_max_groups(call.limits().request.max_groups);
+    limits.set_idle_seconds(std::chrono::duration<double>(call.limits().idle).count());
+    limits.set_store_bytes(call.engine().store().limit_bytes());
+    limits.set_max_arrays(call.engine().store().options().max_arrays);
   }
-
-  const Host host_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewService(engine::Engine& engine, const Limits& limits) {
-  return std::make_unique<Service>(engine, limits);
-}
+std::unique_ptr<grpc::Service> NewService() { return std::make_unique<Service>(); }
 
 }  // namespace warpfold::rpc

@@ -5,9 +5,6 @@
 
 #include <memory>
 
-#include "server/engine/engine.h"
-#include "server/rpc/limits.h"
-
 namespace grpc {
 class Service;
 }
@@ -16,9 +13,9 @@ namespace warpfold::rpc {
 
 inline constexpr const char* kServiceName = "warpfold.v1.ReductionService";
 
-// warpfold.v1.ReductionService. None of its handlers blocks. The engine must outlive every call,
-// and the server must get its contexts from Calls::NewAllocator().
-std::unique_ptr<grpc::Service> NewService(engine::Engine& engine, const Limits& limits);
+// warpfold.v1.ReductionService. None of its handlers blocks. The server must get its contexts
+// from Calls::NewAllocator().
+std::unique_ptr<grpc::Service> NewService();
 
 }  // namespace warpfold::rpc
 

@@ -23,11 +23,11 @@ int64_t SizeOf(const grpc::ByteBuffer& bytes) { return static_cast<int64_t>(byte
 // What the three kinds of reactor share.
 class StreamCall : private engine::Driver::Caller {
  public:
-  StreamCall(const Host& host, Call& call, Method method)
+  StreamCall(Call& call, Method method)
       : call_(call),
         method_(method),
-        protocol_(Protocol::For(method, host)),
-        driver_(host.engine.scheduler(), *this) {}
+        protocol_(Protocol::For(method, call)),
+        driver_(call.engine().scheduler(), *this) {}
 
   // `request` is given if the method has only one.
   void Begin(const grpc::ByteBuffer* request = nullptr) {
@@ -108,6 +108,8 @@ class StreamCall : private engine::Driver::Caller {
     Send(reply_);
   }
 
+  void Holds(engine::Holdings holdings) override { call_.Holds(holdings); }
+
   void Complete(absl::StatusOr<engine::Reply> last, const engine::Execution& execution) override {
     const absl::Status status =
         last.ok() ? protocol_->Serialize(*std::move(last), &execution, reply_) : last.status();
@@ -156,8 +158,8 @@ class BidiCall final : public Writing<BidiReactor> {
 
 class PutCall final : public ReadReactor, public StreamCall {
  public:
-  PutCall(const Host& host, Call& call, Method method, grpc::ByteBuffer& response)
-      : StreamCall(host, call, method), response_(response) {}
+  PutCall(Call& call, Method method, grpc::ByteBuffer& response)
+      : StreamCall(call, method), response_(response) {}
 
  private:
   void OnReadDone(bool ok) override { Received(ok); }
@@ -176,21 +178,20 @@ class PutCall final : public ReadReactor, public StreamCall {
 
 }  // namespace
 
-BidiReactor* StartBidiCall(const Host& host, Call& call, Method method) {
-  auto* const reactor = new BidiCall(host, call, method);
+BidiReactor* StartBidiCall(Call& call, Method method) {
+  auto* const reactor = new BidiCall(call, method);
   reactor->Begin();
   return reactor;
 }
 
-ReadReactor* StartPutCall(const Host& host, Call& call, Method method, grpc::ByteBuffer& reply) {
-  auto* const reactor = new PutCall(host, call, method, reply);
+ReadReactor* StartPutCall(Call& call, Method method, grpc::ByteBuffer& reply) {
+  auto* const reactor = new PutCall(call, method, reply);
   reactor->Begin();
   return reactor;
 }
 
-WriteReactor* StartGetCall(const Host& host, Call& call, Method method,
-                           const grpc::ByteBuffer& request) {
-  auto* const reactor = new Writing<WriteReactor>(host, call, method);
+WriteReactor* StartGetCall(Call& call, Method method, const grpc::ByteBuffer& request) {
+  auto* const reactor = new Writing<WriteReactor>(call, method);
   reactor->Begin(&request);
   return reactor;
 }

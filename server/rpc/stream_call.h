@@ -7,7 +7,6 @@
 #include <grpcpp/support/server_callback.h>
 
 #include "server/rpc/calls.h"
-#include "server/rpc/host.h"
 #include "server/rpc/metrics.h"
 
 namespace warpfold::rpc {
@@ -17,14 +16,13 @@ using ReadReactor = grpc::ServerReadReactor<grpc::ByteBuffer>;
 using WriteReactor = grpc::ServerWriteReactor<grpc::ByteBuffer>;
 
 // Of ReduceStream or Merge.
-BidiReactor* StartBidiCall(const Host& host, Call& call, Method method);
+BidiReactor* StartBidiCall(Call& call, Method method);
 
 // Of PutArray or PutTable.
-ReadReactor* StartPutCall(const Host& host, Call& call, Method method, grpc::ByteBuffer& reply);
+ReadReactor* StartPutCall(Call& call, Method method, grpc::ByteBuffer& reply);
 
 // Of GetArray, GetTable or QueryTable.
-WriteReactor* StartGetCall(const Host& host, Call& call, Method method,
-                           const grpc::ByteBuffer& request);
+WriteReactor* StartGetCall(Call& call, Method method, const grpc::ByteBuffer& request);
 
 }  // namespace warpfold::rpc
 

@@ -3,11 +3,11 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/server_interceptor.h>
 
 #include <algorithm>
+#include <memory>
 #include <mutex>
 #include <string_view>
 #include <tuple>
@@ -36,7 +36,7 @@ class ReflectionGuard final : public hooks::Interceptor {
   void Intercept(hooks::InterceptorBatchMethods* batch) override {
     if (batch->QueryInterceptionHookPoint(
             hooks::InterceptionHookPoints::POST_RECV_INITIAL_METADATA)) {
-      const absl::Status status = calls_.Authenticate(context_);
+      const absl::Status status = calls_.Authenticate(context_).status();
       if (!status.ok()) CancelWith(context_.c_call(), status);
     }
     batch->Proceed();
@@ -96,16 +96,6 @@ void Configure(grpc::ServerBuilder& builder, Calls& calls, const Security& secur
     factories.push_back(std::make_unique<ReflectionGuards>(calls));
     builder.experimental().SetInterceptorCreators(std::move(factories));
   }
-}
-
-std::shared_ptr<grpc::ServerCredentials> NewCredentials(const Security& security) {
-  if (security.tls_cert.empty()) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(
-      security.tls_client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                     : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = security.tls_client_ca;
-  options.pem_key_cert_pairs.push_back({security.tls_key, security.tls_cert});
-  return grpc::SslServerCredentials(options);
 }
 
 }  // namespace warpfold::rpc

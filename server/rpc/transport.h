@@ -1,15 +1,12 @@
-// gRPC's own settings: buffers, connections, TLS, and the standard services.
+// gRPC's own settings: buffers, connections, and the standard services.
 
 #ifndef WARPFOLD_SERVER_RPC_TRANSPORT_H_
 #define WARPFOLD_SERVER_RPC_TRANSPORT_H_
-
-#include <memory>
 
 #include "server/rpc/security.h"
 
 namespace grpc {
 class ServerBuilder;
-class ServerCredentials;
 }  // namespace grpc
 
 namespace warpfold::rpc {
@@ -21,8 +18,6 @@ void EnableStandardServices();
 
 // Applies the limits of `calls`, and makes it the keeper of the server's calls.
 void Configure(grpc::ServerBuilder& builder, Calls& calls, const Security& security);
-
-std::shared_ptr<grpc::ServerCredentials> NewCredentials(const Security& security);
 
 }  // namespace warpfold::rpc
 

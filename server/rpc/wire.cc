@@ -46,18 +46,6 @@ bool SkipValue(google::protobuf::io::CodedInputStream& input, uint32_t tag) {
   }
 }
 
-// Up to the first fault, which parsing will find too.
-int CountRequests(grpc::ByteBuffer& bytes) {
-  grpc::ProtoBufferReader reader(&bytes);
-  google::protobuf::io::CodedInputStream input(&reader);
-  int count = 0;
-  for (uint32_t tag = input.ReadTag(); tag != 0; tag = input.ReadTag()) {
-    if (!SkipValue(input, tag)) break;
-    if (tag == TagOfMessage(v1::ReduceBatchRequest::kRequestsFieldNumber)) ++count;
-  }
-  return count;
-}
-
 }  // namespace
 
 absl::Status CheckFields(const Message& message) {
@@ -93,9 +81,16 @@ absl::Status Merge(engine::Payload bytes, Message& message) {
   return message.MergeFromString(copy) ? absl::OkStatus() : Malformed(message);
 }
 
-absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatchRequest& batch) {
-  const int count = CountRequests(bytes);
-  if (count <= max_requests) return Merge(bytes, batch);
+// It counts up to the first fault, which parsing will find too.
+absl::StatusOr<int> CountRequests(grpc::ByteBuffer bytes, int max_requests) {
+  grpc::ProtoBufferReader reader(&bytes);
+  google::protobuf::io::CodedInputStream input(&reader);
+  int count = 0;
+  for (uint32_t tag = input.ReadTag(); tag != 0; tag = input.ReadTag()) {
+    if (!SkipValue(input, tag)) break;
+    if (tag == TagOfMessage(v1::ReduceBatchRequest::kRequestsFieldNumber)) ++count;
+  }
+  if (count <= max_requests) return count;
   return absl::ResourceExhaustedError(fmt::format(
       "the batch has {} requests; the limit is {} (--max-batch-requests)", count, max_requests));
 }

@@ -9,6 +9,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/engine/payload.h"
 #include "warpfold/v1/reduction.pb.h"
 
@@ -24,9 +25,9 @@ absl::Status Merge(grpc::ByteBuffer bytes, google::protobuf::Message& message);
 // For a request of a batch, whose fields are its own affair.
 absl::Status Merge(engine::Payload bytes, google::protobuf::Message& message);
 
-// Merges a batch. One with too many requests is refused before it is parsed, since each two
-// bytes of it could become a hundred.
-absl::Status MergeBatch(grpc::ByteBuffer bytes, int max_requests, v1::ReduceBatchRequest& batch);
+// How many requests a batch has, without parsing it. It refuses too many, since each two bytes of
+// the message could become a hundred.
+absl::StatusOr<int> CountRequests(grpc::ByteBuffer bytes, int max_requests);
 
 // Fails with RESOURCE_EXHAUSTED beyond kMaxMessageBytes.
 absl::Status Serialize(const google::protobuf::Message& message, grpc::ByteBuffer& bytes);

@@ -26,6 +26,8 @@ warpfold_test(server_test
           rpc/limits_test.cc rpc/listening_test.cc rpc/metrics_test.cc rpc/refusals_test.cc
           rpc/relay.cc rpc/result_types_test.cc rpc/results_test.cc rpc/scheduling_test.cc
           rpc/scrape.cc rpc/security_test.cc rpc/service_fixture.cc rpc/states_test.cc
+          sharing/fairness_test.cc sharing/operator_test.cc sharing/rights_test.cc
+          sharing/stalls_test.cc
   LIBRARIES warpfold_test_server warpfold_test_backends warpfold_test_certificates warpfold_proto
             warpfold_health_proto absl::synchronization httplib::httplib)
 add_dependencies(server_test faulty_server warpfold-server)

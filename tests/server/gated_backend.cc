@@ -116,6 +116,7 @@ absl::StatusOr<core::BatchStats> GatedBackend::Admit(core::Worker& worker,
   lock.lock();
   items_ -= std::ssize(items);
   if (stats.ok()) records_.push_back({.items = std::ssize(items), .stats = *stats});
+  if (absl::IsCancelled(stats.status())) records_.push_back({.items = std::ssize(items)});
   return stats;
 }
 

@@ -51,7 +51,7 @@ class GatedBackend final : public core::Backend {
   // Makes every run and probe fail for good.
   void LoseDevice();
 
-  // The runs that succeeded, in the order that they ended.
+  // The runs that succeeded or were cancelled, in the order that they ended.
   std::vector<Record> records() const;
 
   // The most items that were ever inside ReduceBatch() together.

@@ -32,6 +32,8 @@ class TestServer {
   // Returns once the server holds nothing for any call.
   void AwaitIdle() const;
 
+  absl::Status Reload(const rpc::Security& security) { return server_->Reload(security); }
+
   void Shutdown(std::chrono::milliseconds grace = {}) { server_->Shutdown(grace); }
 
  private:

@@ -209,14 +209,7 @@ absl::StatusOr<TableInfo> PutTable(const Flags& flags, const std::string& name) 
     PrintMessage(fmt::format("sending {}, since the server cannot read it: {}", path.path,
                              std::string(table.status().message())));
   }
-  std::vector<const formats::StoredArray*> all;
-  for (const formats::StoredArray& column : file.arrays()) all.push_back(&column);
-  if (file.is_text()) WARPFOLD_RETURN_IF_ERROR(file.Load(all));
-  std::vector<StreamColumn> columns;
-  for (const formats::StoredArray* column : all) {
-    if (!column->is_padding) columns.push_back({column->name, column});
-  }
-  if (columns.empty()) return Invalid("{}: it has no columns", file.label());
+  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<StreamColumn> columns, formats::AllColumns(file));
   return Send(*session, file, columns, name, options);
 }
 

@@ -344,6 +344,18 @@ absl::StatusOr<ArrowStream> StreamText(const ArrayFile& file,
 
 }  // namespace
 
+absl::StatusOr<std::vector<StreamColumn>> AllColumns(const ArrayFile& file) {
+  std::vector<const StoredArray*> all;
+  for (const StoredArray& column : file.arrays()) all.push_back(&column);
+  if (file.is_text()) WARPFOLD_RETURN_IF_ERROR(file.Load(all));
+  std::vector<StreamColumn> columns;
+  for (const StoredArray* column : all) {
+    if (!column->is_padding) columns.push_back({column->name, column});
+  }
+  if (columns.empty()) return internal::Invalid("{}: it has no columns", file.label());
+  return columns;
+}
+
 absl::StatusOr<ArrowStream> ReadAsArrow(const ArrayFile& file,
                                         std::span<const StreamColumn> columns) {
   if (file.is_text()) return StreamText(file, columns);

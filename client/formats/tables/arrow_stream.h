@@ -32,6 +32,9 @@ struct ArrowStream {
   std::vector<std::string> notes;  // For the user, on how text was read.
 };
 
+// Those of a file that is_table(), but for padding. There must be one.
+absl::StatusOr<std::vector<StreamColumn>> AllColumns(const ArrayFile& file);
+
 // For a file that is_table(), and at least one column. It is read a batch at a time. Words in a
 // text file are dates or timestamps if all of a column's are such in the form of ISO 8601, and
 // otherwise strings. A missing cell is null.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/backend/transfer.h"
+#include "kernels/types/prefixed.h"
 #include "kernels/types/status_macros.h"
 #include "server/engine/calls/serial_job.h"
 #include "server/engine/inputs/inputs.h"
@@ -33,29 +34,48 @@ struct Block {
 };
 
 // A whole array in one call. One whose length is open waits in blocks of the requests' memory until
-// its end, so that it takes no more of the quota than its size.
+// its end, so that it takes no more of the quota than its size. Another takes its room when its
+// first bytes come.
 class PutJob final : public SerialJob {
  public:
   PutJob(Engine& engine, PutRequest request)
       : SerialJob(engine),
         request_(std::move(request)),
         as_{{request_.name}, request_.ttl_seconds},
-        lease_(engine.budget()) {}
+        lease_(budget()) {}
 
   // The checks that need no worker.
   absl::Status Admit() {
     WARPFOLD_RETURN_IF_ERROR(CheckNamesAndTtl(as_));
+    WARPFOLD_RETURN_IF_ERROR(engine().store().CheckWritable(as_.names));
     return Then([this](core::Worker& worker) { return OpenArray(worker); });
   }
 
+  Holdings holdings() const override {
+    return {.memory = lease_.bytes(), .store = array_ != nullptr ? array_->bytes() : 0};
+  }
+
  private:
+  bool Small() const override {
+    return request_.array.source != Source::kFile &&
+           std::max(received(), KnownBytes()) <= SliceSizes::kSmallCost;
+  }
+
+  int64_t KnownBytes() const {
+    return input_.shape.open() ? 0 : input_.shape.size() * input_.width();
+  }
+
   absl::Status OpenArray(core::Worker& worker) {
     WARPFOLD_ASSIGN_OR_RETURN(input_,
                               Open(engine(), kArray, request_.array, request_.limits.max_rank));
-    WARPFOLD_RETURN_IF_ERROR(engine().store().CheckRoom(as_.names, 0));
-    if (input_.shape.open()) return absl::OkStatus();
-    WARPFOLD_RETURN_IF_ERROR(Allocate());
+    WARPFOLD_RETURN_IF_ERROR(engine().store().CheckRoom(as_.names, KnownBytes()));
     if (input_.streamed) return absl::OkStatus();
+    return AtPace(worker, Small() ? Pace::kQuick : Pace::kSlow,
+                  [this](core::Worker& on) { return CopyValues(on); });
+  }
+
+  absl::Status CopyValues(core::Worker& worker) {
+    WARPFOLD_RETURN_IF_ERROR(Allocate());
     return Copy(worker, Place(array_->bytes()), input_.data, array_->bytes(),
                 [this](core::Worker& on) { return CopyValidity(on); });
   }
@@ -93,22 +113,23 @@ class PutJob final : public SerialJob {
   }
 
   absl::Status Take(core::Worker& worker, const ChunkMessage& chunk) override {
+    if (chunk.a.empty() && chunk.filter.empty()) return absl::OkStatus();
+    if (array_ == nullptr && !input_.shape.open()) WARPFOLD_RETURN_IF_ERROR(Allocate());
     if (!chunk.filter.empty()) return TakeValidity(worker, chunk.filter);
-    if (chunk.a.empty()) return absl::OkStatus();
     if (!input_.streamed) {
       return absl::InvalidArgumentError(
           "the stream has data, but the header does not mark the array as streamed");
     }
-    received_ += chunk.a.size();
+    value_bytes_ += chunk.a.size();
     if (array_ == nullptr) return Hold(worker, chunk.a);
-    WARPFOLD_RETURN_IF_ERROR(CheckWithin(received_, array_->bytes()));
+    WARPFOLD_RETURN_IF_ERROR(CheckWithin(value_bytes_, array_->bytes()));
     return core::CopyToDevice(engine().device(), worker, Place(chunk.a.size()), chunk.a.data(),
                               chunk.a.size());
   }
 
   absl::Status Finish(core::Worker& worker) override {
     if (!input_.streamed) return absl::OkStatus();
-    WARPFOLD_RETURN_IF_ERROR(input_.shape.Fill("the stream", input_.dtype, received_));
+    WARPFOLD_RETURN_IF_ERROR(input_.shape.Fill("the stream", input_.dtype, value_bytes_));
     if (array_ == nullptr) WARPFOLD_RETURN_IF_ERROR(Allocate());
     return MoveBlocks(worker);
   }
@@ -147,10 +168,10 @@ class PutJob final : public SerialJob {
 
   // Blocks grow with the array, so they are few however small the messages are.
   absl::Status Hold(core::Worker& worker, Payload data) {
-    WARPFOLD_RETURN_IF_ERROR(engine().store().CheckRoom(as_.names, received_));
+    WARPFOLD_RETURN_IF_ERROR(engine().store().CheckRoom(as_.names, value_bytes_));
     while (!data.empty()) {
       if (blocks_.empty() || blocks_.back().room == 0) {
-        WARPFOLD_RETURN_IF_ERROR(AddBlock(std::max(data.size(), received_ / 8)));
+        WARPFOLD_RETURN_IF_ERROR(AddBlock(std::max(data.size(), value_bytes_ / 8)));
       }
       Block& block = blocks_.back();
       const int64_t bytes = std::min(block.room, data.size());
@@ -165,8 +186,7 @@ class PutJob final : public SerialJob {
 
   absl::Status AddBlock(int64_t bytes) {
     if (const absl::Status leased = lease_.Resize(lease_.bytes() + bytes); !leased.ok()) {
-      return {leased.code(),
-              "to hold an array until its length is known, " + std::string(leased.message())};
+      return core::Prefixed("to hold an array until its length is known, ", leased);
     }
     WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Buffer> buffer,
                               engine().device().Allocate(bytes));
@@ -179,8 +199,8 @@ class PutJob final : public SerialJob {
   OpenInput input_;
   core::MemoryBudget::Lease lease_;
   std::deque<Block> blocks_;
-  ArrayStore::Array array_;  // Null until its size is known.
-  int64_t received_ = 0;
+  ArrayStore::Array array_;  // Null until its size is known, and data has come.
+  int64_t value_bytes_ = 0;
   int64_t placed_ = 0;
   std::shared_ptr<Allocation> validity_;
   int64_t marked_ = 0;  // The bytes of it that have come.
@@ -196,6 +216,7 @@ class StripeJob final : public SerialJob {
   // The checks that need no worker.
   absl::Status Admit() {
     WARPFOLD_RETURN_IF_ERROR(CheckNamesAndTtl({{request_.name}, request_.ttl_seconds}));
+    WARPFOLD_RETURN_IF_ERROR(engine().store().CheckWritable({&request_.name, 1}));
     WARPFOLD_RETURN_IF_ERROR(CheckName(stripe_.upload, "an upload's id", kMaxUploadIdLength));
     if (request_.array.source != Source::kStreamed) {
       return absl::InvalidArgumentError("the array of a striped upload must be streamed");
@@ -217,8 +238,10 @@ class StripeJob final : public SerialJob {
   }
 
  private:
+  bool Small() const override { return bytes_ <= SliceSizes::kSmallCost; }
+
   absl::Status Join() {
-    WARPFOLD_ASSIGN_OR_RETURN(upload_, engine().uploads().Join(stripe_, spec_));
+    WARPFOLD_ASSIGN_OR_RETURN(upload_, engine().uploads().Join(engine().store(), stripe_, spec_));
     return absl::OkStatus();
   }
 
@@ -232,14 +255,14 @@ class StripeJob final : public SerialJob {
     }
     const int64_t offset = std::exchange(position_, position_ + chunk.a.size());
     WARPFOLD_RETURN_IF_ERROR(CheckWithin(position_, bytes_));
-    return engine().uploads().Write(*upload_, worker, offset, chunk.a);
+    return engine().uploads().Write(engine().store(), *upload_, worker, offset, chunk.a);
   }
 
   absl::StatusOr<Reply> Read(core::Worker& /*worker*/, int64_t /*bytes*/) override {
     Reply reply;
     if (stripe_.kind == Stripe::Kind::kCommit) {
-      WARPFOLD_ASSIGN_OR_RETURN(reply.arrays,
-                                engine().uploads().Commit(*upload_, request_.ttl_seconds));
+      WARPFOLD_ASSIGN_OR_RETURN(reply.arrays, engine().uploads().Commit(engine().store(), *upload_,
+                                                                        request_.ttl_seconds));
     } else if (stripe_.kind == Stripe::Kind::kAbort) {
       WARPFOLD_RETURN_IF_ERROR(engine().uploads().Abort(*upload_));
     }
@@ -260,6 +283,10 @@ class GetJob final : public SerialJob {
       : SerialJob(engine), found_(std::move(found)), info_only_(info_only) {}
 
  private:
+  bool Small() const override {
+    return info_only_ || found_.array->bytes() <= SliceSizes::kSmallCost;
+  }
+
   absl::StatusOr<Reply> Read(core::Worker& worker, int64_t bytes) override {
     const ResidentArray& array = *found_.array;
     const int64_t size = info_only_ ? 0 : array.bytes();

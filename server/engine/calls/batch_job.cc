@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 #include <variant>
 
+#include "kernels/types/status_macros.h"
 #include "server/engine/calls/delivery.h"
 #include "server/engine/calls/grouped_job.h"
 
@@ -22,6 +24,23 @@ constexpr int64_t kAxisBytes = 10;
 // Kept free for how the call was served, and for the refusal of each request that has yet to run.
 constexpr int64_t kNoteBytes = 256;
 
+// Bounds on the host's memory for each request of a batch; for one that is parsed and planned; and
+// for each result, in the reply and in its message.
+constexpr int64_t kRequestMemory = 768;
+constexpr int64_t kPlanMemory = 3 << 10;
+constexpr int64_t kResultMemory = 320;
+
+// The most that a wave has.
+constexpr int64_t kWaveStateBytes = 4 << 20;
+constexpr int64_t kWaveResults = 8192;
+
+// To plan more requests than this, or to finalize more results, is not quick.
+constexpr int64_t kQuickCount = 512;
+
+int64_t StateBytes(const core::Plan& plan) {
+  return plan.layout.words * int64_t{sizeof(core::Word)};
+}
+
 int64_t SizeOf(const Reply& reply) {
   int64_t bytes = kAnswerBytes + std::ssize(reply.bytes);
   for (const Result& result : reply.results) {
@@ -36,6 +55,33 @@ int64_t SizeOf(const Reply& reply) {
 }
 
 }  // namespace
+
+absl::Status BatchJob::AppendLater(int64_t requests, int64_t distinct,
+                                   std::function<absl::Status()> append) {
+  const auto action = [this, append = std::move(append)](core::Worker& /*worker*/) {
+    WARPFOLD_RETURN_IF_ERROR(append());
+    return LeaseForWholes();
+  };
+  appending_ = {.action = action, .pace = requests <= kQuickCount ? Pace::kQuick : Pace::kSlow};
+  return LeaseMore(requests * kRequestMemory + distinct * kPlanMemory);
+}
+
+// It stops at half of the limit, so that a batch runs under any limit, and its requests have room.
+absl::Status BatchJob::LeaseMore(int64_t bytes) {
+  return lease_.Resize(std::min(lease_.bytes() + bytes, engine_.budget().limit() / 2));
+}
+
+absl::Status BatchJob::LeaseForWholes() {
+  int64_t states = 0;
+  int64_t results = 0;
+  for (const Whole& whole : wholes_) {
+    states += StateBytes(whole.request->plan());
+    results += std::ssize(whole.request->plan().ops);
+  }
+  // Slices have states of their own.
+  return LeaseMore(2 * std::min(states, kWaveStateBytes) +
+                   std::min(results, reply_bytes_ / kScalarResultBytes) * kResultMemory);
+}
 
 void BatchJob::Reserve(size_t requests) {
   replies_.reserve(requests);
@@ -59,9 +105,7 @@ bool BatchJob::Repeat(Payload a) {
       request.rows) {
     return false;
   }
-  Whole again = wholes_.back();  // Its state is still empty.
-  again.index = replies_.size();
-  wholes_.push_back(std::move(again));
+  wholes_.push_back({replies_.size(), wholes_.back().request});
   core::BatchItem item = items_.back();
   item.a = a.data();
   items_.push_back(item);
@@ -81,7 +125,7 @@ void BatchJob::Accept(size_t index, Request request) {
     return inners_.push_back({index, NewDeferredGroupedJob(engine_, *std::move(made), Room())});
   const absl::StatusOr<PlacedChunk> all = checked.cursor().Rest();
   if (!all.ok()) return Settle(index, all.status());
-  wholes_.push_back({index, *std::move(made), core::State(checked.plan())});
+  wholes_.push_back({index, *std::move(made)});
   items_.push_back(all->ItemFor(nullptr));
 }
 
@@ -93,7 +137,8 @@ absl::Status BatchJob::OpenWave() {
 }
 
 absl::StatusOr<Job::Need> BatchJob::Next() {
-  while (phase_ != Phase::kIdle || unsettled_ > 0) {
+  // The phase comes first, since a task that opens requests counts them meanwhile.
+  while (phase_ != Phase::kIdle || unsettled_ > 0 || appending_) {
     if (std::optional<Task> task = phase_ == Phase::kIdle ? BeginPhase() : ContinuePhase()) {
       ++running_;
       return *std::move(task);
@@ -105,15 +150,11 @@ absl::StatusOr<Job::Need> BatchJob::Next() {
 }
 
 std::optional<Task> BatchJob::BeginPhase() {
-  if (!wholes_.empty()) {
-    phase_ = Phase::kWholes;
-    // Only now have the states stopped moving.
-    for (size_t i = 0; i < items_.size(); ++i) items_[i].state = &wholes_[i].state;
-    if (Task all = engine_.slices().Weigh(items_); !all.slow) return all;
-    slicer_ = std::make_unique<ItemSlicer>(engine_);
-    slicer_->Add(items_);
-    return slicer_->Next();
+  if (appending_) {
+    phase_ = Phase::kOpening;
+    return std::exchange(appending_, std::nullopt);
   }
+  if (!wholes_.empty()) return BeginWave();
   if (!inners_.empty()) {
     phase_ = Phase::kInner;
     Inner& inner = inners_.front();
@@ -123,6 +164,29 @@ std::optional<Task> BatchJob::BeginPhase() {
   }
   phase_ = Phase::kOpening;
   return Task{.action = [this](core::Worker& /*worker*/) { return OpenWave(); }};
+}
+
+std::optional<Task> BatchJob::BeginWave() {
+  phase_ = Phase::kWholes;
+  int64_t bytes = 0;
+  int64_t results = 0;
+  for (size_t i = concluded_;
+       i < wholes_.size() && bytes < kWaveStateBytes && results < kWaveResults; ++i) {
+    const core::Plan& plan = wholes_[i].request->plan();
+    states_.emplace_back(plan);
+    bytes += StateBytes(plan);
+    results += std::ssize(plan.ops);
+  }
+  // Only now have the states stopped moving.
+  const auto wave = std::span(items_).subspan(concluded_, states_.size());
+  for (size_t i = 0; i < wave.size(); ++i) wave[i].state = &states_[i];
+  if (Task all = engine_.slices().Weigh(wave); all.pace == Pace::kQuick) {
+    if (results > kQuickCount) all.pace = Pace::kSlow;  // Its worker also finalizes them.
+    return all;
+  }
+  slicer_ = std::make_unique<ItemSlicer>(engine_);
+  slicer_->Add(wave);
+  return slicer_->Next();
 }
 
 std::optional<Task> BatchJob::ContinuePhase() {
@@ -164,10 +228,14 @@ absl::Status BatchJob::Done(int id, absl::Status status) {
 
 void BatchJob::EndPhase() {
   if (phase_ == Phase::kWholes) {
-    for (const Whole& whole : wholes_) Conclude(whole);
+    for (const core::State& state : states_) Conclude(wholes_[concluded_++], state);
     slicer_.reset();
-    items_.clear();
-    wholes_.clear();
+    states_.clear();
+    if (concluded_ == wholes_.size()) {
+      concluded_ = 0;
+      items_.clear();
+      wholes_.clear();
+    }
   } else if (phase_ == Phase::kInner) {
     Inner& inner = inners_.front();
     Settle(inner.index,
@@ -177,8 +245,8 @@ void BatchJob::EndPhase() {
   phase_ = Phase::kIdle;
 }
 
-void BatchJob::Conclude(const Whole& whole) {
-  absl::StatusOr<Reply> reply = whole.request->Conclude(whole.state);
+void BatchJob::Conclude(const Whole& whole, const core::State& state) {
+  absl::StatusOr<Reply> reply = whole.request->Conclude(state);
   if (const std::optional<StoreAs>& as = whole.request->request().store; as && reply.ok()) {
     return inners_.push_back({whole.index, NewStoreJob(engine_, reply->results, *as, Room())});
   }

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <list>
 #include <memory>
@@ -25,16 +26,21 @@ namespace warpfold::engine {
 // Append() each request before the job starts. They are independent: a bad one fails alone. The
 // only piece of the reply has their answers in `Reply::batch`.
 //
-// Those that one state serves go first, together. Then each of the others runs as a job inside this
-// one, in turn, so only one holds memory. Those that read files follow in the same way, in waves,
-// so few files are open.
+// Those that one state serves go first, together, in waves whose states take a bounded memory. Then
+// each of the others runs as a job inside this one, in turn, so only one holds memory. Those that
+// read files follow in the same way, in waves, so few files are open.
 class BatchJob final : public Job {
  public:
   static constexpr int kWave = 64;
 
   // A request fails if its groups, its state or the like would take the reply beyond `reply_bytes`.
   explicit BatchJob(Engine& engine, int64_t reply_bytes = std::numeric_limits<int64_t>::max())
-      : engine_(engine), reply_bytes_(reply_bytes) {}
+      : engine_(engine), reply_bytes_(reply_bytes), lease_(engine.budget()) {}
+
+  // For many requests, of which `distinct` need more than Repeat(). It leases the memory that they
+  // will take, or fails as a lease does. A worker then calls `append`, which appends them all.
+  absl::Status AppendLater(int64_t requests, int64_t distinct,
+                           std::function<absl::Status()> append);
 
   // Makes room for this many requests.
   void Reserve(size_t requests);
@@ -62,7 +68,6 @@ class BatchJob final : public Job {
   struct Whole {
     size_t index;
     std::shared_ptr<const CheckedRequest> request;
-    core::State state;
   };
 
   struct Inner {
@@ -74,26 +79,33 @@ class BatchJob final : public Job {
 
   void Accept(size_t index, Request request);
   absl::Status OpenWave();
+  absl::Status LeaseMore(int64_t bytes);
+  absl::Status LeaseForWholes();
 
   // Each gives the next task, if it has one now.
   std::optional<Task> BeginPhase();
+  std::optional<Task> BeginWave();
   std::optional<Task> ContinuePhase();
   std::optional<Task> ContinueInner(Inner& inner);
   void EndPhase();
 
-  void Conclude(const Whole& whole);
+  void Conclude(const Whole& whole, const core::State& state);
   void Settle(size_t index, absl::StatusOr<Reply> reply);
   ReplyRoom Room() const;
   absl::Status CheckRoom(int64_t bytes) const;
 
   Engine& engine_;
   const int64_t reply_bytes_;
+  core::MemoryBudget::Lease lease_;
+  std::optional<Task> appending_;
   Phase phase_ = Phase::kIdle;
   int running_ = 0;
 
   std::list<Unopened> unopened_;
   absl::InlinedVector<Whole, 1> wholes_;
   absl::InlinedVector<core::BatchItem, 1> items_;  // One for each of those.
+  size_t concluded_ = 0;                           // How many of them have had their wave.
+  absl::InlinedVector<core::State, 1> states_;     // Of those in the present wave.
   std::unique_ptr<ItemSlicer> slicer_;             // While slow items run.
   std::list<Inner> inners_;
 

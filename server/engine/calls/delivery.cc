@@ -148,6 +148,7 @@ class StoreJob final : public SerialJob {
         results_(engine, std::move(values), as) {}
 
  private:
+  bool Small() const override { return true; }
   int64_t ReplyBytes() const override { return reply_bytes_; }
 
   absl::StatusOr<Reply> Read(core::Worker& worker, int64_t bytes) override {

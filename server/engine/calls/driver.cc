@@ -52,6 +52,7 @@ void Driver::Return(Carrier& carrier, const absl::Status& status, const Executio
   carrier.load = {};
   carrier.busy = false;
   --running_;
+  if (carrier.large && --large_ == 0) scheduler_.CountLargeCalls(-1);
   Advance(std::move(lock), /*on_worker=*/true);
 }
 
@@ -72,12 +73,13 @@ void Driver::Advance(Lock lock, bool on_worker) {
   } while (!over() && !prepared_ && Serve(lock, loaded));
 
   if (!over()) {
+    if (running_ == 0) caller_.Holds(job_->holdings());
     ReadAhead();
   } else if (job_ != nullptr && running_ == 0) {
     if (on_worker || !job_->holds_device_memory()) {
       Aside(lock, [this] { job_.reset(); });
     } else {
-      loaded.push_back(Load({.slow = true}));  // It comes back here on a worker's thread.
+      loaded.push_back(Load({}));  // It comes back here on a worker's thread.
     }
   }
 
@@ -104,7 +106,10 @@ bool Driver::Serve(Lock& lock, Loaded& loaded) {
   if (!need.ok()) {
     Note(need.status());
   } else if (Task* const task = std::get_if<Task>(&*need)) {
-    loaded.push_back(Load(std::move(*task)));
+    // Only its first task tells that a call is large. It was let in as a small one.
+    if (!std::exchange(admitted_, true) && !scheduler_.IsSmall(*task))
+      Note(scheduler_.CheckRoomForLarge());
+    if (status_.ok()) loaded.push_back(Load(std::move(*task)));
   } else if (Reply* const piece = std::get_if<Reply>(&*need); piece != nullptr && piece->last) {
     last_piece_ = std::move(*piece);
   } else if (piece != nullptr) {
@@ -145,6 +150,8 @@ Driver::Carrier* Driver::Load(Task task) {
     const auto idle = std::ranges::find(more_carriers_, false, &Carrier::busy);
     carrier = idle != more_carriers_.end() ? &*idle : &more_carriers_.emplace_front(*this);
   }
+  carrier->large = !scheduler_.IsSmall(task);
+  if (carrier->large && large_++ == 0) scheduler_.CountLargeCalls(1);
   carrier->load = std::move(task);
   carrier->slot = current_;
   carrier->busy = true;

@@ -64,6 +64,9 @@ class Driver {
 
     // Sends the prepared piece. Answer with Written(), but not from inside this call.
     virtual void Write() {}
+
+    // The call now waits only for its caller, and holds this much meanwhile.
+    virtual void Holds(Holdings /*holdings*/) {}
   };
 
   Driver(Scheduler& scheduler, Caller& caller) : scheduler_(scheduler), caller_(caller) {}
@@ -101,6 +104,7 @@ class Driver {
     Task load;
     int slot = kNoSlot;
     bool busy = false;
+    bool large = false;
   };
 
   using Lock = std::unique_lock<std::mutex>;
@@ -145,6 +149,8 @@ class Driver {
   Carrier first_carrier_{*this};  // So that a small call allocates none.
   std::forward_list<Carrier> more_carriers_;
   int running_ = 0;
+  int large_ = 0;          // How many of those are not small.
+  bool admitted_ = false;  // Whether it has had a task.
   Execution execution_;
 
   bool prepared_ = false;

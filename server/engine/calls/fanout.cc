@@ -8,12 +8,12 @@ namespace {
 
 class EvenSlices final : public Fanout {
  public:
-  EvenSlices(int64_t total, int64_t length, int width, SliceAction action)
-      : total_(total), length_(length), room_(width), action_(std::move(action)) {}
+  EvenSlices(const Scheduler& scheduler, int64_t total, int64_t length, SliceAction action)
+      : scheduler_(scheduler), total_(total), length_(length), action_(std::move(action)) {}
 
   std::optional<Task> Next() override {
-    if (room_ == 0 || next_ == total_) return std::nullopt;
-    --room_;
+    if (running_ >= scheduler_.width() || next_ == total_) return std::nullopt;
+    ++running_;
     const int64_t count = std::min(length_, total_ - next_);
     const int64_t first = std::exchange(next_, next_ + count);
     return Task{.action = [this, first, count](core::Worker& worker) {
@@ -21,20 +21,22 @@ class EvenSlices final : public Fanout {
     }};
   }
 
-  void Done(int /*id*/) override { ++room_; }
+  void Done(int /*id*/) override { --running_; }
 
  private:
+  const Scheduler& scheduler_;
   const int64_t total_;
   const int64_t length_;
-  int room_;  // For more tasks.
   const SliceAction action_;
+  int running_ = 0;
   int64_t next_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Fanout> EachSlice(int64_t total, int64_t length, int width, SliceAction action) {
-  return std::make_unique<EvenSlices>(total, length, width, std::move(action));
+std::unique_ptr<Fanout> EachSlice(const Scheduler& scheduler, int64_t total, int64_t length,
+                                  SliceAction action) {
+  return std::make_unique<EvenSlices>(scheduler, total, length, std::move(action));
 }
 
 }  // namespace warpfold::engine

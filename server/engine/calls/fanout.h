@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
+#include "server/engine/scheduling/scheduler.h"
 #include "server/engine/scheduling/task.h"
 
 namespace warpfold::engine {
@@ -28,8 +29,9 @@ class Fanout {
 // Does something with `count` things from `first` on. Several workers call it at once.
 using SliceAction = std::function<absl::Status(core::Worker&, int64_t first, int64_t count)>;
 
-// Covers `total` things in slices of `length`, of which at most `width` run at once.
-std::unique_ptr<Fanout> EachSlice(int64_t total, int64_t length, int width, SliceAction action);
+// Covers `total` things in slices of `length`, as many at once as the scheduler's width allows.
+std::unique_ptr<Fanout> EachSlice(const Scheduler& scheduler, int64_t total, int64_t length,
+                                  SliceAction action);
 
 }  // namespace warpfold::engine
 

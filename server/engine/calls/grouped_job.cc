@@ -37,11 +37,11 @@ class GroupedJob final : public SerialJob {
   // Leases the memory, as far as that needs no worker.
   absl::Status Admit() {
     if (const std::optional<OpenInput>& b = inputs_.broadcast) {
-      broadcast_ = std::make_unique<Broadcast>(engine().device(), share_, *b, cursor_.whole());
+      broadcast_ = std::make_unique<Broadcast>(engine().device(), budget(), *b, cursor_.whole());
       WARPFOLD_RETURN_IF_ERROR(broadcast_->Reserve());
     }
     if (inputs_.has_nulls()) {
-      nulls_ = std::make_unique<NullFilter>(engine().device(), share_, inputs_, cursor_,
+      nulls_ = std::make_unique<NullFilter>(engine().device(), budget(), inputs_, cursor_,
                                             checked_->filter());
       WARPFOLD_RETURN_IF_ERROR(nulls_->Reserve());
     }
@@ -49,22 +49,56 @@ class GroupedJob final : public SerialJob {
     if (const auto* by = std::get_if<ByBlock>(&request_.grouping)) return Start(*by);
     if (const auto* by = std::get_if<ByKeys>(&request_.grouping)) return AdmitKeys(by->groups);
     if (!inputs_.offsets) return Start(core::Whole{});
-    offsets_ = std::make_unique<Offsets>(*inputs_.offsets, share_, [this](core::ByOffsets by) {
+    offsets_ = std::make_unique<Offsets>(*inputs_.offsets, budget(), [this](core::ByOffsets by) {
       return MakePlan(std::move(by)).status();
     });
     WARPFOLD_RETURN_IF_ERROR(offsets_->Reserve());
     return inputs_.offsets->streamed ? absl::OkStatus() : Then(Call(&GroupedJob::FetchOffsets));
   }
 
-  // Leaves that to its first task.
+  // Leaves that to its first task, which waits for data to come.
   void AdmitLater() {
-    Then([this](core::Worker& worker) {
+    deferred_ = true;
+    OnceDataComes([this](core::Worker& worker) {
       WARPFOLD_RETURN_IF_ERROR(Admit());
       return Resume(worker);
-    }).IgnoreError();  // It cannot fail.
+    });
   }
 
  private:
+  // By now it has shown that it fits. A header alone must keep no memory from other calls, so it
+  // starts again once data comes.
+  std::unique_ptr<Job> Successor() override {
+    if (deferred_ || !inputs_.streamed()) return nullptr;
+    auto job = std::make_unique<GroupedJob>(engine(), checked_, ReplyRoom{});
+    if (inputs_.keys) job->known_groups_ = by_keys_.groups;
+    job->AdmitLater();
+    return job;
+  }
+
+  // Of the whole request, as SliceSizes counts it.
+  double Cost() const {
+    const int64_t elements = cursor_.shape().open() ? cursor_.position() : cursor_.shape().size();
+    auto input = static_cast<double>(elements);
+    for (const auto* side : {&inputs_.keys, &inputs_.offsets, &inputs_.broadcast}) {
+      if (*side && !(*side)->streamed && (side != &inputs_.keys || elements == 0)) {
+        input += static_cast<double>((*side)->shape.size());
+      }
+    }
+    input = std::max(input * sizeof(double), static_cast<double>(received()));
+    const core::Plan& plan = checked_->plan();
+    const int64_t passes = std::min(std::ssize(plan.ops), SliceSizes::kOrderCost);
+    const int64_t values = reduction_ ? ValueBytes(elements, [](DType) { return int64_t{1}; }) : 0;
+    return input * static_cast<double>(plan.FitsState() ? passes : SliceSizes::kOrderCost) +
+           static_cast<double>(values) * SliceSizes::kValueCost;
+  }
+
+  bool Small() const override { return Cost() <= SliceSizes::kSmallCost && !ReadsFiles(request_); }
+
+  absl::Status Unsliced(core::Worker& worker, absl::Status (GroupedJob::*step)(core::Worker&)) {
+    return AtPace(worker, engine().slices().PaceOf(Cost()), Call(step));
+  }
+
   absl::Status Take(core::Worker& worker, const ChunkMessage& chunk) override {
     if (inputs_.broadcast && inputs_.broadcast->streamed) {
       const bool elements = !chunk.a.empty() || !chunk.keys.empty() || !chunk.filter.empty();
@@ -130,10 +164,11 @@ class GroupedJob final : public SerialJob {
 
   absl::Status AdmitKeys(std::optional<int64_t> groups) {
     const OpenInput& keys = *inputs_.keys;
+    if (!groups) groups = known_groups_;
     if (!groups && KeysAreReused()) groups = keys.array->groups();
     by_keys_ = {.dtype = keys.dtype, .rank = keys.shape.rank(), .groups = groups.value_or(0)};
     if (!groups) return Then(Call(&GroupedJob::CountGroups));
-    return Gathers() ? Then(Call(&GroupedJob::SortKeys)) : StartByKeys();
+    return Gathers() ? Then(Call(&GroupedJob::UseKeys)) : StartByKeys();
   }
 
   absl::Status CountGroups(core::Worker& worker) {
@@ -148,9 +183,15 @@ class GroupedJob final : public SerialJob {
     const int64_t length = core::CeilDiv(engine().slices().Bytes(keys.data), keys.width());
     const auto next = [this, &keys](core::Worker& on) {
       if (KeysAreReused()) keys.array->set_groups(by_keys_.groups);
-      return Gathers() ? SortKeys(on) : StartByKeys();
+      return UseKeys(on);
     };
     return ForEachSlice(worker, cursor_.keys().count, length, raise_groups, next);
+  }
+
+  absl::Status UseKeys(core::Worker& worker) {
+    if (!Gathers()) return StartByKeys();
+    return inputs_.keys->array->sorted_bytes() > 0 ? SortKeys(worker)
+                                                   : Unsliced(worker, &GroupedJob::SortKeys);
   }
 
   absl::Status SortKeys(core::Worker& worker) {
@@ -212,7 +253,7 @@ class GroupedJob final : public SerialJob {
     }
     WARPFOLD_ASSIGN_OR_RETURN(partial::Part part,
                               partial::Part::Make(checked_->query(), shape, std::move(grouping),
-                                                  *request_.partial, share_));
+                                                  *request_.partial, budget()));
     part_ = std::make_unique<partial::Part>(std::move(part));
     return part_->plan();
   }
@@ -228,8 +269,8 @@ class GroupedJob final : public SerialJob {
 
   absl::Status Start(core::Grouping grouping) {
     WARPFOLD_ASSIGN_OR_RETURN(core::GroupedPlan plan, MakePlan(std::move(grouping)));
-    WARPFOLD_ASSIGN_OR_RETURN(
-        reduction_, core::Reduction::Create(engine().device(), share_, std::move(plan), Options()));
+    WARPFOLD_ASSIGN_OR_RETURN(reduction_, core::Reduction::Create(engine().device(), budget(),
+                                                                  std::move(plan), Options()));
     if (broadcast_ != nullptr) WARPFOLD_RETURN_IF_ERROR(broadcast_->Plan(reduction_->plan()));
     return CheckSize(0);
   }
@@ -266,7 +307,10 @@ class GroupedJob final : public SerialJob {
 
   // Takes `rest_` into the reduction, a slice at a time. If it is the last, the results follow.
   absl::Status AddRest(core::Worker& worker) {
-    if (reduction_ == nullptr) WARPFOLD_RETURN_IF_ERROR(EndOffsets());
+    if (reduction_ == nullptr) {
+      WARPFOLD_RETURN_IF_ERROR(EndOffsets());
+      if (!Small()) return AtPace(worker, Pace::kSlow, Call(&GroupedJob::AddRest));
+    }
     if (rest_.chunk.count > 0 && broadcast_ != nullptr) {
       if (const int64_t bytes = broadcast_->missing(); bytes > 0) {
         WARPFOLD_ASSIGN_OR_RETURN(std::byte* const to, broadcast_->Place(bytes));
@@ -285,7 +329,7 @@ class GroupedJob final : public SerialJob {
       WARPFOLD_RETURN_IF_ERROR(AddSlice(worker, rest_.Cut(arrays, length)));
       if (rest_.chunk.count > 0) return Then(Call(&GroupedJob::AddRest));
     }
-    return finishing_ ? Conclude(worker) : absl::OkStatus();
+    return finishing_ ? Unsliced(worker, &GroupedJob::Conclude) : absl::OkStatus();
   }
 
   absl::Status AddSlice(core::Worker& worker, const PlacedChunk& slice) {
@@ -320,15 +364,16 @@ class GroupedJob final : public SerialJob {
   InputCursor& cursor_ = checked_->cursor();
 
   PlacedChunk rest_;  // What is left of the latest chunk.
+  bool deferred_ = false;
   bool finishing_ = false;
 
   core::ByKeys by_keys_;
-  std::mutex groups_mutex_;  // Several workers look for the largest key.
+  std::optional<int64_t> known_groups_;  // From the job before it.
+  std::mutex groups_mutex_;              // Several workers look for the largest key.
   int64_t keys_checked_ = 0;
 
   // Each of these may use those before it.
-  core::MemoryBudget share_{
-      &engine().budget()};  // Its parts are judged against the limit together.
+
   std::shared_ptr<const core::SortedKeys> sorted_keys_;
   std::unique_ptr<Broadcast> broadcast_;
   std::unique_ptr<NullFilter> nulls_;

@@ -13,8 +13,9 @@
 
 namespace warpfold::engine {
 
-// It leases its memory at once, so that a stream that cannot fit is refused before its data is
-// sent. If it must first read keys or offsets, it does so once it has those.
+// It checks at once that its memory can be had, so that a stream that cannot fit is refused before
+// its data is sent, but keeps none until some data has come. If it must first read keys or offsets,
+// it checks once it has those.
 absl::StatusOr<std::unique_ptr<Job>> NewGroupedJob(Engine& engine,
                                                    std::shared_ptr<CheckedRequest> request);
 

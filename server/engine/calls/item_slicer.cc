@@ -15,13 +15,13 @@ constexpr double kCrumb = 1.0 / 16;
 void ItemSlicer::Add(std::span<const core::BatchItem> items) {
   items_ = items;
   const Task all = engine_.slices().Weigh(items);
-  slow_ = all.slow;
+  slow_ = all.pace != Pace::kQuick;
   bytes_ = all.bytes;
   pending_ = true;
 }
 
 std::optional<Task> ItemSlicer::Next() {
-  if (!pending_ || (slow_ && running_ >= engine_.scheduler().slow_workers())) return std::nullopt;
+  if (!pending_ || (slow_ && running_ >= engine_.scheduler().width())) return std::nullopt;
   const auto id =
       static_cast<int>(std::ranges::find(shares_, false, &Share::busy) - shares_.begin());
   Share& share = id < std::ssize(shares_) ? shares_[id] : shares_.emplace_back();
@@ -29,7 +29,8 @@ std::optional<Task> ItemSlicer::Next() {
   share.busy = true;
   ++running_;
   pending_ = !items_.empty();
-  return Task{.items = share.items, .bytes = bytes_, .slow = slow_, .id = id};
+  return Task{
+      .items = share.items, .bytes = bytes_, .pace = slow_ ? Pace::kSlow : Pace::kQuick, .id = id};
 }
 
 void ItemSlicer::Fill(Share& share) {

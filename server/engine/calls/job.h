@@ -21,6 +21,12 @@ namespace warpfold::engine {
 // The most bytes of values, or of an array, in a piece of a streamed reply.
 inline constexpr int64_t kPieceBytes = 1 << 20;
 
+// What a job keeps from other calls, in bytes.
+struct Holdings {
+  int64_t memory = 0;  // Of the requests' memory.
+  int64_t store = 0;   // Of the store's quota, for data that has yet to come.
+};
+
 // The driver makes one call at a time, from any thread, so none may wait or take long. Its tasks
 // run meanwhile. After an error the driver calls nothing more, and it destroys the job only when no
 // task is running.
@@ -54,6 +60,9 @@ class Job {
 
   // If so, it is destroyed on a worker's thread, because to free that may wait for the device.
   virtual bool holds_device_memory() const { return false; }
+
+  // Asked only while none of its tasks is running.
+  virtual Holdings holdings() const { return {}; }
 
   // Set before the first Next(). A long action asks it between its passes.
   void set_cancelled(std::function<bool()> cancelled) { cancelled_ = std::move(cancelled); }

@@ -15,11 +15,16 @@ class MergeJob final : public SerialJob {
   MergeJob(Engine& engine, MergeRequest request)
       : SerialJob(engine),
         request_(std::move(request)),
-        merger_(partial::Merger::Create(engine.budget(), {.keep_state = request_.keep_state,
-                                                          .max_values = request_.limits.max_groups,
-                                                          .max_values_setting = "--max-groups"})) {}
+        merger_(partial::Merger::Create(budget(), {.keep_state = request_.keep_state,
+                                                   .max_values = request_.limits.max_groups,
+                                                   .max_values_setting = "--max-groups"})) {}
 
  private:
+  bool Small() const override {
+    return received() <= SliceSizes::kSmallCost &&
+           groups_ <= SliceSizes::kSmallCost / SliceSizes::kValueCost;
+  }
+
   absl::Status Take(core::Worker& /*worker*/, const ChunkMessage& chunk) override {
     std::string bytes(chunk.a.size(), '\0');
     chunk.a.CopyTo(bytes.data());
@@ -28,6 +33,7 @@ class MergeJob final : public SerialJob {
 
   absl::Status Finish(core::Worker& /*worker*/) override {
     WARPFOLD_RETURN_IF_ERROR(merger_->Finish());
+    groups_ = merger_->plan().Groups(0);
     if (request_.keep_state) {
       delivery_ = DeliverState([this](core::Worker& /*worker*/) { return merger_->NextState(); });
       return absl::OkStatus();
@@ -50,6 +56,7 @@ class MergeJob final : public SerialJob {
 
   const MergeRequest request_;
   const std::unique_ptr<partial::Merger> merger_;
+  int64_t groups_ = 0;  // Known once it has finished.
   std::unique_ptr<Delivery> delivery_;
 };
 

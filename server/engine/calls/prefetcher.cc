@@ -120,7 +120,7 @@ class Prefetcher final : public Fanout {
 std::unique_ptr<Fanout> NewPrefetcher(Engine& engine, const core::Arrays& arrays,
                                       const PlacedChunk& input, int64_t length,
                                       SliceConsumer consume) {
-  const int readers = engine.scheduler().slow_workers();
+  const int readers = engine.scheduler().width();
   if (readers < 2 || input.chunk.count <= length) return nullptr;
   auto made = std::make_unique<Prefetcher>(engine, arrays, input, length, std::move(consume));
   // One more than the readers, for a slice that is early and waits its turn.

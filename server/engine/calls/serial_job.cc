@@ -1,5 +1,7 @@
 #include "server/engine/calls/serial_job.h"
 
+#include <algorithm>
+
 #include "kernels/backend/transfer.h"
 #include "kernels/types/status_macros.h"
 
@@ -19,14 +21,23 @@ absl::StatusOr<Job::Need> SerialJob::Next() {
     piece_.reset();
     return piece;
   }
-  if (!next_ && !chunk_ && !ended_) return NextChunk{};
+  if ((!next_ || awaits_data_) && !chunk_ && !ended_) {
+    if (std::unique_ptr<Job> successor = Successor()) return successor;
+    return NextChunk{};
+  }
+  awaits_data_ = false;
   begun_ = true;
   acting_ = true;
-  return Task{.action = [this](core::Worker& worker) { return Act(worker); }, .id = kOwnTask};
+  pace_ = std::max(std::exchange(next_pace_, Pace::kQuick), Small() ? Pace::kQuick : Pace::kSlow);
+  return Task{.action = [this](core::Worker& worker) { return Act(worker); },
+              .pace = pace_,
+              .id = kOwnTask};
 }
 
 absl::Status SerialJob::Add(const ChunkMessage& chunk) {
   chunk_ = chunk;
+  for (const Payload& part : {chunk.a, chunk.b, chunk.keys, chunk.offsets, chunk.filter})
+    received_ += part.size();
   return absl::OkStatus();
 }
 
@@ -51,16 +62,16 @@ absl::Status SerialJob::Done(int id, absl::Status status) {
 absl::Status SerialJob::Act(core::Worker& worker) {
   fanout_.reset();
   WARPFOLD_RETURN_IF_ERROR(Resume(worker));
-  if (!next_ && chunk_) {
+  if (GoesOn() && chunk_) {
     const ChunkMessage chunk = *chunk_;
     chunk_.reset();
     WARPFOLD_RETURN_IF_ERROR(Take(worker, chunk));
   }
-  if (!next_ && ended_ && !std::exchange(finished_, true)) {
+  if (GoesOn() && ended_ && !std::exchange(finished_, true)) {
     if (room_.check) WARPFOLD_RETURN_IF_ERROR(room_.check(ReplyBytes()));
     WARPFOLD_RETURN_IF_ERROR(Finish(worker));
   }
-  if (next_ || !finished_) return absl::OkStatus();
+  if (!GoesOn() || !finished_) return absl::OkStatus();
 
   WARPFOLD_RETURN_IF_ERROR(CheckFiles());  // Before anything is stored.
   WARPFOLD_ASSIGN_OR_RETURN(Reply piece, Read(worker, room_.piece_bytes));
@@ -74,6 +85,20 @@ absl::Status SerialJob::Then(Action next, std::unique_ptr<Fanout> fanout) {
   return absl::OkStatus();
 }
 
+absl::Status SerialJob::Then(Pace pace, Action next) {
+  next_pace_ = pace;
+  return Then(std::move(next));
+}
+
+void SerialJob::OnceDataComes(Action next) {
+  next_ = std::move(next);
+  awaits_data_ = true;
+}
+
+absl::Status SerialJob::AtPace(core::Worker& worker, Pace pace, Action step) {
+  return pace <= pace_ ? step(worker) : Then(pace, std::move(step));
+}
+
 absl::Status SerialJob::Resume(core::Worker& worker) {
   return next_ ? std::exchange(next_, nullptr)(worker) : absl::OkStatus();
 }
@@ -81,8 +106,7 @@ absl::Status SerialJob::Resume(core::Worker& worker) {
 absl::Status SerialJob::ForEachSlice(core::Worker& worker, int64_t total, int64_t length,
                                      SliceAction action, Action next) {
   if (total > length) {
-    const int width = engine_.scheduler().slow_workers();
-    return Then(std::move(next), EachSlice(total, length, width, std::move(action)));
+    return Then(std::move(next), EachSlice(engine_.scheduler(), total, length, std::move(action)));
   }
   WARPFOLD_RETURN_IF_ERROR(action(worker, 0, total));
   return next(worker);

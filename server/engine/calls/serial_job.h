@@ -39,12 +39,22 @@ class SerialJob : public Job {
   absl::Status End() final;
   absl::Status Done(int id, absl::Status status) final;
   bool holds_device_memory() const final { return begun_; }
+  Holdings holdings() const override { return {.memory = budget_.used()}; }
 
  protected:
   explicit SerialJob(Engine& engine, ReplyRoom room = {})
-      : engine_(engine), room_(std::move(room)) {}
+      : engine_(engine), room_(std::move(room)), budget_(&engine.budget()) {}
 
   Engine& engine() const { return engine_; }
+
+  // Its share of the requests' memory, so that all its leases are judged together.
+  core::MemoryBudget& budget() { return budget_; }
+
+  // The bytes of all chunks so far, with the one that is next to take.
+  int64_t received() const { return received_; }
+
+  // Whether all its work is quick, as far as it knows by now. It is asked before each step.
+  virtual bool Small() const = 0;
 
   // The chunk's bytes last until all that it leaves for later is done.
   virtual absl::Status Take(core::Worker& /*worker*/, const ChunkMessage& /*chunk*/) {
@@ -64,10 +74,22 @@ class SerialJob : public Job {
   // is asked after each task, and while those of a fanout run.
   virtual absl::Status CheckFiles() const { return absl::OkStatus(); }
 
+  // Asked before it waits for a chunk. If there is such a job, that takes its place.
+  virtual std::unique_ptr<Job> Successor() { return nullptr; }
+
   static absl::Status Nothing(core::Worker& /*worker*/) { return absl::OkStatus(); }
 
   // Goes on with `next` in a later task, after those of the fanout if there is one.
   absl::Status Then(Action next, std::unique_ptr<Fanout> fanout = nullptr);
+
+  // The same, in a task of this pace or a slower one.
+  absl::Status Then(Pace pace, Action next);
+
+  // The same, in a task that waits for the first chunk, or for the end.
+  void OnceDataComes(Action next);
+
+  // Runs a step that no slice bounds: at once if this task's pace allows, and otherwise later.
+  absl::Status AtPace(core::Worker& worker, Pace pace, Action step);
 
   // Does at once what Then() has left for later, if anything. That must not be a fanout.
   absl::Status Resume(core::Worker& worker);
@@ -85,14 +107,20 @@ class SerialJob : public Job {
   static constexpr int kOwnTask = -1;
 
   absl::Status Act(core::Worker& worker);
+  bool GoesOn() const { return !next_ && (pace_ != Pace::kQuick || Small()); }
 
   Engine& engine_;
   const ReplyRoom room_;
+  core::MemoryBudget budget_;
+  int64_t received_ = 0;
+  bool awaits_data_ = false;
   bool begun_ = false;
   bool acting_ = false;
   int fanned_ = 0;  // How many of the fanout's tasks are running.
 
   // While it is acting, only its task uses these.
+  Pace pace_ = Pace::kQuick;       // Of that task.
+  Pace next_pace_ = Pace::kQuick;  // What `next_` needs at least.
   Action next_;
   std::unique_ptr<Fanout> fanout_;
   std::optional<ChunkMessage> chunk_;

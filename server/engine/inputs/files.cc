@@ -106,9 +106,10 @@ absl::StatusOr<std::unique_ptr<File>> OpenExactly(const fs::path& path, std::str
   return std::make_unique<File>(file.descriptor.Release(), file.facts, name);
 }
 
-bool UnderAny(const std::vector<fs::path>& roots, const fs::path& path) {
+bool UnderAny(const std::vector<fs::path>& roots, const fs::path& path, std::string_view prefix) {
   return std::ranges::any_of(roots, [&](const fs::path& root) {
-    return std::ranges::mismatch(root, path).in1 == root.end();
+    return std::ranges::mismatch(root, path).in1 == root.end() &&
+           path.lexically_relative(root).native().starts_with(prefix);
   });
 }
 
@@ -199,6 +200,12 @@ absl::StatusOr<DataRoots> DataRoots::Create(std::span<const std::string> folders
   return roots;
 }
 
+DataRoots DataRoots::Within(std::string prefix) const {
+  DataRoots some = *this;
+  some.prefix_ = std::move(prefix);
+  return some;
+}
+
 absl::StatusOr<std::unique_ptr<File>> DataRoots::Open(std::string_view path) const {
   if (empty()) {
     return absl::PermissionDeniedError("the server reads no files: it has no --data-root");
@@ -214,15 +221,19 @@ absl::StatusOr<std::unique_ptr<File>> DataRoots::Open(std::string_view path) con
   }
   // The first test keeps callers from having the server so much as look at other places.
   if (const fs::path plain = asked.lexically_normal();
-      UnderAny(real_, plain) || UnderAny(given_, plain)) {
+      UnderAny(real_, plain, prefix_) || UnderAny(given_, plain, prefix_)) {
     std::error_code error;
     const fs::path real = fs::weakly_canonical(asked, error);
     // What cannot be resolved is opened as it is, which names the cause and follows no link.
-    if (const fs::path& exact = error ? plain : real; UnderAny(real_, exact)) {
+    if (const fs::path& exact = error ? plain : real; UnderAny(real_, exact, prefix_)) {
       return OpenExactly(exact, name);
     }
   }
-  return LeadsOut(name);
+  if (prefix_.empty()) return LeadsOut(name);
+  return Denied(
+      name,
+      fmt::format("the token may read only the files whose path below a data root starts with '{}'",
+                  prefix_));
 }
 
 }  // namespace warpfold::engine

@@ -70,6 +70,10 @@ class DataRoots {
 
   bool empty() const { return real_.empty(); }
 
+  // The same folders, but only the files whose path below one starts with `prefix`: as a caller
+  // gives it, and also as its symbolic links resolve.
+  DataRoots Within(std::string prefix) const;
+
   // The path is absolute, or relative to the first root. Fails with PERMISSION_DENIED if it has
   // "..", or does not lead to a regular file under a root. It never says whether a file outside
   // them exists. It may wait for a disk, but never for a FIFO's writer.
@@ -78,6 +82,7 @@ class DataRoots {
  private:
   std::vector<std::filesystem::path> real_;   // With no symbolic link in them.
   std::vector<std::filesystem::path> given_;  // As the operator spelled them.
+  std::string prefix_;
 };
 
 }  // namespace warpfold::engine

@@ -15,6 +15,7 @@
 #include <thread>
 #include <utility>
 #include <vector>
+#include "server/engine/scheduling/pace.h"
 
 namespace warpfold::engine {
 
@@ -34,8 +35,8 @@ struct BatchLimits {
 };
 
 // There is no timer: a batch is whatever piled up while the takers were busy. Large entries go one
-// at a time, so a backlog of them spreads over the takers. So do slow ones, whose cost is unknown,
-// and a taker may decline those. The kinds that wait take turns, so none holds up another.
+// at a time, so a backlog of them spreads over the takers. A taker may decline the entries of a
+// slow pace. The kinds that wait take turns, so none holds up another.
 //
 // No more takers wake than there are batches, and the last to go idle is the first, since its
 // caches are warm. Thread-safe.
@@ -47,21 +48,29 @@ class Batcher {
   explicit Batcher(const BatchLimits& limits, std::chrono::microseconds poll = {})
       : limits_(limits), poll_(poll) {}
 
+  bool IsSmall(Load load) const { return load.Within(limits_.small); }
+
+  // For a quick entry that can share a batch.
   void Push(T value, Load load) {
-    Enqueue(load.Within(limits_.small) ? kSmall : kLarge, {std::move(value), load});
+    Enqueue(IsSmall(load) ? kSmall : kLarge, {std::move(value), load});
   }
 
-  void PushSlow(T value) { Enqueue(kSlow, {std::move(value), {}}); }
+  void PushAlone(T value, Pace pace) {
+    Enqueue(pace == Pace::kQuick  ? kLone
+            : pace == Pace::kSlow ? kSlow
+                                  : kLong,
+            {std::move(value), {}});
+  }
 
   // Waits for entries, and replaces `batch` with them. Returns false once closed and empty. After
   // Close() no taker declines anything.
-  bool Take(std::vector<T>& batch, bool slow_too = true) {
+  bool Take(std::vector<T>& batch, Pace slowest = Pace::kLong) {
     batch.clear();
     Lock lock(mutex_);
-    while (!PassTurn(slow_too || closed_)) {
+    while (!PassTurn(closed_ ? Pace::kLong : slowest)) {
       if (closed_) return false;
       if (Seat* other = Summon()) other->bell.notify_one();  // For what this one declines.
-      Wait(lock, slow_too);
+      Wait(lock, slowest);
     }
 
     std::deque<Entry>& queue = queues_[last_];
@@ -73,11 +82,15 @@ class Batcher {
     } while (last_ == kSmall && !queue.empty() &&
              (total + queue.front().load).Within(limits_.batch));
     size_ -= std::ssize(batch);
+    if (last_ <= kLone) small_size_ -= std::ssize(batch);
     SummonAndUnlock(lock);
     return true;
   }
 
   int64_t size() const { return size_; }
+
+  // How many of those are quick, and not large.
+  int64_t small_size() const { return small_size_; }
 
   // Lets the takers go, once they have taken everything.
   void Close() {
@@ -99,28 +112,33 @@ class Batcher {
     std::condition_variable bell;
     std::atomic<bool> called = false;
     bool taken = false;
-    bool slow_too = false;
+    Pace slowest = Pace::kQuick;
   };
 
   static constexpr int kSmall = 0;
-  static constexpr int kLarge = 1;
-  static constexpr int kSlow = 2;
-  static constexpr int kKinds = 3;
+  static constexpr int kLone = 1;
+  static constexpr int kLarge = 2;
+  static constexpr int kSlow = 3;
+  static constexpr int kLong = 4;
+  static constexpr int kKinds = 5;
+  static constexpr std::array<Pace, kKinds> kPaces = {Pace::kQuick, Pace::kQuick, Pace::kQuick,
+                                                      Pace::kSlow, Pace::kLong};
 
   void Enqueue(int kind, Entry entry) {
     Lock lock(mutex_);
     queues_[kind].push_back(std::move(entry));
     ++size_;
+    if (kind <= kLone) ++small_size_;
     SummonAndUnlock(lock);
   }
 
   // Returns once the taker is called.
-  void Wait(Lock& lock, bool slow_too) {
+  void Wait(Lock& lock, Pace slowest) {
     const auto vacant = std::ranges::find(seats_, false, &Seat::taken);
     Seat& seat = vacant != seats_.end() ? *vacant : seats_.emplace_back();
     seat.called = false;
     seat.taken = true;
-    seat.slow_too = slow_too;
+    seat.slowest = slowest;
     // The one that polls stays first in line.
     const bool polls = poll_.count() > 0 && last_ != kLarge && polling_ == nullptr;
     idle_.insert(idle_.end() - (polling_ != nullptr ? 1 : 0), &seat);
@@ -144,10 +162,12 @@ class Batcher {
 
   // Calls an idle taker, unless enough are on their way. That one summons the next in its turn.
   Seat* Summon() {
-    const int64_t quick = (queues_[kSmall].empty() ? 0 : 1) + std::ssize(queues_[kLarge]);
-    if (called_ >= quick + std::ssize(queues_[kSlow])) return nullptr;
+    const int64_t batches = size_ - std::max<int64_t>(std::ssize(queues_[kSmall]) - 1, 0);
+    if (called_ >= batches) return nullptr;
+    int quickest = 0;
+    while (queues_[quickest].empty()) ++quickest;
     const auto willing = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Seat* seat) {
-      return seat->slow_too || quick > 0;
+      return kPaces[quickest] <= seat->slowest;
     });
     return willing != idle_.rend() ? &Call(std::prev(willing.base())) : nullptr;
   }
@@ -168,10 +188,10 @@ class Batcher {
   }
 
   // Gives the turn to the next kind that has an entry, if any has.
-  bool PassTurn(bool slow_too) {
+  bool PassTurn(Pace slowest) {
     for (int i = 1; i <= kKinds; ++i) {
       const int kind = (last_ + i) % kKinds;
-      if (queues_[kind].empty() || (kind == kSlow && !slow_too)) continue;
+      if (queues_[kind].empty() || kPaces[kind] > slowest) continue;
       last_ = kind;
       return true;
     }
@@ -186,8 +206,9 @@ class Batcher {
   const Seat* polling_ = nullptr;
   int64_t called_ = 0;  // Takers that are called, and have yet to look at the queues.
   std::array<std::deque<Entry>, kKinds> queues_;
-  std::atomic<int64_t> size_ = 0;  // Every new call reads it, so it needs no lock.
-  int last_ = kSlow;               // The kind that had the last turn.
+  std::atomic<int64_t> size_ = 0;
+  std::atomic<int64_t> small_size_ = 0;  // Every new call reads it, so it needs no lock.
+  int last_ = kLong;                     // The kind that had the last turn.
   bool closed_ = false;
 };
 

@@ -33,6 +33,13 @@ class RequestCounter {
   int64_t others_ = 0;
 };
 
+Load LoadOf(const Task& task) { return {.bytes = task.bytes, .items = std::ssize(task.items)}; }
+
+absl::Status QueueIsFull(int64_t limit, const char* kind) {
+  return absl::UnavailableError(fmt::format(
+      "the server is at its limit of {} queued{} requests (--max-queued-requests)", limit, kind));
+}
+
 constexpr const char* kDeviceFault = "warpfold/device-fault";
 
 absl::Status AsDeviceFault(absl::Status status) {
@@ -56,8 +63,10 @@ bool IsRefusal(const absl::Status& status) {
 absl::Status Scheduler::Start(int workers) {
   for (int i = 0; i < workers; ++i) {
     WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Worker> made, backend_.NewWorker());
-    const bool slow_too = i > 0 || workers == 1;
-    threads_.emplace_back([this, worker = std::move(made), slow_too] { Serve(*worker, slow_too); });
+    const Pace slowest = i >= (workers + 1) / 2 || workers == 1 ? Pace::kLong
+                         : i > 0                                ? Pace::kSlow
+                                                                : Pace::kQuick;
+    threads_.emplace_back([this, worker = std::move(made), slowest] { Serve(*worker, slowest); });
   }
   return absl::OkStatus();
 }
@@ -65,17 +74,31 @@ absl::Status Scheduler::Start(int workers) {
 void Scheduler::Submit(Submission& submission) {
   const Task& task = submission.task();
   const Queued queued = {.submission = &submission, .since = Clock::now()};
-  if (task.slow || task.action) return batcher_.PushSlow(queued);
-  batcher_.Push(queued, {.bytes = task.bytes, .items = std::ssize(task.items)});
+  if (task.pace != Pace::kQuick || task.action) return batcher_.PushAlone(queued, task.pace);
+  batcher_.Push(queued, LoadOf(task));
 }
 
-void Scheduler::Serve(core::Worker& worker, bool slow_too) {
+bool Scheduler::IsSmall(const Task& task) const {
+  return task.pace == Pace::kQuick && batcher_.IsSmall(LoadOf(task));
+}
+
+absl::Status Scheduler::CheckRoomForSmall() const {
+  return batcher_.small_size() < max_waiting_ ? absl::OkStatus() : QueueIsFull(max_waiting_, "");
+}
+
+absl::Status Scheduler::CheckRoomForLarge() const {
+  const int64_t waiting = large_calls_ - std::max(workers() - 1, 1);
+  return waiting < max_waiting_ ? absl::OkStatus() : QueueIsFull(max_waiting_, " large");
+}
+
+void Scheduler::Serve(core::Worker& worker, Pace slowest) {
   const core::StandardFloatMode mode;
   std::vector<Queued> batch;
   std::vector<Queued> wanted;
   std::vector<core::BatchItem> items;
   RequestCounter counter;
-  while (batcher_.Take(batch, slow_too)) {
+  const std::function<bool()> abandoned = [&] { return wanted.front().submission->Abandoned(); };
+  while (batcher_.Take(batch, slowest)) {
     wanted.clear();
     items.clear();
     for (const Queued& queued : batch) {
@@ -90,7 +113,10 @@ void Scheduler::Serve(core::Worker& worker, bool slow_too) {
     }
 
     if (wanted.empty()) continue;
-    const Action& action = wanted.front().submission->task().action;  // Such a task is alone.
+    // A task that has an action or a slow pace is alone.
+    const Task& first = wanted.front().submission->task();
+    const Action& action = first.action;
+    worker.Watch(first.pace == Pace::kQuick ? nullptr : &abandoned);
     const int64_t requests = std::max<int64_t>(counter.Take(), action ? 1 : 0);
     const Clock::time_point start = Clock::now();
     ++busy_;
@@ -108,6 +134,7 @@ absl::Status Scheduler::Reduce(core::Worker& worker, std::span<const core::Batch
                                int64_t requests) {
   if (lost_ || items.empty()) return health();
   const absl::Status status = worker.ReduceBatch(items).status();
+  if (absl::IsCancelled(status)) return status;
   return status.ok() ? health() : DeviceFault(status, requests);
 }
 

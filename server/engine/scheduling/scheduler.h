@@ -31,7 +31,8 @@ class Submission {
 
   virtual const Task& task() const = 0;
 
-  // Asked just before the task runs. True drops it, and it then ends as CANCELLED.
+  // Asked just before the task runs, and now and then while one of a slow pace does. True ends it
+  // as CANCELLED.
   virtual bool Abandoned() const = 0;
 
   // Called once, on a worker's thread, when the device is done with the task. It may destroy the
@@ -56,7 +57,8 @@ class Scheduler {
   // Waits for all the tasks that were submitted.
   ~Scheduler() { batcher_.Close(); }
 
-  // Call it once, first.
+  // Call it once, first. With two workers or more, the first takes only quick tasks. Only the
+  // second half of them take long ones.
   absl::Status Start(int workers);
 
   // Never blocks, and never calls Done() itself.
@@ -64,11 +66,22 @@ class Scheduler {
 
   int workers() const { return static_cast<int>(threads_.size()); }
 
-  // How many slow tasks can run at once.
-  int slow_workers() const { return std::max(workers() - 1, 1); }
+  // How many slow tasks one call may have at once: as many as can run, but one fewer for each other
+  // large call. So the queue does not grow with both the calls and the workers.
+  int width() const { return std::max(workers() - std::max(large_calls_.load(), 1), 1); }
 
   // How many tasks wait for a worker.
   int64_t queued() const { return batcher_.size(); }
+
+  // A call is large while it has a task that is not small. Its driver says when that changes.
+  bool IsSmall(const Task& task) const;
+  void CountLargeCalls(int change) { large_calls_ += change; }
+
+  // Small calls may wait in this number, and apart from them, so may large ones. Set it before any
+  // task. The checks give UNAVAILABLE if there is no room for one more.
+  void set_max_waiting(int64_t calls) { max_waiting_ = calls; }
+  absl::Status CheckRoomForSmall() const;
+  absl::Status CheckRoomForLarge() const;
 
   // How many workers are running tasks.
   int busy() const { return busy_; }
@@ -94,7 +107,7 @@ class Scheduler {
     Clock::time_point since;
   };
 
-  void Serve(core::Worker& worker, bool slow_too);
+  void Serve(core::Worker& worker, Pace slowest);
   absl::Status Reduce(core::Worker& worker, std::span<const core::BatchItem> items,
                       int64_t requests);
   absl::Status Act(core::Worker& worker, const Action& action);
@@ -102,6 +115,8 @@ class Scheduler {
 
   core::Backend& backend_;
   Batcher<Queued> batcher_;
+  int64_t max_waiting_ = INT32_MAX;
+  std::atomic<int> large_calls_ = 0;
   std::atomic<int> busy_ = 0;
   std::atomic<int64_t> device_bytes_in_use_ = 0;
   std::function<void(const absl::Status&)> on_loss_;

@@ -20,17 +20,30 @@ struct SliceSizes {
 
   int64_t Bytes(core::Data data) const { return data.on_device() ? resident_bytes : outside_bytes; }
 
+  // What some work costs is given as the bytes that a plain sum reads in the same time. Work that
+  // sorts or selects costs about kOrderCost times its bytes, and a result kValueCost.
+  static constexpr int64_t kSmallCost = 2 << 20;
+  static constexpr int64_t kOrderCost = 64;
+  static constexpr int64_t kValueCost = 256;
+
+  // The pace of such work, if it is not cut into slices.
+  Pace PaceOf(double cost) const {
+    if (cost <= kSmallCost) return Pace::kQuick;
+    return cost <= static_cast<double>(resident_bytes) ? Pace::kSlow : Pace::kLong;
+  }
+
   // One task for all the items. It is slow if they are large or read files, and then wants slices.
   Task Weigh(std::span<const core::BatchItem> items) const {
     Task task = {.items = items};
+    bool reads_files = false;
     for (const core::BatchItem& item : items) {
       const core::Arrays arrays(item.layout());
       for (int i = 0; i < core::Arrays::kCount; ++i) {
         task.bytes = core::SaturatingSum(task.bytes, arrays[i].Size(item.origin, item.count));
       }
-      task.slow |= item.a.may_wait() || item.b.may_wait() || item.filter.may_wait();
+      reads_files |= item.a.may_wait() || item.b.may_wait() || item.filter.may_wait();
     }
-    task.slow |= task.bytes > outside_bytes;
+    if (!reads_files && task.bytes <= outside_bytes) task.pace = Pace::kQuick;
     return task;
   }
 

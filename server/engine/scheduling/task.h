@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "kernels/backend/worker.h"
+#include "server/engine/scheduling/pace.h"
 
 namespace warpfold::engine {
 
@@ -20,14 +21,12 @@ using Action = std::function<absl::Status(core::Worker&)>;
 
 // Either items or an action. A task with neither still ends on a worker's thread.
 struct Task {
-  // Elements to take into states, which no other task may be using. Unless they are slow, they may
+  // Elements to take into states, which no other task may be using. If they are quick, they may
   // share a launch with the items of other calls.
   std::span<const core::BatchItem> items;
-  int64_t bytes = 0;  // Of their arrays, unless they are slow.
+  int64_t bytes = 0;  // Of their arrays, if they are quick.
   Action action;
-  // Whether the items may take long. An action always may. With two workers or more, one takes no
-  // slow tasks, so they cannot hold up the others.
-  bool slow = false;
+  Pace pace = Pace::kSlow;
   int id = 0;  // For its maker, to tell its tasks apart.
 };
 

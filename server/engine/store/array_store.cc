@@ -78,33 +78,85 @@ absl::Status CheckStoreAs(const StoreAs& as, size_t operations) {
       "storing needs a name for each operation: there are {} for {}", as.names.size(), operations));
 }
 
-ArrayStore::ArrayStore(core::Backend& backend, StoreOptions options, std::string instance)
-    : backend_(backend),
-      options_(std::move(options)),
-      instance_(std::move(instance)),
-      quota_(options_.bytes) {}
+core::MemoryBudget& ArrayStore::Contents::QuotaFor(const Rights& rights) {
+  if (rights.account.empty()) return quota_;
+  const std::lock_guard lock(mutex_);
+  core::MemoryBudget& account = accounts_.try_emplace(rights.account, &quota_).first->second;
+  account.set_limit(rights.quota_bytes > 0 ? std::min(rights.quota_bytes, quota_.limit())
+                                           : quota_.limit());
+  return account;
+}
+
+ArrayStore::ArrayStore(Contents& contents, Rights rights)
+    : all_(contents), rights_(std::move(rights)), quota_(contents.QuotaFor(rights_)) {}
+
+const StoreOptions& ArrayStore::options() const { return all_.options_; }
+
+const std::string& ArrayStore::instance() const { return all_.instance_; }
+
+int64_t ArrayStore::used_bytes() const {
+  return rights_.prefix.empty() && rights_.quota_bytes == 0 ? all_.quota_.used() : quota_.used();
+}
+
+int64_t ArrayStore::Missing(const absl::Status& status) const {
+  return all_.quota_.Missing(status);
+}
+
+std::mutex& ArrayStore::AppendLock(std::string_view name) {
+  return all_.append_locks_[std::hash<std::string_view>()(name) % all_.append_locks_.size()];
+}
+
+absl::Status ArrayStore::CheckVisible(std::string_view name) const {
+  if (name.starts_with(rights_.prefix)) return absl::OkStatus();
+  WARPFOLD_RETURN_IF_ERROR(CheckName(name, "a name"));
+  return absl::PermissionDeniedError(fmt::format(
+      "the token may use only the names that start with '{}', and not '{}'", rights_.prefix, name));
+}
+
+absl::Status ArrayStore::CheckWritable(std::span<const std::string> names) const {
+  if (rights_.read_only) {
+    return absl::PermissionDeniedError(
+        "the token may only read: it cannot store or delete anything");
+  }
+  for (const std::string& name : names) WARPFOLD_RETURN_IF_ERROR(CheckVisible(name));
+  return absl::OkStatus();
+}
+
+absl::Status ArrayStore::CheckBytes(int64_t bytes) const {
+  const auto fits = [bytes](const core::MemoryBudget& quota) {
+    return bytes == 0 || bytes <= quota.limit() - quota.used();
+  };
+  return fits(quota_) && fits(all_.quota_) ? absl::OkStatus() : Full(bytes);
+}
 
 absl::Status ArrayStore::Full(int64_t bytes) const {
-  return absl::ResourceExhaustedError(fmt::format(
-      "the store has no room for {} more bytes: {} of its {} are in use (--store-mib). An array "
-      "that is being replaced counts until the new one is complete",
-      bytes, quota_.used(), quota_.limit()));
+  const core::MemoryBudget& whole = all_.quota_;
+  const bool own = quota_.limit() < whole.limit() && bytes > quota_.limit() - quota_.used();
+  const core::MemoryBudget& quota = own ? quota_ : whole;
+  absl::Status full = absl::ResourceExhaustedError(
+      fmt::format("{} has no room for {} more bytes: {} of its {} are in use ({}). An array "
+                  "that is being replaced counts until the new one is complete",
+                  own ? "the token's quota" : "the store", bytes, quota.used(), quota.limit(),
+                  own ? "quota-mib" : "--store-mib"));
+  if (own || bytes > whole.limit()) return full;
+  return whole.MarkMissing(std::move(full), whole.used() - (whole.limit() - bytes));
 }
 
 absl::Status ArrayStore::CheckCount(std::span<const std::string> names) const {
   const int64_t added = std::ranges::count_if(
-      names, [this](const std::string& name) { return !entries_.contains(name); });
-  if (std::ssize(entries_) + added <= options_.max_arrays) return absl::OkStatus();
+      names, [this](const std::string& name) { return !all_.entries_.contains(name); });
+  if (std::ssize(all_.entries_) + added <= all_.options_.max_arrays) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       fmt::format("the store has no room for {} more array{}: it has {} of its limit of {} "
                   "(--max-arrays)",
-                  added, added == 1 ? "" : "s", entries_.size(), options_.max_arrays));
+                  added, added == 1 ? "" : "s", all_.entries_.size(), all_.options_.max_arrays));
 }
 
 absl::Status ArrayStore::CheckRoom(std::span<const std::string> names, int64_t bytes) {
+  WARPFOLD_RETURN_IF_ERROR(CheckWritable(names));
   const auto check = [&] {
-    if (bytes > quota_.limit() - quota_.used()) return Full(bytes);
-    const std::lock_guard lock(mutex_);
+    WARPFOLD_RETURN_IF_ERROR(CheckBytes(bytes));
+    const std::lock_guard lock(all_.mutex_);
     return CheckCount(names);
   };
   if (check().ok()) return absl::OkStatus();
@@ -125,23 +177,25 @@ absl::StatusOr<std::shared_ptr<Allocation>> ArrayStore::AllocateBytes(int64_t ne
   core::MemoryBudget::Lease lease(quota_);
   const auto resize = [&](int64_t bytes) { return lease.Resize(bytes); };
   if (!core::LeaseCapacity(needed, wanted, resize).ok()) return Full(needed);
-  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Buffer> buffer, backend_.Allocate(lease.bytes()));
+  WARPFOLD_ASSIGN_OR_RETURN(std::unique_ptr<core::Buffer> buffer,
+                            all_.backend_.Allocate(lease.bytes()));
   return std::make_shared<Allocation>(Allocation{std::move(lease), std::move(buffer)});
 }
 
 absl::StatusOr<std::vector<ArrayInfo>> ArrayStore::Publish(const StoreAs& as,
                                                            std::span<const Array> arrays) {
+  WARPFOLD_RETURN_IF_ERROR(CheckWritable(as.names));
   Expire();
   std::vector<Entry> replaced;
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(all_.mutex_);
   WARPFOLD_RETURN_IF_ERROR(CheckCount(as.names));
-  const Moment now = options_.now();
+  const Moment now = all_.options_.now();
   const Moment expiry = ExpiryAfter(now, as.ttl_seconds);
-  next_expiry_ = std::min(next_expiry_, expiry);
+  all_.next_expiry_ = std::min(all_.next_expiry_, expiry);
   std::vector<ArrayInfo> infos;
   for (size_t i = 0; i < arrays.size(); ++i) {
     replaced.push_back(
-        std::exchange(entries_[as.names[i]], {.array = arrays[i], .expiry = expiry}));
+        std::exchange(all_.entries_[as.names[i]], {.array = arrays[i], .expiry = expiry}));
     infos.push_back(InfoOf(as.names[i], *arrays[i], as.ttl_seconds));
   }
   return infos;
@@ -150,11 +204,12 @@ absl::StatusOr<std::vector<ArrayInfo>> ArrayStore::Publish(const StoreAs& as,
 absl::StatusOr<TableInfo> ArrayStore::PublishTable(const std::string& name, Table table,
                                                    double ttl_seconds,
                                                    std::optional<const ResidentTable*> follows) {
+  WARPFOLD_RETURN_IF_ERROR(CheckWritable({&name, 1}));
   Expire();
   Entry replaced;
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(all_.mutex_);
   WARPFOLD_RETURN_IF_ERROR(CheckCount({&name, 1}));
-  const Moment now = options_.now();
+  const Moment now = all_.options_.now();
   Moment expiry = ExpiryAfter(now, ttl_seconds);
   if (follows) {
     const Entry* const old = Lookup(name, now);
@@ -164,32 +219,35 @@ absl::StatusOr<TableInfo> ArrayStore::PublishTable(const std::string& name, Tabl
     }
     if (old != nullptr && ttl_seconds == 0) expiry = old->expiry;
   }
-  next_expiry_ = std::min(next_expiry_, expiry);
-  Entry& entry = entries_[name];
+  all_.next_expiry_ = std::min(all_.next_expiry_, expiry);
+  Entry& entry = all_.entries_[name];
   replaced = std::exchange(entry, {.table = std::move(table), .expiry = expiry});
   return InfoOf(name, *entry.table, ttl_seconds > 0 ? ttl_seconds : entry.SecondsLeft(now), true);
 }
 
 const ArrayStore::Entry* ArrayStore::Lookup(std::string_view name, Moment now) const {
-  const auto found = entries_.find(name);
-  return found != entries_.end() && found->second.expiry > now ? &found->second : nullptr;
+  const auto found = all_.entries_.find(name);
+  return found != all_.entries_.end() && found->second.expiry > now ? &found->second : nullptr;
 }
 
-absl::Status ArrayStore::Missing(std::string_view what, std::string_view name) const {
+absl::Status ArrayStore::NotFound(std::string_view what, std::string_view name) const {
   WARPFOLD_RETURN_IF_ERROR(CheckName(name, what == "table" ? "a table's name" : "an array's name"));
   return absl::NotFoundError(
-      fmt::format("there is no {} '{}' on the server instance {}", what, name, instance_));
+      fmt::format("there is no {} '{}' on the server instance {}", what, name, all_.instance_));
 }
 
 absl::StatusOr<std::pair<ArrayStore::Array, const ArrayStore::Entry*>> ArrayStore::LookupArray(
     std::string_view name, Moment now) const {
+  WARPFOLD_RETURN_IF_ERROR(CheckVisible(name));
   if (const Entry* const entry = Lookup(name, now)) {
     if (entry->array != nullptr) return std::pair(entry->array, entry);
     return absl::InvalidArgumentError(fmt::format(
         "'{0}' is a table, not an array. Query it, or name one of its columns, as in '{0}/{1}'",
         name, entry->table->columns[0].name));
   }
-  for (size_t slash = name.find('/'); slash <= kMaxNameLength; slash = name.find('/', slash + 1)) {
+  // The table's own name must have the prefix too.
+  for (size_t slash = name.find('/', rights_.prefix.size()); slash <= kMaxNameLength;
+       slash = name.find('/', slash + 1)) {
     const Entry* const entry = Lookup(name.substr(0, slash), now);
     if (entry == nullptr || entry->table == nullptr) continue;
     const std::vector<TableColumn>& columns = entry->table->columns;
@@ -200,15 +258,15 @@ absl::StatusOr<std::pair<ArrayStore::Array, const ArrayStore::Entry*>> ArrayStor
         "the column '{}' is {}, but only numbers and booleans serve as arrays. Query the table",
         name, column->type.Text()));
   }
-  return Missing("resident array", name);
+  return NotFound("resident array", name);
 }
 
 absl::StatusOr<std::vector<ArrayStore::Array>> ArrayStore::Find(
     std::span<const std::string_view> names) const {
   std::vector<Array> arrays;
   if (names.empty()) return arrays;
-  const std::lock_guard lock(mutex_);
-  const Moment now = options_.now();
+  const std::lock_guard lock(all_.mutex_);
+  const Moment now = all_.options_.now();
   for (const std::string_view name : names) {
     WARPFOLD_ASSIGN_OR_RETURN(auto found, LookupArray(name, now));
     arrays.push_back(std::move(found.first));
@@ -217,17 +275,18 @@ absl::StatusOr<std::vector<ArrayStore::Array>> ArrayStore::Find(
 }
 
 absl::StatusOr<ArrayStore::Found> ArrayStore::Describe(std::string_view name) const {
-  const std::lock_guard lock(mutex_);
-  const Moment now = options_.now();
+  const std::lock_guard lock(all_.mutex_);
+  const Moment now = all_.options_.now();
   WARPFOLD_ASSIGN_OR_RETURN(const auto found, LookupArray(name, now));
   return Found{found.first, InfoOf(name, *found.first, found.second->SecondsLeft(now))};
 }
 
 absl::StatusOr<ArrayStore::FoundTable> ArrayStore::FindTable(std::string_view name) const {
-  const std::lock_guard lock(mutex_);
-  const Moment now = options_.now();
+  WARPFOLD_RETURN_IF_ERROR(CheckVisible(name));
+  const std::lock_guard lock(all_.mutex_);
+  const Moment now = all_.options_.now();
   const Entry* const entry = Lookup(name, now);
-  if (entry == nullptr) return Missing("table", name);
+  if (entry == nullptr) return NotFound("table", name);
   if (entry->table == nullptr) {
     return absl::InvalidArgumentError(fmt::format("'{}' is an array, not a table", name));
   }
@@ -235,12 +294,15 @@ absl::StatusOr<ArrayStore::FoundTable> ArrayStore::FindTable(std::string_view na
 }
 
 ArrayStore::Page ArrayStore::List(std::string_view prefix, std::string_view after, size_t limit) {
+  if (rights_.prefix.starts_with(prefix)) prefix = rights_.prefix;
+  if (!prefix.starts_with(rights_.prefix)) return {};
   Expire();
-  const std::lock_guard lock(mutex_);
-  const Moment now = options_.now();
+  const std::lock_guard lock(all_.mutex_);
+  const Moment now = all_.options_.now();
   Page page;
-  for (auto next = after < prefix ? entries_.lower_bound(prefix) : entries_.upper_bound(after);
-       next != entries_.end() && next->first.starts_with(prefix); ++next) {
+  for (auto next = after < prefix ? all_.entries_.lower_bound(prefix)
+                                  : all_.entries_.upper_bound(after);
+       next != all_.entries_.end() && next->first.starts_with(prefix); ++next) {
     const auto& [name, entry] = *next;
     if (entry.expiry <= now) continue;
     page.more = page.arrays.size() + page.tables.size() == limit;
@@ -256,32 +318,33 @@ ArrayStore::Page ArrayStore::List(std::string_view prefix, std::string_view afte
 }
 
 absl::Status ArrayStore::Delete(std::string_view name) {
+  WARPFOLD_RETURN_IF_ERROR(CheckWritable(std::array{std::string(name)}));
   Entries::node_type deleted;
-  const std::lock_guard lock(mutex_);
-  if (Lookup(name, options_.now()) == nullptr) return Missing("resident array", name);
-  deleted = entries_.extract(entries_.find(name));
+  const std::lock_guard lock(all_.mutex_);
+  if (Lookup(name, all_.options_.now()) == nullptr) return NotFound("resident array", name);
+  deleted = all_.entries_.extract(all_.entries_.find(name));
   return absl::OkStatus();
 }
 
 void ArrayStore::Expire() {
   std::vector<Entry> expired;
-  const std::lock_guard lock(mutex_);
-  const Moment now = options_.now();
-  if (now < next_expiry_) return;
-  next_expiry_ = Moment::max();
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
+  const std::lock_guard lock(all_.mutex_);
+  const Moment now = all_.options_.now();
+  if (now < all_.next_expiry_) return;
+  all_.next_expiry_ = Moment::max();
+  for (auto entry = all_.entries_.begin(); entry != all_.entries_.end();) {
     if (entry->second.expiry <= now) {
       expired.push_back(std::move(entry->second));
-      entry = entries_.erase(entry);
+      entry = all_.entries_.erase(entry);
     } else {
-      next_expiry_ = std::min(next_expiry_, (entry++)->second.expiry);
+      all_.next_expiry_ = std::min(all_.next_expiry_, (entry++)->second.expiry);
     }
   }
 }
 
 int64_t ArrayStore::size() const {
-  const std::lock_guard lock(mutex_);
-  return std::ssize(entries_);
+  const std::lock_guard lock(all_.mutex_);
+  return std::ssize(all_.entries_);
 }
 
 }  // namespace warpfold::engine

@@ -24,6 +24,7 @@
 #include "kernels/backend/memory_budget.h"
 #include "server/engine/reply.h"
 #include "server/engine/request.h"
+#include "server/engine/rights.h"
 #include "server/engine/store/resident_array.h"
 #include "server/engine/store/resident_table.h"
 
@@ -48,10 +49,15 @@ struct StoreOptions {
   std::function<Moment()> now = [] { return Moment(std::chrono::steady_clock::now()); };
 };
 
+// The store as callers with some rights see it. Whatever those rights do not allow fails with
+// PERMISSION_DENIED, whether or not the name exists.
+//
 // A full store refuses with RESOURCE_EXHAUSTED, and never evicts. Whatever may free an array may
 // wait for the device, so only the look-ups and the getters are sure not to. Thread-safe.
 class ArrayStore {
  public:
+  class Contents;
+
   using Array = std::shared_ptr<ResidentArray>;
 
   struct Found {
@@ -73,8 +79,11 @@ class ArrayStore {
     bool more = false;
   };
 
-  // The back end must outlive the store, and the store its arrays. `instance` is for errors.
-  ArrayStore(core::Backend& backend, StoreOptions options, std::string instance);
+  // The contents must outlive its use. It sets the quota of the rights' account.
+  ArrayStore(Contents& contents, Rights rights);
+
+  // Whether the rights allow these names to be given, replaced and deleted.
+  absl::Status CheckWritable(std::span<const std::string> names) const;
 
   // Whether arrays of these names and this size would fit now. It reserves nothing.
   absl::Status CheckRoom(std::span<const std::string> names, int64_t bytes);
@@ -104,11 +113,10 @@ class ArrayStore {
   absl::StatusOr<FoundTable> FindTable(std::string_view name) const;
 
   // Whoever holds it may write behind the rows of the name's table.
-  std::mutex& AppendLock(std::string_view name) {
-    return append_locks_[std::hash<std::string_view>()(name) % append_locks_.size()];
-  }
+  std::mutex& AppendLock(std::string_view name);
 
-  // Up to `limit` of the names that start with `prefix` and come after `after`, in order.
+  // Up to `limit` of the names that start with `prefix` and come after `after`, in order. It
+  // leaves out those that the rights do not show.
   Page List(std::string_view prefix, std::string_view after, size_t limit);
 
   absl::Status Delete(std::string_view name);
@@ -116,10 +124,22 @@ class ArrayStore {
   // Frees the arrays whose time is up. They cannot be found from that time on, freed or not.
   void Expire();
 
-  const StoreOptions& options() const { return options_; }
-  const std::string& instance() const { return instance_; }
+  const StoreOptions& options() const;
+  const std::string& instance() const;
+  const Rights& rights() const { return rights_; }
+
+  // The account's, if there is one.
   core::MemoryBudget& quota() { return quota_; }
-  int64_t used_bytes() const { return quota_.used(); }
+
+  // The account's, if the rights have a prefix or a quota, and otherwise the whole store's.
+  int64_t used_bytes() const;
+
+  // What the account may use, if the store is otherwise empty.
+  int64_t limit_bytes() const { return quota_.limit(); }
+
+  // As MemoryBudget::Missing(), for the quota of the whole store.
+  int64_t Missing(const absl::Status& status) const;
+
   int64_t size() const;
 
  private:
@@ -134,14 +154,36 @@ class ArrayStore {
   };
   using Entries = std::map<std::string, Entry, std::less<>>;
 
+  absl::Status CheckVisible(std::string_view name) const;
+  absl::Status CheckBytes(int64_t bytes) const;
   absl::Status Full(int64_t bytes) const;
 
   // These need the lock.
   const Entry* Lookup(std::string_view name, Moment now) const;
   absl::StatusOr<std::pair<Array, const Entry*>> LookupArray(std::string_view name,
                                                              Moment now) const;
-  absl::Status Missing(std::string_view what, std::string_view name) const;
+  absl::Status NotFound(std::string_view what, std::string_view name) const;
   absl::Status CheckCount(std::span<const std::string> names) const;
+
+  Contents& all_;
+  const Rights rights_;
+  core::MemoryBudget& quota_;
+};
+
+// What every view of one store shares.
+class ArrayStore::Contents {
+ public:
+  // The back end must outlive it, and it must outlive its arrays. `instance` is for errors.
+  Contents(core::Backend& backend, StoreOptions options, std::string instance)
+      : backend_(backend),
+        options_(std::move(options)),
+        instance_(std::move(instance)),
+        quota_(options_.bytes, "--store-mib") {}
+
+ private:
+  friend class ArrayStore;
+
+  core::MemoryBudget& QuotaFor(const Rights& rights);
 
   core::Backend& backend_;
   const StoreOptions options_;
@@ -151,6 +193,8 @@ class ArrayStore {
   std::array<std::mutex, 64> append_locks_;
 
   mutable std::mutex mutex_;
+  // An account is kept for good, since its arrays may outlast its tokens.
+  std::map<std::string, core::MemoryBudget> accounts_;
   Entries entries_;
   Moment next_expiry_ = Moment::max();  // No entry expires before it.
 };

@@ -32,7 +32,8 @@ absl::Status Dictionary::Intern(std::span<const std::string_view> strings, uint3
     }
     if (std::ssize(strings_) == kMaxStrings) return TooMany();
     if (!lease_.Resize(lease_.bytes() + kEntryBytes + std::ssize(string)).ok()) {
-      return absl::ResourceExhaustedError("the store has no room for more strings (--store-mib)");
+      return absl::ResourceExhaustedError(
+          "the store has no room for more strings (--store-mib, or the token's quota)");
     }
     const auto index = static_cast<uint32_t>(strings_.size());
     indices_.emplace(strings_.emplace_back(string), index);

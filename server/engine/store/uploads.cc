@@ -59,27 +59,45 @@ std::string Text(const UploadSpec& spec) {
 
 class Uploads::Upload {
  public:
+  // Takes the room for the array, if it has none. It needs the lock to itself.
+  absl::Status Allocate(ArrayStore& store) {
+    if (ended || array != nullptr) return absl::OkStatus();
+    WARPFOLD_ASSIGN_OR_RETURN(array, store.Allocate(spec.dtype, spec.shape));
+    since = store.options().now();
+    held = array->bytes();
+    return absl::OkStatus();
+  }
+
+  const std::string key;
   const std::string id;
   const UploadSpec spec;
-  ArrayStore::Array array;  // Null once the upload has ended.
   std::atomic<Moment> used;
+
+  std::atomic<Moment> since;  // When it took its room.
+  std::atomic<int64_t> held = 0;
+  std::atomic<int64_t> written = 0;
+
   std::shared_mutex mutex;  // Writes share it, so that the end waits for them.
+  ArrayStore::Array array;
+  bool ended = false;
   Coverage coverage;
 };
 
 absl::Status Uploads::Unknown(const std::string& id) const {
-  return absl::NotFoundError(
-      fmt::format("there is no upload '{}' on the server instance {}: it never began there, has "
-                  "ended, or was idle for too long (--idle-seconds)",
-                  id, store_.instance()));
+  return absl::NotFoundError(fmt::format(
+      "there is no upload '{}' on the server instance {}: it never began there, has "
+      "ended, was idle for too long (--idle-seconds), or stalled while others needed its room",
+      id, whole_.instance()));
 }
 
-absl::StatusOr<std::shared_ptr<Uploads::Upload>> Uploads::Join(const Stripe& stripe,
+absl::StatusOr<std::shared_ptr<Uploads::Upload>> Uploads::Join(ArrayStore& store,
+                                                               const Stripe& stripe,
                                                                const UploadSpec& spec) {
   const std::string& id = stripe.upload;
-  const Moment now = store_.options().now();
+  const std::string key = store.rights().prefix + " " + id;
+  const Moment now = whole_.options().now();
   const std::lock_guard lock(mutex_);
-  if (const auto found = open_.find(id); found != open_.end()) {
+  if (const auto found = open_.find(key); found != open_.end()) {
     if (found->second->spec != spec) {
       return absl::InvalidArgumentError(
           fmt::format("the upload '{}' is of {}, but this step has {}", id,
@@ -89,70 +107,94 @@ absl::StatusOr<std::shared_ptr<Uploads::Upload>> Uploads::Join(const Stripe& str
     return found->second;
   }
 
-  if (std::ranges::find(ended_, id) != ended_.end()) return Unknown(id);
+  if (std::ranges::find(ended_, key) != ended_.end()) return Unknown(id);
   if (stripe.kind == Stripe::Kind::kAbort) {
-    Forget(id);  // Its first stripe may be on its way.
+    Forget(key);  // Its first stripe may be on its way.
     return Unknown(id);
   }
   const int64_t bytes = BytesOf(spec.dtype, spec.shape);
   if (stripe.kind == Stripe::Kind::kCommit && bytes > 0) return Unknown(id);
-  if (std::ssize(open_) >= store_.options().max_arrays) {
+  if (std::ssize(open_) >= whole_.options().max_arrays) {
     return absl::ResourceExhaustedError(
         fmt::format("{} uploads are under way, which is the limit (--max-arrays)", open_.size()));
   }
-  WARPFOLD_RETURN_IF_ERROR(store_.CheckRoom({&spec.name, 1}, bytes));
-  WARPFOLD_ASSIGN_OR_RETURN(ArrayStore::Array array, store_.Allocate(spec.dtype, spec.shape));
-  return open_[id] = std::make_shared<Upload>(id, spec, std::move(array), now);
+  WARPFOLD_RETURN_IF_ERROR(store.CheckRoom({&spec.name, 1}, bytes));
+  return open_[key] = std::make_shared<Upload>(key, id, spec, now);
 }
 
-absl::Status Uploads::Write(Upload& upload, core::Worker& worker, int64_t offset, Payload bytes) {
+absl::Status Uploads::Write(ArrayStore& store, Upload& upload, core::Worker& worker, int64_t offset,
+                            Payload bytes) {
+  if (!bytes.empty() && upload.held == 0) {
+    const std::lock_guard alone(upload.mutex);
+    WARPFOLD_RETURN_IF_ERROR(upload.Allocate(store));
+  }
   const std::shared_lock lock(upload.mutex);
-  if (upload.array == nullptr) return Unknown(upload.id);
-  upload.used = store_.options().now();
+  if (upload.ended) return Unknown(upload.id);
+  upload.written += bytes.size();
+  upload.used = whole_.options().now();
   if (bytes.empty()) return absl::OkStatus();
   WARPFOLD_RETURN_IF_ERROR(core::CopyToDevice(backend_, worker, upload.array->address() + offset,
                                               bytes.data(), bytes.size()));
   return upload.coverage.Add(offset, offset + bytes.size());
 }
 
-absl::StatusOr<std::vector<ArrayInfo>> Uploads::Commit(Upload& upload, double ttl_seconds) {
+absl::StatusOr<std::vector<ArrayInfo>> Uploads::Commit(ArrayStore& store, Upload& upload,
+                                                       double ttl_seconds) {
   const std::lock_guard ending(upload.mutex);
-  if (upload.array == nullptr) return Unknown(upload.id);
-  if (const auto [begin, end] = upload.coverage.Gap(upload.array->bytes()); begin < end) {
+  if (upload.ended) return Unknown(upload.id);
+  const int64_t bytes = BytesOf(upload.spec.dtype, upload.spec.shape);
+  if (const auto [begin, end] = upload.coverage.Gap(bytes); begin < end) {
     return absl::FailedPreconditionError(
         fmt::format("the upload '{}' lacks the bytes from {} up to {}", upload.id, begin, end));
   }
+  WARPFOLD_RETURN_IF_ERROR(upload.Allocate(store));  // If it has no elements.
   WARPFOLD_ASSIGN_OR_RETURN(std::vector<ArrayInfo> infos,
-                            store_.Publish({{upload.spec.name}, ttl_seconds}, {&upload.array, 1}));
+                            store.Publish({{upload.spec.name}, ttl_seconds}, {&upload.array, 1}));
+  upload.ended = true;
   upload.array = nullptr;
   const std::lock_guard lock(mutex_);
-  Forget(upload.id);
+  Forget(upload.key);
   return infos;
 }
 
 absl::Status Uploads::Abort(Upload& upload) {
   const std::lock_guard ending(upload.mutex);
-  if (std::exchange(upload.array, nullptr) == nullptr) return Unknown(upload.id);
+  if (std::exchange(upload.ended, true)) return Unknown(upload.id);
+  upload.array = nullptr;
   const std::lock_guard lock(mutex_);
-  Forget(upload.id);
+  Forget(upload.key);
   return absl::OkStatus();
+}
+
+std::vector<std::pair<std::shared_ptr<Uploads::Upload>, int64_t>> Uploads::Stalled(
+    const Patience& patience) const {
+  std::vector<std::pair<std::shared_ptr<Upload>, int64_t>> stalled;
+  const Moment now = whole_.options().now();
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, upload] : open_) {
+    const int64_t held = upload->held;
+    if (held > 0 && patience.Exhausted(now - upload->since.load(), upload->written)) {
+      stalled.emplace_back(upload, held);
+    }
+  }
+  return stalled;
 }
 
 void Uploads::DropIdle(std::chrono::duration<double> idle) {
   std::vector<std::shared_ptr<Upload>> dropped;  // They are freed without the lock.
   const std::lock_guard lock(mutex_);
-  const Moment too_old = store_.options().now() - idle;
-  for (const auto& [id, upload] : open_) {
+  const Moment too_old = whole_.options().now() - idle;
+  for (const auto& [key, upload] : open_) {
     // A call that has joined it has an idle time of its own.
     if (upload.use_count() == 1 && upload->used.load() <= too_old) dropped.push_back(upload);
   }
-  for (const std::shared_ptr<Upload>& upload : dropped) Forget(upload->id);
+  for (const std::shared_ptr<Upload>& upload : dropped) Forget(upload->key);
 }
 
-void Uploads::Forget(const std::string& id) {
-  ended_.push_back(id);
+void Uploads::Forget(const std::string& key) {
+  ended_.push_back(key);
   if (ended_.size() > kRememberedEnds) ended_.pop_front();
-  open_.erase(id);
+  open_.erase(key);
 }
 
 int64_t Uploads::size() const {

@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -17,6 +18,7 @@
 #include "kernels/backend/backend.h"
 #include "server/engine/reply.h"
 #include "server/engine/request.h"
+#include "server/engine/scheduling/patience.h"
 #include "server/engine/store/array_store.h"
 
 namespace warpfold::engine {
@@ -30,26 +32,34 @@ struct UploadSpec {
   bool operator==(const UploadSpec&) const = default;
 };
 
-// Every call may wait for the device. Thread-safe.
+// Each `store` is the caller's view. Callers with different prefixes have ids of their own. Every
+// call may wait for the device. Thread-safe.
 class Uploads {
  public:
   class Upload;
 
-  Uploads(core::Backend& backend, ArrayStore& store) : backend_(backend), store_(store) {}
+  // `whole` is a view with all rights.
+  Uploads(core::Backend& backend, const ArrayStore& whole) : backend_(backend), whole_(whole) {}
 
   // The upload that the stripe belongs to. A stripe of data begins it, if none has. One that has
   // ended lately is NOT_FOUND, so a stripe that comes late does not begin it anew.
-  absl::StatusOr<std::shared_ptr<Upload>> Join(const Stripe& stripe, const UploadSpec& spec);
+  absl::StatusOr<std::shared_ptr<Upload>> Join(ArrayStore& store, const Stripe& stripe,
+                                               const UploadSpec& spec);
 
-  // The bytes must lie within the array.
-  absl::Status Write(Upload& upload, core::Worker& worker, int64_t offset, Payload bytes);
+  // The bytes must lie within the array. The first that come take the room for all.
+  absl::Status Write(ArrayStore& store, Upload& upload, core::Worker& worker, int64_t offset,
+                     Payload bytes);
 
   // Fails with FAILED_PRECONDITION if bytes are missing. After any failure the upload goes on.
   // After a success no write can reach the array, not even from a call that is still open.
-  absl::StatusOr<std::vector<ArrayInfo>> Commit(Upload& upload, double ttl_seconds);
+  absl::StatusOr<std::vector<ArrayInfo>> Commit(ArrayStore& store, Upload& upload,
+                                                double ttl_seconds);
 
   // Its memory returns at once.
   absl::Status Abort(Upload& upload);
+
+  // The uploads that have exhausted the patience, with the bytes that each holds.
+  std::vector<std::pair<std::shared_ptr<Upload>, int64_t>> Stalled(const Patience& patience) const;
 
   // Drops the uploads that no call has used for this long.
   void DropIdle(std::chrono::duration<double> idle);
@@ -60,14 +70,14 @@ class Uploads {
   absl::Status Unknown(const std::string& id) const;
 
   // Needs the lock.
-  void Forget(const std::string& id);
+  void Forget(const std::string& key);
 
   core::Backend& backend_;
-  ArrayStore& store_;
+  const ArrayStore& whole_;
 
   mutable std::mutex mutex_;  // Never held while one of an upload's is taken.
-  std::map<std::string, std::shared_ptr<Upload>> open_;
-  std::deque<std::string> ended_;  // The latest.
+  std::map<std::string, std::shared_ptr<Upload>> open_;  // By prefix and id.
+  std::deque<std::string> ended_;                        // The latest.
 };
 
 }  // namespace warpfold::engine

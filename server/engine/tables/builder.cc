@@ -264,8 +264,10 @@ absl::Status TableBuilder::JoinDictionaries(core::Worker& worker,
     WARPFOLD_ASSIGN_OR_RETURN(
         needs[i], joined.columns[i].dictionary->BytesFor(added[i]->dictionary->From(0)));
     if (room.Resize(room.bytes() + needs[i]).ok()) continue;
-    return absl::ResourceExhaustedError(fmt::format(
-        "the store has no room for the new strings of column '{}' (--store-mib)", added[i]->name));
+    return absl::ResourceExhaustedError(
+        fmt::format("the store has no room for the new strings of column '{}' (--store-mib, or the "
+                    "token's quota)",
+                    added[i]->name));
   }
   for (size_t i = 0; i < added.size(); ++i) {
     if (added[i]->dictionary == nullptr) continue;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/types/prefixed.h"
 #include "server/engine/tables/literals.h"
 
 namespace warpfold::engine {
@@ -28,7 +29,7 @@ table::Column ColumnOf(const TableColumn& column) {
 
 absl::Status About(std::string_view subject, const absl::Status& status) {
   if (!absl::IsInvalidArgument(status)) return status;
-  return {status.code(), fmt::format("{}: {}", subject, std::string(status.message()))};
+  return core::Prefixed(fmt::format("{}: ", subject), status);
 }
 
 // Any row may lead its group, so a zero or a NaN must not show which one did.
@@ -66,11 +67,11 @@ void Fill(HostColumn& column, table::Results& results, int64_t first, int64_t gr
 
 }  // namespace
 
-QueryRun::QueryRun(Engine& engine, const ResidentTable& table, const QueryRequest& request,
-                   std::function<bool()> cancelled)
+QueryRun::QueryRun(Engine& engine, core::MemoryBudget& budget, const ResidentTable& table,
+                   const QueryRequest& request, std::function<bool()> cancelled)
     : table_(table),
       request_(request),
-      share_(&engine.budget()),
+      share_(budget),
       context_{engine.device(), share_, std::move(cancelled),
                core::CeilDiv(engine.slices().resident_bytes, kRowBytes)},
       scratch_(context_),

@@ -21,8 +21,8 @@ namespace warpfold::engine {
 class QueryRun {
  public:
   // The table and the request must outlive it.
-  QueryRun(Engine& engine, const ResidentTable& table, const QueryRequest& request,
-           std::function<bool()> cancelled);
+  QueryRun(Engine& engine, core::MemoryBudget& budget, const ResidentTable& table,
+           const QueryRequest& request, std::function<bool()> cancelled);
 
   // Checks the query, selects the rows, and finds their groups.
   absl::Status Start(core::Worker& worker);
@@ -50,7 +50,7 @@ class QueryRun {
 
   const ResidentTable& table_;
   const QueryRequest& request_;
-  core::MemoryBudget share_;  // Its parts are judged against the limit together.
+  core::MemoryBudget& share_;
   const table::Context context_;
   table::Scratch scratch_;
   core::MemoryBudget::Lease result_lease_;

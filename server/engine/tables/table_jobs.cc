@@ -25,6 +25,7 @@ class PutTableJob final : public SerialJob {
   absl::Status Admit() {
     WARPFOLD_RETURN_IF_ERROR(CheckName(request_.name, "a table's name"));
     WARPFOLD_RETURN_IF_ERROR(CheckNamesAndTtl({{}, request_.ttl_seconds}));
+    WARPFOLD_RETURN_IF_ERROR(engine().store().CheckWritable({&request_.name, 1}));
     if (request_.append_id.empty()) return absl::OkStatus();
     if (!request_.append) return absl::InvalidArgumentError("`append_id` needs `append`");
     WARPFOLD_RETURN_IF_ERROR(CheckName(request_.append_id, "an append's id", kMaxAppendIdLength));
@@ -35,6 +36,12 @@ class PutTableJob final : public SerialJob {
   }
 
  private:
+  // Rows may come compressed. An append may wait for another, and move the table's columns.
+  bool Small() const override {
+    return !request_.append && request_.parquet_path.empty() &&
+           received() <= SliceSizes::kSmallCost / SliceSizes::kOrderCost;
+  }
+
   absl::Status Take(core::Worker& worker, const ChunkMessage& chunk) override {
     if (done_before_) return absl::OkStatus();
     if (request_.parquet_path.empty()) return stream_->Take(worker, chunk.a);
@@ -48,8 +55,7 @@ class PutTableJob final : public SerialJob {
       return Seal(worker);
     }
     WARPFOLD_ASSIGN_OR_RETURN(file_, engine().data_roots().Open(request_.parquet_path));
-    WARPFOLD_ASSIGN_OR_RETURN(parquet_,
-                              ParquetFile::Open(engine().budget(), *file_, builder_, worker));
+    WARPFOLD_ASSIGN_OR_RETURN(parquet_, ParquetFile::Open(budget(), *file_, builder_, worker));
     const auto load = [this](core::Worker& on, int64_t part, int64_t count) {
       return count > 0 ? parquet_->Load(on, part, cancelled()) : absl::OkStatus();
     };
@@ -80,7 +86,7 @@ class PutTableJob final : public SerialJob {
 
   const PutTableRequest request_;
   TableBuilder builder_;
-  std::unique_ptr<ArrowStream> stream_ = ArrowStream::Create(engine().budget(), builder_);
+  std::unique_ptr<ArrowStream> stream_ = ArrowStream::Create(budget(), builder_);
   std::optional<TableInfo> done_before_;  // If so, its rows need no room.
   std::unique_ptr<File> file_;
   std::unique_ptr<ParquetFile> parquet_;
@@ -163,6 +169,10 @@ class GetTableJob final : public SerialJob {
   }
 
  private:
+  bool Small() const override {
+    return info_only_ || found_.table->bytes <= SliceSizes::kSmallCost;
+  }
+
   absl::StatusOr<Reply> Read(core::Worker& worker, int64_t bytes) override {
     if (!std::exchange(described_, true)) return Reply{.tables = {found_.info}, .last = info_only_};
     if (row_ == part_.rows && pieces_.hungry()) WARPFOLD_RETURN_IF_ERROR(Fetch(worker, bytes));
@@ -197,24 +207,46 @@ class GetTableJob final : public SerialJob {
   ArrowPieces pieces_;
 };
 
+// A bound on what a query costs, as SliceSizes counts it. Each row may be a group.
+double CostOf(const QueryRequest& request, int64_t rows) {
+  constexpr double kValueBytes = sizeof(double);
+  const bool grouped = !request.by.empty();
+  double row = kValueBytes * static_cast<double>(std::ssize(request.where) +
+                                                 std::ssize(request.by) * SliceSizes::kOrderCost);
+  double values = 0;
+  for (const Aggregate& aggregate : request.aggregates) {
+    const core::OrderOptions& order = aggregate.order;
+    const bool state = core::Info(aggregate.op).method == core::Method::kState;
+    row += state ? kValueBytes : kValueBytes * SliceSizes::kOrderCost;
+    values += state ? 1 : static_cast<double>(std::max({std::ssize(order.q), order.k, order.bins}));
+  }
+  const auto all = static_cast<double>(rows);
+  return all * row + (grouped ? all : 1) * values * SliceSizes::kValueCost;
+}
+
 class QueryJob final : public SerialJob {
  public:
   QueryJob(Engine& engine, std::shared_ptr<const ResidentTable> table, QueryRequest request)
       : SerialJob(engine),
         table_(std::move(table)),
         request_(std::move(request)),
-        run_(engine, *table_, request_, [this] { return cancelled()(); }) {}
+        pace_(engine.slices().PaceOf(CostOf(request_, table_->rows))),
+        run_(engine, budget(), *table_, request_, [this] { return cancelled()(); }) {}
 
  private:
+  bool Small() const override { return pace_ == Pace::kQuick; }
+
   absl::Status Finish(core::Worker& worker) override {
-    WARPFOLD_RETURN_IF_ERROR(run_.Start(worker));
-    return Continue();
+    return AtPace(worker, pace_, [this](core::Worker& on) {
+      WARPFOLD_RETURN_IF_ERROR(run_.Start(on));
+      return Continue();
+    });
   }
 
   // Other calls have their turn between two steps.
   absl::Status Continue() {
     if (run_.done()) return absl::OkStatus();
-    return Then([this](core::Worker& worker) {
+    return Then(pace_, [this](core::Worker& worker) {
       WARPFOLD_RETURN_IF_ERROR(run_.Step(worker));
       return Continue();
     });
@@ -227,6 +259,7 @@ class QueryJob final : public SerialJob {
 
   const std::shared_ptr<const ResidentTable> table_;
   const QueryRequest request_;
+  const Pace pace_;
   QueryRun run_;
   int64_t row_ = 0;
   ArrowPieces pieces_;

@@ -31,7 +31,7 @@ absl::Status SumThrough(const std::string& address, ClientOptions options, size_
 }
 
 TEST(TokenTest, GoesWithEveryKindOfCall) {
-  const TestServer server({.security = {.tokens = {kToken}}});
+  const TestServer server({.security = {.tokens = {{kToken}}}});
   for (const size_t count : {3, 9 << 20}) {
     EXPECT_EQ(SumThrough(server.address(), {.token = kToken}, count), absl::OkStatus());
     for (const char* wrong : {"", "wrong-s3cret"}) {
@@ -85,7 +85,7 @@ class TlsTest : public testing::Test {
 
   TestServer Serve(bool mutual, const std::string& names = "IP:127.0.0.1") const {
     const Identity identity = authority_.Issue(names);
-    return TestServer({.security = {.tokens = {kToken},
+    return TestServer({.security = {.tokens = {{kToken}},
                                     .tls_cert = identity.certificate,
                                     .tls_key = identity.key,
                                     .tls_client_ca = mutual ? authority_.certificate() : ""}});
@@ -161,7 +161,7 @@ TEST_F(TlsTest, EveryCommandTakesFlagsOrVariables) {
 }
 
 TEST_F(TlsTest, TheCommandIgnoresAServersVariables) {
-  const TestServer server({.security = {.tokens = {kToken}}});
+  const TestServer server({.security = {.tokens = {{kToken}}}});
   const std::string warpfold =
       "export WARPFOLD_{TOKEN_FILE=token,TLS_CERT=cert.pem,TLS_KEY=key.pem,TLS_CLIENT_CA=ca.pem}\n"
       "warpfold --server " +
@@ -173,7 +173,7 @@ TEST_F(TlsTest, TheCommandIgnoresAServersVariables) {
 }
 
 TEST_F(TlsTest, TheCommandSendsNoTokenInClearTextUnasked) {
-  const TestServer server({.security = {.tokens = {kToken}}});
+  const TestServer server({.security = {.tokens = {{kToken}}}});
   // This reaches the server, in a spelling that the library does not take for loopback.
   const std::string info = "unset {grpc,https,http}_proxy; warpfold info --token-file token " +
                            ("--server [::ffff:127.0.0.1]" + server.address().substr(9));

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <latch>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace warpfold::engine {
@@ -53,12 +54,12 @@ TEST(BatcherTest, SmallAndLargeItemsTakeTurns) {
 
 TEST(BatcherTest, SlowItemsGoAloneAndMayBeDeclined) {
   Batcher<int> batcher(kLimits);
-  batcher.PushSlow(0);
-  batcher.PushSlow(1);
+  batcher.PushAlone(0, Pace::kSlow);
+  batcher.PushAlone(1, Pace::kSlow);
   std::vector<int> batch;
   for (const int item : {2, 3}) {
     batcher.Push(item, kTiny);
-    batcher.Take(batch, /*slow_too=*/false);
+    batcher.Take(batch, Pace::kQuick);
     EXPECT_THAT(batch, ElementsAre(item));
   }
   batcher.Push(4, kTiny);
@@ -68,23 +69,40 @@ TEST(BatcherTest, SlowItemsGoAloneAndMayBeDeclined) {
   }
 }
 
+TEST(BatcherTest, TakerGetsNothingSlowerThanItsPace) {
+  Batcher<int> batcher(kLimits);
+  batcher.PushAlone(0, Pace::kLong);
+  batcher.PushAlone(1, Pace::kSlow);
+  batcher.PushAlone(2, Pace::kQuick);
+  batcher.PushAlone(3, Pace::kQuick);
+  EXPECT_EQ(batcher.small_size(), 2);
+  std::vector<int> batch;
+  for (const auto& [pace, item] : {std::pair(Pace::kQuick, 2), std::pair(Pace::kQuick, 3),
+                                   std::pair(Pace::kSlow, 1), std::pair(Pace::kLong, 0)}) {
+    batcher.Take(batch, pace);
+    EXPECT_THAT(batch, ElementsAre(item));
+  }
+  EXPECT_EQ(batcher.small_size(), 0);
+}
+
 // Each taker keeps its item, so one that was left asleep would hang the test.
 TEST(BatcherTest, EveryItemReachesAnIdleTakerThatWantsIt) {
   for (int round = 0; round < 300; ++round) {
     Batcher<int> batcher(kLimits, std::chrono::microseconds(round % 3 * 100));
     std::latch taken(4);
     std::atomic<int> total = 0;
-    const auto take = [&](bool slow_too) {
+    const auto take = [&](Pace slowest) {
       std::vector<int> batch;
-      ASSERT_TRUE(batcher.Take(batch, slow_too));
+      ASSERT_TRUE(batcher.Take(batch, slowest));
       total += batch.at(0);
       taken.count_down();
     };
     std::vector<std::jthread> takers;
     takers.reserve(4);
-    for (int i = 0; i < 4; ++i) takers.emplace_back(take, i != round % 4);
+    for (int i = 0; i < 4; ++i)
+      takers.emplace_back(take, i == round % 4 ? Pace::kQuick : Pace::kSlow);
     if (round % 2 == 0) std::this_thread::sleep_for(std::chrono::microseconds(round));
-    for (const int item : {1, 2, 4}) batcher.PushSlow(item);
+    for (const int item : {1, 2, 4}) batcher.PushAlone(item, Pace::kSlow);
     while (total < 7) std::this_thread::yield();
     batcher.Push(8, round % 5 < 2 ? kTiny : kLarge);
     taken.wait();

@@ -1,6 +1,7 @@
 // The default sizes of the memory for requests and for the store.
 
 #include "server/engine/memory.h"
+#include "kernels/backend/memory_budget.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -34,6 +35,23 @@ TEST(MemoryTest, HostMemoryRespectsTheTightestCgroup) {
   write("sys/fs/cgroup/memory/memory.limit_in_bytes", "3000\n");
   EXPECT_EQ(HostMemoryBytes(root), 3000);
   fs::remove_all(root);
+}
+
+TEST(MemoryTest, LargeRequestsLeaveTheReserveToSmallOnes) {
+  core::MemoryBudget budget(1000, "--flag", 100);
+  core::MemoryBudget::Lease large(budget);
+  core::MemoryBudget share(&budget);
+  core::MemoryBudget::Lease first(share);
+  core::MemoryBudget::Lease second(share);
+  ASSERT_TRUE(large.Resize(900).ok());
+  EXPECT_TRUE(first.Resize(60).ok());
+  const absl::Status refusal = second.Resize(41);  // With the first, it is no longer small.
+  EXPECT_TRUE(absl::IsUnavailable(refusal));
+  EXPECT_EQ(budget.Missing(refusal), 101);
+  EXPECT_EQ(share.used(), 60);
+  EXPECT_TRUE(absl::IsUnavailable(core::MemoryBudget::Lease(budget).Resize(41)));
+  EXPECT_TRUE(large.Resize(940).ok()) << "it could not fit otherwise";
+  EXPECT_EQ(budget.Missing(large.Resize(1001)), 0);
 }
 
 TEST(MemoryTest, RequestsAndTheStoreShareMostOfAGpuOrHalfOfTheHost) {

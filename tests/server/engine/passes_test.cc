@@ -1,6 +1,7 @@
 // Requests that take their input in order: how several workers read their files, and how they stop.
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <condition_variable>
 #include <filesystem>
@@ -200,6 +201,29 @@ TEST_P(PassesTest, CancelledCallReadsNoMoreSlices) {
   reads->Open();
   EXPECT_EQ(call.Await().status().code(), StatusCode::kCancelled);
   EXPECT_EQ(reads->arrived(), kReaders);
+}
+
+TEST_P(PassesTest, CpuStopsWithinAPassOfAnAbandonedTask) {
+  if (GetParam() != "cpu") return;  // A GPU's passes are short.
+  struct Abandoning final : Submission {
+    const Task& task() const override { return load; }
+    bool Abandoned() const override { return begun; }
+    void Done(const absl::Status& status, const Execution& /*execution*/) override {
+      end.set_value(status);
+    }
+
+    std::atomic<bool> begun = false;
+    uint64_t word = 7;
+    Task load = {.action = [this](core::Worker& worker) {
+      begun = true;
+      return worker.Zero(&word, sizeof word);
+    }};
+    std::promise<absl::Status> end;
+  } submission;
+  engine().scheduler().Submit(submission);
+  EXPECT_EQ(submission.end.get_future().get().code(), StatusCode::kCancelled);
+  Start({.workers = 1});  // Its worker has left Done().
+  EXPECT_EQ(submission.word, 7);
 }
 
 TEST_P(PassesTest, OrderStatisticsStopBetweenAnyTwoPasses) {

@@ -174,23 +174,24 @@ TEST_P(StoreTest, StripesArriveAtOnce) {
 
 TEST_P(StoreTest, StripeThatIsStillOpenCannotChangeACommittedArray) {
   ASSERT_TRUE(Step({"u"}, {1, 1, 1, 1}).ok());
-  const auto late = engine().uploads().Join({"u"}, {.name = "x", .shape = {4}}).value();
+  const auto late = engine().uploads().Join(store(), {"u"}, {.name = "x", .shape = {4}}).value();
   ASSERT_TRUE(Step({"u", Stripe::Kind::kCommit}).ok());
-  EXPECT_TRUE(
-      Failed(engine().uploads().Write(*late, *backend().NewWorker().value(), 0, View(Doubles{9})),
-             StatusCode::kNotFound, "no upload 'u'"));
+  EXPECT_TRUE(Failed(
+      engine().uploads().Write(store(), *late, *backend().NewWorker().value(), 0, View(Doubles{9})),
+      StatusCode::kNotFound, "no upload 'u'"));
   EXPECT_EQ(SumIn(Reduce(SumOf(Resident("x")))), 4);
 }
 
 TEST_P(StoreTest, OnlyAnIdleUploadIsDropped) {
   const std::chrono::seconds idle(10);
   for (const char* id : {"idle", "busy"}) ASSERT_TRUE(Step({id}, {1}).ok());
-  const auto joined = engine().uploads().Join({"joined"}, {.name = "x", .shape = {4}});
+  const auto joined = engine().uploads().Join(store(), {"joined"}, {.name = "x", .shape = {4}});
   Wait(6);
   ASSERT_TRUE(Step({.upload = "busy", .offset = 8}, {1, 1, 1}).ok());
   Wait(6);
   engine().uploads().DropIdle(idle);
-  EXPECT_EQ(store().used_bytes(), 2 * 32);
+  EXPECT_EQ(engine().uploads().size(), 2);
+  EXPECT_EQ(store().used_bytes(), 32);
   EXPECT_TRUE(Failed(Step({"idle"}, {1}), StatusCode::kNotFound, "--idle-seconds"));
   EXPECT_TRUE(Step({"busy", Stripe::Kind::kCommit}).ok());
 }

@@ -235,7 +235,7 @@ TEST_P(ArraysTest, StripesMayOverlapAndAppearOnlyAtTheCommit) {
 }
 
 TEST_P(ArraysTest, AbortedUploadReturnsItsMemoryThoughAStripeIsOpen) {
-  OpenPut stripe(caller(), {Step("offset: 0")});
+  OpenPut stripe(caller(), {Step("offset: 0"), PutData("a")});
   AwaitUsed(6);
   EXPECT_TRUE(caller().Put({Step("abort {}")}).status.ok());
   EXPECT_EQ(store().used_bytes(), 0);

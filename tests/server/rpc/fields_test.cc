@@ -118,11 +118,9 @@ TEST(WireTest, NoFieldHidesTheRequestsOfABatchFromItsLimit) {
   for (const std::string field :
        {"\x48\x8a\x0a", "\x49\n\n\n\n\n\n\n\n", "\x4a\x02\n\n", "\x4b\x48\n\x4c", "\x4d\n\n\n\n"}) {
     const std::string bytes = absl::StrCat(request, field, request, request);
-    v1::ReduceBatchRequest batch;
-    EXPECT_EQ(rpc::MergeBatch(Cut(bytes, 3), 2, batch).message(),
+    EXPECT_EQ(rpc::CountRequests(Cut(bytes, 3), 2).status().message(),
               "the batch has 3 requests; the limit is 2 (--max-batch-requests)");
-    EXPECT_EQ(batch.requests_size(), 0);
-    EXPECT_TRUE(absl::IsInvalidArgument(rpc::MergeBatch(Cut(bytes, 3), 3, batch)));
+    EXPECT_EQ(rpc::CountRequests(Cut(bytes, 3), 3).value(), 3);
   }
 }
 

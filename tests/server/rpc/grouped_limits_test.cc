@@ -166,13 +166,17 @@ TEST_P(GroupedLimitsTest, MemoryThatTheRequestItselfHoldsIsNotWorthARetry) {
 
 TEST_P(GroupedLimitsTest, MemoryThatOthersHoldIsWorthARetry) {
   constexpr grpc::StatusCode kBusy = grpc::StatusCode::UNAVAILABLE;
-  Start(2, 64 << 20);
+  StartWith({.engine = {.workers = 2, .memory_bytes = 64 << 20}, .limits = {.idle = {}}});
   grpc::ClientContext context;
   const auto holder = caller().stub().ReduceStream(&context);
   // At 8 bytes each, these leave less than 1 MiB.
   holder->Write(
       StreamedBytes("offsets { dtype: DATA_TYPE_U8 streamed {} shape { dims: 8300000 } }"));
-  while (budget().used() == 0) std::this_thread::yield();
+  holder->Write(OffsetsChunk("a"));
+  // The header holds the memory for a moment too. The server reads ahead once it has the chunk.
+  while (server().server().usage().bytes < int64_t{2} * rpc::kMaxMessageBytes ||
+         budget().used() == 0)
+    std::this_thread::yield();
 
   const v1::ReduceRequest request = Sparse(200'000);
   EXPECT_TRUE(Failed(caller().Stream({Header(request)}).status, kBusy, "in use (--memory-mib)"));
@@ -192,9 +196,9 @@ TEST_P(GroupedLimitsTest, CancelledUploadReturnsItsMemory) {
     grpc::ClientContext context;
     const auto stream = caller().stub().ReduceStream(&context);
     stream->Write(StreamedBytes("keys { groups: 1000 keys { dtype: DATA_TYPE_U8 streamed {} } }"));
-    while (budget().used() == 0) std::this_thread::yield();
     const std::string ones(100'000, 1);
     for (int i = 0; i < chunks; ++i) stream->Write(KeysChunk(ones, ones));
+    while (chunks > 0 && budget().used() == 0) std::this_thread::yield();
     EXPECT_EQ(caller().Reduce(SumOf({1})).value(), 1);  // It holds no worker while it waits.
     context.TryCancel();
     EXPECT_EQ(stream->Finish().error_code(), grpc::StatusCode::CANCELLED);

@@ -81,8 +81,9 @@ TEST(ListeningTest, RefusesAWildcardWhoseIpv6HalfIsTaken) {
   if (!HasIpv6Loopback()) GTEST_SKIP() << "this host has no IPv6";
   const TestServer server({.listen = {"[::1]:0"}});
   for (const char* host : {"[::]", "0.0.0.0"}) {
-    EXPECT_THAT(RefusalOf({.listen = {At(host, server.address())}, .security = {.tokens = {"t"}}}),
-                HasSubstr("the port is taken"));
+    EXPECT_THAT(
+        RefusalOf({.listen = {At(host, server.address())}, .security = {.tokens = {{"t"}}}}),
+        HasSubstr("the port is taken"));
   }
 }
 

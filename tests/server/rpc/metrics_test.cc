@@ -95,9 +95,9 @@ TEST_P(MetricsTest, ShowsTheStore) {
   StartWith({.engine = {.store = {.bytes = 100}}, .metrics_listen = kAnyPort});
   const Puts put = {PutHeader("name: 'x' array { ints { values: [1, 2] } }")};
   caller().Put(put);
-  caller().Put(
-      {PutHeader("name: 'y' array { dtype: DATA_TYPE_U8 shape { dims: 5 } streamed {} } "
-                 "stripe { upload: 'u' offset: 0 }")});
+  caller().Put({PutHeader("name: 'y' array { dtype: DATA_TYPE_U8 shape { dims: 5 } streamed {} } "
+                          "stripe { upload: 'u' offset: 0 }"),
+                PutData("a")});
   caller().Get("x");
   caller().Delete("y");
   const std::map<std::string, double> series = Scrape(address());

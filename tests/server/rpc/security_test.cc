@@ -17,7 +17,6 @@
 namespace warpfold::test {
 namespace {
 
-using ::testing::ElementsAre;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
@@ -47,7 +46,7 @@ std::vector<grpc::Status> TryEverything(const Caller& caller, std::string& refle
 }
 
 TEST(TokenTest, AnyListedTokenOpensEveryCall) {
-  const TestServer server({.security = {.tokens = {"old", "new"}}});
+  const TestServer server({.security = {.tokens = {{"old"}, {"new"}}}});
   for (const char* header : {"Bearer old", "Bearer new", "bearer new"}) {
     std::string reflected;
     for (const grpc::Status& status :
@@ -59,7 +58,7 @@ TEST(TokenTest, AnyListedTokenOpensEveryCall) {
 }
 
 TEST(TokenTest, OnlyHealthNeedsNone) {
-  const TestServer server({.security = {.tokens = {"sesame"}}});
+  const TestServer server({.security = {.tokens = {{"sesame"}}}});
   for (const char* header : {"", "sesame", "Bearer", "Bearer sesam", "Bearer sesames",
                              "Bearer SESAME", "Basic sesame"}) {
     const Caller caller(server.address(), {header});
@@ -73,14 +72,6 @@ TEST(TokenTest, OnlyHealthNeedsNone) {
     EXPECT_EQ(caller.Raw("/no.Such/Method", {""}).error_code(), grpc::StatusCode::UNIMPLEMENTED);
   }
   server.AwaitIdle();
-}
-
-TEST(TokenTest, FileHasOneTokenALine) {
-  EXPECT_THAT(rpc::ParseTokens("a\r\n\n  b/+= \nc").value(), ElementsAre("a", "b/+=", "c"));
-  EXPECT_THAT(rpc::ParseTokens(" \n\n").status().ToString(), HasSubstr("no token"));
-  const std::string error = rpc::ParseTokens("a\nopen sesame\n").status().ToString();
-  EXPECT_THAT(error, HasSubstr("line 2"));
-  EXPECT_THAT(error, Not(HasSubstr("sesame")));
 }
 
 class TlsTest : public ::testing::Test {
@@ -114,7 +105,7 @@ TEST_F(TlsTest, MutualTlsNeedsACertificateAndStillTheToken) {
   const CertificateAuthority clients;
   rpc::Security security = Tls();
   security.tls_client_ca = clients.certificate();
-  security.tokens = {"sesame"};
+  security.tokens = {{"sesame"}};
   const TestServer server({.security = security});
   const auto bearing = [](CallerOptions options) {
     options.authorization = "Bearer sesame";
@@ -124,6 +115,30 @@ TEST_F(TlsTest, MutualTlsNeedsACertificateAndStillTheToken) {
   EXPECT_EQ(Code(server, bearing(Trusting(authority_, stranger_.Issue()))), grpc::UNAVAILABLE);
   EXPECT_EQ(Code(server, Trusting(authority_, clients.Issue())), kUnauthenticated);
   EXPECT_EQ(Code(server, bearing(Trusting(authority_, clients.Issue()))), grpc::OK);
+}
+
+TEST_F(TlsTest, ReloadServesNewCertificatesOnEveryAddressAndKeepsConnections) {
+  const CertificateAuthority clients;
+  rpc::Security security = Tls();
+  security.tls_client_ca = clients.certificate();
+  TestServer server({.listen = {"127.0.0.1:0", "127.0.0.1:0"}, .security = security});
+  const Caller early(server.address(), Trusting(authority_, clients.Issue()));
+  ASSERT_EQ(early.Reduce(SumOf({1})).value(), 1);
+
+  const Identity next = stranger_.Issue();
+  security.tls_cert = next.certificate;
+  EXPECT_THAT(server.Reload(security).ToString(), HasSubstr("is not the key"));
+  EXPECT_EQ(Code(server, Trusting(authority_, clients.Issue())), grpc::OK);
+
+  security.tls_key = next.key;
+  security.tls_client_ca = authority_.certificate();
+  ASSERT_TRUE(server.Reload(security).ok());
+  for (const std::string& address : server.server().addresses()) {
+    EXPECT_TRUE(Caller(address, Trusting(stranger_, identity_)).Healthy());
+    EXPECT_FALSE(Caller(address, Trusting(authority_, identity_)).Healthy());
+    EXPECT_FALSE(Caller(address, Trusting(stranger_, clients.Issue())).Healthy());
+  }
+  EXPECT_EQ(early.Reduce(SumOf({2})).value(), 2);
 }
 
 TEST_F(TlsTest, NamesWhatIsWrongWithItsFiles) {
@@ -151,8 +166,8 @@ TEST(ExposureTest, WarnsOnlyBeyondLoopback) {
     return rpc::ExposureWarning("0.0.0.0:1", security);
   };
   EXPECT_THAT(warning({.tls_cert = "c"}), HasSubstr("no authentication"));
-  EXPECT_THAT(warning({.tokens = {"t"}}), HasSubstr("in the clear"));
-  EXPECT_EQ(warning({.tokens = {"t"}, .tls_cert = "c"}), "");
+  EXPECT_THAT(warning({.tokens = {{"t"}}}), HasSubstr("in the clear"));
+  EXPECT_EQ(warning({.tokens = {{"t"}}, .tls_cert = "c"}), "");
   EXPECT_EQ(warning({.tls_cert = "c", .tls_client_ca = "a"}), "");
 }
 
@@ -166,7 +181,7 @@ TEST(ExposureTest, BeyondLoopbackNeedsAuthenticationOrLeave) {
   for (const std::string open : {"0.0.0.0:1", "[::]:1", "192.0.2.127:1", "localhost.example:1"}) {
     EXPECT_THAT(check(open, {}), HasSubstr(open + " is beyond loopback"));
     EXPECT_THAT(check(open, {.tls_cert = "c"}), HasSubstr("--allow-anonymous"));
-    EXPECT_EQ(check(open, {.tokens = {"t"}}), "OK");
+    EXPECT_EQ(check(open, {.tokens = {{"t"}}}), "OK");
     EXPECT_EQ(check(open, {.tls_client_ca = "a"}), "OK");
     EXPECT_EQ(check(open, {.allow_anonymous = true}), "OK");
   }

@@ -157,6 +157,24 @@ void Caller::Authorize(grpc::ClientContext& context) const {
   if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
 }
 
+grpc::Status Caller::PutTable(const std::string& header, const std::string& rows) const {
+  auto part = Parse<v1::PutTableRequest>("header {" + header + "}");
+  std::vector<std::string> messages = {part.SerializeAsString()};
+  part.set_arrow(rows);
+  if (!rows.empty()) messages.push_back(part.SerializeAsString());
+  return Raw("/warpfold.v1.ReductionService/PutTable", messages);
+}
+
+grpc::Status Caller::GetTable(const std::string& request) const {
+  return Raw("/warpfold.v1.ReductionService/GetTable",
+             {Parse<v1::GetTableRequest>(request).SerializeAsString()});
+}
+
+grpc::Status Caller::Query(const std::string& request) const {
+  return Raw("/warpfold.v1.ReductionService/QueryTable",
+             {Parse<v1::QueryTableRequest>(request).SerializeAsString()});
+}
+
 grpc::Status Caller::Info(v1::GetServerInfoResponse& info) const {
   grpc::ClientContext context;
   Authorize(context);

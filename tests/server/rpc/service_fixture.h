@@ -121,6 +121,13 @@ class Caller {
   grpc::Status List(const std::string& request, v1::ListArraysResponse& page) const;
   grpc::Status Delete(const std::string& name) const;
 
+  // The header is in text format, and `rows` is an Arrow stream, or empty.
+  grpc::Status PutTable(const std::string& header, const std::string& rows) const;
+
+  // Each request is in text format, and its reply is dropped.
+  grpc::Status GetTable(const std::string& request) const;
+  grpc::Status Query(const std::string& request) const;
+
   grpc::Status Info(v1::GetServerInfoResponse& info) const;
 
   // Whether a health check succeeds, and says SERVING.

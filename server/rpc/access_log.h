@@ -1,0 +1,71 @@
+// A line in the log for each call: who made it, what it named, and how it ended.
+
+#ifndef WARPFOLD_SERVER_RPC_ACCESS_LOG_H_
+#define WARPFOLD_SERVER_RPC_ACCESS_LOG_H_
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/engine/request.h"
+#include "server/rpc/metrics.h"
+
+namespace grpc {
+class ServerContextBase;
+}
+
+namespace warpfold::rpc {
+
+// Which calls get a line. A change is a call that asks to store or delete, whether or not it does.
+enum class AccessLog : uint8_t { kOff, kChanges, kAll };
+
+// The names that a call uses. It keeps all that the call writes, but only the first kMostListed of
+// the arrays and of the files that it reads. Not thread-safe.
+class Touched {
+ public:
+  static constexpr size_t kMostListed = 32;
+
+  void Read(std::string_view name) { List(reads_, name); }
+  void ReadFile(std::string_view path) { List(files_, path); }
+  void Write(std::string_view name) { writes_.emplace_back(name); }
+
+  void Note(const engine::Input& input);
+  void Note(const std::optional<engine::StoreAs>& store);
+  void Note(const engine::Request& request);
+
+  // For a batch, whose status does not tell.
+  void CountFailedRequest() { ++failed_; }
+
+  bool changes() const { return !writes_.empty(); }
+
+ private:
+  friend struct Access;
+
+  void List(std::vector<std::string>& names, std::string_view name);
+
+  std::vector<std::string> reads_;
+  std::vector<std::string> files_;
+  std::vector<std::string> writes_;
+  int64_t unlisted_ = 0;
+  int64_t failed_ = 0;
+};
+
+// A call that has ended.
+struct Access {
+  void Log(const grpc::ServerContextBase& context, const Touched& touched) const;
+
+  std::string_view token;  // Its name; empty if the call had none that counts.
+  Method method;
+  absl::StatusCode code;
+  int64_t received_bytes;
+  int64_t sent_bytes;
+  std::chrono::duration<double> time;
+};
+
+}  // namespace warpfold::rpc
+
+#endif  // WARPFOLD_SERVER_RPC_ACCESS_LOG_H_
