@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "absl/strings/numbers.h"
+#include "tests/soak/crowds.h"
 #include "tests/soak/server_process.h"
 #include "tests/soak/workload.h"
 #include "warpfold/client.h"
@@ -24,11 +25,13 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr const char* kUsage =
-    R"(Usage: soak [--seconds N] [--stream-gib N]... [--clients N] [--seed N] [-- SERVER_FLAG...]
+    R"(Usage: soak [--seconds N] [--crowds N] [--stream-gib N]... [OPTION...] [-- SERVER_FLAG...]
 
   --seconds N     Run mixed calls for this long. From 60 on, the server's memory must stay level.
+  --crowds N      Time small calls for this many seconds alone, and then beside each crowd of large ones.
   --stream-gib N  Stream this much to a new server. No later one may take more memory than the first.
   --clients N     How many call at once (default: 64).
+  --crowd-mib N   The size of the array that crowds work on (default: 128).
   --seed N        Chooses the calls (default: 1).
 )";
 
@@ -42,6 +45,8 @@ constexpr int kSpareSeconds = 300;
 
 struct Flags {
   int seconds = 0;
+  int crowd_seconds = 0;
+  int crowd_mib = 128;
   int clients = 64;
   int seed = 1;
   std::vector<int> stream_gib;
@@ -56,6 +61,8 @@ std::optional<Flags> ParseFlags(const std::vector<std::string>& words) {
       break;
     }
     int* value = *word == "--seconds"      ? &flags.seconds
+                 : *word == "--crowds"     ? &flags.crowd_seconds
+                 : *word == "--crowd-mib"  ? &flags.crowd_mib
                  : *word == "--clients"    ? &flags.clients
                  : *word == "--seed"       ? &flags.seed
                  : *word == "--stream-gib" ? &flags.stream_gib.emplace_back()
@@ -64,7 +71,8 @@ std::optional<Flags> ParseFlags(const std::vector<std::string>& words) {
     if (value == nullptr || word == words.end()) return std::nullopt;
     if (!absl::SimpleAtoi(*word, value) || *value < 1 || *value > 1'000'000) return std::nullopt;
   }
-  if (flags.seconds == 0 && flags.stream_gib.empty()) return std::nullopt;
+  if (flags.seconds == 0 && flags.crowd_seconds == 0 && flags.stream_gib.empty())
+    return std::nullopt;
   return flags;
 }
 
@@ -171,6 +179,11 @@ bool Soak(const Flags& flags) {
   return CheckIdleAndStop(server) && right && level;
 }
 
+bool Crowds(const Flags& flags) {
+  alarm(6 * flags.crowd_seconds + kSpareSeconds);
+  return FaceCrowds(flags.server, flags.crowd_seconds, flags.crowd_mib, Verdict);
+}
+
 bool Stream(const Flags& flags) {
   bool passed = true;
   std::optional<double> first_peak;
@@ -207,7 +220,8 @@ int main(int argc, char** argv) {
   }
   try {
     const bool soaked = flags->seconds == 0 || soak::Soak(*flags);
-    return soak::Stream(*flags) && soaked ? 0 : 1;
+    const bool fair = flags->crowd_seconds == 0 || soak::Crowds(*flags);
+    return soak::Stream(*flags) && soaked && fair ? 0 : 1;
   } catch (const std::exception& error) {
     soak::Verdict(false, error.what());
     return 1;
