@@ -2,6 +2,7 @@ add_library(warpfold_client STATIC
   src/address.cc
   src/client.cc
   src/connection.cc
+  src/metadata.cc
   src/methods/batch.cc
   src/methods/methods.cc
   src/methods/resident_arrays.cc

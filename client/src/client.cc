@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/src/metadata.h"
 #include "client/src/methods/methods.h"
 #include "client/src/runtime/call.h"
 #include "client/src/runtime/event_loop.h"
@@ -115,6 +116,7 @@ absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOpt
     return internal::Invalid("a stripe has 1 byte or more, not {}", options.min_stripe_bytes);
   }
   WARPFOLD_RETURN_IF_ERROR(internal::CheckSecurity(address, options));
+  WARPFOLD_RETURN_IF_ERROR(internal::CheckMetadata(options.metadata));
   return Client(std::make_unique<Impl>(std::string(address), options));
 }
 

@@ -17,7 +17,7 @@ target_link_libraries(warpfold_fake_server
 warpfold_test(client_test
   SOURCES src/client_test.cc src/faults_test.cc src/float_mode_test.cc src/groups_test.cc
           src/queries_test.cc src/resident_test.cc src/stripes_test.cc
-          src/result_dtype_test.cc src/broadcast_test.cc src/tables_test.cc
+          src/result_dtype_test.cc src/broadcast_test.cc src/tables_test.cc src/metadata_test.cc
   LIBRARIES warpfold_client warpfold_fake_server warpfold_test_files warpfold_test_server
             warpfold_proto absl::synchronization)
 

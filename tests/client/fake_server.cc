@@ -113,8 +113,24 @@ class FakeServer::Service final : public v1::ReductionService::Service {
     }
     v1::ReduceStreamResponse response;
     Answer(first.header(), sum, *response.mutable_results());
+    if (first.header().has_partial()) response.set_state("a state");
     call.complete = status.ok() && stream->Write(response);
     return End(*context, call, status);
+  }
+
+  grpc::Status Merge(
+      grpc::ServerContext* context,
+      grpc::ServerReaderWriter<v1::MergeResponse, v1::MergeRequest>* stream) override {
+    v1::MergeRequest next;
+    while (stream->Read(&next)) {
+    }
+    const absl::Status status = Begin();
+    v1::ReduceRequest sum;
+    sum.add_operations(v1::OPERATION_SUM);
+    v1::MergeResponse response;
+    Answer(sum, 0, *response.mutable_results());
+    if (status.ok()) stream->Write(response);
+    return End(*context, {.method = "Merge"}, status);
   }
 
   grpc::Status PutArray(grpc::ServerContext* context,
@@ -133,6 +149,25 @@ class FakeServer::Service final : public v1::ReductionService::Service {
     return End(*context, {.method = "PutArray"}, status);
   }
 
+  grpc::Status PutTable(grpc::ServerContext* context,
+                        grpc::ServerReader<v1::PutTableRequest>* stream,
+                        v1::PutTableResponse* response) override {
+    v1::PutTableRequest next;
+    stream->Read(&next);
+    bool more = stream->Read(&next);
+    const absl::Status status = Begin();
+    v1::TableInfo& table = *response->mutable_table();
+    for (; more && status.ok(); more = stream->Read(&next)) {
+      table.set_bytes(table.bytes() + std::ssize(next.arrow()));
+    }
+    return End(*context, {.method = "PutTable"}, status);
+  }
+
+  grpc::Status QueryTable(grpc::ServerContext* context, const v1::QueryTableRequest* /*request*/,
+                          grpc::ServerWriter<v1::QueryTableResponse>* /*stream*/) override {
+    return End(*context, {.method = "QueryTable"}, Begin());
+  }
+
   grpc::Status DeleteArray(grpc::ServerContext* context, const v1::DeleteArrayRequest* /*request*/,
                            v1::DeleteArrayResponse* /*response*/) override {
     return End(*context, {.method = "DeleteArray"}, Begin());
@@ -149,6 +184,11 @@ class FakeServer::Service final : public v1::ReductionService::Service {
 
   grpc::Status End(const grpc::ServerContext& context, Call call, const absl::Status& status) {
     if (call.peer.empty()) call.peer = context.peer();
+    for (const auto& [key, value] : context.client_metadata()) {
+      if (key == "user-agent") continue;
+      call.metadata.emplace(std::string(key.begin(), key.end()),
+                            std::string(value.begin(), value.end()));
+    }
     const std::lock_guard lock(mutex_);
     calls_.push_back(std::move(call));
     changed_.notify_all();

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@
 namespace warpfold::test {
 
 // It listens on a free port of 127.0.0.1. It answers every operation with the sum of the bytes that
-// it was sent, as a double, and a put with their number.
+// it was sent, as a double, and a put with their number. The states that it gives mean nothing.
 class FakeServer {
  public:
   struct Call {
@@ -27,6 +28,8 @@ class FakeServer {
     int64_t largest_message = 0;
     // Whether the caller ended its messages in good order.
     bool complete = true;
+    // Without what gRPC itself adds.
+    std::multimap<std::string, std::string> metadata = {};
   };
 
   // The hooks get a number that counts from 0, and an error from them is the answer.

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -55,6 +56,13 @@ struct TlsOptions {
   std::string server_name;
 };
 
+// gRPC metadata, such as {{"x-request-id", id}}. It travels with every RPC that a call makes.
+// A key has lower-case letters, digits and characters of "-_.". A value is printable ASCII with no
+// space at either end, or any bytes if its key ends in "-bin". A call may carry 3 KiB, where each
+// entry counts 32 bytes more than its text. Anything else is INVALID_ARGUMENT, and so are the key
+// "authorization" and the keys that gRPC or HTTP/2 keep for themselves.
+using Metadata = std::map<std::string, std::string>;
+
 struct ClientOptions {
   RetryPolicy retry;
   // If absent, the connection is in clear text. A failed handshake is UNAVAILABLE.
@@ -71,6 +79,8 @@ struct ClientOptions {
   int connections = 1;
   // No stripe is smaller than about this, so a call with less than twice as much is not cut.
   int64_t min_stripe_bytes = 8 << 20;
+  // Sent with every call.
+  Metadata metadata = {};
 };
 
 struct Progress {
@@ -93,6 +103,8 @@ struct CallOptions {
   // rules for `done` for an asynchronous one. A striped call makes one such call at a time, from
   // any of its threads.
   std::function<void(const Progress&)> progress;
+  // Sent beside the client's metadata. Where both have a key, this value replaces the client's.
+  Metadata metadata = {};
 };
 
 struct ServerInfo {

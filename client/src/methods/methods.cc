@@ -212,12 +212,12 @@ Coroutine<absl::StatusOr<Reply>> ReduceAlone(Call& call, const Admitted& admitte
   const Request& request = admitted.request();
   const Outline& outline = admitted.outline;
   if (FitsOneMessage(admitted)) co_return co_await ReduceUnary(call, request, outline);
-  const std::vector<Request> stripes =
-      CutIntoStripes(request, outline, call.connection().options());
+  const ClientOptions& options = call.connection().options();
+  const std::vector<Request> stripes = CutIntoStripes(request, outline, options);
   if (!stripes.empty()) {
     const int64_t sent_before = call.sent_bytes();
     absl::StatusOr<Reply> reply = co_await ReduceStriped(call, request, outline, stripes);
-    if (!DeservesOneConnection(reply.status())) co_return reply;
+    if (!DeservesOneConnection(reply.status(), options.retry)) co_return reply;
     call.RevertSent(sent_before);
   }
   co_return co_await ReduceStreamed(call, request, outline);

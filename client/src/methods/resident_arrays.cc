@@ -71,8 +71,9 @@ Coroutine<absl::StatusOr<ArrayInfo>> PutStriped(Call& call, v1::PutArrayRequest 
     if (info.ok()) co_return info;
     status = info.status();
   }
+  if (IsDenial(status)) co_return status;  // An abort would be denied too.
   // On every connection, since a load balancer may have led them to different servers.
-  const CallOptions brief = {.timeout = kAbortTimeout};
+  const CallOptions brief = {.timeout = kAbortTimeout, .metadata = call.metadata()};
   Call abort(call.connection(), call.queue(), brief, Call::Clock::now());
   RunStripes(abort, count, [&](Call& part, int /*index*/) {
     return AbortStripes(part, header);
@@ -185,7 +186,7 @@ Coroutine<absl::StatusOr<ArrayInfo>> PutArray(Call& call, std::string_view name,
     Coroutine<absl::StatusOr<ArrayInfo>> striped = PutStriped(call, *header, *view, stripes);
     info = co_await std::move(striped);
   }
-  if (stripes == 1 || DeservesOneConnection(info.status())) {
+  if (stripes == 1 || DeservesOneConnection(info.status(), connection.options().retry)) {
     call.RevertSent(0);
     info = co_await Put(call, *header, array, options.valid);
   }

@@ -87,8 +87,10 @@ absl::Status RunWithPreamble(Call& call, int count, int64_t preamble,
       const int64_t sent = std::max<int64_t>(progress.done_bytes - (index > 0 ? preamble : 0), 0);
       call.ReportSent(sent - std::exchange(reported, sent));
     };
-    const CallOptions options = {
-        .deadline = call.deadline(), .stop = stop.get_token(), .progress = report};
+    const CallOptions options = {.deadline = call.deadline(),
+                                 .stop = stop.get_token(),
+                                 .progress = report,
+                                 .metadata = call.metadata()};
     EventQueue queue;
     Call part(call.connection(), queue.get(), options, Call::Clock::now(), index);
     const absl::Status status = queue.Run(stripe(part, index));
@@ -125,9 +127,14 @@ absl::Status RunStripes(Call& call, int count,
   return RunWithPreamble(call, count, 0, stripe);
 }
 
-bool DeservesOneConnection(const absl::Status& status) {
+bool IsDenial(const absl::Status& status) {
+  return absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
+}
+
+bool DeservesOneConnection(const absl::Status& status, const RetryPolicy& retry) {
+  if (absl::IsUnavailable(status)) return retry.max_attempts > 1;
   return !status.ok() && !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status) &&
-         !absl::IsUnauthenticated(status);
+         !IsDenial(status);
 }
 
 std::vector<Request> CutIntoStripes(const Request& request, const Outline& outline,
@@ -171,7 +178,8 @@ Coroutine<absl::StatusOr<Reply>> ReduceStriped(Call& call, const Request& reques
   MergeOutput output;
   if (const auto* store = std::get_if<Store>(&request.output)) output = *store;
   // The states are not the caller's data, so they make no progress.
-  const CallOptions quiet = {.deadline = call.deadline(), .stop = call.stop()};
+  const CallOptions quiet = {
+      .deadline = call.deadline(), .stop = call.stop(), .metadata = call.metadata()};
   Call merge(call.connection(), call.queue(), quiet, Call::Clock::now());
   absl::StatusOr<Reply> reply = co_await Merge(merge, states, output);
   if (!reply.ok()) co_return reply;

@@ -28,9 +28,13 @@ Interval StripeOf(int64_t length, int index, int count);
 absl::Status RunStripes(Call& call, int count,
                         const std::function<Coroutine<absl::Status>(Call&, int)>& stripe);
 
-// Whether a striped call that failed so should be made again on one connection. That gives the very
-// error of an unstriped call, or succeeds where only the stripes were at fault.
-bool DeservesOneConnection(const absl::Status& status);
+// Whether the server refused the caller's token, or refused it this call.
+bool IsDenial(const absl::Status& status);
+
+// Whether a striped call that failed so should be made again on one connection, from its first
+// byte. That gives the very error of an unstriped call, or succeeds where only the stripes were at
+// fault: they reached different servers, were lost in a restart, or did not fit a server together.
+bool DeservesOneConnection(const absl::Status& status, const RetryPolicy& retry);
 
 // Requests for partial states that merge into the results of a valid `request`. None if it should
 // not be cut.

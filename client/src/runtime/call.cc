@@ -6,6 +6,7 @@
 #include <stop_token>
 #include <utility>
 
+#include "client/src/metadata.h"
 #include "client/src/runtime/retry.h"
 #include "client/src/security.h"
 #include "client/src/status.h"
@@ -31,13 +32,14 @@ absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& con
   return error;
 }
 
-// A ClientContext that follows a deadline and a stop token, and carries any bearer token.
+// A ClientContext that follows a call's deadline and stop token, and carries its metadata and any
+// bearer token. The metadata must have been checked, since gRPC aborts on a bad key or value.
 class Context {
  public:
-  Context(std::chrono::system_clock::time_point deadline, const std::stop_token& stop,
-          const std::string& token)
-      : on_stop_(stop, Cancel{&context_}) {
-    context_.set_deadline(deadline);
+  explicit Context(const Call& call) : on_stop_(call.stop(), Cancel{&context_}) {
+    context_.set_deadline(call.deadline());
+    for (const auto& [key, value] : call.metadata()) context_.AddMetadata(key, value);
+    const std::string& token = call.connection().options().token;
     if (!token.empty()) context_.AddMetadata("authorization", "Bearer " + token);
   }
 
@@ -61,7 +63,10 @@ Call::Call(Connection& connection, grpc::CompletionQueue& queue, const CallOptio
       stub_(&connection.stub(channel)),
       queue_(&queue),
       options_(&options),
-      deadline_(options.deadline.value_or(Clock::time_point::max())) {
+      deadline_(options.deadline.value_or(Clock::time_point::max())),
+      metadata_(options.metadata) {
+  const Metadata& shared = connection.options().metadata;
+  metadata_.insert(shared.begin(), shared.end());  // A key that is there keeps its value.
   if (options.timeout && deadline_ > start && *options.timeout < deadline_ - start) {
     deadline_ = start + *options.timeout;
   }
@@ -82,10 +87,10 @@ void Call::ReportSent(int64_t bytes) {
 
 Coroutine<absl::Status> Call::Unary(const char* method, grpc::ByteBuffer& request,
                                     grpc::ByteBuffer& response, const Lender& lender) {
-  absl::Status status;
-  {
+  absl::Status status = CheckMetadata(metadata_);
+  if (status.ok()) {
     const std::string name = method;
-    Context context(deadline_, options_->stop, connection_->options().token);
+    Context context(*this);
     const auto rpc = stub_->PrepareUnaryCall(context.get(), name, request, queue_);
     Event finished;
     rpc->StartCall();
@@ -115,10 +120,10 @@ Coroutine<absl::Status> Call::Stream(const char* method, Conversation& conversat
 
 Coroutine<absl::Status> Call::StreamOnce(const char* method, Conversation& conversation) {
   const int64_t sent_before = progress_.done_bytes;
-  absl::Status status;
-  {
+  absl::Status status = CheckMetadata(metadata_);
+  if (status.ok()) {
     const std::string name = method;
-    Context context(deadline_, options_->stop, connection_->options().token);
+    Context context(*this);
     const auto stream = stub_->PrepareCall(context.get(), name, queue_);
     Event event;
     stream->StartCall(&event);

@@ -56,6 +56,8 @@ class Call {
   grpc::CompletionQueue& queue() const { return *queue_; }
   Clock::time_point deadline() const { return deadline_; }
   const std::stop_token& stop() const { return options_->stop; }
+  // The client's metadata and the call's own. If it is invalid, every RPC fails before it starts.
+  const Metadata& metadata() const { return metadata_; }
 
   // Lends the caller's memory to this call's messages. Each attempt waits until it is all back.
   Lender& lender() { return lender_; }
@@ -99,6 +101,7 @@ class Call {
   grpc::CompletionQueue* queue_;
   const CallOptions* options_;
   Clock::time_point deadline_;
+  Metadata metadata_;
   Lender lender_;
   Progress progress_;
 };

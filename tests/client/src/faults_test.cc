@@ -203,10 +203,14 @@ TEST_P(FaultTest, GivesUpAfterTheLastAttempt) {
 }
 
 TEST_P(FaultTest, RetriesNoOtherError) {
-  for (const StatusCode code : {StatusCode::kInternal, StatusCode::kResourceExhausted}) {
-    FakeServer server({.on_call = FailFirst(1, code)});
-    EXPECT_TRUE(Fails(ClientOf(server).Sum(Ones(GetParam())).status(), code, "injected"));
-    EXPECT_EQ(server.Calls().size(), 1U);
+  for (const StatusCode code :
+       {StatusCode::kInternal, StatusCode::kResourceExhausted, StatusCode::kPermissionDenied}) {
+    FakeServer server({.on_call = FailFirst(3, code)});
+    const Client client = ClientOf(server);
+    EXPECT_TRUE(Fails(client.Sum(Ones(GetParam())).status(), code, "injected"));
+    EXPECT_TRUE(Fails(client.PutArray("x", Ones(GetParam())).status(), code, "injected"));
+    EXPECT_TRUE(Fails(client.PutTable("t", Ones(GetParam())).status(), code, "injected"));
+    EXPECT_EQ(server.Calls().size(), 3U);
   }
 }
 
@@ -227,6 +231,16 @@ TEST_P(FaultTest, RetriesAPutFromItsStart) {
   PieceSource source(DType::kU8, {kUnknownLength}, BytesOf(Ones(GetParam())), {.rewindable = true});
   EXPECT_EQ(ClientOf(server).PutArray("x", source).value().bytes, GetParam());
   EXPECT_EQ(server.Calls().size(), 3U);
+}
+
+TEST_P(FaultTest, RetriesATableOnlyIfItCanRewind) {
+  for (const bool rewindable : {true, false}) {
+    FakeServer server({.on_call = FailFirst(1)});
+    PieceSource source(DType::kU8, {kUnknownLength}, BytesOf(Ones(GetParam())), {rewindable});
+    const absl::StatusOr<TableInfo> table = ClientOf(server).PutTable("t", source);
+    EXPECT_EQ(table.ok() ? table->bytes : -1, rewindable ? GetParam() : -1);
+    EXPECT_EQ(server.Calls().size(), rewindable ? 2U : 1U);
+  }
 }
 
 TEST(RetryTest, ADeleteIsNotRetried) {

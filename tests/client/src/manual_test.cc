@@ -61,6 +61,7 @@ TEST(ManualTest, TheLibrarysPage) {
   EXPECT_EQ(wide.value().Sum(x).value(), 14.5);
   EXPECT_EQ(replies.at(0).value().Get<double>(Op::kMax).value(), 8);
   EXPECT_EQ(dot.value(), 80.25);
+  EXPECT_EQ(traced.value(), 14.5);
   EXPECT_EQ(secure.status(), absl::OkStatus());
 }
 

@@ -2,13 +2,16 @@
 
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <stop_token>
 #include <string>
 #include <thread>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -26,8 +29,10 @@ using absl::StatusCode;
 constexpr int kConnections = 3;
 constexpr int64_t kRows = 30011;
 
-Client Striping(const std::string& address) {
-  return Client::Connect(address, {.connections = kConnections, .min_stripe_bytes = 1000}).value();
+Client Striping(const std::string& address, const RetryPolicy& retry = {}) {
+  return Client::Connect(address,
+                         {.retry = retry, .connections = kConnections, .min_stripe_bytes = 1000})
+      .value();
 }
 
 // Tells from a call's progress how it travelled.
@@ -204,6 +209,95 @@ TEST_F(StripesTest, ConnectionsMayLeadToDifferentServers) {
   EXPECT_TRUE(SameBits(client.GetArray("x").value().view(), matrix_));
   second.AwaitIdle();
   EXPECT_EQ(Client::Connect(second.address())->ListArrays().value().used_bytes, 0);
+}
+
+// The server is replaced on its address while a put is under way.
+class RestartTest : public testing::Test {
+ protected:
+  RestartTest() { Restart(); }
+
+  void Restart() {
+    rpc::ServerOptions options = {.listen = {folder_.address()}};
+    // A second copy does not fit, so the stripes that were sent in vain must be dropped.
+    options.engine.store.bytes = Bytes() * 3 / 2;
+    server_.emplace(options);
+  }
+
+  int64_t Bytes() const { return std::ssize(BytesOf(values_)); }
+
+  void ExpectWholeArrayOnTheNewServer(const absl::StatusOr<ArrayInfo>& info) const {
+    ASSERT_EQ(info.status(), absl::OkStatus());
+    EXPECT_NE(info->instance, first_instance_);
+    EXPECT_EQ(info->instance, client_.GetServerInfo().value().instance);
+    EXPECT_TRUE(SameBits(client_.GetArray("x").value().view(), values_));
+    server_->AwaitIdle();
+    EXPECT_LT(client_.ListArrays().value().used_bytes, Bytes() + 4096);
+  }
+
+  const Doubles values_ = Rough(1 << 20);
+  const SocketFolder folder_;
+  std::optional<TestServer> server_;
+  const Client client_ = Striping(
+      folder_.address(), {.max_attempts = 1000, .max_backoff = std::chrono::milliseconds(100)});
+  std::string first_instance_;
+};
+
+TEST_F(RestartTest, APutGoesOnAfterARestartWithinItsStripes) {
+  first_instance_ = client_.GetServerInfo().value().instance;
+  bool restarted = false;
+  const auto restart_once = [&](const Progress& /*now*/) {
+    if (!std::exchange(restarted, true)) Restart();
+  };
+  ExpectWholeArrayOnTheNewServer(client_.PutArray("x", values_, {}, {.progress = restart_once}));
+}
+
+TEST_F(RestartTest, APutStartsAgainIfARestartLostWholeStripes) {
+  first_instance_ = client_.GetServerInfo().value().instance;
+  bool restarted = false;
+  int64_t sent_again = 0;
+  const auto caller = std::this_thread::get_id();
+  const auto restart_at_the_end = [&](const Progress& now) {
+    if (std::this_thread::get_id() == caller) sent_again = now.done_bytes;
+    if (now.done_bytes < Bytes() || std::exchange(restarted, true)) return;
+    // This stripe's call stays open, and the others end.
+    while (server_->server().usage().calls > 1) std::this_thread::yield();
+    server_->Shutdown(std::chrono::milliseconds(500));
+    Restart();
+  };
+  ExpectWholeArrayOnTheNewServer(
+      client_.PutArray("x", values_, {}, {.progress = restart_at_the_end}));
+  EXPECT_EQ(sent_again, Bytes());
+}
+
+TEST(StripesOnTheWireTest, NothingIsSentAgainAfterADenialOrWithRetriesOff) {
+  const std::vector<uint8_t> values(6 << 20);
+  for (const StatusCode code :
+       {StatusCode::kPermissionDenied, StatusCode::kUnauthenticated, StatusCode::kUnavailable}) {
+    SCOPED_TRACE(code);
+    const bool denied = code != StatusCode::kUnavailable;
+    // The stripes succeed, and the merge or the commit fails.
+    const FakeServer::Options last_step_fails = {.on_call = [code](int n) {
+      return n == kConnections ? absl::Status(code, "not now") : absl::OkStatus();
+    }};
+    const RetryPolicy retry = {.max_attempts = denied ? 4 : 1};
+    const FakeServer reducing(last_step_fails);
+    EXPECT_TRUE(Fails(Striping(reducing.address(), retry).Sum(values).status(), code, "not now"));
+    EXPECT_EQ(std::ssize(reducing.Calls()), kConnections + 1);
+    const FakeServer storing(last_step_fails);
+    EXPECT_TRUE(
+        Fails(Striping(storing.address(), retry).PutArray("x", values).status(), code, "not now"));
+    const int aborts = denied ? 0 : kConnections;
+    EXPECT_LE(std::ssize(storing.Calls()), kConnections + 1 + aborts);
+  }
+}
+
+TEST(StripesOnTheWireTest, OnlyTheStripeThatWasTurnedAwayIsSentAgain) {
+  const std::vector<uint8_t> values(24 << 20);
+  const FakeServer server({.on_call = [](int n) {
+    return n == 1 ? absl::UnavailableError("full") : absl::OkStatus();
+  }});
+  EXPECT_EQ(Striping(server.address()).PutArray("x", values).status(), absl::OkStatus());
+  EXPECT_EQ(std::ssize(server.Calls()), kConnections + 2);  // One is the commit.
 }
 
 TEST(StripesOnTheWireTest, EachStripeHasAConnectionAndFollowsAStopRequest) {
