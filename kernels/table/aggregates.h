@@ -39,8 +39,16 @@ int64_t ResultBytes(const Measure& measure, const Groups& groups);
 
 // Leaves out the rows where a column is null. In a group that has no other rows, counts are 0 and
 // other results null. With a decimal column, each operation must be one that TakesDecimals().
+//
+// `counts` starts empty, and goes to each call for these groups. A call that counts all their rows
+// may leave the numbers there, which spares later ones that pass.
 absl::StatusOr<std::map<Op, Results>> Aggregate(const Context& context, core::Worker& worker,
-                                                const Groups& groups, const Measure& measure);
+                                                const Groups& groups, const Measure& measure,
+                                                std::vector<uint64_t>& counts);
+
+// Whether Aggregate() must count the rows for these operations on a column of this type, even if it
+// is given their counts. Such measures should go first.
+bool CountsAnyway(const core::Query& query, DType a);
 
 }  // namespace warpfold::table
 

@@ -99,8 +99,8 @@ class GroupFinder {
     return worker_.Then(worker_.Zero(table.claimed, words * int64_t{sizeof(uint64_t)}));
   }
 
+  // It always waits for the device, which may have earlier work on the table.
   absl::Status Claim(const core::MapFunction& function, int64_t count) {
-    WARPFOLD_RETURN_IF_ERROR(context_.Proceed());
     absl::Status status = worker_.Map(function, count);
     status.Update(worker_.Fetch(&groups_.count, pass_.table.claimed, sizeof groups_.count));
     return status;
@@ -111,6 +111,7 @@ class GroupFinder {
     const auto runs = core::CeilDiv<int64_t>(groups_.rows, core::RowRun::kRows);
     // A few rows go ahead, so that all of a GPU's threads do not race for the same few slots.
     constexpr int64_t kRunsAhead = 1024;
+    WARPFOLD_RETURN_IF_ERROR(context_.Proceed());
     absl::Status status;
     if (runs > kRunsAhead) status = worker_.Map(core::PackKeys{pass_}, kRunsAhead);
     status.Update(Claim(core::PackKeys{pass_}, runs));
@@ -130,6 +131,7 @@ class GroupFinder {
       for (groups_.count = 0; hash.first < groups_.rows && groups_.count <= room;) {
         const int64_t step = std::min(
             {groups_.rows - hash.first, std::max(slots * 3 / 4, hash.first), context_.slice_rows});
+        WARPFOLD_RETURN_IF_ERROR(context_.Proceed());
         WARPFOLD_RETURN_IF_ERROR(Claim(hash, step));
         hash.first += step;
       }

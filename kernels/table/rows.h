@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -45,6 +46,13 @@ absl::StatusOr<const uint64_t*> SortRows(const Context& context, core::Worker& w
 // Fills `on_host` with the values of the given rows, which have `bytes` each.
 absl::Status FetchRows(const Context& context, core::Worker& worker, const void* values, int bytes,
                        const uint64_t* rows, std::span<std::byte> on_host);
+
+// A column of doubles that the host computes from one or two columns of i64, a slice at a time.
+// With no `b`, the function gets the value of `a` twice. The values of null rows are arbitrary.
+absl::StatusOr<const double*> ComputeOnHost(const Context& context, core::Worker& worker,
+                                            Scratch& scratch, int64_t rows, const std::byte* a,
+                                            const std::byte* b,
+                                            const std::function<double(int64_t, int64_t)>& compute);
 
 }  // namespace warpfold::table
 

@@ -3,7 +3,9 @@
 #ifndef WARPFOLD_TESTS_SERVER_ARROW_ROWS_H_
 #define WARPFOLD_TESTS_SERVER_ARROW_ROWS_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +24,12 @@ class ArrowRows {
     for (const int64_t value : values) {
       column.verdicts.push_back(value < 0 ? core::Verdict::kNull : core::Verdict::kValid);
     }
+    return *this;
+  }
+
+  ArrowRows& Bytes(std::string name, const std::vector<uint8_t>& values) {
+    engine::HostColumn& column = Add({std::move(name), {.dtype = DType::kU8}}, values.size());
+    std::ranges::copy(std::as_bytes(std::span(values)), column.Make(table_.rows).begin());
     return *this;
   }
 

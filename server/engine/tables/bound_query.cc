@@ -57,7 +57,8 @@ absl::Status CheckTypes(Op op, const TableColumn* a, const TableColumn* b) {
     const char* advice = "count it, or group by it";
     if (column->type.kind == Kind::kDecimal) {
       if (table::TakesDecimals(op, {ScaleOf(a), ScaleOf(b)})) continue;
-      advice = "cast it to a float before you put the table";
+      advice = NeedsTwoArrays(op) ? "it takes a decimal only with another of the same scale"
+                                  : "cast it to a float first";
     } else if (column->type.kind != Kind::kString) {
       if (op >= Op::kMin && op <= Op::kArgmax) continue;
       advice = "take its count, min or max, or group by it";
@@ -178,6 +179,9 @@ absl::StatusOr<BoundQuery> BoundQuery::Bind(const ResidentTable& table,
     }
   }
   for (Step& step : row_counts) Join(bound.steps, std::move(step));
+  std::ranges::stable_partition(bound.steps, [](const Step& step) {
+    return step.a != nullptr && table::CountsAnyway(step.query, step.a->type.dtype);
+  });
   return bound;
 }
 

@@ -264,7 +264,10 @@ Literal LiteralAt(const HostColumn& column, int64_t index) {
   if (type.kind == Kind::kDecimal) return DecimalText{DigitsOf(column.Units(index), type.scale)};
   if (core::IsFloat(type.dtype)) return core::Load(type.dtype, column.data(), index).x;
   const int64_t value = core::LoadInteger(type.dtype, column.data(), index);
-  if (type.kind == Kind::kDate) return absl::FormatCivilTime(absl::CivilDay(1970) + value);
+  if (type.kind == Kind::kDate) {
+    return absl::FormatTime("%E4Y-%m-%d", absl::FromUnixSeconds(value * kDaySeconds),
+                            absl::UTCTimeZone());
+  }
   if (type.kind == Kind::kTimestamp) {
     const auto unit = static_cast<int64_t>(TenTo(type.scale));
     const absl::Time time = absl::FromUnixSeconds(value / unit) +

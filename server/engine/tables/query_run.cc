@@ -32,6 +32,18 @@ absl::Status About(std::string_view subject, const absl::Status& status) {
   return core::Prefixed(fmt::format("{}: ", subject), status);
 }
 
+// Two ranges of one column become one, so that it is read once.
+void AddTest(const core::RowCondition& test, std::vector<core::RowCondition>& tests) {
+  const auto is_range = [&](const core::RowCondition& one) {
+    return one.column.values == test.column.values && one.members == nullptr && !one.negated &&
+           !one.holds_for_null;
+  };
+  const auto earlier = std::ranges::find_if(tests, is_range);
+  if (earlier == tests.end() || !is_range(test)) return tests.push_back(test);
+  earlier->low = std::max(earlier->low, test.low);
+  earlier->high = std::min(earlier->high, test.high);
+}
+
 // Any row may lead its group, so a zero or a NaN must not show which one did.
 void MakeCanonical(std::span<std::byte> floats, DType dtype) {
   core::VisitWidth(core::Info(dtype).bytes, [&]<class Bits>(Bits) {
@@ -86,6 +98,7 @@ absl::StatusOr<table::Column> QueryRun::Ordered(core::Worker& worker, const Tabl
   if (column.dictionary == nullptr) return view;
   Ranked& ranked = ranked_[&column];
   if (ranked.order == nullptr) {
+    WARPFOLD_RETURN_IF_ERROR(context_.Proceed());
     ranked.order = column.dictionary->Ordered();
     WARPFOLD_ASSIGN_OR_RETURN(ranked.ranks, scratch_.NewCopy(worker, ranked.order->ranks));
   }
@@ -103,11 +116,13 @@ absl::StatusOr<const uint8_t*> QueryRun::SelectRows(core::Worker& worker) {
     const absl::StatusOr<CodeCondition> codes = ToCodes(*condition, column->type, sorted);
     if (!codes.ok())
       return About(fmt::format("the condition on '{}'", column->name), codes.status());
-    core::RowCondition& test = tests.emplace_back(codes->test);
+    core::RowCondition test = codes->test;
     test.column = view.view;
     test.member_count = std::ssize(codes->members);
-    if (codes->members.empty()) continue;
-    WARPFOLD_ASSIGN_OR_RETURN(test.members, scratch_.NewCopy(worker, codes->members));
+    if (!codes->members.empty()) {
+      WARPFOLD_ASSIGN_OR_RETURN(test.members, scratch_.NewCopy(worker, codes->members));
+    }
+    AddTest(test, tests);
   }
   return table::SelectRows(context_, worker, scratch_, table_.rows, tests);
 }
@@ -155,7 +170,7 @@ absl::Status QueryRun::Step(core::Worker& worker) {
   if (step.b != nullptr) measure.b = ColumnOf(*step.b);
   core::MemoryBudget::Lease passing(share_);
   WARPFOLD_RETURN_IF_ERROR(passing.Resize(table::ResultBytes(measure, groups_)));
-  auto all = table::Aggregate(context_, worker, groups_, measure);
+  auto all = table::Aggregate(context_, worker, groups_, measure, counts_);
   // The reduction's own message would name a slot, which means nothing to the caller.
   for (const BoundQuery::Output& output : step.outputs) {
     if (!absl::IsOutOfRange(all.status()) || output.op != Op::kSum) continue;

@@ -57,6 +57,7 @@ class QueryRun {
   BoundQuery bound_;
   std::map<const TableColumn*, Ranked> ranked_;
   table::Groups groups_;
+  std::vector<uint64_t> counts_;  // For table::Aggregate().
   size_t next_ = 0;
   HostTable result_;
 };

@@ -3,20 +3,67 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <numeric>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "kernels/backend/passes/map_function.h"
+#include "kernels/backend/work.h"
+#include "server/engine/tables/literals.h"
+#include "server/engine/tables/query_run.h"
 #include "server/engine/tables/table_jobs.h"
 #include "tests/server/arrow_rows.h"
 #include "tests/server/engine/engine_fixture.h"
+#include "tests/support/forwarding_worker.h"
 
 namespace warpfold::engine {
 namespace {
 
 using test::ArrowRows;
 using Integers = std::vector<int64_t>;
+
+// Notes what a query has the device do.
+class WatchedWorker final : public test::ForwardingWorker {
+ public:
+  using ForwardingWorker::ForwardingWorker;
+
+  // Each wait ends a pass.
+  absl::Status Wait() override {
+    passes += std::exchange(working_, false) ? 1 : 0;
+    return inner().Wait();
+  }
+  absl::Status Map(const core::MapFunction& function, int64_t count) override {
+    if (const auto* test = std::get_if<core::TestRows>(&function)) conditions += test->count;
+    working_ = true;
+    return inner().Map(function, count);
+  }
+  absl::Status Scatter(const core::ScatterWork& work) override {
+    Note(work.layout);
+    return inner().Scatter(work);
+  }
+  absl::Status ReduceWhole(const core::WholeWork& work) override {
+    Note(work.layout);
+    return inner().ReduceWhole(work);
+  }
+  absl::Status Finalize(const core::TableWork& work) override {
+    working_ = true;
+    return inner().Finalize(work);
+  }
+
+  int passes = 0;
+  int conditions = 0;
+  int reducers = 0;  // On a GPU, each reads the rows.
+
+ private:
+  void Note(const core::Layout& layout) {
+    working_ = true;
+    reducers += layout.reducers.size();
+  }
+
+  bool working_ = false;
+};
 
 class TablesTest : public EngineFixture {
  protected:
@@ -31,6 +78,16 @@ class TablesTest : public EngineFixture {
     request.table = "t";
     request.plain = true;
     return Drive(engine(), NewQueryJob(engine(), std::move(request)));
+  }
+
+  absl::Status RunOn(
+      core::Worker& worker, const QueryRequest& request,
+      const std::function<bool()>& cancelled = [] { return false; }) {
+    const auto table = store().FindTable("t").value().table;
+    QueryRun run(engine(), *table, request, cancelled);
+    absl::Status status = run.Start(worker);
+    while (status.ok() && !run.done()) status = run.Step(worker);
+    return status;
   }
 
   static Integers IntegersOf(const PlainColumn& column) {
@@ -104,6 +161,62 @@ TEST_P(TablesTest, AnAppendThatRunsOutOfRoomHalfWayChangesNothing) {
                      absl::StatusCode::kResourceExhausted, "--store-mib"));
   EXPECT_EQ(store().used_bytes(), 1600);
   EXPECT_EQ(IntegersOf(Ask({.aggregates = {{Op::kSum, {"x"}}}}).value().columns[0]), Integers{100});
+}
+
+TEST_P(TablesTest, AQueryStopsWithinAPassOfBeingCancelled) {
+  Start({.slices = {.resident_bytes = 1024}});
+  Integers ids(200);
+  std::iota(ids.begin(), ids.end(), 0);
+  Integers sparse = ids;
+  for (int64_t& id : sparse) id = id % 7 << 40;
+  ASSERT_TRUE(PutRows(ArrowRows().Integers("x", ids).Integers("y", sparse)).ok());
+  const auto check = [&](const Aggregate& aggregate, const std::vector<std::string>& by, int late) {
+    const QueryRequest request = {.aggregates = {aggregate, {Op::kStd, {"x"}}},
+                                  .by = by,
+                                  .where = {{"x", Comparison::kGreater, {int64_t{3}}}}};
+    WatchedWorker whole(gate().NewWorker().value());
+    ASSERT_TRUE(RunOn(whole, request).ok());
+    ASSERT_GT(whole.passes, 5);
+    for (int passes = 0; passes < whole.passes - late; ++passes) {
+      WatchedWorker worker(gate().NewWorker().value());
+      const absl::Status status = RunOn(worker, request, [&] { return worker.passes >= passes; });
+      EXPECT_TRUE(absl::IsCancelled(status)) << status;
+      EXPECT_LE(worker.passes, passes + late) << by.size() << " keys";
+    }
+  };
+  for (const std::vector<std::string>& by : {std::vector<std::string>{}, {"x"}, {"y", "x"}}) {
+    check({Op::kCorr, {"x", "y"}}, by, 0);
+    // An order statistic finalizes its groups straight after its first pass.
+    check({Op::kMedian, {"y"}}, by, 1);
+  }
+}
+
+TEST_P(TablesTest, AggregatesShareTheirCountAndRangesTheirColumn) {
+  Start({});
+  ArrowRows rows;
+  rows.Integers("k", {1, 2, 1})
+      .Integers("x", {4, 5, 6})
+      .Bytes("a", {1, 2, 3})
+      .Bytes("b", {7, 8, 9});
+  ASSERT_TRUE(PutRows(rows).ok());
+  WatchedWorker keyed(gate().NewWorker().value());
+  const std::vector<Aggregate> means = {{Op::kMean, {"a"}}, {Op::kMean, {"b"}}, {Op::kMean, {"x"}}};
+  ASSERT_TRUE(RunOn(keyed, {.aggregates = means, .by = {"k"}}).ok());
+  EXPECT_EQ(keyed.reducers, 4);  // Three sums and a count.
+
+  WatchedWorker filtered(gate().NewWorker().value());
+  ASSERT_TRUE(RunOn(filtered, {.aggregates = {{Op::kDot, {"k", "x"}}},
+                               .where = {{"x", Comparison::kGreater, {int64_t{4}}},
+                                         {"x", Comparison::kLess, {int64_t{9}}}}})
+                  .ok());
+  EXPECT_EQ(filtered.conditions, 1);
+  EXPECT_EQ(filtered.reducers, 1);
+}
+
+TEST(LiteralsTest, AnEarlyDateIsWrittenAsAConditionReadsIt) {
+  HostColumn column{{"day", {ColumnType::Kind::kDate, DType::kI32}}};
+  column.words = {static_cast<uint32_t>(-719162)};
+  EXPECT_EQ(std::get<std::string>(LiteralAt(column, 0)), "0001-01-01");
 }
 
 TEST_P(TablesTest, AQueryBeyondTheLimitsIsRefused) {

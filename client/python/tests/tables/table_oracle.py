@@ -20,8 +20,7 @@ COMPARISONS = {
     ">=": operator.ge,
 }
 COUNTS = ("count", "inf_count", "count_nonzero", "mismatches")
-NOT_FOR_DECIMALS = ("absmax", "max_abs_diff", "argmax_abs_diff", "mismatches", "histogram")
-DIFFERENCES = ("sse", "mse", "rmse", "mae")
+DIFFERENCES = ("sse", "mse", "rmse", "mae", "max_abs_diff", "argmax_abs_diff", "mismatches")
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -109,7 +108,7 @@ def draw_aggregate(random):
     choices += [(random.choice(["topk", "argtopk"]), a, 2), ("histogram", a, 4, -8, 8)]
     op, *arguments = aggregate = random.choice(choices)
     decimals = [each for each in arguments if each in ("big", "price")]
-    if decimals and (op in NOT_FOR_DECIMALS or (op in DIFFERENCES and a != b)):
+    if decimals and op in DIFFERENCES and a != b:
         return draw_aggregate(random)
     return aggregate
 

@@ -4,6 +4,7 @@ import datetime
 import math
 import random
 from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
@@ -88,6 +89,111 @@ def test_the_sum_of_decimals_outgrows_64_bits(client):
     assert rows_of(client.query("t", "sum(x)", as_float=True)) == [(float(-10 * most),)]
 
 
+def decimals(texts, scale):
+    return pa.array([text and Decimal(text) for text in texts], pa.decimal128(18, scale))
+
+
+@pytest.mark.parametrize("scale", [0, 1, 7, 18])
+def test_differences_of_decimals_are_rounded_once(client, scale):
+    draws = random.Random(scale)
+    limits = [10 ** draws.choice([1, 15, 18, 18]) - 1 for _ in range(600)]
+    a, b = ([Decimal(draws.randint(-n, n)).scaleb(-scale) for n in limits] for _ in "ab")
+    keys = [row // 3 for row in range(600)]
+    client.put_table(
+        "t", {"a": decimals(map(str, a), scale), "b": decimals(map(str, b), scale), "k": keys}
+    )
+    aggregates = ["absmax(a)", "max_abs_diff(a,b)", "argmax_abs_diff(a,b)", "mismatches(a,b)"]
+    gaps = [float(abs(Fraction(x) - Fraction(y))) for x, y in zip(a, b, strict=True)]
+    atol = 10.0**-scale
+    want = [
+        (
+            key,
+            float(max(abs(a[row]) for row in rows)),
+            max(gaps[row] for row in rows),
+            max(rows, key=gaps.__getitem__),
+            sum(gaps[row] > atol + 1.5 * abs(float(b[row])) for row in rows),
+        )
+        for key in range(200)
+        for rows in [range(3 * key, 3 * key + 3)]
+    ]
+    assert rows_of(client.query("t", aggregates, by="k", atol=atol, rtol=1.5)) == want
+
+
+def test_decimals_lie_exactly_among_the_edges_of_a_histogram(client):
+    """All of `near` have the double 0.5 as their nearest. The double 0.1 is more than 0.1."""
+    near = decimals(["0.499999999999999999", "0.5", "0.500000000000000001", None], 18)
+    client.put_table("t", {"near": near, "x": decimals(["0.1", "0.3", None, "0.3"], 1)})
+
+    def histogram(*arguments, **query):
+        parts = ("histogram_below", "histogram", "histogram_above", "histogram_edges")
+        return rows_of(client.query("t", [(op, *arguments) for op in parts], **query))[0]
+
+    assert histogram("near", 2, 0, 1) == (0, [1, 2], 0, [0, 0.5, 1])
+    assert histogram("near", 1, 0, 0.5) == (0, [2], 1, [0, 0.5])
+    assert histogram("near", 1, 0.5, 1) == (1, [2], 0, [0.5, 1])
+    assert histogram("x", 1, 0.1, 0.3) == (1, [0], 2, [0.1, 0.3])
+    assert histogram("x", 1) == (0, [3], 0, [math.nextafter(0.1, 0), math.nextafter(0.3, 1)])
+    assert histogram("near", 1, where=[("near", "==", "0.5")]) == (0, [1], 0, [0, 1])
+    assert histogram("x", 1, where=[("x", ">", 1)]) == (0, [0], 0, [None, None])
+    assert rows_of(client.query("t", "histogram(near,1)", by="x")) == [
+        (Decimal("0.1"), [1]),
+        (Decimal("0.3"), [1]),
+        (None, [1]),
+    ]
+
+
+def test_the_product_of_decimals_is_exact_where_a_double_holds_it(client):
+    factors = ["0.1", "-0.2", "50", "0.01", "100"] * 999 + ["0", "7", None, "1.1", "1.1"]
+    keys = [1] * 4995 + [2, 2, 3, 4, 4]
+    client.put_table("t", {"x": decimals(factors, 2), "k": keys})
+    for others in ([], ["count()"], ["mean(x)"]):
+        got = client.query("t", ["prod(x)", *others], by="k")["prod(x)"].to_pylist()
+        assert got == [-1.0, 0.0, None, pytest.approx(1.21, abs=math.ulp(1.21), rel=0)]
+
+
+@pytest.mark.parametrize("where", [[], [("k", "!=", 1)], [("k", ">", 9)]])
+@pytest.mark.parametrize("by", [[], ["k"]])
+def test_means_that_share_a_count_are_exact(client, by, where):
+    """The sums of `large` pass 2^53, and the rows of `gaps` need a count of their own."""
+    draws = np.random.default_rng(1)
+    rows = 5_000_000 if not where else 1000
+    columns = {
+        "k": (draws.random(rows) < 0.01).astype(np.int32) * draws.integers(1, 4, rows, np.int32),
+        "gaps": np.ma.masked_less(draws.integers(-9, 9, rows, np.int8), -2),
+        "large": draws.integers(2**32 - 2**20, 2**32, rows, np.uint32),
+        "low": draws.integers(-(2**31), -(2**31) + 2**20, rows, np.int32),
+        "flag": draws.random(rows) < 0.3,
+    }
+    client.put_table("t", pa.table(columns))
+    names = list(columns)[1:]
+    together = client.query("t", [("mean", name) for name in names], by=by, where=where)
+    for name in names:
+        # A sum that is a float keeps the mean from being made of a shared count.
+        alone = client.query("t", [("mean", name)], by=by, where=where, as_float=True)
+        assert together[f"mean({name})"] == alone[f"mean({name})"]
+
+
+def test_ranges_of_one_column_all_hold(client):
+    client.put_table("t", {"x": [1, 2, 3, 4, 5, None], "s": list("abcdef")})
+
+    def kept(*where):
+        return "".join(client.query("t", by="s", where=where)["s"].to_pylist())
+
+    assert kept(("x", ">", 1), ("s", ">=", "c"), ("x", "<=", 4), ("s", "<", "z")) == "cd"
+    assert kept(("x", "!=", 3), ("x", ">", 1), ("x", "in", [1, 2, 3, 5]), ("x", "<", 9)) == "be"
+    assert kept(("x", ">", 3), ("x", "<", 3)) == ""
+    assert kept(("x", "is null"), ("x", ">", 0)) == ""
+    assert kept(("x", "is not null"), ("x", "==", 2)) == "b"
+
+
+def test_a_sum_of_zero_is_not_that_of_no_rows(client):
+    client.put_table("t", {"x": [1, -1, 5]})
+    aggregates = ["sum(x)", "prod(x)", "all(x)"]
+    assert rows_of(client.query("t", "sum(x)", where=[("x", "<", 2)])) == [(0,)]
+    assert rows_of(client.query("t", aggregates, where=[("x", ">", 5)])) == [(None, None, None)]
+    assert rows_of(client.query("t", "logsumexp(x)", where=[("x", ">", 5)])) == [(None,)]
+
+
 def test_nan_is_not_null(client):
     client.put_table("t", {"k": [1, 1, 2, 3], "x": [math.nan, 2.0, math.nan, None]})
     aggregates = ["sum(x)", "count(x)", "nan_count(x)", "count()"]
@@ -164,7 +270,8 @@ def test_names_and_values_are_data(client):
         ({"aggregates": "sum qty"}, "is no aggregate"),
         ({"aggregates": "sum(shop)"}, "sum does not suit column 'shop', which is string; count it"),
         ({"aggregates": "mean(day)"}, "take its count, min or max"),
-        ({"aggregates": "prod(price)"}, "cast it to a float"),
+        ({"aggregates": "logsumexp(price)"}, "cast it to a float"),
+        ({"aggregates": "mismatches(qty,price)"}, "another of the same scale"),
         ({"aggregates": "dot(qty)"}, "dot takes two columns"),
         ({"aggregates": "quantile(qty)"}, "needs its q"),
         ({"aggregates": "quantile(qty,2)"}, "0 to 1"),
