@@ -68,6 +68,16 @@ class Scanner {
     return words;
   }
 
+  // The same, in any one pair of brackets or in none.
+  std::optional<std::vector<Word>> TakeSet() {
+    for (const std::string_view pair : {"()", "[]", "{}"}) {
+      if (!Take(pair[0])) continue;
+      std::optional<std::vector<Word>> words = TakeList(std::string{',', pair[1]});
+      return Take(pair[1]) ? words : std::nullopt;
+    }
+    return TakeList(",");
+  }
+
   // A sign is sought before a word, so that "time in ms > 3" has its plain meaning.
   std::optional<Word> TakeColumn() {
     if (AtQuote()) return TakeQuoted();
@@ -88,7 +98,7 @@ class Scanner {
         return true;
       });
       const bool ends = ahead.rest_.empty() || spelling[0] != ' ' || ahead.rest_[0] == ' ' ||
-                        ahead.rest_[0] == '(';
+                        ahead.rest_[0] == '(' || ahead.rest_[0] == '[';
       if (!matches || !ends) continue;
       *this = ahead;
       return comparison;
@@ -204,8 +214,12 @@ absl::StatusOr<std::vector<std::string>> ParseNames(std::string_view text) {
   const std::optional<std::vector<Word>> words = scanner.TakeList(",");
   if (!words || !scanner.AtEnd())
     return Invalid("'{}' is no list of columns, such as shop,day", text);
-  std::vector<std::string> names(words->size());
-  std::ranges::transform(*words, names.begin(), &Word::text);
+  std::vector<std::string> names;
+  for (const Word& word : *words) {
+    if (std::ranges::count(names, word.text) > 0)
+      return Invalid("'{}' names the column '{}' twice", text, word.text);
+    names.push_back(word.text);
+  }
   return names;
 }
 
@@ -218,9 +232,7 @@ absl::StatusOr<TypedCondition> ParseCondition(std::string_view text) {
   if (!column || !comparison) return malformed;
   std::optional<std::vector<Word>> words = std::vector<Word>();
   if (comparison == Is::kIn || comparison == Is::kNotIn) {
-    const bool bracketed = scanner.Take('(');
-    words = scanner.TakeList(bracketed ? ",)" : ",");
-    if (bracketed && !scanner.Take(')')) return malformed;
+    words = scanner.TakeSet();
   } else if (comparison < Is::kIn) {
     const std::optional<Word> value = scanner.TakeWord("");
     if (!value) return malformed;
@@ -233,8 +245,9 @@ absl::StatusOr<TypedCondition> ParseCondition(std::string_view text) {
     typed.condition.values.emplace_back(word.text);
     if (word.quoted) continue;
     WARPFOLD_RETURN_IF_ERROR(CheckBareValue(word.text));
-    typed.orders_numbers =
-        comparison >= Is::kLess && comparison < Is::kIn && ParseFloat("", word.text).ok();
+    const bool number = ParseFloat("", word.text).ok();
+    typed.orders_numbers = number && comparison >= Is::kLess && comparison < Is::kIn;
+    if (!number && comparison < Is::kIn) typed.bare_word = word.text;
   }
   return typed;
 }

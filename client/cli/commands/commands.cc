@@ -260,9 +260,10 @@ Command Query(Flags& flags) {
   const Section options = {
       "Options",
       {{"TABLE", "", &flags.a, "CSV, Parquet or Arrow, - for standard input, or @name", kRequired},
-       {"AGGREGATES", "", &flags.ops, "Such as 'count(),sum(qty)'", kRequired},
+       {"AGGREGATES", "", &flags.ops, "Such as 'count(),sum(qty)'; with none, --by lists its keys"},
        {"--by", "COL[,COL...]", &flags.by, "Give a row for each combination of these columns"},
        {"--where", "CONDITION", &flags.conditions, "Such as 'qty > 3'; may be repeated"},
+       TextRows(flags),
        Nan(flags, "default: propagate"),
        Ddof(flags),
        {"--as-float", "", &flags.as_float, "Give the sum of integers or decimals as a float"},
@@ -335,6 +336,7 @@ Command Put(Flags& flags) {
        {"IN", "", &flags.a, kInput, kRequired},
        {"--table", "", &flags.table, "Keep all columns of CSV, Parquet or Arrow, as a table"},
        {"--append", "", &flags.append, "Add its rows to the table NAME"},
+       {"--exclude", "GLOB", &flags.exclude, "Leave out the columns that match; may be repeated"},
        TextRows(flags),
        Ttl(flags)}};
   return {"put", "Keep an array or a table on a server, as @NAME", {options}, kPutFooter, RunPut};

@@ -246,6 +246,8 @@ Json JsonOf(const ArrayInfo& array) {
 absl::StatusOr<ExitStatus> RunPut(const Flags& flags) {
   if (flags.append && !flags.table)
     return Invalid("--append adds rows to a table, so it needs --table");
+  if (!flags.exclude.empty() && !flags.table)
+    return Invalid("--exclude leaves out columns of a table, so it needs --table");
   if (flags.table) {
     WARPFOLD_ASSIGN_OR_RETURN(const TableInfo table, PutTable(flags, BareName(*flags.name)));
     return Acknowledge(flags, JsonOf(table));

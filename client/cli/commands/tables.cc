@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/cli/commands/array_report.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/aligned_table.h"
 #include "client/cli/output/result_file.h"
@@ -28,10 +29,15 @@ using Use = StreamColumn::Use;
 
 absl::StatusOr<formats::ArrayFile> OpenTable(const Flags& flags) {
   WARPFOLD_ASSIGN_OR_RETURN(const formats::ReadOptions options, ParseReadOptions(flags));
+  if (options.raw) return Invalid("--dtype is for raw binary, which is no table");
+  if (const formats::InputName input = formats::SplitInputName(*flags.a); input.member) {
+    return Invalid("a table is a whole file, so give {} without :{}", input.path, *input.member);
+  }
   WARPFOLD_ASSIGN_OR_RETURN(formats::ArrayFile file, formats::ArrayFile::Open(*flags.a, options));
-  if (!file.is_table() || file.arrays().empty()) {
+  if (!file.is_table()) {
     return Invalid("{}: it is no table; give CSV, TSV, Parquet or Arrow", file.label());
   }
+  if (file.arrays().empty()) return Invalid("{}: it has no columns", file.label());
   if (flags.output && file.IsAt(*flags.output)) {
     return Invalid("-o {} would replace the input; save to another file", *flags.output);
   }
@@ -55,12 +61,15 @@ absl::StatusOr<TableInfo> Send(Session& session, const formats::ArrayFile& file,
 struct ParsedQuery {
   TableQuery query = {.arrow = true};
   std::vector<std::string> ordered_as_numbers;  // Names of columns.
+  std::vector<std::string> bare_words;
 };
 
 absl::StatusOr<ParsedQuery> ParseQuery(const Flags& flags) {
+  if (!flags.ops && !flags.by) return Invalid("give aggregates, such as 'count(),sum(qty)'");
   ParsedQuery parsed;
   WARPFOLD_ASSIGN_OR_RETURN(const Options options, ParseOptions(flags, NanPolicy::kPropagate));
-  WARPFOLD_ASSIGN_OR_RETURN(parsed.query.aggregates, ParseAggregates(*flags.ops, options));
+  WARPFOLD_ASSIGN_OR_RETURN(parsed.query.aggregates,
+                            ParseAggregates(flags.ops.value_or(""), options));
   if (flags.by) {
     WARPFOLD_ASSIGN_OR_RETURN(parsed.query.by, ParseNames(*flags.by));
   }
@@ -68,8 +77,22 @@ absl::StatusOr<ParsedQuery> ParseQuery(const Flags& flags) {
     WARPFOLD_ASSIGN_OR_RETURN(const TypedCondition typed, ParseCondition(text));
     parsed.query.where.push_back(typed.condition);
     if (typed.orders_numbers) parsed.ordered_as_numbers.push_back(typed.condition.column);
+    if (typed.bare_word) parsed.bare_words.push_back(*typed.bare_word);
   }
   return parsed;
+}
+
+// For a query that names no column. Any has as many rows, but numbers cost least, and a server may
+// refuse the others.
+absl::StatusOr<StreamColumn> ColumnToCount(const formats::ArrayFile& file) {
+  std::vector<const formats::StoredArray*> all;
+  for (const formats::StoredArray& column : file.arrays()) all.push_back(&column);
+  if (file.is_text()) WARPFOLD_RETURN_IF_ERROR(file.Load(all));
+  const auto cost = [](const formats::StoredArray* column) {
+    return column->dtype.ok() && !column->is_rounded ? 0 : column->words ? 1 : 2;
+  };
+  const formats::StoredArray* const chosen = std::ranges::min(all, {}, cost);
+  return StreamColumn{chosen->name, chosen, cost(chosen) < 2 ? Use::kNumber : Use::kKey};
 }
 
 // Those that the query names, under the names that it uses. Text is read once more as a key, since
@@ -112,13 +135,22 @@ absl::StatusOr<std::vector<StreamColumn>> ColumnsFor(const formats::ArrayFile& f
     add(typed, name, Use::kKey);
   }
   if (!status.ok()) return status;
-  // Any column serves to count the rows.
-  if (columns.empty()) columns.push_back({"rows", file.arrays().data(), Use::kKey});
+  if (columns.empty()) {
+    WARPFOLD_ASSIGN_OR_RETURN(columns.emplace_back(), ColumnToCount(file));
+  }
   return columns;
 }
 
-absl::Status CheckOrders(const ParsedQuery& parsed, const TableInfo& table) {
+// As a value, the name of a column would match no row, with no sign of the mistake.
+absl::Status CheckIsNoValue(const std::string& column, const ParsedQuery& parsed) {
+  if (std::ranges::count(parsed.bare_words, column) == 0) return absl::OkStatus();
+  return Invalid("a condition cannot compare two columns; to mean the text '{}', put it in quotes",
+                 column);
+}
+
+absl::Status CheckConditions(const ParsedQuery& parsed, const TableInfo& table) {
   for (const TableInfo::Column& column : table.columns) {
+    WARPFOLD_RETURN_IF_ERROR(CheckIsNoValue(column.name, parsed));
     if (column.type != "string" || std::ranges::count(parsed.ordered_as_numbers, column.name) == 0)
       continue;
     return Invalid(
@@ -132,7 +164,7 @@ absl::StatusOr<QueryReply> AskResident(Session& session, const std::string& name
                                        const ParsedQuery& parsed) {
   absl::StatusOr<TableInfo> table = session.client().GetTableInfo(name, session.options());
   if (!table.ok()) return session.Explain(session.SuggestOtherName(name, table.status()));
-  WARPFOLD_RETURN_IF_ERROR(CheckOrders(parsed, *table));
+  WARPFOLD_RETURN_IF_ERROR(CheckConditions(parsed, *table));
   absl::StatusOr<QueryReply> reply = session.client().Query(name, parsed.query, session.options());
   WARPFOLD_RETURN_IF_ERROR(session.Explain(reply.status()));
   return reply;
@@ -142,10 +174,14 @@ absl::StatusOr<QueryReply> Ask(const Flags& flags, ParsedQuery parsed) {
   WARPFOLD_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Begin(flags));
   if (flags.output) WARPFOLD_RETURN_IF_ERROR(CheckTableFile(*flags.output));
   if (flags.a->starts_with('@')) {
+    if (flags.rows) return RowsNeedText();
     WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
     return AskResident(*session, flags.a->substr(1), parsed);
   }
   WARPFOLD_ASSIGN_OR_RETURN(const formats::ArrayFile file, OpenTable(flags));
+  for (const formats::StoredArray& column : file.arrays()) {
+    WARPFOLD_RETURN_IF_ERROR(CheckIsNoValue(column.name, parsed));
+  }
   WARPFOLD_ASSIGN_OR_RETURN(const std::vector<StreamColumn> columns,
                             ColumnsFor(file, parsed.query));
   std::error_code no_size;
@@ -197,7 +233,7 @@ absl::StatusOr<TableInfo> PutTable(const Flags& flags, const std::string& name) 
   WARPFOLD_ASSIGN_OR_RETURN(options.ttl, ParseTimeToLive(flags));
   WARPFOLD_ASSIGN_OR_RETURN(const formats::ArrayFile file, OpenTable(flags));
   WARPFOLD_RETURN_IF_ERROR(session->Connect(Session::Server::kShared));
-  if (flags.server_reads && HasExtension(*flags.a, ".parquet")) {
+  if (flags.server_reads && flags.exclude.empty() && HasExtension(*flags.a, ".parquet")) {
     std::error_code ignored;
     const ServerParquet path = {std::filesystem::canonical(*flags.a, ignored)};
     absl::StatusOr<TableInfo> table =
@@ -209,7 +245,14 @@ absl::StatusOr<TableInfo> PutTable(const Flags& flags, const std::string& name) 
     PrintMessage(fmt::format("sending {}, since the server cannot read it: {}", path.path,
                              std::string(table.status().message())));
   }
-  WARPFOLD_ASSIGN_OR_RETURN(const std::vector<StreamColumn> columns, formats::AllColumns(file));
+  WARPFOLD_ASSIGN_OR_RETURN(std::vector<StreamColumn> columns, formats::AllColumns(file));
+  std::erase_if(columns, [&](const StreamColumn& column) { return !Matches(flags, column.name); });
+  if (columns.empty()) return Invalid("--exclude leaves no column");
+  for (const StreamColumn& each : columns) {
+    if (file.is_text() || each.column->dtype.ok() || each.column->words) continue;
+    return Invalid("{}: a table cannot hold a column of its type; leave it out with --exclude",
+                   file.LabelOf(*each.column));
+  }
   return Send(*session, file, columns, name, options);
 }
 

@@ -11,8 +11,9 @@
 namespace warpfold::formats {
 
 // `cursor` gives one column, whose rows outside `labelled` get the key 0. If `may_be_numbers`, and
-// every label is a number that prints as it is written, the labels are numbers. `name` starts the
-// warning, and errors from the source.
+// every label is a number that prints as it is written, the labels are numbers. In text, a word
+// for a missing number, such as NA, may be among them. `name` starts the warning, and errors from
+// the source.
 absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, internal::Interval labelled,
                               bool may_be_numbers, const std::string& name);
 

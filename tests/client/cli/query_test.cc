@@ -50,6 +50,30 @@ TEST_F(CliQueryTest, CodesThatLookLikeNumbersStayApart) {
             "count()\n      2\n");
 }
 
+TEST_F(CliQueryTest, AMissingNumberIsOneNullKeyToQueryAndReduce) {
+  shell_.Write("t.csv", "k,x\n900,1\nNA,2\n1000,4\n,8\nna,16\n5,32\n900,64\n");
+  EXPECT_TRUE(Holds(Output("warpfold query t.csv 'sum(x)' --by k --json"),
+                    R"json({"k": [5, 900, 1000, null], "sum(x)": [32, 65, 4, 26]})json"));
+  EXPECT_TRUE(Holds(Output("warpfold reduce sum t.csv:x --by k --json"),
+                    R"("groups": [900, null, 1000, 5], "results": {"sum": [65, 26, 4, 32]})"));
+  EXPECT_EQ(Output("printf 'country,x\\nNA,1\\n' | warpfold query - --by country"),
+            "country\nNA\n");
+}
+
+TEST_F(CliQueryTest, TakesPartOfAFile) {
+  shell_.Write("t.csv", "note,x\n\xff,1\nb,2\nTotal,3\n");
+  EXPECT_TRUE(Exits(2, "warpfold query t.csv 'count()'", "--rows :-1"));
+  EXPECT_EQ(Output("warpfold query t.csv 'count()' --rows :-1"), "count()\n      2\n");
+  Share();
+  EXPECT_TRUE(Holds(Output("warpfold put t t.csv --table --rows :-1 --exclude 'n*' --json"),
+                    R"("columns": {"x": "i64"})"));
+  EXPECT_TRUE(Exits(2, "warpfold put t t.csv --table --exclude '*'", "leaves no column"));
+  EXPECT_TRUE(Exits(2, "warpfold query @t 'count()' --rows :1", "--rows"));
+  Output("warpfold query @t 'topk(x,2),count()' -o lists.parquet");
+  EXPECT_TRUE(Exits(2, "warpfold put t lists.parquet --table", "leave it out with --exclude"));
+  EXPECT_EQ(Output("warpfold query lists.parquet 'count()'"), "count()\n      1\n");
+}
+
 TEST_F(CliQueryTest, KeepsATableOnAServer) {
   Share();
   const std::string note =
@@ -70,6 +94,7 @@ TEST_F(CliQueryTest, KeepsATableOnAServer) {
   EXPECT_TRUE(
       Exits(2, "warpfold put s pets.csv --table --append", "lack the table's column 'day'"));
   EXPECT_TRUE(Exits(2, "warpfold query @s 'count()' --where 'zip > 5'", "quote the number"));
+  EXPECT_TRUE(Exits(2, "warpfold query @s 'count()' --where 'shop = zip'", "two columns"));
   EXPECT_TRUE(Exits(2, "warpfold query @ss 'count()'", "no table 'ss'"));
   EXPECT_TRUE(Exits(2, "warpfold get s/qty -o q.npy", "2 nulls"));
   EXPECT_TRUE(Holds(Output("warpfold rm s d; warpfold ls --json"), R"("used_bytes": 0,)"));
@@ -83,6 +108,11 @@ TEST_F(CliQueryTest, ExplainsWhatIsWrong) {
   EXPECT_TRUE(Exits(2, query + "'sum(shop)'", "count it, or group by it"));
   EXPECT_TRUE(Exits(2, query + "'count()' --where 'qty > 3 and qty < 9'", "give it again"));
   EXPECT_TRUE(Exits(2, query + "'count()' --where 'shop == null'", "is null"));
+  EXPECT_TRUE(Exits(2, query + "'count()' --where 'shop == zip'", "put it in quotes"));
+  EXPECT_EQ(Output(query + "'count()' --where 'shop == \"zip\"'"), "count()\n      0\n");
+  EXPECT_TRUE(Exits(2, query + "'count()' --by day,day", "'day' twice"));
+  EXPECT_TRUE(Exits(2, query, "give aggregates"));
+  EXPECT_TRUE(Exits(2, "warpfold query sales.csv:qty 'count()'", "without :qty"));
   EXPECT_TRUE(Exits(2, query + "'count()' -o sales.csv", "would replace the input"));
   EXPECT_TRUE(Exits(2, "warpfold query a.npy 'count()'", "it is no table"));
   shell_.Write("ids.csv", "id,x\n9000000000000,1\n");
@@ -95,6 +125,8 @@ TEST(QueryTextTest, NamesAndValuesAreData) {
       {"time in ms<=3", {"time in ms", Is::kLessEqual, {"3"}}},
       {R"("a""<b" != 'x'' or 1=1')", {"a\"<b", Is::kNotEqual, {"x' or 1=1"}}},
       {"sign in ('<', '', a b)", {"sign", Is::kIn, {"<", "", "a b"}}},
+      {"shop in [a, 'b]']", {"shop", Is::kIn, {"a", "b]"}}},
+      {"shop not in {a}", {"shop", Is::kNotIn, {"a"}}},
       {"login index NOT  IN 1,2", {"login index", Is::kNotIn, {"1", "2"}}},
       {"name = O'Hara, Pat", {"name", Is::kEqual, {"O'Hara, Pat"}}},
       {"unit price is not null", {"unit price", Is::kNotNull}}};

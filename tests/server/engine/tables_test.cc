@@ -84,7 +84,7 @@ class TablesTest : public EngineFixture {
       core::Worker& worker, const QueryRequest& request,
       const std::function<bool()>& cancelled = [] { return false; }) {
     const auto table = store().FindTable("t").value().table;
-    QueryRun run(engine(), *table, request, cancelled);
+    QueryRun run(engine(), engine().budget(), *table, request, cancelled);
     absl::Status status = run.Start(worker);
     while (status.ok() && !run.done()) status = run.Step(worker);
     return status;
