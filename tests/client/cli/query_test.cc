@@ -67,7 +67,7 @@ TEST_F(CliQueryTest, TakesPartOfAFile) {
   Share();
   EXPECT_TRUE(Holds(Output("warpfold put t t.csv --table --rows :-1 --exclude 'n*' --json"),
                     R"("columns": {"x": "i64"})"));
-  EXPECT_TRUE(Exits(2, "warpfold put t t.csv --table --exclude '*'", "leaves no column"));
+  EXPECT_TRUE(Exits(2, "warpfold put t pets.csv --table --exclude '*'", "leaves no column"));
   EXPECT_TRUE(Exits(2, "warpfold query @t 'count()' --rows :1", "--rows"));
   Output("warpfold query @t 'topk(x,2),count()' -o lists.parquet");
   EXPECT_TRUE(Exits(2, "warpfold put t lists.parquet --table", "leave it out with --exclude"));
