@@ -52,14 +52,6 @@ class Plan {
     CheckWithoutGil([&] { return plan_.Run(in, out, With(Use::kRun, stream, scratch, fault)); });
   }
 
-  void RunToWords(const Addresses& inputs, Address words, Address stream, Address scratch,
-                  Address fault) const {
-    const auto in = Inputs(inputs);
-    CheckWithoutGil([&] {
-      return plan_.RunToWords(in, At<int64_t*>(words), With(Use::kWords, stream, scratch, fault));
-    });
-  }
-
   void PiecesToWords(const std::vector<std::tuple<Address, std::string_view, int64_t>>& pieces,
                      Address words, Address stream, Address scratch) const {
     std::vector<compute::Piece> typed;
@@ -77,10 +69,6 @@ class Plan {
     CheckWithoutGil([&] {
       return plan_.FinishWords(At<int64_t*>(words), out, With(Use::kWords, stream, scratch, fault));
     });
-  }
-
-  void CheckFault(int64_t kind, int64_t position, int64_t value) const {
-    Check(plan_.Explain({static_cast<Fault::Kind>(kind), position, value}));
   }
 
   nb::bytes SaveState(const Addresses& inputs, const std::optional<Shape>& global_shape,
@@ -139,19 +127,15 @@ void BindPlan(nb::module_& module) {
       .def_prop_ro("results", &Plan::Results)
       .def_prop_ro("scratch_bytes", [](const Plan& self) { return self.plan().scratch_bytes(); })
       .def_prop_ro("can_fault", [](const Plan& self) { return self.plan().can_fault(); })
-      .def_prop_ro("waits", [](const Plan& self) { return self.plan().waits(); })
       .def_prop_ro("word_count", [](const Plan& self) { return Check(self.plan().word_count()); })
       .def_prop_ro("words_scratch_bytes",
                    [](const Plan& self) { return self.plan().scratch_bytes(Use::kWords); })
       .def("run", &Plan::Run, "inputs"_a, "outputs"_a, "stream"_a = 0, "scratch"_a = 0,
            "fault"_a = 0, "validity"_a = nb::tuple())
-      .def("run_to_words", &Plan::RunToWords, "inputs"_a, "words"_a, "stream"_a = 0,
-           "scratch"_a = 0, "fault"_a = 0)
       .def("pieces_to_words", &Plan::PiecesToWords, "pieces"_a, "words"_a, "stream"_a = 0,
            "scratch"_a = 0)
       .def("finish_words", &Plan::FinishWords, "words"_a, "outputs"_a, "stream"_a = 0,
            "scratch"_a = 0, "fault"_a = 0, "validity"_a = nb::tuple())
-      .def("check", &Plan::CheckFault, "kind"_a, "position"_a, "value"_a)
       .def("save_state", &Plan::SaveState, "inputs"_a, "global_shape"_a = nb::none(),
            "origin"_a = nb::tuple(), "stream"_a = 0);
 }

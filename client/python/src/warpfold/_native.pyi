@@ -55,8 +55,6 @@ class Plan:
     def scratch_bytes(self) -> int: ...
     @property
     def can_fault(self) -> bool: ...
-    @property
-    def waits(self) -> bool: ...
     def run(
         self,
         inputs: Sequence[int],
@@ -72,16 +70,10 @@ class Plan:
         an address or 0 for each output.
         """
 
-    def check(self, kind: int, position: int, value: int) -> None:
-        """Raises the error that the three words of a fault stand for, if any."""
-
     @property
     def word_count(self) -> int: ...
     @property
     def words_scratch_bytes(self) -> int: ...
-    def run_to_words(
-        self, inputs: Sequence[int], words: int, stream: int = 0, scratch: int = 0, fault: int = 0
-    ) -> None: ...
     def pieces_to_words(
         self, pieces: Sequence[tuple[int, str, int]], words: int, stream: int = 0, scratch: int = 0
     ) -> None:

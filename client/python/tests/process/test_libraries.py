@@ -13,7 +13,7 @@ import oracle
 import strategies
 import warpfold
 from warpfold._arrays.reading import as_local
-from warpfold._process import libraries
+from warpfold._process import extension, libraries
 
 native = pytest.importorskip("warpfold._native", reason="the extension is not built")
 
@@ -337,7 +337,7 @@ def test_a_build_without_cuda_says_so(monkeypatch):
         dtype="float32", shape=(1,), strides=(1,), address=0, itemsize=4, library="", gpu=0, owner=0
     )
     monkeypatch.setattr(libraries, "as_source", lambda *_: claim)
-    monkeypatch.setattr(native, "has_cuda", False)
+    monkeypatch.setattr(extension.native, "has_cuda", False)
     with pytest.raises(warpfold.Error, match=r"only the CPU back end.*nvcc") as failure:
         warpfold.sum("on a GPU")
     assert failure.value.code == "FAILED_PRECONDITION"

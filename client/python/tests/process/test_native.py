@@ -19,7 +19,6 @@ def test_a_plan_tells_its_results_and_runs_on_strides():
     plan = native.Plan(["sum", "argmax"], [("a", "f32", x.shape, (1, 3))], axes=[1])
     assert plan.results == [("f64", (3,)), ("i64", (3,))]
     assert not plan.can_fault
-    assert not plan.waits
     sums, places = np.empty(3), np.empty(3, np.int64)
     scratch = np.empty(plan.scratch_bytes, np.uint8)
     plan.run(at(x), at(sums, places), scratch=scratch.ctypes.data)
@@ -29,25 +28,24 @@ def test_a_plan_tells_its_results_and_runs_on_strides():
 def test_a_fault_is_raised_or_left_for_later():
     x, keys, out = np.ones(3), np.array([0, 7, 1]), np.empty(2)
     plan = native.Plan(["sum"], [VECTOR, ("keys", "i64", (3,), ())], groups=2)
-    with pytest.raises(warpfold.InvalidArgumentError, match="7") as at_once:
+    with pytest.raises(warpfold.InvalidArgumentError, match="7"):
         plan.run(at(x, keys), at(out))
     fault = np.zeros(3, np.int64)
-    plan.check(*fault.tolist())
     plan.run(at(x, keys), at(out), fault=fault.ctypes.data)
-    with pytest.raises(warpfold.InvalidArgumentError) as later:
-        plan.check(*fault.tolist())
-    assert str(later.value) == str(at_once.value)
+    kind, position, key = fault.tolist()
+    assert kind != 0
+    assert (position, key) == (1, 7)
 
 
 def test_words_add_up():
-    plan = native.Plan(["sum"], [VECTOR])
-    parts = np.array([[1e100, 1, 2], [3, -1e100, 4]])
+    plan = native.Plan(["l1"], [VECTOR])
+    parts = np.array([[2.0**53, 0.5, -0.5], [-1, 0, 0]])
     words, out = np.empty((2, plan.word_count), np.int64), np.empty(())
     for part, row in zip(parts, words, strict=True):
-        plan.run_to_words(at(part), row.ctypes.data)
+        plan.pieces_to_words([(part.ctypes.data, "f64", 3)], row.ctypes.data)
     total = words.sum(0)
     plan.finish_words(total.ctypes.data, at(out))
-    assert out == 10
+    assert out == 2**53 + 2
 
 
 def test_an_integer_bound_is_not_rounded():

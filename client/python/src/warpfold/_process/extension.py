@@ -1,6 +1,5 @@
 """Loads the extension when it is first needed. A package built from client/python has none."""
 
-import functools
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,6 @@ _NO_CUDA = (
 )
 
 
-@functools.cache
 def _load() -> Any:
     try:
         return importlib.import_module("warpfold._native")
@@ -29,7 +27,9 @@ class _Lazy:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # Such as what doctest and debuggers probe for.
             raise AttributeError(name)
-        return getattr(_load(), name)
+        value = getattr(_load(), name)
+        setattr(self, name, value)  # Later uses then find it without this call.
+        return value
 
 
 if TYPE_CHECKING:

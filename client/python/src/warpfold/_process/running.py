@@ -81,15 +81,8 @@ def _plan(spec: Spec, operands: Operands, gpu: int | None) -> "native.Plan":
         bounds=operands.bounds,
         result_dtype=SHORT_NAMES[spec.dtype or "float64"],
         nan=spec.nan,
-        ddof=spec.ddof,
-        as_float=spec.as_float,
-        rtol=spec.rtol,
-        atol=spec.atol,
-        equal_nan=spec.equal_nan,
-        q=spec.q,
-        k=spec.k,
-        bins=spec.bins,
         range=spec.range,
+        **spec.plain_options(),
     )
 
 

@@ -90,6 +90,19 @@ class Spec:
             return dataclasses.replace(self, as_float=True)
         return self
 
+    def plain_options(self) -> dict[str, Any]:
+        """The options that a plan and the wire API both take as they are, under these names."""
+        return {
+            "ddof": self.ddof,
+            "as_float": self.as_float,
+            "rtol": self.rtol,
+            "atol": self.atol,
+            "equal_nan": self.equal_nan,
+            "q": self.q,
+            "k": self.k,
+            "bins": self.bins,
+        }
+
     def yields(self, *kinds: str) -> bool:
         """Whether some operation has a result of one of these kinds."""
         return any(TRAITS[op].yields in kinds for op in self.ops)

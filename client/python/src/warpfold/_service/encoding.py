@@ -14,15 +14,8 @@ def encode_spec(spec: Spec) -> pb.ReduceRequest:
     """A request that lacks its inputs."""
     options = pb.Options(
         nan_policy=NAN_POLICIES[spec.nan],
-        ddof=spec.ddof,
-        as_float=spec.as_float,
-        rtol=spec.rtol,
-        atol=spec.atol,
-        equal_nan=spec.equal_nan,
-        q=spec.q,
-        k=spec.k,
-        bins=spec.bins,
         result_dtype=TYPES[spec.dtype] if spec.dtype else None,
+        **spec.plain_options(),
     )
     if spec.range is not None:
         options.range.low, options.range.high = spec.range
