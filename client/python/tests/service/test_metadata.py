@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import warpfold
-from servers import fake
+from servers import fake, serving
 from warpfold import _pb as pb
 from warpfold._reductions.operations import Operations
 from warpfold._service import striping
@@ -138,6 +138,22 @@ def test_a_server_takes_the_most_that_a_call_may_carry_beside_the_longest_token(
         assert client.sum([1, 2], timeout=3600) == 3
         with pytest.raises(warpfold.InvalidArgumentError, match="may carry 3072"):
             client.sum([1, 2], metadata={"b": ""})
+
+
+def test_the_access_log_shows_it_beside_what_a_token_was_denied(tmp_path, capfd):
+    (tmp_path / "tokens").write_text("writer prefix=a/\nreader access=read\n")
+    with serving("--token-file", tmp_path / "tokens", "--access-log", "changes") as server:
+        for token, name in (("writer", "b/x"), ("reader", "a/x")):
+            with (
+                warpfold.Client(server.address, token=token) as client,
+                pytest.raises(warpfold.AccessError) as failure,
+            ):
+                client.put(name, LARGE, metadata={"x-request-id": name, "traceparent": "00-7"})
+            assert failure.value.code == "PERMISSION_DENIED"
+    lines = [line for line in capfd.readouterr().err.splitlines() if "PutArray" in line]
+    for name, line in zip(("b/x", "a/x"), lines, strict=True):
+        assert f'request_id="{name}"' in line
+        assert 'traceparent="00-7"' in line
 
 
 def test_the_functions_take_it_as_a_client_does(either):
