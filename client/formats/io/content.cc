@@ -38,10 +38,14 @@ ReadAtFunction Replayable(std::shared_ptr<File> file) {
   };
 }
 
+// The readings of a file share its first bytes, since most of them want no more.
 class Reading final : public Source {
  public:
-  explicit Reading(const ReadAtFunction& read)
-      : Source(DType::kU8, {kUnknownLength}), stored_(AsArrowFile(read)), stream_(stored_) {}
+  Reading(const ReadAtFunction& read, std::shared_ptr<std::vector<std::byte>> head)
+      : Source(DType::kU8, {kUnknownLength}),
+        head_(std::move(head)),
+        stored_(AsArrowFile(read)),
+        stream_(stored_) {}
 
   absl::Status Inflate(const Compression& compression) {
     WARPFOLD_ASSIGN_OR_RETURN(codec_, FromArrow(arrow::util::Codec::Create(compression.codec)));
@@ -51,19 +55,33 @@ class Reading final : public Source {
   }
 
   absl::StatusOr<size_t> Read(std::span<std::byte> buffer) override {
+    constexpr int64_t kHeadBytes = 512 << 10;
+    if (given_ + std::ssize(buffer) <= std::ssize(*head_)) {
+      std::copy_n(head_->begin() + given_, buffer.size(), buffer.begin());
+      given_ += std::ssize(buffer);
+      return buffer.size();
+    }
+    if (streamed_ < given_)
+      WARPFOLD_RETURN_IF_ERROR(FromArrow(stream_->Advance(given_ - streamed_)));
     WARPFOLD_ASSIGN_OR_RETURN(const int64_t count,
                               FromArrow(stream_->Read(std::ssize(buffer), buffer.data())));
-    given_ += count;
+    if (given_ + count <= kHeadBytes) {
+      head_->resize(given_);
+      head_->insert(head_->end(), buffer.begin(), buffer.begin() + count);
+    }
+    streamed_ = given_ += count;
     WARPFOLD_RETURN_IF_ERROR(
         CheckInflation(given_, *stored_->Tell(), "pipe it through zcat or the like"));
     return count;
   }
 
  private:
+  std::shared_ptr<std::vector<std::byte>> head_;
   std::unique_ptr<arrow::util::Codec> codec_;
   std::shared_ptr<arrow::io::InputStream> stored_;
   std::shared_ptr<arrow::io::InputStream> stream_;
   int64_t given_ = 0;
+  int64_t streamed_ = 0;  // How far `stream_` has been read.
 };
 
 // Returns whether there were that many.
@@ -116,9 +134,9 @@ bool IsCompressed(std::string_view probe) { return FindCompression(probe) != nul
 absl::StatusOr<Content> ContentOf(std::shared_ptr<File> file) {
   WARPFOLD_ASSIGN_OR_RETURN(const std::span<const std::byte> probe, file->Peek(kProbeBytes));
   const Compression* compression = FindCompression(AsText(probe));
-  return [compression,
+  return [compression, head = std::make_shared<std::vector<std::byte>>(),
           read = Replayable(std::move(file))]() -> absl::StatusOr<std::unique_ptr<Source>> {
-    auto reading = std::make_unique<Reading>(read);
+    auto reading = std::make_unique<Reading>(read, head);
     if (compression != nullptr) WARPFOLD_RETURN_IF_ERROR(reading->Inflate(*compression));
     return reading;
   };
