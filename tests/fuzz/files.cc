@@ -287,7 +287,7 @@ std::vector<std::string> Seeds() {
   add(kNpzParts, test::NpyHeader(">i2", {2, 3}, true) + '\0' + Counting(12));
   add(kIndex, R"(metadata": {"n": [1]}, "weight_map": {"weight": "./a", "x": "../a", "y": "b"}})");
   for (const char* text :
-       {"1\n-2\n\n18446744073709551616\n1e-3\ninf\n", "1 2 NA 4",
+       {"1\n-2\n\n18446744073709551616\n1e-3\ninf\n", "1 2 NA 4", "1,,,4,\n# a\n",
         "Birds,,\n,,\nkind,weight,n\r\n\"a \"\"b\"\"\nc\",1.5,007\r\n\xe9,,2\r\n",
         "\xef\xbb\xbfsep=;\n# a;b\n1,234;0,5\ntotal;NA\ntotal;1\n",
         ",0,1\n---\n0,9007199254740993,é\n1,,É\n", "a\tb|c\n1\t2|3\n", "# t x\n \"a  b\"\t1\nc 2\n",

@@ -33,9 +33,9 @@ absl::StatusOr<size_t> Spool::ReadAt(int64_t offset, std::span<std::byte> buffer
 }
 
 absl::Status Track::Store() {
-  blocks_.emplace_back(spool_->size(), tail_.size());
-  WARPFOLD_RETURN_IF_ERROR(spool_->Append(tail_));
-  tail_.clear();
+  blocks_.emplace_back(spool_->size(), held_);
+  WARPFOLD_RETURN_IF_ERROR(spool_->Append(std::span(tail_).first(held_)));
+  held_ = 0;
   return absl::OkStatus();
 }
 
@@ -43,7 +43,8 @@ Producer Track::Replay() const {
   return [track = std::make_shared<const Track>(*this),
           next = size_t{0}](std::vector<std::byte>& piece) mutable {
     if (next >= track->blocks_.size()) {
-      if (next++ == track->blocks_.size()) piece = track->tail_;
+      if (next++ == track->blocks_.size())
+        piece.assign(track->tail_.data(), track->tail_.data() + track->held_);
       return absl::OkStatus();
     }
     const auto [offset, size] = track->blocks_[next++];

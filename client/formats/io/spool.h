@@ -3,6 +3,7 @@
 #ifndef WARPFOLD_CLIENT_FORMATS_IO_SPOOL_H_
 #define WARPFOLD_CLIENT_FORMATS_IO_SPOOL_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -36,13 +37,15 @@ class Spool {
 // One of any number of runs of records that grow side by side in a spool.
 class Track {
  public:
-  // It holds less than `block_bytes`, and a record, in memory of its own.
+  // It holds about `block_bytes`, and a record, in memory of its own.
   Track(std::shared_ptr<Spool> spool, size_t block_bytes)
       : spool_(std::move(spool)), block_bytes_(block_bytes) {}
 
   absl::Status Append(std::span<const std::byte> bytes) {
-    tail_.insert(tail_.end(), bytes.begin(), bytes.end());
-    return tail_.size() < block_bytes_ ? absl::OkStatus() : Store();
+    if (tail_.size() < held_ + bytes.size()) tail_.resize(held_ + bytes.size() + block_bytes_ / 4);
+    std::ranges::copy(bytes, tail_.data() + held_);
+    held_ += bytes.size();
+    return held_ < block_bytes_ ? absl::OkStatus() : Store();
   }
 
   // Gives the bytes so far, in pieces that split no record.
@@ -54,7 +57,8 @@ class Track {
   std::shared_ptr<Spool> spool_;
   size_t block_bytes_;
   std::vector<std::pair<int64_t, size_t>> blocks_;  // Their offsets and sizes.
-  std::vector<std::byte> tail_;
+  std::vector<std::byte> tail_;  // It keeps its size, so that a small record is one copy.
+  size_t held_ = 0;              // How much of it is in use.
 };
 
 }  // namespace warpfold::formats

@@ -10,30 +10,21 @@
 
 namespace warpfold::formats {
 
-struct Number {
-  enum Kind : uint8_t {
-    kMissing,
-    kWord,
-    kBool,
-    kInteger,  // `bits` is an int64_t, as for the three below.
-    kMinusZero,
-    kPointed,   // Such as 1.234, whose mark may be for decimals or thousands. `bits` is 1234.
-    kCommaed,   // The same with a comma.
-    kUnsigned,  // An integer that only a uint64_t holds.
-    kHuge,      // An integer beyond 64 bits. `bits` is the nearest double, as for a float.
-    kFloat,
-  };
+// It is packed, since a column keeps one for each of its cells.
+struct [[gnu::packed]] Number {
+  // kPointed is such as 1.234, whose mark may be for decimals or thousands, and kCommaed is the
+  // same with a comma. kHuge is an integer beyond 64 bits.
+  enum Kind : uint8_t { kMissing, kWord, kBool, kInteger, kPointed, kCommaed, kHuge, kFloat };
 
   bool is_number() const { return kind > kWord; }
   // NaN unless it is a number.
   double ToDouble(char decimal_mark) const;
 
-  Kind kind = kMissing;
-  // The decimal mark that it proves: '.', ',' or none.
-  char mark = 0;
-  // Whether it surely has a thousands separator.
-  bool grouped = false;
-  uint64_t bits = 0;
+  uint64_t magnitude = 0;  // Its digits; from kHuge on, the bits of the nearest double.
+  Kind kind : 6 = kMissing;
+  bool negative : 1 = false;
+  bool grouped : 1 = false;  // It surely has a thousands separator.
+  char mark : 8 = 0;         // The decimal mark that it proves: '.', ',' or none.
 };
 
 // `text` has no padding. A number that overflows a double is a word.

@@ -4,6 +4,7 @@
 #define WARPFOLD_CLIENT_FORMATS_TEXT_ROWS_H_
 
 #include "client/formats/io/content.h"
+#include "client/formats/text/number.h"
 #include "client/formats/text/options.h"
 #include "client/src/requests/row_range.h"
 #include "client/src/status.h"
@@ -11,47 +12,40 @@
 namespace warpfold::formats {
 
 // Without the spaces, tabs and no-break spaces at its ends.
-std::string_view TrimSlowly(std::string_view text);
-inline std::string_view Trim(std::string_view text) {
-  const auto is_plain = [](char c) { return static_cast<int8_t>(c) > ' '; };
-  return text.empty() || (is_plain(text[0]) && is_plain(text.back())) ? text : TrimSlowly(text);
+[[gnu::always_inline]] inline std::string_view Trim(std::string_view text) {
+  if (text.empty() || std::min<int8_t>(text[0], text.back()) > ' ') return text;
+  while (text.starts_with(' ') || text.starts_with('\t') || text.starts_with("\u00a0"))
+    text.remove_prefix(text[0] == '\xc2' ? 2 : 1);
+  while (text.ends_with(' ') || text.ends_with('\t') || text.ends_with("\u00a0"))
+    text.remove_suffix(text.back() == '\xa0' ? 2 : 1);
+  return text;
+}
+
+inline bool HasOnly(std::string_view text, const char* characters) {
+  return text.find_first_not_of(characters) == std::string_view::npos;
 }
 
 struct Field {
-  std::string_view text;  // With its padding. Where the file is not valid, this is not UTF-8.
+  std::string_view text;    // Without quotes and padding. Where the file is not valid, not UTF-8.
+  std::string_view padded;  // With its padding.
   bool quoted = false;
 };
 
 struct Row {
-  std::string_view operator[](size_t i) const { return i < filled ? Trim(fields[i].text) : ""; }
+  std::string_view operator[](size_t i) const { return i < filled ? fields[i].text : ""; }
 
   int64_t line = 0, last_line = 0;
   std::span<const Field> fields;
   size_t filled = 0;  // Its cells, less the empty ones at its end.
-  bool follows_gap = false;
-  bool is_comment = false;
-  bool has_quotes = false;
+  bool follows_gap = false, is_comment = false;
+  bool may_be_quoted = false;  // If not, none of its cells is.
 };
 
-// Gives the next few rows that are not blank, which are valid until the next call; none at the end.
-using RowSpan = std::span<const Row>;
-using RowReader = std::function<absl::StatusOr<RowSpan>()>;
-
-// Gives a reader's rows one at a time, and then null.
-struct RowByRow {
-  absl::StatusOr<const Row*> operator()() {
-    if (unread.empty()) {
-      WARPFOLD_ASSIGN_OR_RETURN(unread, read());
-    }
-    return unread.empty() ? nullptr : std::exchange(unread, unread.subspan(1)).data();
-  }
-
-  RowReader read;
-  RowSpan unread;
-};
+// Gives the next row that is not blank, which is valid until the next call; null at the end.
+using RowReader = std::function<absl::StatusOr<const Row*>()>;
 
 // `options` has a delimiter.
-absl::StatusOr<RowReader> ReadRows(const Content& content, const TextOptions& options);
+RowReader ReadRows(const Content& content, const TextOptions& options);
 
 struct Layout {
   TextOptions options;  // With the delimiter, and `skip_rows` up to the first row of data.
@@ -66,16 +60,24 @@ struct Layout {
 absl::StatusOr<Layout> FindLayout(const Content& content, std::string_view start,
                                   TextOptions options);
 
-// The rows of data in `range`. `*count`, if given, is how many it has read, with those above the
-// range. `layout` must outlive it.
-absl::StatusOr<RowReader> ReadBody(const Content& content, const Layout& layout,
-                                   internal::Interval range, int64_t* count = nullptr);
+// The rows of data in a range.
+struct Body {
+  absl::StatusOr<const Row*> Next();  // As a RowReader.
 
-// Whether a cell names a total, which takes CheckTotals to confirm.
-bool MentionTotal(RowSpan rows);
+  const Layout& layout;
+  RowReader read;
+  internal::Interval range;
+  int64_t count = 0;  // Of the rows that it has read, with those above the range.
+  Row item;           // The cell of a list that now stands for a row.
+  std::span<const Field> more_items;
+};
 
-// Fails if one of the rows may be a total of others.
-absl::Status CheckTotals(RowByRow next, size_t columns);
+// How much the row's cells sound like the name of a total.
+enum class Label : uint8_t { kOther, kLikeTotal, kTotal };
+Label LabelOf(const Row& row);
+
+// Fails if a row may be a total of others. With `one_unnamed`, just one has an empty first cell.
+absl::Status CheckTotals(Body body, bool one_unnamed);
 
 }  // namespace warpfold::formats
 

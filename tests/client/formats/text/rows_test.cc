@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -43,6 +44,21 @@ TEST(RowsTest, ARangeMayStartAndStopAnywhere) {
   }
   EXPECT_EQ(ReadRange(Table(), {100, -1}).value(), CountFrom(100, kRows - 1));
   EXPECT_EQ(ReadRange(list, {100, -1}).value(), CountFrom(100, kRows - 1));
+}
+
+TEST(RowsTest, RowsOfOtherWidthsMayComeAnywhere) {
+  for (const char* gap : {"", " ", "# a note", ",,,", "k,x"}) {
+    for (const int period : {1, 2, 3, 63, 64, 65}) {
+      std::string text = "k,x\n";
+      for (int row = 0; row < kRows; ++row) {
+        absl::StrAppend(&text, "a,", row, row % 5 == 4 ? ",\n" : "\n");
+        if (row % period == 0) absl::StrAppend(&text, gap, std::string(1 + row % 20, '\n'));
+      }
+      EXPECT_EQ(ReadRange(text, {}).value(), CountFrom(0, kRows)) << gap << period;
+      const auto line = std::ranges::count(text, '\n') + 1;
+      EXPECT_TRUE(Refused(ReadRange(text + "a,1,2", {}).status(), absl::StrCat("line ", line)));
+    }
+  }
 }
 
 TEST(RowsTest, AFaultBelowTheRangeDoesNotMatter) {

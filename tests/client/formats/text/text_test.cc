@@ -96,6 +96,8 @@ TEST_P(TextTest, EachWayOfSavingATableGivesTheCleanResult) {
            "sep=,\n" + clean,
            absl::StrReplaceAll(clean, {{"kind,", "\"kind\" , "}, {"2.5", "  \"2,5\" "}}),
            absl::StrReplaceAll(clean, {{"kiwi", "kind,mass,n\nkiwi"}}),
+           absl::StrReplaceAll(clean, {{"kiwi", "kind, mass, n\nkiwi"}, {",", ", "}}),
+           with("\n", "\r\r\n"),
            "Birds of 2020\n" + clean,
            "\"Birds\" by weight, 2020\n\n" + clean,
            "Birds,,\n,,\n" + clean,
@@ -125,6 +127,7 @@ TEST_P(TextTest, ReadsATableWithNoHeader) {
   EXPECT_EQ(Column("1,5\t2020-01-10\t2020-01-11\n2,5\t2020-01-12\t2020-01-13\n", "1"),
             Floats({1.5, 2.5}));
   EXPECT_EQ(Column("1 200\n2 345\n", "1"), Integers({1, 2}));
+  EXPECT_EQ(Column("0,-1,-2\n5,6,7\n", "2"), Integers({-1, 6}));
   EXPECT_EQ(Column("1,\n2,\n"), Integers({1, 2}));
   EXPECT_EQ(Column("emu,inf\nkiwi,2\n", "2", {.header = false}), Floats({kInf, 2}));
 }
@@ -147,6 +150,7 @@ TEST_P(TextTest, ReadsPlainLists) {
   }
   EXPECT_EQ(Column("x,k\n,emu\n5,kiwi\n"), Floats({kNan, 5}));
   EXPECT_EQ(Column("7"), Integers({7}));
+  EXPECT_EQ(Column("1,,,4,\n# a,b,c\n"), Floats({1, kNan, kNan, 4}));
   EXPECT_EQ(Column("#N/A\n\"\"\n1.5\n"), Floats({kNan, kNan, 1.5}));
   EXPECT_EQ(Column("sep=;\nx\n1,5\n2\n"), Floats({1.5, 2}));
 }
@@ -178,6 +182,7 @@ TEST_P(TextTest, ReadsNumbersExactly) {
   EXPECT_EQ(Column("k;x\na;1.234\nb;-1.234.567\n"), Integers({1234, -1234567}));
   EXPECT_EQ(Column("k;x\na;1 234,5\nb;\u22121\u202f000\nc;2'000\n"), Floats({1234.5, -1000, 2000}));
   EXPECT_EQ(Column("k,x\na,\"1,234\"\nb,\"2,000.25\"\n"), Floats({1234, 2000.25}));
+  EXPECT_EQ(Column("k;x\na;3.009.000,25\nb;-1.200.000.000\n"), Floats({3009000.25, -1.2e9}));
   EXPECT_EQ(Column("ok\nTrue\nFALSE\ntrue\n"), "\1\0\1"s);
   EXPECT_EQ(Column("a,b\n1.234,5\n", "a"), Floats({1.234}));
 }
@@ -208,6 +213,7 @@ TEST_P(TextTest, NamesTheLineOfWhatIsStray) {
            {"a,x\n1,2\n3,\"4\"5\n", "line 3: text follows a closing quote"},
            {"a;x\n1;1,5\n2;2.5\n", "line 3: '2.5' does not fit the column's decimal mark"},
            {"x\n1\n18446744073709551616\n", "line 3: '18446744073709551616' does not"},
+           {"x\n1\n-9223372036854775809\n", "line 3: '-9223372036854775809' does not"},
            {"x\n-1\n9223372036854775808\n", "line 3: '9223372036854775808' does not"},
            {"a,x\n1,2\n3\n4,5\n", "line 3 has 1 cell(s), not 2"},
            {"a,x\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cell(s)"},
@@ -267,6 +273,7 @@ TEST_P(TextTest, WhatCanBeReadInTwoWaysNamesTheFlagThatSettlesIt) {
            {"x\n1\n2,5\n3\n", "--decimal", {.decimal = ','}, Floats({1, 2.5, 3}), "1"},
            {"x\n1 000\n2 000\n", "--thousands", {.thousands = ' '}, Integers({1000, 2000}), "1"},
            {"k,x\n\"a,5\nb\",6\n", "--no-quotes", {.quotes = false}},
+           {"k\tx\n\"\t5\n\"\t6\n", "--no-quotes", {.quotes = false}},
            {"k,x\n\"a,4\nb\",5\nc,6\n", "--quotes", {.quotes = true}},
            {Utf16(u"k,x\na,5\nb,6\n", true), "--encoding", {.encoding = "UTF-16BE"}},
        }) {
@@ -454,6 +461,9 @@ TEST_P(TextTest, HasLimitsOnLinesAndColumns) {
   std::string row = "1";
   for (int i = 1; i < 65536; ++i) row += ",1";
   EXPECT_EQ(Column(row + "\n" + row, "65536"), Integers({1, 1}));
+  // Empty lines must not take the room of wide rows.
+  EXPECT_EQ(Column("\"a\nb\"" + row.substr(1) + std::string(20000, '\n'), "2", {.header = false}),
+            Integers({1}));
   EXPECT_TRUE(Refused(Read(row + ",1\n" + row + ",1").status(), "limit of 65536 columns"));
   EXPECT_TRUE(Column(row + ",1") == Integers(std::vector<int64_t>(65537, 1)));
 }
