@@ -3,8 +3,9 @@
 Usage: python3 bench/csv_bench.py build/bin/warpfold [ROWS]
 
 It needs pandas. The files have ROWS rows (a million by default) and ten times as many. Each figure
-is from the best of three whole runs: user plus system CPU time, and peak resident memory. The
-ratio, `csv.sum`, leaves out the time that pandas takes to import.
+is from the best of five runs, which the two take in turns: user plus system CPU time, and peak
+resident memory. Warpfold's time is that of the whole command, and pandas' leaves out its import.
+Their ratio is `csv.sum`.
 """
 
 import json
@@ -19,7 +20,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 BLOCK_ROWS = 100_000
-PANDAS = "import pandas, sys; print(pandas.read_csv(sys.argv[1])['price'].sum())"
+PANDAS = """
+import pandas, sys, time
+start = time.process_time()
+print(pandas.read_csv(sys.argv[1])["price"].sum(), time.process_time() - start)
+"""
 
 
 class Run(NamedTuple):
@@ -54,33 +59,37 @@ def run_once(command: Sequence[str]) -> Run:
         return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, out.read())
 
 
-def best_run(*command: str) -> Run:
-    return min(run_once(command) for _ in range(3))
+def run_warpfold(program: str, path: Path) -> Run:
+    flags = ("--nan", "skip", "--backend", "cpu", "--json")
+    run = run_once((program, "reduce", "sum", f"{path}:price", *flags))
+    return run._replace(output=str(json.loads(run.output)["results"]["sum"]))
+
+
+def run_pandas(path: Path) -> Run:
+    run = run_once((sys.executable, "-c", PANDAS, str(path)))
+    total, seconds = run.output.split()
+    return Run(float(seconds), run.mebibytes, total)
 
 
 def main() -> None:
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
     blocks = math.ceil(int(sys.argv[2]) / BLOCK_ROWS) if len(sys.argv) == 3 else 10
-    importing = best_run(sys.executable, "-c", "import pandas").seconds
-    print(f"import pandas: {importing:.2f} s")
     print(f"{'rows':>10} {'MB':>5} {'warpfold s':>10} {'MiB':>5} {'pandas s':>9} {'MiB':>5} ratio")
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         for count in (blocks, 10 * blocks):
             write_table(path, count)
-            flags = ("--nan", "skip", "--backend", "cpu", "--json")
-            ours = best_run(sys.argv[1], "reduce", "sum", f"{path}:price", *flags)
-            theirs = best_run(sys.executable, "-c", PANDAS, str(path))
-            if not math.isclose(json.loads(ours.output)["results"]["sum"], float(theirs.output)):
+            turns = [(run_warpfold(sys.argv[1], path), run_pandas(path)) for _ in range(5)]
+            ours, theirs = (min(runs) for runs in zip(*turns, strict=True))
+            if not math.isclose(float(ours.output), float(theirs.output)):
                 sys.exit(f"the sums differ: {ours.output} and {theirs.output}")
             seconds.append(ours.seconds)
-            reading = theirs.seconds - importing
             print(
                 f"{count * BLOCK_ROWS:10} {path.stat().st_size / 1e6:5.0f} {ours.seconds:10.2f} "
-                f"{ours.mebibytes:5.0f} {reading:9.2f} {theirs.mebibytes:5.0f} "
-                f"{ours.seconds / reading:5.2f}"
+                f"{ours.mebibytes:5.0f} {theirs.seconds:9.2f} {theirs.mebibytes:5.0f} "
+                f"{ours.seconds / theirs.seconds:5.2f}"
             )
     print(f"ten times the rows take {seconds[1] / seconds[0]:.1f} times as long")
 
