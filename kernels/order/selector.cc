@@ -10,9 +10,14 @@ namespace warpfold::core {
 namespace {
 
 // With many prefixes the counters no longer fit the fast memory, but few elements then match.
-constexpr int kLeastDigitBits = 8;
+constexpr int kUsualDigitBits = 8;
+// With very many, digits are shorter still. The host has a copy of the counters, which no lease
+// counts.
+constexpr int kMostCounterBits = 22;
 
-int64_t CountersFor(int64_t ranks) { return std::max(Counters::kFast, ranks << kLeastDigitBits); }
+int64_t CountersFor(int64_t ranks) {
+  return std::clamp(ranks << kUsualDigitBits, Counters::kFast, int64_t{1} << kMostCounterBits);
+}
 
 // The first digit is so long that only NaN has a 0 there, even among doubles.
 int FirstBits(int width) { return std::min(width, Counters::kFastBits); }
@@ -77,8 +82,9 @@ absl::StatusOr<int> Selector::NextDigit(std::span<Target> targets, int left) {
   for (const Target& target : targets) {
     if (prefixes.empty() || prefixes.back() != target.prefix) prefixes.push_back(target.prefix);
   }
-  const int fitting = Counters::kFastBits - static_cast<int>(std::bit_width(prefixes.size() - 1));
-  const int bits = std::min(left, std::max(fitting, kLeastDigitBits));
+  const auto prefix_bits = static_cast<int>(std::bit_width(prefixes.size() - 1));
+  const int wanted = std::max(Counters::kFastBits - prefix_bits, kUsualDigitBits);
+  const int bits = std::min({left, wanted, kMostCounterBits - prefix_bits});
   if (prefixes.size() > 1) {
     WARPFOLD_RETURN_IF_ERROR(
         workspace_.worker().Fetch(prefixes_, prefixes.data(), prefixes.size() * sizeof(uint64_t)));

@@ -123,6 +123,7 @@ absl::Status CallSmall(const Client& client, int64_t n) {
 struct Timing {
   absl::Status status;
   size_t calls = 0;
+  double median_ms = 0;
   double p99_ms = 0;
 };
 
@@ -138,7 +139,14 @@ Timing TimeSmallCalls(const Client& client, int seconds) {
     times.push_back(Seconds(Clock::now() - start).count() * 1e3);
   }
   std::ranges::sort(times);
-  return {status, times.size(), times.at(times.size() * 99 / 100)};
+  return {status, times.size(), times.at(times.size() / 2), times.at(times.size() * 99 / 100)};
+}
+
+std::string Text(const Timing& timing, const Timing& idle) {
+  return fmt::format(
+      "{} small calls, median {:.2f} ms, 99th percentile {:.2f} ms ({:.1f} times idle){}",
+      timing.calls, timing.median_ms, timing.p99_ms, timing.p99_ms / idle.p99_ms,
+      timing.status.ok() ? "" : ", and then " + timing.status.ToString());
 }
 
 // Gives up after a minute.
@@ -196,9 +204,7 @@ bool FaceCrowds(const std::vector<std::string>& server_flags, int seconds, int m
   const Scene scene = SetScene(client, folder, mebibytes);
 
   const Timing idle = TimeSmallCalls(client, seconds);
-  bool passed = judge(idle.status.ok(),
-                      fmt::format("idle: the 99th percentile of {} small calls is {:.2f} ms",
-                                  idle.calls, idle.p99_ms));
+  bool passed = judge(idle.status.ok(), "idle: " + Text(idle, idle));
   for (const Crowd& crowd : kCrowds) {
     std::atomic<int> refused = 0;
     std::vector<std::jthread> callers;
@@ -214,6 +220,7 @@ bool FaceCrowds(const std::vector<std::string>& server_flags, int seconds, int m
         }
       });
     }
+    std::this_thread::sleep_for(milliseconds(500));  // For them to connect.
     const Timing beside = TimeSmallCalls(client, seconds);
     const Clock::time_point left = Clock::now();
     for (std::jthread& caller : callers) caller.request_stop();
@@ -221,13 +228,10 @@ bool FaceCrowds(const std::vector<std::string>& server_flags, int seconds, int m
     const Seconds quiet = AwaitQuiet(server, left);
     passed &=
         judge(beside.status.ok(),
-              fmt::format("{} callers with {}: {:.2f} ms, or {:.1f} times that, for {} small "
-                          "calls{}; {} of theirs were refused; "
-                          "their work stopped in {:.2f} s; the server has peaked at {:.0f} MiB",
-                          crowd.callers, crowd.name, beside.p99_ms, beside.p99_ms / idle.p99_ms,
-                          beside.calls,
-                          beside.status.ok() ? "" : ", and then " + beside.status.ToString(),
-                          refused.load(), quiet.count(), server.PeakResidentMiB()));
+              fmt::format("{} callers with {}: {}\n     {} of their calls were refused, and their "
+                          "work stopped in {:.2f} s. The server has peaked at {:.0f} MiB",
+                          crowd.callers, crowd.name, Text(beside, idle), refused.load(),
+                          quiet.count(), server.PeakResidentMiB()));
   }
   passed &= judge(server.Metrics().at("warpfold_memory_leased_bytes") == 0,
                   "the crowds' memory has returned");
