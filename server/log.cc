@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,6 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "server/outbox.h"
 
 #if GOOGLE_PROTOBUF_VERSION < 4022000
 #include <google/protobuf/stubs/logging.h>
@@ -93,16 +95,38 @@ std::string TextValue(std::string_view value) {
   return Quoted(Printable(text));
 }
 
-void Emit(Level level, std::string_view message, std::span<const Field> fields) {
-  State& state = Shared();
-  const bool json = state.format == Format::kJson;
+std::string LineOf(std::string_view message, std::span<const Field> fields = {}) {
+  const bool json = Shared().format == Format::kJson;
   std::string line = Printable(Redacted(message));
   if (json) line = Quoted(line);
   for (const Field& field : fields) {
     const std::string name(field.name);
     absl::StrAppend(&line, json ? ",\"" + name + "\":" : " " + name + "=", field.json);
   }
-  state.logger.log(ToSpdlog(level), spdlog::string_view_t(line.data(), line.size()));
+  return line;
+}
+
+void Print(Level level, const std::string& line, spdlog::log_clock::time_point time) {
+  Shared().logger.log(time, {}, ToSpdlog(level), spdlog::string_view_t(line.data(), line.size()));
+}
+
+// So that a reader of standard error that has stalled cannot stall the calls. It is never
+// destroyed.
+Outbox& Lines() {
+  constexpr size_t kCapacity = 32 << 20;
+  static auto* const outbox = new Outbox(kCapacity, [](int64_t dropped) {
+    Print(Level::kError,
+          LineOf(absl::StrCat(dropped, " lines were dropped, since the log was not read in time")),
+          spdlog::log_clock::now());
+  });
+  return *outbox;
+}
+
+void Post(Level level, std::string line) {
+  const size_t bytes = line.size();
+  Lines().Post(bytes, [level, line = std::move(line), time = spdlog::log_clock::now()] {
+    Print(level, line, time);
+  });
 }
 
 // Their lines can quote what a caller sent. Protobuf takes a caller's bad text for an error, which
@@ -185,11 +209,15 @@ void Redact(std::span<const std::string> secrets) {
 }
 
 void Write(Level level, std::string_view message) {
-  if (level >= Shared().least) Emit(level, message, {});
+  if (level < Shared().least) return;
+  Post(level, LineOf(message));
+  if (level > Level::kDebug) Flush();
 }
 
+void Flush() { Lines().Flush(std::chrono::seconds(1)); }
+
 void Record(std::string_view message, std::span<const Field> fields) {
-  Emit(Level::kInfo, message, fields);
+  Post(Level::kInfo, LineOf(message, fields));
 }
 
 }  // namespace warpfold::log

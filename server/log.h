@@ -27,8 +27,11 @@ void Configure(Level least, Format format = Format::kText,
 void Redact(std::span<const std::string> secrets);
 
 // Writes one line, whatever the message holds: a byte that is not printable ASCII becomes \xNN.
-// Thread-safe.
+// Above kDebug it then calls Flush(). Thread-safe.
 void Write(Level level, std::string_view message);
+
+// Waits for the lines so far to be written, but for at most a second.
+void Flush();
 
 // A text is quoted, so that none can pass for another field, and a long one is cut short.
 struct Field {
@@ -41,7 +44,8 @@ struct Field {
   std::string json;
 };
 
-// Writes a line of level kInfo with fields, whatever the least level is. Thread-safe.
+// Writes a line of level kInfo with fields, whatever the least level is. It never waits.
+// Thread-safe.
 void Record(std::string_view message, std::span<const Field> fields);
 
 }  // namespace warpfold::log

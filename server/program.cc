@@ -119,7 +119,12 @@ absl::Status LoadAll(engine::Engine& engine, const Flags& flags,
                      const std::function<bool()>& stop) {
   for (const Preload& preload : flags.preloads) {
     const absl::StatusOr<std::string> loaded = Load(engine, preload, stop);
-    if (!loaded.ok()) return core::Prefixed("--preload " + preload.name + ": ", loaded.status());
+    if (!loaded.ok()) {
+      const char* const hint = absl::IsInvalidArgument(loaded.status())
+                                   ? " (it takes no flags for reading; Parquet and .npy need none)"
+                                   : "";
+      return core::Prefixed(fmt::format("--preload {}{}: ", preload.name, hint), loaded.status());
+    }
     log::Write(Level::kInfo, fmt::format("loaded {}, {}", preload.name, *loaded));
   }
   return absl::OkStatus();
@@ -149,6 +154,7 @@ int Run(const Backends& backends, const Flags& flags) {
   log::Configure(flags.log_level, flags.log_format, rpc::SecretsOf(flags.server.security.tokens));
 
   const absl::Status status = Serve(backends, flags, watcher);
+  log::Flush();
   if (flags.parent_fd >= 0) RemoveSocketFolders(flags.server.listen);
   // A parent that leaves may take the socket's folder with it, which is no failure of ours.
   const Stop stop = watcher.Check();

@@ -1,11 +1,14 @@
 #include "client/cli/credentials.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "client/formats/catalog.h"
 #include "client/formats/io/file.h"
 #include "client/formats/io/source.h"
@@ -45,10 +48,17 @@ absl::StatusOr<bool> ReadSwitch(bool flag, const char* variable) {
   return Invalid("{} takes 1 or 0, not '{}'", variable, *text);
 }
 
+// The file may be a server's, with comments, and fields after a token.
 absl::StatusOr<std::string> FirstToken(const std::string& text) {
-  const auto rest = absl::StripLeadingAsciiWhitespace(text);
-  if (rest.empty()) return Invalid("the token file holds no token");
-  return std::string(absl::StripTrailingAsciiWhitespace(rest.substr(0, rest.find('\n'))));
+  for (const auto line : absl::StrSplit(text, '\n')) {
+    std::string token = " " + absl::StrReplaceAll(line, {{"\t", " "}});
+    for (const char* after : {" #", " name=", " prefix=", " access=", " quota-mib="}) {
+      token.resize(std::min(token.size(), token.find(after)));
+    }
+    absl::StripAsciiWhitespace(&token);
+    if (!token.empty()) return token;
+  }
+  return Invalid("the token file holds no token");
 }
 
 }  // namespace

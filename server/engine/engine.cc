@@ -40,6 +40,7 @@ Options Settle(Options options, const core::BackendInfo& backend) {
   if (options.slices.resident_bytes == 0) {
     options.slices.resident_bytes = backend.memory_bytes > 0 ? int64_t{4} << 30 : 64 << 20;
   }
+  options.slices.on_cpu = backend.memory_bytes == 0;
   if (!options.poll && backend.memory_bytes > 0) options.poll = kGpuPoll;
   return options;
 }

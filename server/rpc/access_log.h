@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "server/engine/request.h"
+#include "server/engine/store/array_store.h"
 #include "server/rpc/metrics.h"
 
 namespace grpc {
@@ -23,19 +24,22 @@ namespace warpfold::rpc {
 // Which calls get a line. A change is a call that asks to store or delete, whether or not it does.
 enum class AccessLog : uint8_t { kOff, kChanges, kAll };
 
-// The names that a call uses. It keeps all that the call writes, but only the first kMostListed of
-// the arrays and of the files that it reads. Not thread-safe.
+// The names that a call uses. It keeps every name that the call could write. Of the others, and of
+// the arrays and the files that it reads, it keeps the first kMostListed. Not thread-safe.
 class Touched {
  public:
   static constexpr size_t kMostListed = 32;
 
   void Read(std::string_view name) { List(reads_, name); }
   void ReadFile(std::string_view path) { List(files_, path); }
-  void Write(std::string_view name) { writes_.emplace_back(name); }
+  void Write(const engine::ArrayStore& store, const std::string& name);
+
+  // For a put that does not simply replace its name. The text must last.
+  void set_step(const char* step) { step_ = step; }
 
   void Note(const engine::Input& input);
-  void Note(const std::optional<engine::StoreAs>& store);
-  void Note(const engine::Request& request);
+  void Note(const engine::ArrayStore& store, const std::optional<engine::StoreAs>& as);
+  void Note(const engine::ArrayStore& store, const engine::Request& request);
 
   // For a batch, whose status does not tell.
   void CountFailedRequest() { ++failed_; }
@@ -50,6 +54,7 @@ class Touched {
   std::vector<std::string> reads_;
   std::vector<std::string> files_;
   std::vector<std::string> writes_;
+  const char* step_ = nullptr;
   int64_t unlisted_ = 0;
   int64_t failed_ = 0;
 };

@@ -138,8 +138,9 @@ void Call::Holds(engine::Holdings holdings) {
 // A reply that is never read stalls a call too.
 bool Call::Stalled(Clock::time_point now) const {
   const Clock::time_point since = std::min(waiting_since_.load(), concluded_at_);
-  return since != kNever && cut_ == absl::StatusCode::kOk &&
-         limits().patience.Exhausted(now - since + Clock::duration(waited_), received_ + sent_);
+  return since != kNever &&
+         limits().patience.Exhausted(now - since, now - since + Clock::duration(waited_),
+                                     received_ + sent_);
 }
 
 int64_t Call::Held(Room room) const {
@@ -149,19 +150,28 @@ int64_t Call::Held(Room room) const {
 }
 
 absl::Status Call::MakeRoom(const absl::Status& refusal) {
-  const engine::Engine& engine = calls_.engine_;
-  calls_.CutStalled(Room::kMessages, missing_.exchange(0));
-  calls_.CutStalled(Room::kMemory, engine.budget().Missing(refusal));
-  if (!calls_.CutStalled(Room::kStore, engine.store().Missing(refusal))) return refusal;
+  calls_.CutStalled(*this, Room::kMessages, missing_.exchange(0));
+  if (const int64_t missing = engine().budget().Missing(refusal); missing > 0) {
+    engine().scheduler().DropAbandoned();
+    calls_.CutStalled(*this, Room::kMemory, missing);
+  }
+  engine::ArrayStore& store = engine().store();
+  const core::MemoryBudget* const account =
+      engine::ArrayStore::IsOverAccount(refusal) ? &store.quota() : nullptr;
+  if (!calls_.CutStalled(*this, Room::kStore, store.Missing(refusal), account)) return refusal;
   return absl::UnavailableError(
-      "stalled uploads held the room in the store (--store-mib). They have been ended, so try "
+      "stalled uploads held the room in the store. They have been ended, so try "
       "again");
 }
 
 grpc::Status Call::Conclude(const absl::Status& outcome, const engine::Execution& execution,
                             int64_t reply_bytes) {
-  Holds({});
   StopWaiting();
+  if (store_ > 0) {
+    const std::lock_guard lock(calls_.mutex_);
+    if (cut_ != absl::StatusCode::kOk) calls_.relieved_at_ = Clock::now();
+  }
+  Holds({});
   const absl::Status status = outcome.ok() ? outcome : MakeRoom(outcome);
   const Clock::time_point now = Clock::now();
   absl::StatusCode seen = status.code();  // By the caller.
@@ -264,7 +274,8 @@ void Calls::CutIdle() {
       });
 }
 
-bool Calls::CutStalled(Call::Room room, int64_t missing) {
+bool Calls::CutStalled(const Call& needy, Call::Room room, int64_t missing,
+                       const core::MemoryBudget* account) {
   if (missing == 0 || limits_.idle.count() == 0) return false;
   struct Holder {
     int64_t bytes;
@@ -273,15 +284,22 @@ bool Calls::CutStalled(Call::Room room, int64_t missing) {
   };
   std::vector<Holder> holders;
   if (room == Call::Room::kStore) {
-    for (auto& [upload, bytes] : engine_.uploads().Stalled(limits_.patience)) {
+    for (auto& [upload, bytes] : engine_.uploads().Stalled(limits_.patience, account)) {
       holders.push_back({bytes, nullptr, std::move(upload)});
     }
   }
   const Call::Clock::time_point now = Call::Clock::now();
   {
     const std::lock_guard lock(mutex_);
+    // The room may have come back since the refusal, or be on its way.
+    if (room == Call::Room::kStore && needy.start_ <= relieved_at_) return true;
     for (const Call* call : open_) {
-      if (call->Stalled(now)) holders.push_back({call->Held(room), call});
+      if (account != nullptr && account != &call->engine().store().quota()) continue;
+      if (call->cut_ != absl::StatusCode::kOk) {
+        missing -= call->Held(room);
+      } else if (call->Stalled(now)) {
+        holders.push_back({call->Held(room), call});
+      }
     }
   }
   std::ranges::sort(holders, std::greater(), &Holder::bytes);
@@ -291,8 +309,10 @@ bool Calls::CutStalled(Call::Room room, int64_t missing) {
 
   holders.erase(spared, holders.end());
   for (const Holder& holder : holders) {
-    // It may have ended by itself.
-    if (holder.upload != nullptr) engine_.uploads().Abort(*holder.upload).IgnoreError();
+    if (holder.upload == nullptr) continue;
+    engine_.uploads().Abort(*holder.upload).IgnoreError();  // It may have ended by itself.
+    const std::lock_guard lock(mutex_);
+    relieved_at_ = Call::Clock::now();
   }
   Cut(absl::UnavailableError(
           "the caller stalled while the call held memory that another one needed"),

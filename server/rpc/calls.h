@@ -151,8 +151,10 @@ class Calls {
   void Cut(const absl::Status& status, const std::function<bool(const Call&)>& chosen);
 
   // Ends as few stalled calls and uploads as hold `missing` bytes of that room together. If all of
-  // them hold less, it ends none, and returns false.
-  bool CutStalled(Call::Room room, int64_t missing);
+  // them hold less, it ends none, and returns false. If `account` is not null, only those count
+  // that use that quota.
+  bool CutStalled(const Call& needy, Call::Room room, int64_t missing,
+                  const core::MemoryBudget* account = nullptr);
 
   engine::Engine& engine_;
   const Limits limits_;
@@ -166,6 +168,7 @@ class Calls {
   std::list<Call*> open_;
   Usage usage_;
   absl::Status closed_;
+  Call::Clock::time_point relieved_at_;  // When a stalled caller last gave up room in the store.
 };
 
 // Cancels a call. Unlike TryCancel(), it sends the caller a status.

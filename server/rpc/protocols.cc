@@ -29,14 +29,14 @@ namespace {
 
 absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call, const v1::ReduceRequest& header) {
   WARPFOLD_ASSIGN_OR_RETURN(engine::Request request, Decode(header, call.limits().request));
-  call.touched().Note(request);
+  call.touched().Note(call.engine().store(), request);
   return engine::NewReduceJob(call.engine(), std::move(request));
 }
 
 absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::MergeRequest::Header& header) {
   WARPFOLD_ASSIGN_OR_RETURN(engine::MergeRequest request, Decode(header, call.limits().request));
-  call.touched().Note(request.store);
+  call.touched().Note(call.engine().store(), request.store);
   return engine::NewMergeJob(call.engine(), std::move(request));
 }
 
@@ -44,14 +44,21 @@ absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::PutArrayRequest::Header& header) {
   WARPFOLD_ASSIGN_OR_RETURN(engine::PutRequest request, Decode(header, call.limits().request));
   call.touched().Note(request.array);
-  call.touched().Write(request.name);
+  call.touched().Write(call.engine().store(), request.name);
+  if (header.has_stripe()) {
+    const v1::Stripe& stripe = header.stripe();
+    call.touched().set_step(stripe.has_offset()   ? "stripe"
+                            : stripe.has_commit() ? "commit"
+                                                  : "abort");
+  }
   return engine::NewPutJob(call.engine(), std::move(request));
 }
 
 absl::StatusOr<std::unique_ptr<engine::Job>> JobFor(Call& call,
                                                     const v1::PutTableRequest::Header& header) {
   if (!header.parquet_path().empty()) call.touched().ReadFile(header.parquet_path());
-  call.touched().Write(header.name());
+  call.touched().Write(call.engine().store(), header.name());
+  if (header.append()) call.touched().set_step("append");
   return engine::NewPutTableJob(call.engine(), Decode(header));
 }
 

@@ -154,14 +154,15 @@ absl::Status Server::Listen(const std::vector<std::string>& addresses, const Sec
   return absl::OkStatus();
 }
 
-// Finds idle calls and uploads, arrays whose time is up, a device that is lost while no call uses
-// it, and memory to give back.
+// Finds idle calls and uploads, abandoned work, arrays whose time is up, a device that is lost
+// while no call uses it, and memory to give back.
 void Server::Watch(const std::stop_token& stop) {
   const milliseconds idle = calls_->limits().idle;
   const milliseconds period =
       idle.count() > 0 ? std::clamp(idle / 4, milliseconds(10), kProbePeriod) : kProbePeriod;
   while (Sleep(stop, period)) {
     calls_->CutIdle();
+    engine_->scheduler().DropAbandoned();
     if (idle.count() > 0) engine_->uploads().DropIdle(idle);
     engine_->store().Expire();
     engine_->scheduler().Probe();

@@ -40,7 +40,7 @@ constexpr int kFewRequests = 8;
 
 absl::StatusOr<engine::Request> DecodeAndNote(Call& call, const v1::ReduceRequest& message) {
   absl::StatusOr<engine::Request> request = Decode(message, call.limits().request);
-  if (request.ok()) call.touched().Note(*request);
+  if (request.ok()) call.touched().Note(call.engine().store(), *request);
   return request;
 }
 
@@ -232,7 +232,8 @@ class StoreCall final : private engine::Driver::Caller {
     absl::Status status = call_.AdmitUnary(kMethod, bytes);
     if (status.ok()) status = Merge(bytes, request_);
     if (!status.ok()) return driver_.Fail(status);
-    if constexpr (kMethod == Method::kDeleteArray) call_.touched().Write(request_.name());
+    if constexpr (kMethod == Method::kDeleteArray)
+      call_.touched().Write(call_.engine().store(), request_.name());
     driver_.Start(std::make_unique<BriefJob>([this] { return Reply(); }));
   }
 

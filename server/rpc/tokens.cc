@@ -74,9 +74,11 @@ absl::StatusOr<std::vector<Token>> ParseTokens(std::string_view text) {
   int number = 0;
   for (const auto line : absl::StrSplit(absl::StripPrefix(all, "\xef\xbb\xbf"), '\n')) {
     ++number;
-    const std::vector<std::string> words =
+    std::vector<std::string> words =
         absl::StrSplit(line, absl::ByAnyChar(" \t\r\f\v"), absl::SkipEmpty());
-    if (words.empty() || words[0].starts_with('#')) continue;
+    words.erase(std::ranges::find_if(words, [](const std::string& word) { return word[0] == '#'; }),
+                words.end());
+    if (words.empty()) continue;
     Token& token = tokens.emplace_back();
     const char* fault = ParseLine(words, token);
     const int64_t quota = token.rights.quota_bytes;

@@ -26,8 +26,8 @@ struct Token {
   engine::Rights rights;
 };
 
-// A line is TOKEN [name=N] [prefix=P] [access=read|write] [quota-mib=M]. Blank lines, and those
-// that start with #, are dropped. There must be a token. An error never quotes the text.
+// A line is TOKEN [name=N] [prefix=P] [access=read|write] [quota-mib=M]. A word that starts with #
+// begins a comment. There must be a token. An error never quotes the text.
 absl::StatusOr<std::vector<Token>> ParseTokens(std::string_view text);
 
 std::vector<std::string> SecretsOf(std::span<const Token> tokens);

@@ -87,6 +87,21 @@ class Batcher {
     return true;
   }
 
+  // Makes the chosen entries of a slow pace quick, so that any taker may have them.
+  template <typename Predicate>
+  void Hasten(Predicate chosen) {
+    Lock lock(mutex_);
+    for (const int kind : {kSlow, kLong}) {
+      std::deque<Entry>& queue = queues_[kind];
+      const auto stays = [&](const Entry& entry) { return !chosen(entry.value); };
+      const auto first = std::stable_partition(queue.begin(), queue.end(), stays);
+      small_size_ += queue.end() - first;
+      std::move(first, queue.end(), std::back_inserter(queues_[kLone]));
+      queue.erase(first, queue.end());
+    }
+    SummonAndUnlock(lock);
+  }
+
   int64_t size() const { return size_; }
 
   // How many of those are quick, and not large.

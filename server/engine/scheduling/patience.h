@@ -8,14 +8,19 @@
 
 namespace warpfold::engine {
 
-// How long a caller may keep the server waiting before what it holds may go to others.
+// What a stalled caller holds may go to others. A caller that is only slow is not stalled, and
+// neither is one that pauses after it has moved much data.
 struct Patience {
-  std::chrono::duration<double> grace = std::chrono::seconds(1);
-  double bytes_per_second = 1 << 20;  // What it has sent or read adds to the grace at this rate.
+  using Seconds = std::chrono::duration<double>;
 
-  bool Exhausted(std::chrono::duration<double> waited, int64_t bytes) const {
-    return (waited - grace).count() * bytes_per_second > static_cast<double>(bytes);
+  // The server has waited `waited` for the caller in all, of which the last `silent` without a
+  // break.
+  bool Exhausted(Seconds silent, Seconds waited, int64_t bytes) const {
+    return silent > silence && waited.count() * bytes_per_second > static_cast<double>(bytes);
   }
+
+  Seconds silence{3};
+  double bytes_per_second = 1 << 20;
 };
 
 }  // namespace warpfold::engine

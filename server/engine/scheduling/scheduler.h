@@ -64,6 +64,11 @@ class Scheduler {
   // Never blocks, and never calls Done() itself.
   void Submit(Submission& submission);
 
+  // Has the abandoned tasks dropped now, with no wait for a worker of their pace.
+  void DropAbandoned() {
+    batcher_.Hasten([](const Queued& queued) { return queued.submission->Abandoned(); });
+  }
+
   int workers() const { return static_cast<int>(threads_.size()); }
 
   // How many slow tasks one call may have at once: as many as can run, but one fewer for each other

@@ -18,6 +18,8 @@ struct SliceSizes {
   int64_t outside_bytes = 16 << 20;  // From a file or a message.
   int64_t resident_bytes = 0;        // For an engine, 0 is 4 GiB on a GPU and 64 MiB on the CPU.
 
+  bool on_cpu = false;  // There, the time of a byte grows with the size of the state that takes it.
+
   int64_t Bytes(core::Data data) const { return data.on_device() ? resident_bytes : outside_bytes; }
 
   // What some work costs is given as the bytes that a plain sum reads in the same time. Work that
@@ -35,15 +37,20 @@ struct SliceSizes {
   // One task for all the items. It is slow if they are large or read files, and then wants slices.
   Task Weigh(std::span<const core::BatchItem> items) const {
     Task task = {.items = items};
-    bool reads_files = false;
+    constexpr int64_t kQuickCpuWords = 1 << 24;  // As in a sum of about 2 MiB of f64.
+    bool slow = false;
+    int64_t words_read = 0;  // Each element counts once for each word of its state.
     for (const core::BatchItem& item : items) {
       const core::Arrays arrays(item.layout());
       for (int i = 0; i < core::Arrays::kCount; ++i) {
         task.bytes = core::SaturatingSum(task.bytes, arrays[i].Size(item.origin, item.count));
       }
-      reads_files |= item.a.may_wait() || item.b.may_wait() || item.filter.may_wait();
+      words_read =
+          core::SaturatingSum(words_read, core::SaturatingProduct(item.count, item.layout().words));
+      slow |= item.a.may_wait() || item.b.may_wait() || item.filter.may_wait();
     }
-    if (!reads_files && task.bytes <= outside_bytes) task.pace = Pace::kQuick;
+    slow |= task.bytes > outside_bytes || (on_cpu && words_read > kQuickCpuWords);
+    if (!slow) task.pace = Pace::kQuick;
     return task;
   }
 

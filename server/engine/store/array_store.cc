@@ -15,6 +15,8 @@
 namespace warpfold::engine {
 namespace {
 
+constexpr const char* kOverAccount = "warpfold/over-account";
+
 Moment ExpiryAfter(Moment now, double ttl_seconds) {
   return ttl_seconds > 0 ? now + Moment::duration(ttl_seconds) : Moment::max();
 }
@@ -98,6 +100,12 @@ int64_t ArrayStore::used_bytes() const {
   return rights_.prefix.empty() && rights_.quota_bytes == 0 ? all_.quota_.used() : quota_.used();
 }
 
+core::MemoryBudget& ArrayStore::whole_quota() { return all_.quota_; }
+
+bool ArrayStore::IsOverAccount(const absl::Status& status) {
+  return status.GetPayload(kOverAccount).has_value();
+}
+
 int64_t ArrayStore::Missing(const absl::Status& status) const {
   return all_.quota_.Missing(status);
 }
@@ -138,8 +146,9 @@ absl::Status ArrayStore::Full(int64_t bytes) const {
                   "that is being replaced counts until the new one is complete",
                   own ? "the token's quota" : "the store", bytes, quota.used(), quota.limit(),
                   own ? "quota-mib" : "--store-mib"));
-  if (own || bytes > whole.limit()) return full;
-  return whole.MarkMissing(std::move(full), whole.used() - (whole.limit() - bytes));
+  if (own) full.SetPayload(kOverAccount, {});
+  if (bytes > quota.limit()) return full;
+  return whole.MarkMissing(std::move(full), quota.used() - (quota.limit() - bytes));
 }
 
 absl::Status ArrayStore::CheckCount(std::span<const std::string> names) const {
@@ -168,7 +177,7 @@ absl::StatusOr<ArrayStore::Array> ArrayStore::Allocate(DType dtype,
                                                        std::span<const int64_t> shape) {
   const int64_t bytes = BytesOf(dtype, shape);
   WARPFOLD_ASSIGN_OR_RETURN(std::shared_ptr<Allocation> values, AllocateBytes(bytes, bytes));
-  return std::make_shared<ResidentArray>(dtype, shape, quota_, std::move(values));
+  return std::make_shared<ResidentArray>(dtype, shape, all_.quota_, std::move(values));
 }
 
 absl::StatusOr<std::shared_ptr<Allocation>> ArrayStore::AllocateBytes(int64_t needed,

@@ -131,14 +131,18 @@ class ArrayStore {
   // The account's, if there is one.
   core::MemoryBudget& quota() { return quota_; }
 
+  // For the sorted form of keys. Any reader may cause that, so no account pays for it.
+  core::MemoryBudget& whole_quota();
+
   // The account's, if the rights have a prefix or a quota, and otherwise the whole store's.
   int64_t used_bytes() const;
 
   // What the account may use, if the store is otherwise empty.
   int64_t limit_bytes() const { return quota_.limit(); }
 
-  // As MemoryBudget::Missing(), for the quota of the whole store.
+  // As MemoryBudget::Missing(), for either quota. The second tells whether it was the account's.
   int64_t Missing(const absl::Status& status) const;
+  static bool IsOverAccount(const absl::Status& status);
 
   int64_t size() const;
 

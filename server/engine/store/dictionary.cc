@@ -19,8 +19,10 @@ absl::Status TooMany() {
 
 }  // namespace
 
-absl::Status Dictionary::Intern(std::span<const std::string_view> strings, uint32_t* indices) {
+absl::Status Dictionary::Intern(core::MemoryBudget& quota,
+                                std::span<const std::string_view> strings, uint32_t* indices) {
   const std::lock_guard lock(mutex_);
+  core::MemoryBudget::Lease& lease = leases_.try_emplace(&quota, quota).first->second;
   for (const std::string_view string : strings) {
     if (const auto found = indices_.find(string); found != indices_.end()) {
       *indices++ = found->second;
@@ -31,7 +33,7 @@ absl::Status Dictionary::Intern(std::span<const std::string_view> strings, uint3
           fmt::format("a string has {} bytes; the limit is {}", string.size(), kMaxStringBytes));
     }
     if (std::ssize(strings_) == kMaxStrings) return TooMany();
-    if (!lease_.Resize(lease_.bytes() + kEntryBytes + std::ssize(string)).ok()) {
+    if (!lease.Resize(lease.bytes() + kEntryBytes + std::ssize(string)).ok()) {
       return absl::ResourceExhaustedError(
           "the store has no room for more strings (--store-mib, or the token's quota)");
     }
@@ -101,7 +103,9 @@ std::shared_ptr<const Dictionary::Order> Dictionary::Ordered() {
 
 int64_t Dictionary::bytes() const {
   const std::lock_guard lock(mutex_);
-  return lease_.bytes();
+  int64_t bytes = 0;
+  for (const auto& [quota, lease] : leases_) bytes += lease.bytes();
+  return bytes;
 }
 
 }  // namespace warpfold::engine

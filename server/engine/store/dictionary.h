@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -33,10 +34,10 @@ class Dictionary {
     std::vector<uint32_t> ranks;
   };
 
-  explicit Dictionary(core::MemoryBudget& quota) : lease_(quota) {}
-
-  // Writes the index of each string, and adds those that are new. Fails with RESOURCE_EXHAUSTED.
-  absl::Status Intern(std::span<const std::string_view> strings, uint32_t* indices);
+  // Writes the index of each string, and adds those that are new, which `quota` counts from then
+  // on. Fails with RESOURCE_EXHAUSTED.
+  absl::Status Intern(core::MemoryBudget& quota, std::span<const std::string_view> strings,
+                      uint32_t* indices);
 
   // What Intern() would take of the quota for these distinct strings, or the error of one too many.
   absl::StatusOr<int64_t> BytesFor(std::span<const std::string_view> strings) const;
@@ -54,7 +55,7 @@ class Dictionary {
 
  private:
   mutable std::mutex mutex_;
-  core::MemoryBudget::Lease lease_;
+  std::map<const core::MemoryBudget*, core::MemoryBudget::Lease> leases_;
   std::deque<std::string> strings_;
   absl::flat_hash_map<std::string_view, uint32_t> indices_;
 

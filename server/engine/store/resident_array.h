@@ -44,7 +44,7 @@ struct Allocation {
 // quota return when its last user lets go. Thread-safe.
 class ResidentArray {
  public:
-  // Its elements lie at the start of `values`, which is from `quota`.
+  // Its elements lie at the start of `values`. `quota` will count its sorted form.
   ResidentArray(DType dtype, std::span<const int64_t> shape, core::MemoryBudget& quota,
                 std::shared_ptr<Allocation> values)
       : dtype_(dtype),

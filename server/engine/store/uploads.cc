@@ -64,6 +64,7 @@ class Uploads::Upload {
     if (ended || array != nullptr) return absl::OkStatus();
     WARPFOLD_ASSIGN_OR_RETURN(array, store.Allocate(spec.dtype, spec.shape));
     since = store.options().now();
+    account = &store.quota();
     held = array->bytes();
     return absl::OkStatus();
   }
@@ -74,6 +75,7 @@ class Uploads::Upload {
   std::atomic<Moment> used;
 
   std::atomic<Moment> since;  // When it took its room.
+  std::atomic<const core::MemoryBudget*> account = nullptr;
   std::atomic<int64_t> held = 0;
   std::atomic<int64_t> written = 0;
 
@@ -167,13 +169,15 @@ absl::Status Uploads::Abort(Upload& upload) {
 }
 
 std::vector<std::pair<std::shared_ptr<Uploads::Upload>, int64_t>> Uploads::Stalled(
-    const Patience& patience) const {
+    const Patience& patience, const core::MemoryBudget* account) const {
   std::vector<std::pair<std::shared_ptr<Upload>, int64_t>> stalled;
   const Moment now = whole_.options().now();
   const std::lock_guard lock(mutex_);
   for (const auto& [key, upload] : open_) {
     const int64_t held = upload->held;
-    if (held > 0 && patience.Exhausted(now - upload->since.load(), upload->written)) {
+    if (held == 0 || (account != nullptr && account != upload->account)) continue;
+    if (patience.Exhausted(now - upload->used.load(), now - upload->since.load(),
+                           upload->written)) {
       stalled.emplace_back(upload, held);
     }
   }

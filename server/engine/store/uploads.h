@@ -58,8 +58,10 @@ class Uploads {
   // Its memory returns at once.
   absl::Status Abort(Upload& upload);
 
-  // The uploads that have exhausted the patience, with the bytes that each holds.
-  std::vector<std::pair<std::shared_ptr<Upload>, int64_t>> Stalled(const Patience& patience) const;
+  // The uploads that have exhausted the patience, with the bytes that each holds. If `account` is
+  // not null, only those that count against that quota.
+  std::vector<std::pair<std::shared_ptr<Upload>, int64_t>> Stalled(
+      const Patience& patience, const core::MemoryBudget* account) const;
 
   // Drops the uploads that no call has used for this long.
   void DropIdle(std::chrono::duration<double> idle);

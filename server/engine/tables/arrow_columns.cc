@@ -225,7 +225,7 @@ absl::Status ColumnLoader::PackStrings(const arrow::Array& array, Packed& packed
     if (!packed.IsNull(i)) strings.push_back(static_cast<const Array&>(array).GetView(i));
   }
   auto* const indices = packed.Make<uint32_t>(array.length());
-  WARPFOLD_RETURN_IF_ERROR(column().dictionary->Intern(strings, indices));
+  WARPFOLD_RETURN_IF_ERROR(column().dictionary->Intern(builder_.quota(), strings, indices));
   // Spreads them from the start of the array to their rows.
   for (int64_t i = array.length(), next = std::ssize(strings); i-- > next;) {
     indices[i] = packed.IsNull(i) ? 0 : indices[--next];

@@ -105,11 +105,21 @@ std::optional<ColumnType> TableBuilder::TypeInTable(std::string_view name) const
   return column != found->table->columns.end() ? std::optional(column->type) : std::nullopt;
 }
 
+int64_t TableBuilder::draft_bytes() const {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < drafts_.size(); ++i) {
+    for (const auto& part : {drafts_[i].values, drafts_[i].valid})
+      bytes += part ? part->bytes() : 0;
+    if (const auto& dictionary = table_.columns[i].dictionary) bytes += dictionary->bytes();
+  }
+  return bytes;
+}
+
 absl::Status TableBuilder::Declare(std::vector<Field> fields) {
   for (Field& field : fields) {
     TableColumn& column = table_.columns.emplace_back(TableColumn{std::move(field)});
     if (column.type.kind == ColumnType::Kind::kString) {
-      column.dictionary = std::make_shared<Dictionary>(engine_.store().quota());
+      column.dictionary = std::make_shared<Dictionary>();
     }
     WARPFOLD_ASSIGN_OR_RETURN(drafts_.emplace_back().values, engine_.store().AllocateBytes(0, 0));
   }
@@ -184,8 +194,9 @@ absl::Status TableBuilder::Seal(core::Worker& worker, size_t column) {
     const bool stays = absl::IsResourceExhausted(moved) && draft.values->bytes() > 0;
     if (!stays) WARPFOLD_RETURN_IF_ERROR(moved);
   }
-  sealed.array = std::make_shared<ResidentArray>(sealed.type.dtype, std::array{table_.rows},
-                                                 engine_.store().quota(), std::move(draft.values));
+  sealed.array =
+      std::make_shared<ResidentArray>(sealed.type.dtype, std::array{table_.rows},
+                                      engine_.store().whole_quota(), std::move(draft.values));
   sealed.array->SetValidity(std::move(draft.valid), draft.nulls);
   WARPFOLD_RETURN_IF_ERROR(sealed.array->BlankNulls(worker));
   return FindRange(worker, sealed);
@@ -242,8 +253,9 @@ absl::StatusOr<ResidentTable> TableBuilder::Join(core::Worker& worker, const Res
       WARPFOLD_RETURN_IF_ERROR(
           worker.Fetch(valid->data() + old.rows, added.valid().address(), table_.rows));
     }
-    column.array = std::make_shared<ResidentArray>(column.type.dtype, std::array{joined.rows},
-                                                   engine_.store().quota(), std::move(values));
+    column.array =
+        std::make_shared<ResidentArray>(column.type.dtype, std::array{joined.rows},
+                                        engine_.store().whole_quota(), std::move(values));
     column.array->SetValidity(std::move(valid), before.nulls() + added.nulls());
     column.low = std::min(column.low, matches[i]->low);
     column.high = std::max(column.high, matches[i]->high);
@@ -257,7 +269,7 @@ absl::StatusOr<ResidentTable> TableBuilder::Join(core::Worker& worker, const Res
 absl::Status TableBuilder::JoinDictionaries(core::Worker& worker,
                                             std::span<const TableColumn* const> added,
                                             ResidentTable& joined) {
-  core::MemoryBudget::Lease room(engine_.store().quota());
+  core::MemoryBudget::Lease room(quota());
   std::vector<int64_t> needs(added.size());
   for (size_t i = 0; i < added.size(); ++i) {
     if (added[i]->dictionary == nullptr) continue;
@@ -282,7 +294,7 @@ absl::Status TableBuilder::JoinStrings(core::Worker& worker, const TableColumn& 
                                        TableColumn& joined) {
   const std::vector<std::string_view> strings = added.dictionary->From(0);
   std::vector<uint32_t> indices(strings.size());
-  WARPFOLD_RETURN_IF_ERROR(joined.dictionary->Intern(strings, indices.data()));
+  WARPFOLD_RETURN_IF_ERROR(joined.dictionary->Intern(quota(), strings, indices.data()));
   const table::Context context{engine_.device(), engine_.budget()};
   table::Scratch scratch(context);
   const int64_t old_rows = joined.array->elements() - table_.rows;

@@ -35,6 +35,10 @@ class TableBuilder {
   std::optional<ColumnType> TypeInTable(std::string_view name) const;
 
   core::MemoryBudget& budget() const { return engine_.budget(); }
+  core::MemoryBudget& quota() const { return engine_.store().quota(); }
+
+  // How much of that the rows take that are not yet sealed, and their strings.
+  int64_t draft_bytes() const;
 
   // Refuses an append whose columns differ from the table's.
   absl::Status Declare(std::vector<Field> fields);

@@ -35,12 +35,13 @@ class PutTableJob final : public SerialJob {
     });
   }
 
- private:
-  // Rows may come compressed. An append may wait for another, and move the table's columns.
-  bool Small() const override {
-    return !request_.append && request_.parquet_path.empty() &&
-           received() <= SliceSizes::kSmallCost / SliceSizes::kOrderCost;
+  Holdings holdings() const override {
+    return {.memory = SerialJob::holdings().memory, .store = builder_.draft_bytes()};
   }
+
+ private:
+  // A few bytes may inflate to many rows, and an append may move the table's columns.
+  bool Small() const override { return false; }
 
   absl::Status Take(core::Worker& worker, const ChunkMessage& chunk) override {
     if (done_before_) return absl::OkStatus();

@@ -187,6 +187,7 @@ TEST_F(TlsTest, BadCredentialsExitWith2) {
       {"--token s3cret", "use --token-file"},
       {"--token=s3cret", "use --token-file"},
       {"--token-file <(echo)", "holds no token"},
+      {"--token-file <(echo '#s3cret name=a')", "holds no token"},
       {"--token-file <(echo Bearer s3cret)", "no space"},
       {"--token-file /dev/zero", "over 1048576 bytes"},
       {"--tls-ca /dev/null", "--tls-ca: it is empty"},

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tests/server/arrow_rows.h"
@@ -33,6 +34,7 @@ class FairnessTest : public ServiceTest {
     options.engine.slices = {.outside_bytes = 1 << 16, .resident_bytes = 16 << 20};
     options.engine.data_roots = {root_.path()};
     StartWith(options);
+    ASSERT_TRUE(caller().PutTable("name: 't'", ArrowRows().Strings("k", {"a", "b"}).Stream()).ok());
     ASSERT_TRUE(
         caller()
             .Put({PutHeader("name: 'x' array { dtype: DATA_TYPE_F64 streamed {} }"), PutData(ones)})
@@ -58,7 +60,7 @@ class FairnessTest : public ServiceTest {
     EXPECT_TRUE(caller().Put({PutHeader("name: 'y' array { ints { values: 7 } }")}).status.ok());
     EXPECT_EQ(caller().Get("y").data, Pack<int64_t>({7}));
     EXPECT_TRUE(caller().Delete("y").ok());
-    EXPECT_TRUE(caller().PutTable("name: 't'", ArrowRows().Strings("k", {"a", "b"}).Stream()).ok());
+
     EXPECT_TRUE(
         caller().Query("table: 't' aggregates { operation: OPERATION_COUNT } by: 'k'").ok());
     EXPECT_TRUE(caller().GetTable("name: 't'").ok());
@@ -77,13 +79,22 @@ TEST_P(FairnessTest, LongCallsLeaveWorkersForSlicesAndForSmallCalls) {
     if (++*passes <= 2) released.wait();
   });
   std::vector<std::future<Reply>> medians(11);
-  for (std::future<Reply>& median : medians) {
-    median = Send(Request("operations: OPERATION_MEDIAN a { resident: 'x' }"));
-  }
+  const v1::ReduceRequest median_of_x = Request("operations: OPERATION_MEDIAN a { resident: 'x' }");
+  for (std::future<Reply>& median : medians) median = Send(median_of_x);
   while (*passes < 2) std::this_thread::yield();
   AwaitCalls(11);
   EXPECT_EQ(SumTheFile().get().value(), kElements);
   EXPECT_EQ(*passes, 2) << "no other worker has begun a median";
+
+  // One that is abandoned in the queue gives its memory back, with no worker free to run it.
+  const int64_t held = budget().used();
+  {
+    const OpenStream abandoned(caller().stub(), {Header(median_of_x)});
+    abandoned.call->WritesDone();
+    while (budget().used() == held || server().server().engine().scheduler().queued() < 10)
+      std::this_thread::yield();
+  }
+  while (budget().used() > held) std::this_thread::yield();
 
   gate().Close();
   std::future<Reply> file = SumTheFile();
@@ -151,6 +162,18 @@ TEST_P(FairnessTest, BatchesCountTheirMemoryBeforeTheyArePlanned) {
     for (int i = 0; i < 4096; ++i) ASSERT_EQ(replies.at(i).value(), i);
   }
   EXPECT_GT(answered, 0);
+}
+
+TEST(PaceTest, CostlyOperationsMakeAChunkSlowOnTheCpu) {
+  const auto pace = [](std::vector<Op> ops, bool on_cpu) {
+    const core::Plan plan = core::MakePlan({.ops = std::move(ops), .b = DType::kF64}).value();
+    core::State state(plan);
+    const core::BatchItem item = {.state = &state, .count = 1 << 16};
+    return engine::SliceSizes{.on_cpu = on_cpu}.Weigh({&item, 1}).pace;
+  };
+  EXPECT_EQ(pace({Op::kDot}, true), engine::Pace::kQuick);
+  EXPECT_EQ(pace({Op::kDot, Op::kCorr}, true), engine::Pace::kSlow);
+  EXPECT_EQ(pace({Op::kDot, Op::kCorr}, false), engine::Pace::kQuick);
 }
 
 TEST_P(FairnessTest, BatchRunsUnderAnyLimitOfMemory) {

@@ -2,11 +2,14 @@
 
 #include <gmock/gmock.h>
 
+#include <chrono>
 #include <csignal>
+#include <future>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "server/outbox.h"
 #include "tests/server/arrow_rows.h"
 #include "tests/server/program_fixture.h"
 #include "tests/server/rpc/service_fixture.h"
@@ -63,8 +66,9 @@ TEST_F(OperatorTest, ChangesAreLoggedByDefault) {
       HasSubstr(
           R"(method="ReduceBatch" status="OK" failed_requests=1 reads=["a/x"] writes=["a/y","b"])"));
 
-  EXPECT_FALSE(caller.PutTable("name: 'a/t' parquet_path: 'p'", "").ok());
-  EXPECT_THAT(NextAccess(), HasSubstr(R"(status="PERMISSION_DENIED" files=["p"] writes=["a/t"])"));
+  EXPECT_FALSE(caller.PutTable("name: 'a/t' append: true parquet_path: 'p'", "").ok());
+  EXPECT_THAT(NextAccess(),
+              HasSubstr(R"(status="PERMISSION_DENIED" step="append" files=["p"] writes=["a/t"])"));
   ASSERT_TRUE(Bearing("bare-one").Delete("a/x").ok());
   EXPECT_THAT(NextAccess(), AllOf(HasSubstr(R"(token="line 2")"),
                                   HasSubstr(R"(method="DeleteArray" status="OK" writes=["a/x"])")));
@@ -91,6 +95,41 @@ TEST_F(OperatorTest, CallersTextStaysTextInEveryField) {
   EXPECT_FALSE(Bearing("wrong").Get("x").status.ok());
   EXPECT_THAT(log_.AwaitLine("\"access\""),
               AllOf(HasSubstr(R"("token":"")"), HasSubstr("UNAUTHENTICATED")));
+}
+
+TEST_F(OperatorTest, LogThatNobodyReadsHoldsUpNoCallAndLosesNoLine) {
+  Serve({});
+  const Caller caller(folder_.address());
+  const std::string name(250, 'x');  // So that the lines overflow the pipe.
+  for (int i = 0; i < 500; ++i) ASSERT_FALSE(caller.Delete(name + std::to_string(i)).ok());
+  for (int i = 0; i < 500; ++i) ASSERT_THAT(NextAccess(), HasSubstr(name + std::to_string(i)));
+}
+
+TEST_F(OperatorTest, NamesThatCannotBeWrittenDoNotFloodTheLog) {
+  Serve({"--token-file", WriteFile("tokens", "sesame access=read")});
+  std::vector<v1::ReduceRequest> batch(100, SumOf({1}));
+  for (size_t i = 0; i < batch.size(); ++i) batch[i].mutable_store()->add_names(std::to_string(i));
+  Bearing("sesame").Batch(batch);
+  EXPECT_THAT(NextAccess(), AllOf(HasSubstr("unlisted=68"), HasSubstr(R"("30","31"])")));
+}
+
+TEST(OutboxTest, DropsWhatDoesNotFitAndSaysHowMuch) {
+  std::promise<void> blocked;
+  std::promise<void> release;
+  std::promise<int64_t> reported;
+  int written = 0;
+  log::Outbox outbox(10, [&](int64_t dropped) { reported.set_value(dropped); });
+  outbox.Post(1, [&] {
+    blocked.set_value();
+    release.get_future().wait();
+  });
+  blocked.get_future().wait();
+  for (int i = 0; i < 5; ++i) outbox.Post(6, [&] { ++written; });
+  outbox.Flush(std::chrono::milliseconds(1));
+  outbox.Flush(std::chrono::hours(1));  // It knows that the writer is stuck.
+  release.set_value();
+  EXPECT_EQ(reported.get_future().get(), 3);
+  EXPECT_EQ(written, 2);
 }
 
 TEST_F(OperatorTest, HangupReloadsTokensAndKeepsTheStore) {
@@ -147,7 +186,7 @@ TEST_F(OperatorTest, FileThatCannotBeLoadedStopsTheStart) {
   EXPECT_EQ(ready_.Drain(), "");
   EXPECT_THAT(log_.Drain(),
               AllOf(HasSubstr("--preload x: the store has no room"),
-                    HasSubstr("--preload y: " + npy + ".none"), HasSubstr("is not NAME=PATH"),
+                    HasSubstr("need none): " + npy + ".none"), HasSubstr("is not NAME=PATH"),
                     HasSubstr("a name may have only")));
 }
 

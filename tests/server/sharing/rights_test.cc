@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,8 @@ TEST(TokenFileTest, LineHasATokenAndItsFields) {
   const std::vector<rpc::Token> tokens =
       rpc::ParseTokens(
           "\xef\xbb\xbf"
-          "a\r\n\n#old name=x\n  b/+= \nc quota-mib=2\taccess=read prefix=t/ name=team")
+          "a\r\n\n#old name=x\n  b/+= \nc quota-mib=2\taccess=read prefix=t/ name=team # "
+          "access=write")
           .value();
   EXPECT_THAT(rpc::SecretsOf(tokens), ElementsAre("a", "b/+=", "c"));
   EXPECT_EQ(tokens[1].name, "line 4");
@@ -250,6 +252,34 @@ TEST_F(RightsTest, QuotaCountsWhatItsTokensStoreAndOutlastsAReload) {
   ASSERT_TRUE(all_.Delete("a/1").ok());
   ASSERT_TRUE(next.List("", page).ok());
   EXPECT_EQ(page.used_bytes(), 1);
+}
+
+TEST_F(RightsTest, AppenderPaysForItsStrings) {
+  ASSERT_TRUE(all_.PutTable("name: 'a/s'", ArrowRows().Strings("s", {"first"}).Stream()).ok());
+  grpc::Status end;
+  int appends = 0;
+  for (; end.ok() && appends < 20; ++appends) {
+    const std::string text(100'000, static_cast<char>('a' + appends));
+    end = a_.PutTable("name: 'a/s' append: true", ArrowRows().Strings("s", {text}).Stream());
+  }
+  EXPECT_TRUE(Failed(end, kExhausted, "quota"));
+  EXPECT_EQ(appends, 10);
+}
+
+TEST_F(RightsTest, ReaderSpendsNoOtherTokensQuota) {
+  std::vector<int32_t> keys(20'000);
+  std::iota(keys.begin(), keys.end(), 0);
+  ASSERT_TRUE(a_.Put({PutHeader("name: 'a/k' array { dtype: DATA_TYPE_I32 streamed {} }"),
+                      PutData(Pack(keys))})
+                  .status.ok());
+  ASSERT_TRUE(Bearing("reader")
+                  .Reduce(Request("operations: OPERATION_SUM a { resident: 'a/k' } grouping { keys "
+                                  "{ keys { resident: 'a/k' } } }"))
+                  .status.ok());
+  v1::ListArraysResponse page;
+  ASSERT_TRUE(a_.List("prefix: 'a/k'", page).ok());
+  EXPECT_GT(page.arrays(0).sorted_bytes(), 0);
+  EXPECT_EQ(page.used_bytes(), 80'000);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "tests/server/arrow_rows.h"
 #include "tests/server/rpc/service_fixture.h"
 
 namespace warpfold::test {
@@ -16,8 +17,8 @@ namespace {
 constexpr grpc::StatusCode kUnavailable = grpc::StatusCode::UNAVAILABLE;
 constexpr grpc::StatusCode kExhausted = grpc::StatusCode::RESOURCE_EXHAUSTED;
 constexpr int64_t kRoom = 8 << 20;
-constexpr engine::Patience kImpatient = {.grace = {}, .bytes_per_second = 1e18};
-constexpr engine::Patience kPatient = {.grace = std::chrono::hours(1)};
+constexpr engine::Patience kImpatient = {.silence = {}, .bytes_per_second = 1e18};
+constexpr engine::Patience kPatient = {.silence = std::chrono::hours(1)};
 
 v1::PutArrayRequest BytesHeader(const std::string& name, int64_t bytes,
                                 const std::string& more = "") {
@@ -126,7 +127,7 @@ TEST_P(StallsTest, StalledStreamLosesItsMemoryOnlyToACallThatNeedsIt) {
 }
 
 TEST_P(StallsTest, CallerThatKeepsPaceKeepsWhatItHolds) {
-  StartWith({.grace = {}, .bytes_per_second = 1e-3});
+  StartWith({.silence = {}, .bytes_per_second = 1e-3});
   const OpenStream median(caller().stub(), {MedianHeader(), Chunk("x")});
   Await([&] { return gate().allocations() > 0; });
   const OpenPut put(caller(), {BytesHeader("all", kRoom), PutData("x")});
@@ -144,6 +145,45 @@ TEST_P(StallsTest, StalledPutLosesItsRoomInTheStore) {
   Retry([&] { return PutSmall(); }, /*maybe_exhausted=*/true);
   EXPECT_TRUE(Failed(stalled.Finish(), kUnavailable, "the caller stalled"));
   EXPECT_EQ(store().used_bytes(), 2);
+}
+
+TEST_P(StallsTest, StalledTableLosesItsRoomInTheStore) {
+  ServiceTest::StartWith(
+      {.engine = {.store = {.bytes = 8000}}, .limits = {.patience = kImpatient}});
+  grpc::ClientContext context;
+  v1::PutTableResponse response;
+  const auto stalled = caller().stub().PutTable(&context, &response);
+  auto part = Parse<v1::PutTableRequest>("header { name: 't' }");
+  stalled->Write(part);
+  part.set_arrow(ArrowRows().Integers("c", std::vector<int64_t>(1000)).Stream());
+  stalled->Write(part);
+  Await([&] { return store().used_bytes() == 8000; });
+  Retry([&] { return PutSmall(); }, /*maybe_exhausted=*/true);
+  EXPECT_TRUE(Failed(stalled->Finish(), kUnavailable, "the caller stalled"));
+}
+
+TEST_P(StallsTest, FullQuotaEndsOnlyItsOwnStalledUploads) {
+  TestServer shared(
+      gate(), {.limits = {.patience = kImpatient},
+               .security = {.tokens = rpc::ParseTokens("a quota-mib=1\nb quota-mib=2").value()}});
+  const Caller a(shared.address(), {"Bearer a"});
+  const Caller b(shared.address(), {"Bearer b"});
+  const auto stripe = [](const std::string& id, int64_t bytes) {
+    return Puts{BytesHeader(id, bytes, "stripe { upload: '" + id + "' offset: 0 }"), PutData("x")};
+  };
+  ASSERT_TRUE(a.Put(stripe("a", 1 << 20)).status.ok());
+  ASSERT_TRUE(b.Put(stripe("b", 2 << 20)).status.ok());
+  EXPECT_TRUE(Failed(a.Put(stripe("next", 1)).status, kUnavailable, "try again"));
+  EXPECT_TRUE(a.Put(stripe("next", 1)).status.ok());
+  EXPECT_TRUE(b.Put(stripe("b", 2 << 20)).status.ok());
+}
+
+TEST(PatienceTest, NeitherASlowCallerNorOneThatHasSentMuchIsStalled) {
+  using Seconds = engine::Patience::Seconds;
+  const engine::Patience patience;
+  EXPECT_TRUE(patience.Exhausted(Seconds(4), Seconds(4), 1 << 20));
+  EXPECT_FALSE(patience.Exhausted(Seconds(2), Seconds(1000), 1 << 20));
+  EXPECT_FALSE(patience.Exhausted(Seconds(50), Seconds(50), 1 << 30));
 }
 
 TEST_P(StallsTest, OnlyAsManyUploadsEndAsMakeRoom) {

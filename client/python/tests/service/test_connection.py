@@ -104,7 +104,7 @@ def test_a_token_file_is_read_for_each_call(folder, monkeypatch, x):
         context.abort(grpc.StatusCode.UNKNOWN, seen[-1])
 
     file = folder / "token"
-    file.write_text("old\n")
+    file.write_text("# As in a server's file.\nold name=a # prefix=b\n")
     monkeypatch.chdir(folder)
     with fake(folder, note, token_file="token") as client:
         monkeypatch.chdir(folder.parent)

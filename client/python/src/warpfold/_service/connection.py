@@ -183,7 +183,10 @@ class _Token:
         return self._value
 
     def _read(self, file: Path) -> str:
-        return self._checked(file.read_text("latin-1").strip().partition("\n")[0].strip())
+        text = file.read_text("latin-1")
+        # The file may be a server's, with comments, and fields after a token.
+        text = re.sub(r"(^|[ \t])(#|name=|prefix=|access=|quota-mib=).*", "", text, flags=re.M)
+        return self._checked(text.strip().partition("\n")[0].strip())
 
     @staticmethod
     def _checked(token: str) -> str:
