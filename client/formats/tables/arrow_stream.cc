@@ -9,6 +9,7 @@
 #include "arrow/array/builder_binary.h"
 #include "arrow/array/builder_primitive.h"
 #include "arrow/array/util.h"
+#include "arrow/compute/api_vector.h"
 #include "arrow/compute/cast.h"
 #include "arrow/compute/exec.h"
 #include "arrow/io/memory.h"
@@ -16,6 +17,7 @@
 #include "arrow/record_batch.h"
 #include "arrow/util/bitmap_builders.h"
 #include "client/formats/io/arrow_io.h"
+#include "client/formats/io/printing.h"
 #include "client/formats/io/source.h"
 #include "client/formats/io/unicode.h"
 #include "client/formats/tables/batches.h"
@@ -73,7 +75,7 @@ struct TextColumn {
   }
 
   // Whether more cells could change its type.
-  bool in_doubt() const { return words ? words != Words::kStrings : may_be_codes; }
+  bool in_doubt() const { return !keys && (words ? words != Words::kStrings : may_be_codes); }
 
   void Note(std::string_view cell) {
     if (!words) {
@@ -110,20 +112,44 @@ struct TextColumn {
   const StoredArray* stored;
   std::optional<Words> words;  // Absent for numbers.
   bool may_be_codes = false;
+  // If set, each row is an index into `labels`, and the text need not be read again.
+  std::shared_ptr<Source> keys;
+  ArrayPointer labels;
 };
+
+// The keys are those of `reduce --by`. Only their labels are given a type.
+absl::Status AdoptKeys(Keys keys, TextColumn& column) {
+  const auto cell_of = [](const Cell& label, std::string& text) {
+    text.clear();
+    AppendCell(text, label);
+    return label == Cell() ? std::nullopt : std::optional<std::string_view>(text);
+  };
+  std::string text;
+  column.words = Words::kNone;
+  for (const Cell& label : keys.labels) {
+    if (cell_of(label, text)) column.Note(text);
+  }
+  WARPFOLD_ASSIGN_OR_RETURN(const auto builder, FromArrow(arrow::MakeBuilder(column.type(), Pool())));
+  for (const Cell& label : keys.labels) {
+    WARPFOLD_RETURN_IF_ERROR(column.Append({.cells = {cell_of(label, text)}}, 0, *builder));
+  }
+  WARPFOLD_ASSIGN_OR_RETURN(column.labels, FromArrow(builder->Finish()));
+  column.keys = std::move(keys.keys);
+  return absl::OkStatus();
+}
 
 absl::StatusOr<TextColumn> Classify(const ArrayFile& file, const StreamColumn& wanted,
                                     std::vector<std::string>& notes) {
   const StoredArray& stored = *wanted.column;
   TextColumn column{&stored};
   if (wanted.use == Use::kKey) {
-    WARPFOLD_ASSIGN_OR_RETURN(const Keys keys, file.ReadKeys(stored));
+    WARPFOLD_ASSIGN_OR_RETURN(Keys keys, file.ReadKeys(stored));
     if (!keys.warning.empty()) notes.push_back("warning: " + keys.warning);
     const auto is_word = [](const Cell& label) {
       return std::holds_alternative<std::string>(label);
     };
     if (!stored.dtype.ok() || std::ranges::any_of(keys.labels, is_word))
-      column.words = Words::kNone;
+      WARPFOLD_RETURN_IF_ERROR(AdoptKeys(std::move(keys), column));
   } else if (!stored.dtype.ok() && stored.words) {
     column.words = Words::kNone;
   } else {
@@ -159,7 +185,9 @@ class TextReading {
     std::vector<const StoredArray*> words;
     for (const TextColumn& column : columns_) {
       Masked& numbers = numbers_.emplace_back();
-      if (column.words) {
+      if (column.keys) {
+        if (!column.keys->Rewind()) return absl::InternalError("its keys cannot be read again");
+      } else if (column.words) {
         words.push_back(column.stored);
       } else {
         WARPFOLD_ASSIGN_OR_RETURN(numbers, file.ReadMasked(*column.stored));
@@ -175,8 +203,8 @@ class TextReading {
     left_ -= rows;
     arrow::ArrayVector arrays(rows > 0 ? columns_.size() : 0);
     for (size_t i = 0; i < arrays.size(); ++i) {
-      if (columns_[i].words) continue;
-      WARPFOLD_ASSIGN_OR_RETURN(arrays[i], ReadNumbers(i, rows));
+      if (columns_[i].words && !columns_[i].keys) continue;
+      WARPFOLD_ASSIGN_OR_RETURN(arrays[i], columns_[i].keys ? ReadLabels(i, rows) : ReadNumbers(i, rows));
     }
     if (rows > 0 && cursor_) WARPFOLD_RETURN_IF_ERROR(ReadWords(rows, arrays));
     return arrays;
@@ -200,10 +228,17 @@ class TextReading {
     return arrow::MakeArray(arrow::ArrayData::Make(columns_[i].type(), rows, std::move(buffers)));
   }
 
+  absl::StatusOr<ArrayPointer> ReadLabels(size_t i, int64_t rows) {
+    WARPFOLD_ASSIGN_OR_RETURN(const auto keys, Take(*columns_[i].keys, rows, false));
+    arrow::compute::ExecContext context(Pool());
+    return FromArrow(arrow::compute::Take(*columns_[i].labels, arrow::Int32Array(rows, keys),
+                                          arrow::compute::TakeOptions::Defaults(), &context));
+  }
+
   absl::Status ReadWords(int64_t rows, arrow::ArrayVector& arrays) {
     std::vector<std::pair<size_t, std::unique_ptr<arrow::ArrayBuilder>>> builders;
     for (size_t i = 0; i < columns_.size(); ++i) {
-      if (!columns_[i].words) continue;
+      if (arrays[i] != nullptr) continue;
       WARPFOLD_ASSIGN_OR_RETURN(builders.emplace_back(i, nullptr).second,
                                 FromArrow(arrow::MakeBuilder(columns_[i].type(), Pool())));
     }
