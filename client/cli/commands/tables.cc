@@ -58,6 +58,22 @@ absl::StatusOr<TableInfo> Send(Session& session, const formats::ArrayFile& file,
   return table;
 }
 
+// Today's cells may suit another type than those that made the table.
+absl::Status FollowTable(const Session& session, const std::string& name,
+                         std::vector<StreamColumn>& columns) {
+  const absl::StatusOr<TableInfo> table = session.client().GetTableInfo(name, session.options());
+  if (!table.ok())
+    return IsInputFault(table.status()) ? absl::OkStatus() : session.Explain(table.status());
+  for (StreamColumn& column : columns) {
+    const auto held = std::ranges::find(table->columns, column.name, &TableInfo::Column::name);
+    if (held == table->columns.end()) continue;
+    column.use = held->type == "string" ? Use::kAppendedToStrings
+                 : held->type == "f64"  ? Use::kAppendedToFloats
+                                        : Use::kAppended;
+  }
+  return absl::OkStatus();
+}
+
 struct ParsedQuery {
   TableQuery query = {.arrow = true};
   std::vector<std::string> ordered_as_numbers;  // Names of columns.
@@ -253,6 +269,8 @@ absl::StatusOr<TableInfo> PutTable(const Flags& flags, const std::string& name) 
     return Invalid("{}: a table cannot hold a column of its type; leave it out with --exclude",
                    file.LabelOf(*each.column));
   }
+  if (flags.append && file.is_text())
+    WARPFOLD_RETURN_IF_ERROR(FollowTable(*session, name, columns));
   return Send(*session, file, columns, name, options);
 }
 

@@ -64,7 +64,8 @@ Cell CellAt(const arrow::Array& array, int64_t i) {
     case Type::DECIMAL128: return DecimalAt(array, i);
     case Type::TIMESTAMP: return TimestampAt(array, i);
     case Type::DATE32:
-      return absl::FormatCivilTime(absl::CivilDay(1970) + ValueAt<int32_t>(array, i));
+      return absl::FormatTime("%E4Y-%m-%d", absl::UnixEpoch() + absl::Hours(24) * ValueAt<int32_t>(array, i),
+                              absl::UTCTimeZone());
     default: return array.type()->ToString();  // Only a later server could send it.
   }  // clang-format on
 }

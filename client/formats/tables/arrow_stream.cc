@@ -61,6 +61,7 @@ Words Parse(std::string_view cell, absl::Time& time) {
 
 struct TextColumn {
   std::shared_ptr<arrow::DataType> type() const {
+    if (as != nullptr) return as;
     if (!words) {
       const DType dtype = *stored->dtype;
       if (dtype == DType::kBool) return arrow::boolean();
@@ -115,6 +116,7 @@ struct TextColumn {
   // If set, each row is an index into `labels`, and the text need not be read again.
   std::shared_ptr<Source> keys;
   ArrayPointer labels;
+  std::shared_ptr<arrow::DataType> as;  // If set, its numbers become this type.
 };
 
 // The keys are those of `reduce --by`. Only their labels are given a type.
@@ -129,7 +131,8 @@ absl::Status AdoptKeys(Keys keys, TextColumn& column) {
   for (const Cell& label : keys.labels) {
     if (cell_of(label, text)) column.Note(text);
   }
-  WARPFOLD_ASSIGN_OR_RETURN(const auto builder, FromArrow(arrow::MakeBuilder(column.type(), Pool())));
+  WARPFOLD_ASSIGN_OR_RETURN(const auto builder,
+                            FromArrow(arrow::MakeBuilder(column.type(), Pool())));
   for (const Cell& label : keys.labels) {
     WARPFOLD_RETURN_IF_ERROR(column.Append({.cells = {cell_of(label, text)}}, 0, *builder));
   }
@@ -150,11 +153,19 @@ absl::StatusOr<TextColumn> Classify(const ArrayFile& file, const StreamColumn& w
     };
     if (!stored.dtype.ok() || std::ranges::any_of(keys.labels, is_word))
       WARPFOLD_RETURN_IF_ERROR(AdoptKeys(std::move(keys), column));
+  } else if (wanted.use == Use::kAppendedToStrings) {
+    column.words = Words::kStrings;
+  } else if (wanted.use > Use::kNumber && stored.dtype.ok() && stored.missing == stored.shape[0]) {
+    column.as = arrow::null();
+  } else if (wanted.use == Use::kAppendedToFloats && stored.dtype.ok() &&
+             core::IsInteger(*stored.dtype)) {
+    column.as = arrow::float64();
   } else if (!stored.dtype.ok() && stored.words) {
     column.words = Words::kNone;
   } else {
     WARPFOLD_RETURN_IF_ERROR(Labelled(file.LabelOf(stored), stored.dtype.status()));
-    column.may_be_codes = wanted.use == Use::kUnknown && core::IsInteger(*stored.dtype);
+    column.may_be_codes = (wanted.use == Use::kUnknown || wanted.use == Use::kAppended) &&
+                          core::IsInteger(*stored.dtype);
   }
   return column;
 }
@@ -204,7 +215,8 @@ class TextReading {
     arrow::ArrayVector arrays(rows > 0 ? columns_.size() : 0);
     for (size_t i = 0; i < arrays.size(); ++i) {
       if (columns_[i].words && !columns_[i].keys) continue;
-      WARPFOLD_ASSIGN_OR_RETURN(arrays[i], columns_[i].keys ? ReadLabels(i, rows) : ReadNumbers(i, rows));
+      WARPFOLD_ASSIGN_OR_RETURN(arrays[i],
+                                columns_[i].keys ? ReadLabels(i, rows) : ReadNumbers(i, rows));
     }
     if (rows > 0 && cursor_) WARPFOLD_RETURN_IF_ERROR(ReadWords(rows, arrays));
     return arrays;
@@ -225,7 +237,16 @@ class TextReading {
     arrow::BufferVector buffers(2);
     WARPFOLD_ASSIGN_OR_RETURN(buffers[0], Take(*numbers_[i].present, rows, true));
     WARPFOLD_ASSIGN_OR_RETURN(buffers[1], Take(values, rows, values.dtype() == DType::kBool));
-    return arrow::MakeArray(arrow::ArrayData::Make(columns_[i].type(), rows, std::move(buffers)));
+    TextColumn own = columns_[i];
+    const std::shared_ptr<arrow::DataType> as = std::exchange(own.as, nullptr);
+    ArrayPointer array =
+        arrow::MakeArray(arrow::ArrayData::Make(own.type(), rows, std::move(buffers)));
+    if (as == nullptr) return array;
+    if (as->id() == arrow::Type::NA) return FromArrow(arrow::MakeArrayOfNull(as, rows, Pool()));
+    // A whole number in a column of floats is the nearest one.
+    arrow::compute::ExecContext context(Pool());
+    return FromArrow(
+        arrow::compute::Cast(*array, as, arrow::compute::CastOptions::Unsafe(), &context));
   }
 
   absl::StatusOr<ArrayPointer> ReadLabels(size_t i, int64_t rows) {

@@ -20,6 +20,11 @@ struct StreamColumn {
     kUnknown,  // Whole numbers with a leading zero are codes.
     kKey,      // Numbers are codes unless all print as they are written.
     kNumber,
+    // For rows that join a table, whose column has strings or f64, or may have any type. With each
+    // of these, a column of only missing cells has no type of its own.
+    kAppendedToStrings,
+    kAppendedToFloats,
+    kAppended,
   };
 
   std::string name;  // In the stream.

@@ -244,8 +244,10 @@ arrow::Status WriteTyped(const Target& target, const Output& output,
                               ->compression(arrow::Compression::SNAPPY)
                               ->enable_page_checksum()
                               ->build();
-  ARROW_ASSIGN_OR_RAISE(const auto writer,
-                        parquet::arrow::FileWriter::Open(*schema, Pool(), output, properties));
+  // Parquet's own types have no time zones.
+  const auto with_zones = parquet::ArrowWriterProperties::Builder().store_schema()->build();
+  ARROW_ASSIGN_OR_RAISE(const auto writer, parquet::arrow::FileWriter::Open(
+                                               *schema, Pool(), output, properties, with_zones));
   return write_with(*writer);
 }
 

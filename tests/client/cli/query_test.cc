@@ -100,6 +100,18 @@ TEST_F(CliQueryTest, KeepsATableOnAServer) {
   EXPECT_TRUE(Holds(Output("warpfold rm s d; warpfold ls --json"), R"("used_bytes": 0,)"));
 }
 
+TEST_F(CliQueryTest, AppendedTextTakesTheTypesOfTheTable) {
+  Share();
+  shell_.Write("more.csv", "day,at,shop,zip,qty,price\n0001-01-01,,7,99999,,3\n");
+  Output(
+      "warpfold put s sales.csv --table 2>/dev/null; warpfold put s more.csv --table --append "
+      "--header");
+  EXPECT_EQ(Output("warpfold query @s 'count(at),count(qty),sum(price)' --by day,shop --where 'zip "
+                   "= 99999'"),
+            "day         shop  count(at)  count(qty)  sum(price)\n"
+            "0001-01-01  7             0           0         3.0\n");
+}
+
 TEST_F(CliQueryTest, ExplainsWhatIsWrong) {
   const std::string query = "warpfold query sales.csv ";
   EXPECT_TRUE(Exits(2, query + "'sum(qyt)'", "did you mean 'qty'?"));
