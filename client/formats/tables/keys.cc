@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -27,14 +26,14 @@ std::string Loosely(const std::string& label) {
   return FoldCase(label.ends_with('.') ? label.substr(0, label.size() - 1) : label);
 }
 
-// Turns every label into a T, or none. Among numbers in text, a word such as NA is a missing one.
+// Turns every label into a T, or none.
 template <typename T>
-bool MakeNumbers(std::vector<Cell>& labels, bool from_text) {
+bool MakeNumbers(std::vector<Cell>& labels) {
   std::vector<Cell> numbers(labels.size());
   std::unordered_set<T> seen;
   for (size_t i = 0; i < labels.size(); ++i) {
     const auto* text = std::get_if<std::string>(&labels[i]);
-    if (text == nullptr || (from_text && ParseNumber(*text).kind == Number::kMissing)) continue;
+    if (text == nullptr) continue;
     T value = 0;
     std::from_chars(text->data(), text->data() + text->size(), value);
     std::string printed;
@@ -43,29 +42,8 @@ bool MakeNumbers(std::vector<Cell>& labels, bool from_text) {
         !seen.insert(value).second)
       return false;
   }
-  if (seen.empty()) return false;
   labels = std::move(numbers);
   return true;
-}
-
-// Leaves just the first of the missing labels, and gives keys that refer to those that are left.
-Producer JoinMissing(std::vector<Cell>& labels, Producer keys) {
-  if (std::ranges::count(labels, Cell()) < 2) return keys;
-  const auto first = static_cast<int32_t>(std::ranges::find(labels, Cell()) - labels.begin());
-  const auto renumbered = std::make_shared<std::vector<int32_t>>();
-  for (int32_t next = 0; const Cell& label : labels) {
-    renumbered->push_back(label == Cell() && next > first ? first : next++);
-  }
-  labels.erase(std::remove(labels.begin() + first + 1, labels.end(), Cell()), labels.end());
-  return [renumbered, keys = std::move(keys)](std::vector<std::byte>& piece) {
-    WARPFOLD_RETURN_IF_ERROR(keys(piece));
-    for (size_t i = 0; i < piece.size(); i += sizeof(int32_t)) {
-      int32_t key = 0;
-      std::memcpy(&key, &piece[i], sizeof key);
-      std::memcpy(&piece[i], &(*renumbered)[key], sizeof key);
-    }
-    return absl::OkStatus();
-  };
 }
 
 class Labeller {
@@ -119,23 +97,18 @@ absl::StatusOr<Keys> MakeKeys(const Cursor& cursor, internal::Interval labelled,
   Labeller labeller(keys);
   Track track(std::make_shared<Spool>(), 256 << 10);
   int64_t rows = 0;
-  bool from_text = false;
   for (TextRow row;; ++rows) {
     WARPFOLD_ASSIGN_OR_RETURN(const bool found, cursor(row));
     if (!found) break;
-    from_text = row.line > 0;
     WARPFOLD_ASSIGN_OR_RETURN(const int32_t key, rows >= labelled.start && rows < labelled.stop
                                                      ? labeller.KeyOf(row)
                                                      : 0);
     WARPFOLD_RETURN_IF_ERROR(track.Append(std::as_bytes(std::span(&key, 1))));
   }
-  const bool numbers = may_be_numbers && (MakeNumbers<int64_t>(keys.labels, from_text) ||
-                                          MakeNumbers<uint64_t>(keys.labels, from_text) ||
-                                          MakeNumbers<double>(keys.labels, from_text));
-  // Numbers that print as they are written have one spelling each.
-  if (numbers) keys.warning.clear();
+  if (may_be_numbers && !MakeNumbers<int64_t>(keys.labels) && !MakeNumbers<uint64_t>(keys.labels))
+    MakeNumbers<double>(keys.labels);
   if (!keys.warning.empty()) keys.warning = name + ": " + keys.warning;
-  keys.keys = MakePieceSource(DType::kI32, rows, name, JoinMissing(keys.labels, track.Replay()));
+  keys.keys = MakePieceSource(DType::kI32, rows, name, track.Replay());
   return keys;
 }
 

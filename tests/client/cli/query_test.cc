@@ -50,12 +50,14 @@ TEST_F(CliQueryTest, CodesThatLookLikeNumbersStayApart) {
             "count()\n      2\n");
 }
 
-TEST_F(CliQueryTest, AMissingNumberIsOneNullKeyToQueryAndReduce) {
-  shell_.Write("t.csv", "k,x\n900,1\nNA,2\n1000,4\n,8\nna,16\n5,32\n900,64\n");
-  EXPECT_TRUE(Holds(Output("warpfold query t.csv 'sum(x)' --by k --json"),
-                    R"json({"k": [5, 900, 1000, null], "sum(x)": [32, 65, 4, 26]})json"));
-  EXPECT_TRUE(Holds(Output("warpfold reduce sum t.csv:x --by k --json"),
-                    R"("groups": [900, null, 1000, 5], "results": {"sum": [65, 26, 4, 32]})"));
+TEST_F(CliQueryTest, OnlyAnEmptyCellIsANullKeyToQueryAndReduce) {
+  shell_.Write("t.csv", "k,x\n900,1\nNA,2\n1000,4\n,8\n5,32\n900,64\n");
+  EXPECT_TRUE(
+      Holds(Output("warpfold query t.csv 'sum(x)' --by k --json"),
+            R"json({"k": ["1000", "5", "900", "NA", null], "sum(x)": [4, 32, 65, 2, 8]})json"));
+  EXPECT_TRUE(Holds(
+      Output("warpfold reduce sum t.csv:x --by k --json"),
+      R"("groups": ["900", "NA", "1000", null, "5"], "results": {"sum": [65, 2, 4, 8, 32]})"));
   EXPECT_EQ(Output("printf 'country,x\\nNA,1\\n' | warpfold query - --by country"),
             "country\nNA\n");
 }
