@@ -23,7 +23,7 @@ target_link_libraries(warpfold_engine_tables
   PRIVATE warpfold_arrow warpfold_exact_math warpfold_table absl::flat_hash_map absl::strings
           absl::time fmt::fmt)
 
-add_library(warpfold_tuning STATIC rpc/heap.cc rpc/tuning.cc)
+add_library(warpfold_tuning STATIC heap.cc rpc/tuning.cc)
 warpfold_target(warpfold_tuning)
 target_link_libraries(warpfold_tuning PRIVATE warpfold_types gRPC::grpc gRPC::grpc++ absl::synchronization)
 if(TARGET PkgConfig::TCMALLOC)

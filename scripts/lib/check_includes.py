@@ -26,7 +26,7 @@ def up_to(layer: str) -> tuple[str, ...]:
 
 
 KERNELS = up_to("table")
-SERVER_COMMON = ("server/log.h", "server/version.h")
+SERVER_COMMON = ("server/heap.h", "server/log.h", "server/version.h")
 # What the files under each path may include. The first match counts.
 ALLOWED = {
     "kernels/include/": TYPES[1:],

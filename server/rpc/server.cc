@@ -13,11 +13,11 @@
 #include <utility>
 
 #include "kernels/types/status_macros.h"
+#include "server/heap.h"
 #include "server/log.h"
 #include "server/rpc/address.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/certificates.h"
-#include "server/rpc/heap.h"
 #include "server/rpc/metrics_port.h"
 #include "server/rpc/service.h"
 #include "server/rpc/transport.h"

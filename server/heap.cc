@@ -1,4 +1,4 @@
-#include "server/rpc/heap.h"
+#include "server/heap.h"
 
 #ifdef WARPFOLD_TCMALLOC
 #include <gperftools/malloc_extension_c.h>
@@ -6,7 +6,7 @@
 
 #include <cstddef>
 
-namespace warpfold::rpc {
+namespace warpfold {
 
 void TrimHeap() {
 #ifdef WARPFOLD_TCMALLOC
@@ -17,4 +17,4 @@ void TrimHeap() {
 #endif
 }
 
-}  // namespace warpfold::rpc
+}  // namespace warpfold
