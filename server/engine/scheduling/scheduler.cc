@@ -133,7 +133,7 @@ void Scheduler::Serve(core::Worker& worker, Pace slowest) {
 absl::Status Scheduler::Reduce(core::Worker& worker, std::span<const core::BatchItem> items,
                                int64_t requests) {
   if (lost_ || items.empty()) return health();
-  const absl::Status status = worker.ReduceBatch(items).status();
+  absl::Status status = worker.ReduceBatch(items).status();
   if (absl::IsCancelled(status)) return status;
   return status.ok() ? health() : DeviceFault(status, requests);
 }

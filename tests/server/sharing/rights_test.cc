@@ -85,11 +85,12 @@ class RightsTest : public ::testing::Test {
   static std::vector<grpc::Status> ReadAsInput(const Caller& caller, const std::string& input) {
     std::vector<grpc::Status> ends;
     const std::string one = "operations: OPERATION_SUM a { ints { values: 0 } } ";
-    for (const std::string& text :
-         {"operations: OPERATION_SUM a {" + input + "}",
-          "operations: OPERATION_DOT a { ints { values: 0 } } b {" + input + "}",
-          one + "grouping { keys { keys {" + input + "} } }",
-          one + "grouping { offsets {" + input + "} }", one + "where { values {" + input + "} }"}) {
+    const std::vector<std::string> texts = {
+        "operations: OPERATION_SUM a {" + input + "}",
+        "operations: OPERATION_DOT a { ints { values: 0 } } b {" + input + "}",
+        one + "grouping { keys { keys {" + input + "} } }",
+        one + "grouping { offsets {" + input + "} }", one + "where { values {" + input + "} }"};
+    for (const std::string& text : texts) {
       ends.push_back(caller.Reduce(Request(text)).status);
       ends.push_back(caller.Stream({Header(Request(text))}).status);
       ends.push_back(caller.Batch(std::vector(10, Request(text))).at(9).status);
