@@ -25,7 +25,9 @@ int64_t MemoryBudget::Missing(const absl::Status& status) const {
 }
 
 absl::Status MemoryBudget::MarkMissing(absl::Status status, int64_t bytes) const {
-  status.SetPayload(PayloadKey(setting_), absl::Cord(std::to_string(bytes)));
+  // Cord's constructor from a temporary string does not link between clang 19 and GCC's Abseil.
+  const std::string text = std::to_string(bytes);
+  status.SetPayload(PayloadKey(setting_), absl::Cord(text));
   return status;
 }
 

@@ -27,7 +27,7 @@ absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& con
                      ExplainFailure(status.error_message(), options));
   for (const auto& [key, value] : context.GetServerTrailingMetadata()) {
     if (key == "warpfold-instance")
-      error.SetPayload(kInstancePayload, absl::Cord(std::string(value.begin(), value.end())));
+      error.SetPayload(kInstancePayload, absl::Cord(absl::string_view(value.data(), value.size())));
   }
   return error;
 }
