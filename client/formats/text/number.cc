@@ -49,7 +49,8 @@ Number ParseGroups(std::string digits, std::string_view rest, bool negative) {
 }  // namespace
 
 double Number::ToDouble(char decimal_mark) const {
-  double value = kind >= kHuge ? std::bit_cast<double>(magnitude) : static_cast<double>(magnitude);
+  const uint64_t bits = magnitude;  // A reference to a packed field may be misaligned.
+  double value = kind >= kHuge ? std::bit_cast<double>(bits) : static_cast<double>(bits);
   if (kind == (decimal_mark == ',' ? kCommaed : kPointed)) value /= 1000;
   return !is_number() ? NAN : negative ? -value : value;
 }
