@@ -286,6 +286,8 @@ void Finish(const CLI::App& app, Flags& flags) {
       flags.log_level != log::Level::kOff) {
     flags.server.access_log = rpc::AccessLog::kChanges;
   }
+  if (flags.server.access_log != rpc::AccessLog::kOff)
+    flags.server.engine.store.on_expiry = rpc::LogExpiry;
 }
 
 }  // namespace

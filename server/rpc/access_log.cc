@@ -68,4 +68,9 @@ void Access::Log(const grpc::ServerContextBase& context, const Touched& touched)
   log::Record("access", fields);
 }
 
+void LogExpiry(std::string_view name) {
+  const log::Field field("name", name);
+  log::Record("expired", {&field, 1});
+}
+
 }  // namespace warpfold::rpc

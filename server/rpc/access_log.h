@@ -71,6 +71,9 @@ struct Access {
   std::chrono::duration<double> time;
 };
 
+// For an array or a table whose time to live has ended.
+void LogExpiry(std::string_view name);
+
 }  // namespace warpfold::rpc
 
 #endif  // WARPFOLD_SERVER_RPC_ACCESS_LOG_H_

@@ -154,11 +154,26 @@ absl::Status ArrayStore::Full(int64_t bytes) const {
 absl::Status ArrayStore::CheckCount(std::span<const std::string> names) const {
   const int64_t added = std::ranges::count_if(
       names, [this](const std::string& name) { return !all_.entries_.contains(name); });
-  if (std::ssize(all_.entries_) + added <= all_.options_.max_arrays) return absl::OkStatus();
+  if (std::ssize(all_.entries_) + added <= all_.options_.max_arrays)
+    return all_.names_.CheckShare(rights_, added, "arrays and tables");
   return absl::ResourceExhaustedError(
       fmt::format("the store has no room for {} more array{}: it has {} of its limit of {} "
                   "(--max-arrays)",
                   added, added == 1 ? "" : "s", all_.entries_.size(), all_.options_.max_arrays));
+}
+
+ArrayStore::Entry ArrayStore::Replace(const std::string& name, Entry entry) {
+  const auto [place, is_new] = all_.entries_.try_emplace(name);
+  if (!is_new) all_.names_.GiveBack(place->second.account);
+  entry.account = rights_.account;
+  all_.names_.Take(entry.account);
+  all_.next_expiry_ = std::min(all_.next_expiry_, entry.expiry);
+  return std::exchange(place->second, std::move(entry));
+}
+
+ArrayStore::Entries::node_type ArrayStore::Extract(Entries::iterator entry) {
+  all_.names_.GiveBack(entry->second.account);
+  return all_.entries_.extract(entry);
 }
 
 absl::Status ArrayStore::CheckRoom(std::span<const std::string> names, int64_t bytes) {
@@ -200,11 +215,9 @@ absl::StatusOr<std::vector<ArrayInfo>> ArrayStore::Publish(const StoreAs& as,
   WARPFOLD_RETURN_IF_ERROR(CheckCount(as.names));
   const Moment now = all_.options_.now();
   const Moment expiry = ExpiryAfter(now, as.ttl_seconds);
-  all_.next_expiry_ = std::min(all_.next_expiry_, expiry);
   std::vector<ArrayInfo> infos;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    replaced.push_back(
-        std::exchange(all_.entries_[as.names[i]], {.array = arrays[i], .expiry = expiry}));
+    replaced.push_back(Replace(as.names[i], {.array = arrays[i], .expiry = expiry}));
     infos.push_back(InfoOf(as.names[i], *arrays[i], as.ttl_seconds));
   }
   return infos;
@@ -228,9 +241,8 @@ absl::StatusOr<TableInfo> ArrayStore::PublishTable(const std::string& name, Tabl
     }
     if (old != nullptr && ttl_seconds == 0) expiry = old->expiry;
   }
-  all_.next_expiry_ = std::min(all_.next_expiry_, expiry);
-  Entry& entry = all_.entries_[name];
-  replaced = std::exchange(entry, {.table = std::move(table), .expiry = expiry});
+  replaced = Replace(name, {.table = std::move(table), .expiry = expiry});
+  const Entry& entry = all_.entries_.at(name);
   return InfoOf(name, *entry.table, ttl_seconds > 0 ? ttl_seconds : entry.SecondsLeft(now), true);
 }
 
@@ -331,24 +343,26 @@ absl::Status ArrayStore::Delete(std::string_view name) {
   Entries::node_type deleted;
   const std::lock_guard lock(all_.mutex_);
   if (Lookup(name, all_.options_.now()) == nullptr) return NotFound("resident array", name);
-  deleted = all_.entries_.extract(all_.entries_.find(name));
+  deleted = Extract(all_.entries_.find(name));
   return absl::OkStatus();
 }
 
 void ArrayStore::Expire() {
-  std::vector<Entry> expired;
-  const std::lock_guard lock(all_.mutex_);
+  std::vector<Entries::node_type> expired;
+  std::unique_lock lock(all_.mutex_);
   const Moment now = all_.options_.now();
   if (now < all_.next_expiry_) return;
   all_.next_expiry_ = Moment::max();
   for (auto entry = all_.entries_.begin(); entry != all_.entries_.end();) {
     if (entry->second.expiry <= now) {
-      expired.push_back(std::move(entry->second));
-      entry = all_.entries_.erase(entry);
+      expired.push_back(Extract(entry++));
     } else {
       all_.next_expiry_ = std::min(all_.next_expiry_, (entry++)->second.expiry);
     }
   }
+  lock.unlock();
+  if (!all_.options_.on_expiry) return;
+  for (const Entries::node_type& entry : expired) all_.options_.on_expiry(entry.key());
 }
 
 int64_t ArrayStore::size() const {

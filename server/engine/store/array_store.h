@@ -27,6 +27,7 @@
 #include "server/engine/rights.h"
 #include "server/engine/store/resident_array.h"
 #include "server/engine/store/resident_table.h"
+#include "server/engine/store/tally.h"
 
 namespace warpfold::engine {
 
@@ -47,6 +48,8 @@ struct StoreOptions {
   int64_t bytes = 0;  // The quota. For an engine, 0 is as in DivideMemory().
   int64_t max_arrays = 1 << 16;
   std::function<Moment()> now = [] { return Moment(std::chrono::steady_clock::now()); };
+  // If there is one, it is told each name that is freed because its time is up. It must not block.
+  std::function<void(std::string_view)> on_expiry;
 };
 
 // The store as callers with some rights see it. Whatever those rights do not allow fails with
@@ -151,6 +154,7 @@ class ArrayStore {
     Array array;  // It has one of these two.
     Table table;
     Moment expiry;
+    std::string account;  // Of the caller that gave it its name.
 
     double SecondsLeft(Moment now) const {
       return expiry == Moment::max() ? 0 : (expiry - now).count();
@@ -168,6 +172,8 @@ class ArrayStore {
                                                              Moment now) const;
   absl::Status NotFound(std::string_view what, std::string_view name) const;
   absl::Status CheckCount(std::span<const std::string> names) const;
+  Entry Replace(const std::string& name, Entry entry);  // Returns what had the name.
+  Entries::node_type Extract(Entries::iterator entry);
 
   Contents& all_;
   const Rights rights_;
@@ -200,6 +206,7 @@ class ArrayStore::Contents {
   // An account is kept for good, since its arrays may outlast its tokens.
   std::map<std::string, core::MemoryBudget> accounts_;
   Entries entries_;
+  Tally names_{options_.max_arrays};
   Moment next_expiry_ = Moment::max();  // No entry expires before it.
 };
 

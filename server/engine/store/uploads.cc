@@ -71,6 +71,7 @@ class Uploads::Upload {
 
   const std::string key;
   const std::string id;
+  const std::string owner;  // The account that began it.
   const UploadSpec spec;
   std::atomic<Moment> used;
 
@@ -120,8 +121,10 @@ absl::StatusOr<std::shared_ptr<Uploads::Upload>> Uploads::Join(ArrayStore& store
     return absl::ResourceExhaustedError(
         fmt::format("{} uploads are under way, which is the limit (--max-arrays)", open_.size()));
   }
+  WARPFOLD_RETURN_IF_ERROR(places_.CheckShare(store.rights(), 1, "uploads under way"));
   WARPFOLD_RETURN_IF_ERROR(store.CheckRoom({&spec.name, 1}, bytes));
-  return open_[key] = std::make_shared<Upload>(key, id, spec, now);
+  places_.Take(store.rights().account);
+  return open_[key] = std::make_shared<Upload>(key, id, store.rights().account, spec, now);
 }
 
 absl::Status Uploads::Write(ArrayStore& store, Upload& upload, core::Worker& worker, int64_t offset,
@@ -198,7 +201,10 @@ void Uploads::DropIdle(std::chrono::duration<double> idle) {
 void Uploads::Forget(const std::string& key) {
   ended_.push_back(key);
   if (ended_.size() > kRememberedEnds) ended_.pop_front();
-  open_.erase(key);
+  const auto found = open_.find(key);
+  if (found == open_.end()) return;
+  places_.GiveBack(found->second->owner);
+  open_.erase(found);
 }
 
 int64_t Uploads::size() const {

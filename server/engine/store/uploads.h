@@ -20,6 +20,7 @@
 #include "server/engine/request.h"
 #include "server/engine/scheduling/patience.h"
 #include "server/engine/store/array_store.h"
+#include "server/engine/store/tally.h"
 
 namespace warpfold::engine {
 
@@ -80,6 +81,7 @@ class Uploads {
   mutable std::mutex mutex_;  // Never held while one of an upload's is taken.
   std::map<std::string, std::shared_ptr<Upload>> open_;  // By prefix and id.
   std::deque<std::string> ended_;                        // The latest.
+  Tally places_{whole_.options().max_arrays};
 };
 
 }  // namespace warpfold::engine

@@ -74,6 +74,14 @@ TEST_F(OperatorTest, ChangesAreLoggedByDefault) {
                                   HasSubstr(R"(method="DeleteArray" status="OK" writes=["a/x"])")));
 }
 
+TEST_F(OperatorTest, EndOfATimeToLiveIsLoggedByDefault) {
+  Serve({"--idle-seconds", "1"});
+  const Caller caller(folder_.address());
+  const std::string put = "name: 'brief' ttl_seconds: 0.01 array { ints { values: 7 } }";
+  ASSERT_TRUE(caller.Put({PutHeader(put)}).status.ok());
+  EXPECT_THAT(log_.AwaitLine(" expired "), EndsWith(R"(expired name="brief")"));
+}
+
 TEST_F(OperatorTest, CallersTextStaysTextInEveryField) {
   Serve({"--access-log", "all", "--log-format", "json", "--token-file",
          WriteFile("tokens", "sesame")});

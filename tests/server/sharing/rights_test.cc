@@ -255,6 +255,58 @@ TEST_F(RightsTest, QuotaCountsWhatItsTokensStoreAndOutlastsAReload) {
   EXPECT_EQ(page.used_bytes(), 1);
 }
 
+// A server with eight places for names, and as many for uploads.
+class ShareTest : public ::testing::Test {
+ protected:
+  // How many times in a row `take` succeeds, with 0, 1, 2 and so on.
+  template <class Take>
+  static int CountTaken(Take take) {
+    int taken = 0;
+    grpc::Status end;
+    while (taken < 20 && (end = take(std::to_string(taken))).ok()) ++taken;
+    EXPECT_TRUE(Failed(end, kExhausted, "--max-arrays"));
+    return taken;
+  }
+
+  static int PutMany(const Caller& caller, const std::string& start) {
+    return CountTaken([&](const std::string& i) { return PutBytes(caller, start + i, 1); });
+  }
+
+  TestServer server_{{.engine = {.store = {.bytes = 3 << 20, .max_arrays = 8}},
+                      .security = WithTokens("a name=a quota-mib=1\nb name=b quota-mib=1")}};
+  const Caller all_{server_.address(), {"Bearer all"}};
+  const Caller a_{server_.address(), {"Bearer a"}};
+  const Caller b_{server_.address(), {"Bearer b"}};
+};
+
+TEST_F(ShareTest, TokenWithAQuotaLeavesNamesForOthers) {
+  EXPECT_EQ(PutMany(a_, "a"), 4);
+  EXPECT_EQ(PutMany(b_, "b"), 2);
+  EXPECT_EQ(PutMany(all_, "c"), 2);
+  EXPECT_TRUE(PutBytes(a_, "a0", 2).ok()) << "Replacing needs no new place";
+
+  for (const char* name : {"b0", "b1", "c0", "c1", "a0"}) ASSERT_TRUE(all_.Delete(name).ok());
+  ASSERT_TRUE(PutBytes(all_, "a1", 1).ok());
+  ASSERT_TRUE(PutBytes(all_, "a2", 1).ok());
+  EXPECT_EQ(PutMany(a_, "d"), 2) << "It has one name, and the others leave six";
+}
+
+TEST_F(ShareTest, TokenWithAQuotaLeavesUploadsForOthers) {
+  const auto step = [](const Caller& caller, const std::string& upload, const std::string& kind) {
+    const std::string array =
+        "name: 'x' array { dtype: DATA_TYPE_U8 shape { dims: 1 } streamed {} }";
+    return caller.Put({PutHeader(array + " stripe { upload: '" + upload + "' " + kind + " }")})
+        .status;
+  };
+  const auto begin_many = [&](const Caller& caller, const std::string& start) {
+    return CountTaken([&](const std::string& i) { return step(caller, start + i, "offset: 0"); });
+  };
+  EXPECT_EQ(begin_many(a_, "a"), 4);
+  ASSERT_TRUE(step(a_, "a0", "abort {}").ok());
+  EXPECT_EQ(begin_many(a_, "again"), 1);
+  EXPECT_EQ(begin_many(b_, "b"), 2);
+}
+
 TEST_F(RightsTest, AppenderPaysForItsStrings) {
   ASSERT_TRUE(all_.PutTable("name: 'a/s'", ArrowRows().Strings("s", {"first"}).Stream()).ok());
   grpc::Status end;
