@@ -194,8 +194,16 @@ absl::Status Session::Connect(Server server, std::span<InputArray* const> arrays
   return absl::OkStatus();
 }
 
-absl::Status Session::ConnectForTable(int64_t file_bytes) {
-  if (address_) return ConnectShared();
+absl::Status Session::ConnectForTable(const std::string& unused_name, int64_t file_bytes) {
+  if (address_) {
+    WARPFOLD_RETURN_IF_ERROR(ConnectShared());
+    // A deletion needs the same rights as a put.
+    const absl::Status probe = client_->DeleteArray(unused_name, options_);
+    if (!absl::IsPermissionDenied(probe))
+      return absl::IsNotFound(probe) ? absl::OkStatus() : Explain(probe);
+    PrintMessage(fmt::format("using a private server, since the {} will not hold the file: {}",
+                             server_name_, std::string(probe.message())));
+  }
   return StartPrivate({.store_mib = std::nullopt}, file_bytes, Work::kHeavy);
 }
 

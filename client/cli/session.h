@@ -48,8 +48,9 @@ class Session {
   absl::Status Connect(Server server, std::span<InputArray* const> arrays = {},
                        Work work = Work::kLight);
 
-  // In place of that, for a query on a table that is still in a file of this size.
-  absl::Status ConnectForTable(int64_t file_bytes);
+  // In place of that, for a query on a file of this size, which will be put under a name that
+  // nothing has. If the shared server would not allow that, it starts a private one.
+  absl::Status ConnectForTable(const std::string& unused_name, int64_t file_bytes);
 
   const Client& client() const { return *client_; }
   const CallOptions& options() const { return options_; }

@@ -200,13 +200,14 @@ absl::StatusOr<QueryReply> Ask(const Flags& flags, ParsedQuery parsed) {
   }
   WARPFOLD_ASSIGN_OR_RETURN(const std::vector<StreamColumn> columns,
                             ColumnsFor(file, parsed.query));
-  std::error_code no_size;
-  const uintmax_t bytes = std::filesystem::file_size(*flags.a, no_size);
-  WARPFOLD_RETURN_IF_ERROR(session->ConnectForTable(no_size ? 0 : static_cast<int64_t>(bytes)));
-
-  // On a shared server, the table of a command that is killed must not stay for good.
   std::random_device random;
   const std::string name = fmt::format("query.{:08x}{:08x}", random(), random());
+  std::error_code no_size;
+  const uintmax_t bytes = std::filesystem::file_size(*flags.a, no_size);
+  WARPFOLD_RETURN_IF_ERROR(
+      session->ConnectForTable(name, no_size ? 0 : static_cast<int64_t>(bytes)));
+
+  // On a shared server, the table of a command that is killed must not stay for good.
   WARPFOLD_RETURN_IF_ERROR(
       Send(*session, file, columns, name, {.ttl = std::chrono::minutes(1)}).status());
   absl::StatusOr<QueryReply> reply = AskResident(*session, name, parsed);

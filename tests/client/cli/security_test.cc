@@ -172,6 +172,20 @@ TEST_F(TlsTest, TheCommandIgnoresAServersVariables) {
   EXPECT_TRUE(Exits(3, "export WARPFOLD_CLIENT_TLS=1\n" + warpfold + " health", "not use TLS"));
 }
 
+TEST_F(TlsTest, QueryOnAFileWorksWithAnyRights) {
+  const TestServer server(
+      {.security = {.tokens =
+                        rpc::ParseTokens("all\nteam prefix=team/\nreader access=read").value()}});
+  for (const std::string token : {"all", "team", "reader"}) {
+    shell_.Write("token", token);
+    const Shell::Outcome outcome =
+        shell_.Run("seq 100 | warpfold query - 'sum(1)' --json --token-file token --server " +
+                   server.address());
+    EXPECT_NE(outcome.out.find("[5050]"), std::string::npos) << outcome.err;
+    EXPECT_EQ(outcome.err.find("using a private server") == std::string::npos, token == "all");
+  }
+}
+
 TEST_F(TlsTest, TheCommandSendsNoTokenInClearTextUnasked) {
   const TestServer server({.security = {.tokens = {{kToken}}}});
   // This reaches the server, in a spelling that the library does not take for loopback.
