@@ -46,9 +46,10 @@ ARG CUDA_ARCHITECTURES="75-real;80-real;90-real;100-real;120"
 ARG JOBS
 COPY . .
 # The build must be a release: without NDEBUG, Abseil's headers disagree with conda-forge's library.
+# Uncompressed, the machine code takes 17 MB for each architecture.
 RUN --mount=type=cache,id=warpfold-ccache,target=/var/cache/ccache \
     cmake --preset release -DWARPFOLD_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="${CUDA_ARCHITECTURES}" \
-        -DWARPFOLD_BENCHMARKS=OFF -DWARPFOLD_EXAMPLES=OFF \
+        -DCMAKE_CUDA_FLAGS=-Xfatbin=-compress-all -DWARPFOLD_BENCHMARKS=OFF -DWARPFOLD_EXAMPLES=OFF \
     && cmake --build build --parallel "${JOBS}" --target warpfold warpfold-server
 # The bundle holds the programs, stripped, and only the libraries that they load.
 RUN scripts/bundle warpfold warpfold-server \
