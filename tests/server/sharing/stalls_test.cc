@@ -52,6 +52,12 @@ struct OpenPut {
 
 class StallsTest : public ServiceTest {
  protected:
+  // A test cancels its open calls as it ends, and the server hears of that a little later.
+  void TearDown() override {
+    if (!IsSkipped() && !HasFatalFailure()) server().AwaitIdle();
+    ServiceTest::TearDown();
+  }
+
   void StartWith(engine::Patience patience) {
     ServiceTest::StartWith({.engine = {.memory_bytes = kRoom, .store = {.bytes = kRoom}},
                             .limits = {.patience = patience}});
