@@ -60,8 +60,10 @@ Words Parse(std::string_view cell, absl::Time& time) {
 }
 
 struct TextColumn {
-  std::shared_ptr<arrow::DataType> type() const {
-    if (as != nullptr) return as;
+  std::shared_ptr<arrow::DataType> type() const { return as != nullptr ? as : own_type(); }
+
+  // The one that its cells suggest.
+  std::shared_ptr<arrow::DataType> own_type() const {
     if (!words) {
       const DType dtype = *stored->dtype;
       if (dtype == DType::kBool) return arrow::boolean();
@@ -145,6 +147,7 @@ absl::StatusOr<TextColumn> Classify(const ArrayFile& file, const StreamColumn& w
                                     std::vector<std::string>& notes) {
   const StoredArray& stored = *wanted.column;
   TextColumn column{&stored};
+  const bool appended = wanted.use == Use::kAppended || wanted.use == Use::kAppendedToFloats;
   if (wanted.use == Use::kKey) {
     WARPFOLD_ASSIGN_OR_RETURN(Keys keys, file.ReadKeys(stored));
     if (!keys.warning.empty()) notes.push_back("warning: " + keys.warning);
@@ -155,7 +158,7 @@ absl::StatusOr<TextColumn> Classify(const ArrayFile& file, const StreamColumn& w
       WARPFOLD_RETURN_IF_ERROR(AdoptKeys(std::move(keys), column));
   } else if (wanted.use == Use::kAppendedToStrings) {
     column.words = Words::kStrings;
-  } else if (wanted.use > Use::kNumber && stored.dtype.ok() && stored.missing == stored.shape[0]) {
+  } else if (appended && stored.dtype.ok() && stored.missing == stored.shape[0]) {
     column.as = arrow::null();
   } else if (wanted.use == Use::kAppendedToFloats && stored.dtype.ok() &&
              core::IsInteger(*stored.dtype)) {
@@ -237,10 +240,9 @@ class TextReading {
     arrow::BufferVector buffers(2);
     WARPFOLD_ASSIGN_OR_RETURN(buffers[0], Take(*numbers_[i].present, rows, true));
     WARPFOLD_ASSIGN_OR_RETURN(buffers[1], Take(values, rows, values.dtype() == DType::kBool));
-    TextColumn own = columns_[i];
-    const std::shared_ptr<arrow::DataType> as = std::exchange(own.as, nullptr);
+    const std::shared_ptr<arrow::DataType>& as = columns_[i].as;
     ArrayPointer array =
-        arrow::MakeArray(arrow::ArrayData::Make(own.type(), rows, std::move(buffers)));
+        arrow::MakeArray(arrow::ArrayData::Make(columns_[i].own_type(), rows, std::move(buffers)));
     if (as == nullptr) return array;
     if (as->id() == arrow::Type::NA) return FromArrow(arrow::MakeArrayOfNull(as, rows, Pool()));
     // A whole number in a column of floats is the nearest one.

@@ -60,7 +60,6 @@ class FairnessTest : public ServiceTest {
     EXPECT_TRUE(caller().Put({PutHeader("name: 'y' array { ints { values: 7 } }")}).status.ok());
     EXPECT_EQ(caller().Get("y").data, Pack<int64_t>({7}));
     EXPECT_TRUE(caller().Delete("y").ok());
-
     EXPECT_TRUE(
         caller().Query("table: 't' aggregates { operation: OPERATION_COUNT } by: 'k'").ok());
     EXPECT_TRUE(caller().GetTable("name: 't'").ok());
