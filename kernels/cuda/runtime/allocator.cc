@@ -19,43 +19,42 @@ class PlainBuffer final : public core::Buffer {
   DeviceMemory memory_;
 };
 
-class PooledBuffer final : public core::Buffer {
+}  // namespace
+
+class Allocator::PooledBuffer final : public core::Buffer {
  public:
-  PooledBuffer(void* data, int device, cudaStream_t stream)
-      : data_(data), device_(device), stream_(stream) {}
+  PooledBuffer(Allocator& owner, void* data, int64_t bytes)
+      : owner_(owner), data_(data), bytes_(bytes) {}
   PooledBuffer(const PooledBuffer&) = delete;
   PooledBuffer& operator=(const PooledBuffer&) = delete;
 
   // The pool gives memory back to the driver only when a stream is waited for.
   ~PooledBuffer() override {
-    cudaSetDevice(device_);  // As in Releaser.
-    cudaFreeAsync(data_, stream_);
-    cudaStreamSynchronize(stream_);
+    cudaSetDevice(owner_.device_);  // As in Releaser.
+    cudaFreeAsync(data_, owner_.stream_.get());
+    owner_.Resize(-bytes_).IgnoreError();
+    cudaStreamSynchronize(owner_.stream_.get());
   }
 
   std::byte* data() const override { return static_cast<std::byte*>(data_); }
 
  private:
+  Allocator& owner_;
   void* data_;
-  int device_;
-  cudaStream_t stream_;
+  int64_t bytes_;
 };
 
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<Allocator>> Allocator::Create(const Device& device, bool try_pool) {
-  std::unique_ptr<Allocator> allocator(new Allocator(device.index));
+  std::unique_ptr<Allocator> allocator(new Allocator(device));
   int has_pools = 0;
   WARPFOLD_RETURN_IF_ERROR(
       Check(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, device.index),
             "query the GPU"));
-  if (try_pool && has_pools != 0) {
-    WARPFOLD_RETURN_IF_ERROR(allocator->CreatePool(device.memory_bytes / 16));
-  }
+  if (try_pool && has_pools != 0) WARPFOLD_RETURN_IF_ERROR(allocator->CreatePool());
   return allocator;
 }
 
-absl::Status Allocator::CreatePool(uint64_t kept_bytes) {
+absl::Status Allocator::CreatePool() {
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location.type = cudaMemLocationTypeDevice;
@@ -63,11 +62,20 @@ absl::Status Allocator::CreatePool(uint64_t kept_bytes) {
   cudaMemPool_t handle = nullptr;
   WARPFOLD_RETURN_IF_ERROR(Check(cudaMemPoolCreate(&handle, &properties), "create a memory pool"));
   pool_ = Pool(handle, {device_});
-  WARPFOLD_RETURN_IF_ERROR(
-      Check(cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &kept_bytes),
-            "size a memory pool"));
-  WARPFOLD_ASSIGN_OR_RETURN(stream_, NewStream(device_));
+  WARPFOLD_ASSIGN_OR_RETURN(stream_, NewStream(device_, /*urgent=*/true));
   return absl::OkStatus();
+}
+
+// CUDA's threshold counts the memory in use. With a fixed one, resident data would leave no spare
+// memory, and each request would map its own afresh, which takes milliseconds.
+absl::Status Allocator::Resize(int64_t change) {
+  constexpr int64_t kGranule = 32 << 20;  // Spares most small buffers a call to the driver.
+  const std::lock_guard lock(mutex_);
+  used_bytes_ += change;
+  const uint64_t wanted = spare_bytes_ + used_bytes_ / kGranule * kGranule;
+  if (std::exchange(threshold_, wanted) == wanted) return absl::OkStatus();
+  return Check(cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &threshold_),
+               "size a memory pool");
 }
 
 absl::StatusOr<std::unique_ptr<core::Buffer>> Allocator::Allocate(int64_t bytes) {
@@ -79,7 +87,8 @@ absl::StatusOr<std::unique_ptr<core::Buffer>> Allocator::Allocate(int64_t bytes)
   void* data = nullptr;
   WARPFOLD_RETURN_IF_ERROR(Check(cudaMallocFromPoolAsync(&data, bytes, pool_.get(), stream_.get()),
                                  absl::StrCat("allocate ", bytes, " bytes on the GPU")));
-  auto buffer = std::make_unique<PooledBuffer>(data, device_, stream_.get());
+  auto buffer = std::make_unique<PooledBuffer>(*this, data, bytes);
+  WARPFOLD_RETURN_IF_ERROR(Resize(bytes));
   WARPFOLD_RETURN_IF_ERROR(Check(cudaStreamSynchronize(stream_.get()), "allocate on the GPU"));
   return buffer;
 }

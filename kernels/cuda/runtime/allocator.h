@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 
 #include "absl/status/statusor.h"
 #include "kernels/backend/backend.h"
@@ -15,9 +16,9 @@ namespace warpfold::cuda {
 
 // Thread-safe. It must outlive its buffers, which any thread may destroy.
 //
-// cudaFree waits for every stream, so it uses a memory pool, which need not. That keeps up to a
-// sixteenth of the GPU's memory for the next request, and returns the rest to the driver. A device
-// with no pools, such as a fractional vGPU, gets cudaMalloc and cudaFree.
+// cudaFree waits for every stream, so it uses a memory pool, which need not. Besides what is in
+// use, that keeps about a sixteenth of the GPU's memory for the next request, and returns the rest
+// to the driver. A device with no pools, such as a fractional vGPU, gets cudaMalloc and cudaFree.
 class Allocator {
  public:
   // The device must be selected, for this and for Allocate().
@@ -29,13 +30,23 @@ class Allocator {
  private:
   using Pool = std::unique_ptr<CUmemPoolHandle_st, Releaser<cudaMemPoolDestroy>>;
 
-  explicit Allocator(int device) : device_(device) {}
+  class PooledBuffer;
 
-  absl::Status CreatePool(uint64_t kept_bytes);
+  explicit Allocator(const Device& device)
+      : device_(device.index), spare_bytes_(device.memory_bytes / 16) {}
 
-  int device_;
+  absl::Status CreatePool();
+  // Notes a change of the bytes in use.
+  absl::Status Resize(int64_t change);
+
+  const int device_;
+  const int64_t spare_bytes_;
   Pool pool_;      // Null if there is none.
   Stream stream_;  // Only allocates from the pool and frees, so waiting for it is quick.
+
+  std::mutex mutex_;
+  int64_t used_bytes_ = 0;
+  uint64_t threshold_ = 0;  // The size above which the pool shrinks.
 };
 
 }  // namespace warpfold::cuda

@@ -29,10 +29,12 @@ absl::StatusOr<PinnedMemory> AllocatePinned(int device, size_t bytes) {
   return PinnedMemory(static_cast<std::byte*>(memory), {device});
 }
 
-absl::StatusOr<Stream> NewStream(int device) {
+absl::StatusOr<Stream> NewStream(int device, bool urgent) {
+  constexpr int kHighest = -100;  // CUDA clamps it to the device's range.
   cudaStream_t stream = nullptr;
   WARPFOLD_RETURN_IF_ERROR(
-      Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a CUDA stream"));
+      Check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, urgent ? kHighest : 0),
+            "create a CUDA stream"));
   return Stream(stream, {device});
 }
 

@@ -38,7 +38,8 @@ using Stream = std::unique_ptr<CUstream_st, Releaser<cudaStreamDestroy>>;
 // `device` must be the calling thread's current one.
 absl::StatusOr<DeviceMemory> AllocateDevice(int device, size_t bytes);
 absl::StatusOr<PinnedMemory> AllocatePinned(int device, size_t bytes);
-absl::StatusOr<Stream> NewStream(int device);
+// The GPU starts the blocks of an urgent stream before those that wait on any other.
+absl::StatusOr<Stream> NewStream(int device, bool urgent = false);
 
 }  // namespace warpfold::cuda
 

@@ -14,6 +14,7 @@ struct Runtime {
   bool has_pools = true;
   bool full = false;
   int current = 0;
+  uint64_t threshold = 0;          // The size above which the pool shrinks.
   std::vector<std::string> calls;  // Those that take or release something, with the device.
 } runtime;
 
@@ -48,7 +49,7 @@ cudaError_t cudaMallocFromPoolAsync(void** data, size_t, cudaMemPool_t, cudaStre
 }
 cudaError_t cudaMalloc(void** data, size_t) { return Take("allocate", data); }
 cudaError_t cudaMallocHost(void** data, size_t) { return Take("pin", data); }
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int) {
   return Take("create stream", stream);
 }
 cudaError_t cudaFree(void*) { return Record("free"); }
@@ -56,7 +57,10 @@ cudaError_t cudaFreeHost(void*) { return Record("unpin"); }
 cudaError_t cudaFreeAsync(void*, cudaStream_t) { return Record("return to pool"); }
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return Record("destroy pool"); }
 cudaError_t cudaStreamDestroy(cudaStream_t) { return Record("destroy stream"); }
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return cudaSuccess; }
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void* value) {
+  runtime.threshold = *static_cast<uint64_t*>(value);
+  return cudaSuccess;
+}
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t) { return "no luck"; }
@@ -86,6 +90,19 @@ TEST(AllocatorTest, UsesAPoolAndReleasesOnItsOwnDevice) {
   EXPECT_THAT(runtime.calls,
               ElementsAre("create pool on 3", "create stream on 3", "take from pool on 3",
                           "return to pool on 3", "destroy stream on 3", "destroy pool on 3"));
+}
+
+TEST(AllocatorTest, KeepsAsMuchSpareHoweverMuchIsInUse) {
+  constexpr int64_t kGiB = 1 << 30;
+  runtime = {};
+  const auto allocator = Allocator::Create({.memory_bytes = 80 * kGiB}, true).value();
+  const auto small = allocator->Allocate(8).value();
+  EXPECT_EQ(runtime.threshold, 5 * kGiB);
+  auto resident = allocator->Allocate(30 * kGiB).value();
+  allocator->Allocate(2 * kGiB).value().reset();
+  EXPECT_EQ(runtime.threshold, 35 * kGiB);
+  resident.reset();
+  EXPECT_EQ(runtime.threshold, 5 * kGiB);
 }
 
 TEST(AllocatorTest, DoesWithoutAPool) {
