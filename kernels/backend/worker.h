@@ -70,6 +70,10 @@ class Worker {
   // memory takes some milliseconds.
   virtual void Watch(const std::function<bool()>* /*cancelled*/) {}
 
+  // A GPU takes the work of an urgent worker before what other workers have queued. Call it only
+  // while the worker is idle.
+  virtual void SetUrgent(bool /*urgent*/) {}
+
   // Gives data an address that kernels can read until the next Wait(). Between two waits it takes
   // up to GroupTuning::staging_bytes from outside the device, in up to four calls.
   virtual absl::StatusOr<const std::byte*> Stage(Data data, int64_t bytes) = 0;

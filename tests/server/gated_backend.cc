@@ -12,7 +12,12 @@ class GatedBackend::GatedWorker final : public ForwardingWorker {
       : ForwardingWorker(std::move(inner)), gate_(gate) {}
 
   absl::StatusOr<core::BatchStats> ReduceBatch(std::span<const core::BatchItem> items) override {
-    return gate_.Admit(inner(), items);
+    return gate_.Admit(inner(), urgent_, items);
+  }
+
+  void SetUrgent(bool urgent) override {
+    urgent_ = urgent;
+    inner().SetUrgent(urgent);
   }
 
   absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override {
@@ -38,6 +43,7 @@ class GatedBackend::GatedWorker final : public ForwardingWorker {
 
  private:
   GatedBackend& gate_;
+  bool urgent_ = false;
 };
 
 void GatedBackend::Close(std::optional<int64_t> origin) {
@@ -97,7 +103,7 @@ absl::StatusOr<std::unique_ptr<core::Worker>> GatedBackend::NewWorker() {
   return std::make_unique<GatedWorker>(*this, *std::move(worker));
 }
 
-absl::StatusOr<core::BatchStats> GatedBackend::Admit(core::Worker& worker,
+absl::StatusOr<core::BatchStats> GatedBackend::Admit(core::Worker& worker, bool urgent,
                                                      std::span<const core::BatchItem> items) {
   const auto barred = [&] {
     return closed_ && (!only_origin_ || only_origin_ == items.front().origin);
@@ -115,7 +121,8 @@ absl::StatusOr<core::BatchStats> GatedBackend::Admit(core::Worker& worker,
   absl::StatusOr<core::BatchStats> stats = failure.ok() ? worker.ReduceBatch(items) : failure;
   lock.lock();
   items_ -= std::ssize(items);
-  if (stats.ok()) records_.push_back({.items = std::ssize(items), .stats = *stats});
+  if (stats.ok())
+    records_.push_back({.items = std::ssize(items), .stats = *stats, .urgent = urgent});
   if (absl::IsCancelled(stats.status())) records_.push_back({.items = std::ssize(items)});
   return stats;
 }

@@ -24,6 +24,7 @@ class GatedBackend final : public core::Backend {
   struct Record {
     int64_t items = 0;
     core::BatchStats stats;
+    bool urgent = false;
   };
 
   // What a worker does besides batches.
@@ -71,7 +72,7 @@ class GatedBackend final : public core::Backend {
  private:
   class GatedWorker;
 
-  absl::StatusOr<core::BatchStats> Admit(core::Worker& worker,
+  absl::StatusOr<core::BatchStats> Admit(core::Worker& worker, bool urgent,
                                          std::span<const core::BatchItem> items);
 
   core::Backend& inner_;

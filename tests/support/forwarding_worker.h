@@ -19,6 +19,7 @@ class ForwardingWorker : public core::Worker {
   explicit ForwardingWorker(std::unique_ptr<core::Worker> inner) : inner_(std::move(inner)) {}
 
   void Watch(const std::function<bool()>* cancelled) override { inner_->Watch(cancelled); }
+  void SetUrgent(bool urgent) override { inner_->SetUrgent(urgent); }
   absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override {
     return inner_->Stage(data, bytes);
   }

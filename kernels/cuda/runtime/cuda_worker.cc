@@ -17,6 +17,12 @@ core::GroupTuning CudaWorker::Tuning(int64_t staging_bytes) {
           .ranks_cells = true};
 }
 
+void CudaWorker::SetUrgent(bool urgent) {
+  if (!staging_) return;
+  staging_->set_urgent(urgent);
+  launch_.stream = staging_->stream();
+}
+
 absl::Status CudaWorker::Begin() {
   if (!staging_) return absl::OkStatus();
   WARPFOLD_RETURN_IF_ERROR(device_.Select());

@@ -36,6 +36,7 @@ class CudaWorker final : public core::Worker {
   CudaWorker(const Device& device, cudaStream_t stream)
       : device_(device), launch_{device, stream}, schedule_(device) {}
 
+  void SetUrgent(bool urgent) override;
   absl::StatusOr<const std::byte*> Stage(core::Data data, int64_t bytes) override;
   absl::Status Zero(void* on_device, int64_t bytes) override;
   absl::Status Copy(void* to, const void* from, int64_t bytes) override;
@@ -73,7 +74,7 @@ class CudaWorker final : public core::Worker {
   absl::Status LaunchSchedule(const LaunchWork* generic_on_device);
 
   const Device& device_;
-  const Launcher launch_;
+  Launcher launch_;
   std::optional<Staging> staging_;
   Schedule schedule_;
 

@@ -21,6 +21,7 @@ absl::StatusOr<Staging> Staging::Create(int device, int64_t capacity) {
   WARPFOLD_ASSIGN_OR_RETURN(staging.pinned_, AllocatePinned(device, capacity));
   WARPFOLD_ASSIGN_OR_RETURN(staging.mirror_, AllocateDevice(device, capacity));
   WARPFOLD_ASSIGN_OR_RETURN(staging.stream_, NewStream(device));
+  WARPFOLD_ASSIGN_OR_RETURN(staging.urgent_stream_, NewStream(device, /*urgent=*/true));
   return staging;
 }
 

@@ -1,4 +1,4 @@
-// A stream with a pinned buffer and the buffer's mirror in device memory.
+// A worker's streams, with a pinned buffer and the buffer's mirror in device memory.
 
 #ifndef WARPFOLD_KERNELS_CUDA_RUNTIME_STAGING_H_
 #define WARPFOLD_KERNELS_CUDA_RUNTIME_STAGING_H_
@@ -24,7 +24,9 @@ class Staging {
   // The device must be selected.
   static absl::StatusOr<Staging> Create(int device, int64_t capacity);
 
-  cudaStream_t stream() const { return stream_.get(); }
+  // Only while its stream is idle.
+  void set_urgent(bool urgent) { urgent_ = urgent; }
+  cudaStream_t stream() const { return (urgent_ ? urgent_stream_ : stream_).get(); }
   int64_t room() const { return capacity_ - used_; }
 
   // The pinned byte that a device address mirrors.
@@ -56,6 +58,8 @@ class Staging {
   PinnedWriter writer_;
   DeviceMemory mirror_;
   Stream stream_;
+  Stream urgent_stream_;
+  bool urgent_ = false;
   int64_t capacity_ = 0;
   int64_t used_ = 0;
   int64_t sent_ = 0;

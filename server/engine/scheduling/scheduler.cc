@@ -117,6 +117,7 @@ void Scheduler::Serve(core::Worker& worker, Pace slowest) {
     const Task& first = wanted.front().submission->task();
     const Action& action = first.action;
     worker.Watch(first.pace == Pace::kQuick ? nullptr : &abandoned);
+    worker.SetUrgent(first.pace == Pace::kQuick);
     const int64_t requests = std::max<int64_t>(counter.Take(), action ? 1 : 0);
     const Clock::time_point start = Clock::now();
     ++busy_;

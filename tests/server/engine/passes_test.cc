@@ -140,6 +140,18 @@ TEST_P(PassesTest, SeveralWorkersReadTheFilesOfAnyRequest) {
   EXPECT_EQ(engine().prefetch_budget().used(), 0);
 }
 
+// Otherwise a GPU would make a small call wait for all that large ones have queued.
+TEST_P(PassesTest, OnlyQuickTasksAreUrgent) {
+  Start({.workers = 1});
+  const std::vector<double> values = {1, 2};
+  WriteFile("x", View(values));
+  const Input small = {.data = View(values)};
+  for (const Input& input : {small, InFile("x"), small}) EXPECT_EQ(SumIn(Reduce(SumOf(input))), 3);
+  std::vector<bool> urgent;
+  for (const test::GatedBackend::Record& record : gate().records()) urgent.push_back(record.urgent);
+  EXPECT_EQ(urgent, (std::vector{true, false, true}));
+}
+
 TEST_P(PassesTest, SeveralWorkersReadTheFileOfAPut) {
   const std::shared_ptr<Barrier> reads = HoldReads();
   auto put = std::async(std::launch::async, [&] { return Put("x", A(true)); });
