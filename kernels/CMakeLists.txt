@@ -76,6 +76,7 @@ if(WARPFOLD_HAS_CUDA)
     cuda/cells/walk_f32.cu
     cuda/cells/walk_f64.cu
     cuda/grouped/exact_finalize.cu
+    cuda/grouped/integer_scatter.cu
     cuda/grouped/launches.cc
     cuda/grouped/scatter.cu
     cuda/grouped/strips_any.cu

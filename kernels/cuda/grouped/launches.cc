@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "kernels/backend/work.h"
+#include "kernels/cuda/grouped/integer_scatter.h"
 #include "kernels/cuda/runtime/kernels.h"
 #include "kernels/types/status_macros.h"
 
@@ -92,16 +93,22 @@ absl::Status CudaWorker::ReduceStrips(const core::StripWork& work) {
 
 absl::Status CudaWorker::Scatter(const core::ScatterWork& work) {
   WARPFOLD_RETURN_IF_ERROR(Begin());
+  const int64_t blocks = std::min<int64_t>(
+      core::CeilDiv(work.chunk.count, kElementsPerScatterBlock), device_.multiprocessors);
+  const int cache_bytes = kCacheSlotBytes << device_.cache_bits;
+  const auto integers = IntegerScatterPlan::For(work, cache_bytes);
+  if (!integers.reducers.empty()) {
+    WARPFOLD_RETURN_IF_ERROR(launch_(IntegerScatterKernel(),
+                                     {blocks, kScatterBlockSize, integers.shared_bytes}, work,
+                                     integers));
+    if (integers.reducers == work.layout.reducers) return absl::OkStatus();
+  }
   const void* const kernel = !work.layout.paired && Widens(DType::kF64, work.layout)
                                  ? WideningScatterKernel()
                                  : AnyScatterKernel();
-  const Grid grid{
-      .blocks = std::min<int64_t>(core::CeilDiv(work.chunk.count, kElementsPerScatterBlock),
-                                  device_.multiprocessors),
-      .threads = kScatterBlockSize,
-      .shared_bytes = kCacheSlotBytes << device_.cache_bits};
-  return launch_(kernel, grid, work,
-                 ScatterPlan{GroupsPerPass(work, device_.l2_bytes), device_.cache_bits});
+  return launch_(kernel, {blocks, kScatterBlockSize, cache_bytes}, work,
+                 ScatterPlan{work.layout.reducers - integers.reducers,
+                             GroupsPerPass(work, device_.l2_bytes), device_.cache_bits});
 }
 
 absl::Status CudaWorker::Carry(const core::Layout& layout, const core::Table& table) {

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "kernels/cuda/cells/pass.h"
+#include "kernels/cuda/grouped/integer_scatter.h"
 #include "kernels/cuda/runtime/handles.h"
 #include "kernels/cuda/whole/launch_work.h"
 #include "kernels/reducers/finalize.h"
@@ -83,7 +84,7 @@ absl::StatusOr<Device> Device::Open(int index) {
     WARPFOLD_RETURN_IF_ERROR(
         AllowSharedBytes(kernel, StripPlan::For(core::AllReducers::kSet).shared_bytes()));
   }
-  for (const void* kernel : {WideningScatterKernel(), AnyScatterKernel()}) {
+  for (const void* kernel : {WideningScatterKernel(), AnyScatterKernel(), IntegerScatterKernel()}) {
     WARPFOLD_RETURN_IF_ERROR(AllowSharedBytes(kernel, kCacheSlotBytes << device.cache_bits));
   }
   core::Layout widest{.reducers = core::ReducersOf(Op::kVar, {})};

@@ -76,6 +76,7 @@ inline constexpr int kScatterBlockSize = 1024;
 inline constexpr int kCacheSlotBytes = 12;  // See word_cache.cuh.
 
 struct ScatterPlan {
+  core::ReducerSet reducers;  // Those of the layout that it takes.
   uint32_t groups_per_pass = 0;
   int cache_bits = 0;
 };

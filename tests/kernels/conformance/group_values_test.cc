@@ -133,6 +133,28 @@ TEST_P(GroupValues, EveryType) {
   }
 }
 
+// Up to some thousands of groups, the GPU adds these in words of 32 bits, which then often wrap.
+TEST_P(GroupLargeValues, IntegersAndTheirProductsByKey) {
+  constexpr std::array kTypes = {DType::kBool, DType::kI8,  DType::kU16, DType::kI32,
+                                 DType::kU32,  DType::kI64, DType::kU64};
+  constexpr int64_t kRows = 9000;  // More than a block of threads takes in one turn.
+  for (const DType a : kTypes) {
+    for (const DType b : {a, AnyOf(kTypes), DType::kF32}) {
+      const int64_t groups = AnyOf(Shape{1, 3, 384, 385, 5000});
+      const Arrangement input = Keyed(AnyKeys(kRows, groups), groups);
+      const Sample sample =
+          Draw({.generator = b == a ? "top" : "wide", .a = a, .b = b, .size = kRows});
+      Check(input, b == a ? sample : Filtered(input, sample),
+            {{Op::kMean, Op::kVar, Op::kDot, Op::kCorr}}, {.as_float = true}, {kResident});
+    }
+  }
+  for (const int64_t groups : {12'288, 12'289}) {  // The most that fit an H100, and one more.
+    const Arrangement input = Keyed(AnyKeys(4 * kRows, groups), groups);
+    Check(input, Draw({.generator = "wide", .a = DType::kI32, .size = 4 * kRows}), {{Op::kMean}},
+          {}, {kResident});
+  }
+}
+
 TEST_P(GroupValues, Ties) {
   for (const Op op : {Op::kSum, Op::kMean, Op::kVar, Op::kStd, Op::kL2}) {
     CheckTies(Segmented({4, 4, 4, 32, 32, 32, 64, 64, 64, 1024, 1024, 1024}), op, DType::kF64,
@@ -290,7 +312,8 @@ class GroupHuge : public GroupTest {
     const Format format(dtype);
     const int64_t many = std::max<int64_t>(backend().info().groups.spread, 1000) + 1;
     const int high = format.high() - 1;
-    const int other = static_cast<int>(Between(random(), format.is_float() ? -40 : 20, 60));
+    const int other =
+        static_cast<int>(Between(random(), format.is_float() ? -40 : 20, std::min(high, 60)));
     // Just below 8, every bit of a float lies at the top of a digit.
     const uint64_t usual = format.AllOnes(format.is_float() ? 2 : high);
     Check(dtype, usual, many, {Op::kSum, Op::kMean});
@@ -350,6 +373,7 @@ WARPFOLD_ON_EACH_BACKEND(GroupHuge);
 
 TEST_P(GroupHuge, OneKeyTakesF32) { CheckHotKey(DType::kF32); }
 TEST_P(GroupHuge, OneKeyTakesF64) { CheckHotKey(DType::kF64); }
+TEST_P(GroupHuge, OneKeyTakesI32) { CheckHotKey(DType::kI32); }
 TEST_P(GroupHuge, OneKeyTakesI64) { CheckHotKey(DType::kI64); }
 
 // The group stays open while its carries are settled.
