@@ -93,8 +93,8 @@ struct RankPlanes {
   Plane argtopk;
 };
 
-// Selects the order statistics of every cell, with no sort of the whole. The cells are not
-// segmented, the elements take two bytes or more, and every one takes part.
+// Selects the order statistics of every cell, with no sort of the whole. The elements take two
+// bytes or more, and every one takes part. Segments must not be ordered, and can have no top k.
 struct CellRanks {
   static constexpr int kMostQuantiles = 8;
   static constexpr int kMostTop = 512;

@@ -114,46 +114,93 @@ absl::Status PickAll(Workspace& workspace, const Ranking& ranking, int64_t group
 
 // Both sorts are stable, and a group's positions ascend with the index.
 absl::Status SortGroups(Workspace& workspace, const Plan& plan, const Members& members,
-                        int64_t groups, const RankPlanes& planes) {
-  WARPFOLD_ASSIGN_OR_RETURN(SortWork work, workspace.NewSort(members.chunk.count));
+                        SortWork work, std::span<int64_t> starts, const RankPlanes& planes) {
+  const int64_t groups = std::ssize(starts) - 1;
   WARPFOLD_RETURN_IF_ERROR(
       workspace.Sort(work, {.members = members, .by = Label::By::kRadixKey, .renumber = true},
                      LastRadixKey(members)));
   WARPFOLD_RETURN_IF_ERROR(workspace.Sort(
       work, {.members = members, .by = Label::By::kGroup, .groups = groups}, groups));
-  WARPFOLD_ASSIGN_OR_RETURN(auto* const starts, workspace.New<int64_t>(groups + 1));
-  WARPFOLD_RETURN_IF_ERROR(workspace.Map(FindStarts{work.list, starts}, groups + 1));
+  WARPFOLD_RETURN_IF_ERROR(workspace.Map(FindStarts{work.list, starts.data()}, groups + 1));
 
-  const Ranking ranking{members, work.list.indices, starts};
+  const Ranking ranking{members, work.list.indices, starts.data()};
   WARPFOLD_RETURN_IF_ERROR(PickAll(workspace, ranking, groups, {0.5}, planes.median));
   WARPFOLD_RETURN_IF_ERROR(PickAll(workspace, ranking, groups, plan.order.q, planes.quantile));
   return PickTops(workspace, ranking, groups, plan.order.k, planes);
+}
+
+// The work for RankCells(), but for its cells and planes. None if that cannot do it.
+std::optional<CellRanks> CellRanksOf(const GroupTuning& tuning, const Plan& plan) {
+  const auto wants = [&](Op op) { return std::ranges::count(plan.ops, op) > 0; };
+  const int64_t k = wants(Op::kTopk) || wants(Op::kArgtopk) ? plan.order.k : 0;
+  const int64_t quantiles = wants(Op::kQuantile) ? std::ssize(plan.order.q) : 0;
+  if (!tuning.ranks_cells || Info(plan.layout.a).bytes < 2 || k > CellRanks::kMostTop ||
+      quantiles > CellRanks::kMostQuantiles) {
+    return std::nullopt;
+  }
+  CellRanks work{.dtype = plan.layout.a,
+                 .result_dtype = plan.layout.options.result_dtype,
+                 .k = static_cast<int>(k),
+                 .quantiles = static_cast<int>(quantiles)};
+  std::copy_n(plan.order.q.begin(), quantiles, work.q);
+  return work;
 }
 
 // Each cell has one block of threads, so a few long ones are sooner sorted.
 std::optional<CellRanks> AsCells(const GroupTuning& tuning, const GroupedPlan& plan) {
   constexpr int64_t kFewCells = 32;
   constexpr int64_t kLongCell = 1 << 18;
-  const Layout& layout = plan.plan().layout;
-  const OrderOptions& order = plan.plan().order;
-  const auto wants = [&](Op op) { return std::ranges::count(plan.plan().ops, op) > 0; };
-  const int64_t k = wants(Op::kTopk) || wants(Op::kArgtopk) ? order.k : 0;
-  const int64_t quantiles = wants(Op::kQuantile) ? std::ssize(order.q) : 0;
-  if (!tuning.ranks_cells || plan.whole() || !TakesEveryElement(layout) ||
-      Info(layout.a).bytes < 2 || k > CellRanks::kMostTop ||
-      quantiles > CellRanks::kMostQuantiles) {
-    return std::nullopt;
-  }
+  std::optional<CellRanks> work = CellRanksOf(tuning, plan.plan());
+  if (!work || plan.whole() || !TakesEveryElement(plan.plan().layout)) return std::nullopt;
   const std::optional<Cells> cells = CellsOf(plan, {}, true);
   if (!cells || cells->segmented || (cells->count() < kFewCells && cells->members() > kLongCell))
     return std::nullopt;
-  CellRanks work{.cells = *cells,
-                 .dtype = layout.a,
-                 .result_dtype = layout.options.result_dtype,
-                 .k = static_cast<int>(k),
-                 .quantiles = static_cast<int>(quantiles)};
-  std::copy_n(order.q.begin(), quantiles, work.q);
+  work->cells = *cells;
   return work;
+}
+
+// Whether a block of threads for each group ends sooner than a sort of the values. The unit is
+// the time that such a sort takes for one element of 8 bytes.
+bool SelectsSooner(const CellRanks& work, int64_t elements, int64_t groups, int64_t longest) {
+  constexpr int64_t kSortSetUp = 1 << 20;
+  constexpr int64_t kGroupCost = 256;
+  constexpr int64_t kLongestCost = 12;  // One block may be left to finish alone.
+  const int64_t ranks = work.quantiles + (work.planes.median.values != nullptr ? 1 : 0);
+  return ranks * (elements / 10 + groups * kGroupCost + longest * kLongestCost) <
+         kSortSetUp + elements * Info(work.dtype).bytes / 8;
+}
+
+// Brings each group's values together, and selects its quantiles among them. Returns false, with
+// nothing selected, where a sort of the values is better.
+absl::StatusOr<bool> SelectInGroups(Workspace& workspace, const Plan& plan, const Members& members,
+                                    SortWork work, std::span<int64_t> starts,
+                                    const RankPlanes& planes) {
+  const int64_t groups = std::ssize(starts) - 1;
+  const int64_t elements = members.chunk.count;
+  std::optional<CellRanks> ranks = CellRanksOf(workspace.tuning(), plan);
+  if (!ranks || ranks->k > 0 || groups == 0 || elements > Cells::kMostMembers) return false;
+  ranks->planes = planes;
+  if (!SelectsSooner(*ranks, elements, groups, elements / groups)) return false;
+
+  WARPFOLD_RETURN_IF_ERROR(workspace.Map(ListByGroup{members, work.list, groups}, elements));
+  WARPFOLD_RETURN_IF_ERROR(workspace.Sort(work, groups));
+  WARPFOLD_RETURN_IF_ERROR(workspace.Map(FindStarts{work.list, starts.data()}, groups + 1));
+  WARPFOLD_ASSIGN_OR_RETURN(Word* const found, workspace.NewZeroed<Word>());
+  WARPFOLD_RETURN_IF_ERROR(workspace.Map(FindLongest{starts.data(), found}, groups));
+  WARPFOLD_ASSIGN_OR_RETURN(const Word word, workspace.Get(found));
+  const auto longest = static_cast<int64_t>(word);
+  if (!SelectsSooner(*ranks, elements, groups, longest)) return false;
+
+  // Each value is the low bytes of a word.
+  const int64_t stride = int64_t{sizeof(uint64_t)} / Info(ranks->dtype).bytes;
+  ranks->cells = {.data = reinterpret_cast<const std::byte*>(work.list.indices),
+                  .kept_count = 2,
+                  .kept = {{}, {.extent = groups}},
+                  .reduced = {{.extent = longest, .stride = stride}},
+                  .segmented = true,
+                  .offsets = starts.data()};
+  WARPFOLD_RETURN_IF_ERROR(workspace.worker().RankCells(*ranks));
+  return true;
 }
 
 }  // namespace
@@ -182,7 +229,14 @@ absl::Status Rank(Workspace& workspace, const GroupedPlan& plan, const Members& 
     WARPFOLD_RETURN_IF_ERROR(workspace.Proceed());
     return workspace.worker().RankCells(*work);
   }
-  return SortGroups(workspace, plan.plan(), members, plan.Groups(plan.elements()), planes);
+  const int64_t groups = plan.Groups(plan.elements());
+  WARPFOLD_ASSIGN_OR_RETURN(const SortWork work, workspace.NewSort(members.chunk.count));
+  WARPFOLD_ASSIGN_OR_RETURN(auto* const first, workspace.New<int64_t>(groups + 1));
+  const std::span starts(first, groups + 1);
+  WARPFOLD_ASSIGN_OR_RETURN(const bool selected,
+                            SelectInGroups(workspace, plan.plan(), members, work, starts, planes));
+  return selected ? absl::OkStatus()
+                  : SortGroups(workspace, plan.plan(), members, work, starts, planes);
 }
 
 }  // namespace warpfold::core

@@ -94,12 +94,17 @@ class Workspace {
         {words, words + count, count}, {words + 2 * count, words + 3 * count, count}, temp};
   }
 
-  // Labels the work's list, and sorts it by those keys, of which none is above `greatest`.
+  // Sorts the work's list by its keys, of which none is above `greatest`.
+  absl::Status Sort(SortWork& work, uint64_t greatest) {
+    WARPFOLD_RETURN_IF_ERROR(Proceed());
+    return worker_.Sort(work, BitWidth(greatest | 1));
+  }
+
+  // Labels the list first.
   absl::Status Sort(SortWork& work, Label label, uint64_t greatest) {
     label.list = work.list;
     WARPFOLD_RETURN_IF_ERROR(Map(label, work.list.count));
-    WARPFOLD_RETURN_IF_ERROR(Proceed());
-    return worker_.Sort(work, BitWidth(greatest | 1));
+    return Sort(work, greatest);
   }
 
  private:

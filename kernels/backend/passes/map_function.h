@@ -14,11 +14,11 @@
 namespace warpfold::core {
 
 // A struct, so that it can be declared without all of this.
-struct MapFunction
-    : std::variant<Label, FindStarts, PickTop, PickQuantiles, DecideQuantiles, EndLogsumexp,
-                   MoveResults, Pack, ApplyMask, TakeOffsets, FindLongest, NoteBadKeys,
-                   NoteKeyValue, NoteFirstNan, ReportFault, MoveSummableWords, TestRows, PackKeys,
-                   HashKeys, LabelRows, NumberGroups, Renumber, GatherRows, FillValues> {
+struct MapFunction : std::variant<Label, ListByGroup, FindStarts, PickTop, PickQuantiles,
+                                  DecideQuantiles, EndLogsumexp, MoveResults, Pack, ApplyMask,
+                                  TakeOffsets, FindLongest, NoteBadKeys, NoteKeyValue, NoteFirstNan,
+                                  ReportFault, MoveSummableWords, TestRows, PackKeys, HashKeys,
+                                  LabelRows, NumberGroups, Renumber, GatherRows, FillValues> {
   using variant::variant;
 };
 

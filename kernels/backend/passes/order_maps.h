@@ -42,6 +42,23 @@ struct Label {
   }
 };
 
+// For each element of two bytes or more: lists its group as the key, and its bits as the index.
+struct ListByGroup {
+  Members members;
+  List list;
+  int64_t groups = 0;  // The key of an element that has no group.
+
+  WARPFOLD_INLINE void operator()(int64_t i) const {
+    const std::byte* const data = members.chunk.a;
+    const auto bytes = ElementBytes(members.layout.a);
+    list.indices[i] = bytes == 8   ? LoadStored<uint64_t>(data, i)
+                      : bytes == 4 ? LoadStored<uint32_t>(data, i)
+                                   : LoadStored<uint16_t>(data, i);
+    const int64_t group = members.Find(i).group;
+    list.keys[i] = group < 0 ? groups : group;
+  }
+};
+
 // For each group and one more: finds where it starts in a list that is sorted by group.
 struct FindStarts {
   List list;

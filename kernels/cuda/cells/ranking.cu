@@ -36,6 +36,10 @@ __device__ __noinline__ void WriteQuantile(const core::CellRanks& work, const co
   plane.Write(index, outcome);
 }
 
+__device__ __noinline__ void WriteNull(const core::Plane& plane, int64_t index) {
+  plane.Write(index, core::Outcome::Null());
+}
+
 // A negative position stands for no member.
 __device__ __noinline__ void WriteTop(const core::CellRanks& work, int64_t index, uint64_t key,
                                       int64_t position) {
@@ -81,6 +85,10 @@ class Selection {
     __shared__ uint32_t has_nan;
     __shared__ core::AtomicWord nearest_before;
     __shared__ Key neighbours[2];
+    if (cell_.end == 0) {
+      if (threadIdx.x == 0) WriteNull(plane, index);
+      return;
+    }
     const core::QuantilePlace place = core::QuantilePlace::Of(q, cell_.end);
     const auto lower = static_cast<uint32_t>(place.lower);
     const auto upper = static_cast<uint32_t>(place.upper);
@@ -248,7 +256,10 @@ __global__ void __launch_bounds__(kMostThreads, 2)
   const core::CellRanks& work = ranking.work;
   const int64_t count = int64_t{ranking.map.bands} * ranking.map.columns.value;
   for (int64_t number = blockIdx.x; number < count; number += gridDim.x) {
-    const Band cell = ranking.map.CellAt(static_cast<uint32_t>(number));
+    Band cell = ranking.map.CellAt(static_cast<uint32_t>(number));
+    cell.data += cell.begin * ranking.map.stride;
+    cell.end -= cell.begin;
+    cell.begin = 0;
     const Selection<Bits> selection(ranking, cell);
 #pragma unroll 1
     for (int i = work.planes.median.values != nullptr ? -1 : 0; i < work.quantiles; ++i) {

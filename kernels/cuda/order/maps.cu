@@ -21,6 +21,7 @@ const void* MapKernel() {
 }
 
 template const void* MapKernel<core::Label>();
+template const void* MapKernel<core::ListByGroup>();
 template const void* MapKernel<core::FindStarts>();
 template const void* MapKernel<core::PickTop>();
 template const void* MapKernel<core::PickQuantiles>();

@@ -141,6 +141,35 @@ TEST_P(OrderLargeRanks, ManyQuantiles) {
                 {.q = AnyQ(core::kMaxQuantiles)});
 }
 
+// With no top k, the GPU selects a few quantiles within each group, and sorts no values.
+TEST_P(OrderRanks, FewQuantilesOfUnevenGroups) {
+  for (const auto& type : core::kDTypes) {
+    for (const Arrangement& input : {Keyed(AnyKeys(300, 5), 7), Keyed(AnyKeys(40, 9), 9, 3),
+                                     Segmented({0, 1, 2, 33, 0, 200, 0}, 2, 1)}) {
+      const Sample sample = DrawGroups(input, {.a = type.dtype});
+      for (const NanPolicy nan : {NanPolicy::kPropagate, NanPolicy::kSkip}) {
+        Check(input, Between(random(), 0, 1) == 0 ? sample : Filtered(input, sample), {Quantiles()},
+              {.nan = nan}, {AnyOf(MixedFeeds(input))}, {.q = AnyQ(Between(random(), 1, 8))});
+      }
+    }
+  }
+}
+
+// The last group is too long for one block of threads, which the GPU learns only on the way.
+TEST_P(OrderLargeRanks, FewQuantilesOfLongGroups) {
+  for (const int64_t longest : {3000, 35'000, 200'000}) {
+    std::vector<int64_t> keys = AnyKeys(20'000, 100);
+    keys.insert(keys.end(), longest, 100);
+    std::ranges::shuffle(keys, random());
+    const Arrangement input = Keyed(keys, 101);
+    for (const DType dtype : {DType::kF64, DType::kI32, DType::kBF16}) {
+      Check(input, Values("normal", dtype, std::ssize(keys)), {Quantiles()}, {}, {kResident},
+            {.q = {0.99}});
+    }
+    Check(input, Neighbours(DType::kF64, 5, std::ssize(keys)), {{Op::kMedian}}, {}, {kResident});
+  }
+}
+
 TEST_P(OrderRanks, KAroundAndBeyondTheSize) {
   for (const DType dtype : {DType::kF32, DType::kI64, DType::kU8}) {
     const Sample sample = Values("normal", dtype, 70);
