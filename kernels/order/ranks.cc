@@ -191,7 +191,7 @@ absl::StatusOr<bool> SelectInGroups(Workspace& workspace, const Plan& plan, cons
   const auto longest = static_cast<int64_t>(word);
   if (!SelectsSooner(*ranks, elements, groups, longest)) return false;
 
-  // Each value is the low bytes of a word.
+  // Each value is the low bytes of a word. The reduced extent only sizes the blocks of threads.
   const int64_t stride = int64_t{sizeof(uint64_t)} / Info(ranks->dtype).bytes;
   ranks->cells = {.data = reinterpret_cast<const std::byte*>(work.list.indices),
                   .kept_count = 2,

@@ -10,7 +10,7 @@
 
 namespace warpfold::core {
 
-// Indices of elements, each with a key to sort it by.
+// Indices of elements, or any other words, each with a key to sort it by.
 struct List {
   uint64_t* keys = nullptr;
   uint64_t* indices = nullptr;

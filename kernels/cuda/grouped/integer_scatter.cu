@@ -19,7 +19,8 @@
 namespace warpfold::cuda {
 namespace {
 
-// A total has the three words of a sum, lowest first, and a count. The last two cannot overflow.
+// A total has the three words of a sum, lowest first, and a count. A launch has too few rows to
+// overflow the sum's top word or the count.
 constexpr int kSumPlanes = 3;
 constexpr int kTotalBytes = (kSumPlanes + 1) * sizeof(uint32_t);
 static_assert(core::kMaxPendingElements < int64_t{1} << 31);
@@ -148,6 +149,7 @@ IntegerScatterPlan IntegerScatterPlan::For(const core::ScatterWork& work, int mo
   using core::Reducer;
   const core::Layout& layout = work.layout;
   const int64_t room = most_shared_bytes / kTotalBytes;
+  // Which elements count then depends on floats, which this kernel does not read.
   const bool skips = layout.options.nan == NanPolicy::kSkip &&
                      (core::IsFloat(layout.a) || core::IsFloat(layout.b));
   IntegerScatterPlan plan;
@@ -166,6 +168,7 @@ IntegerScatterPlan IntegerScatterPlan::For(const core::ScatterWork& work, int mo
       pass.is_signed |= !core::IsUnsigned(factor.dtype);
       bytes += core::Info(factor.dtype).bytes;
     }
+    // A term must fit 64 bits.
     if (!layout.reducers.Has(reducer) || bytes > int{sizeof(uint64_t)}) return;
     plan.passes[plan.pass_count++] = pass;
     plan.reducers = plan.reducers | core::ReducerSet{reducer};

@@ -72,10 +72,13 @@ absl::Status Allocator::Resize(int64_t change) {
   constexpr int64_t kGranule = 32 << 20;  // Spares most small buffers a call to the driver.
   const std::lock_guard lock(mutex_);
   used_bytes_ += change;
-  const uint64_t wanted = spare_bytes_ + used_bytes_ / kGranule * kGranule;
-  if (std::exchange(threshold_, wanted) == wanted) return absl::OkStatus();
-  return Check(cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &threshold_),
-               "size a memory pool");
+  uint64_t wanted = spare_bytes_ + used_bytes_ / kGranule * kGranule;
+  if (wanted == threshold_) return absl::OkStatus();
+  WARPFOLD_RETURN_IF_ERROR(
+      Check(cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &wanted),
+            "size a memory pool"));
+  threshold_ = wanted;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::unique_ptr<core::Buffer>> Allocator::Allocate(int64_t bytes) {

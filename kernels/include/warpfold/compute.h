@@ -208,8 +208,9 @@ class Plan {
   // Whether the data can have a fault: it has keys or offsets, refuses NaN, or sums enough integers
   // to overflow 64 bits.
   bool can_fault() const;
-  // Whether a run always waits for the stream, as one with a median, quantile, top-k or histogram
-  // does. Any other run can be captured in a CUDA graph, given a Context::fault if it can_fault().
+  // Whether a run may wait for the stream between its passes, as one with a median, quantile, top-k
+  // or histogram does. Any other run can be captured in a CUDA graph, given a Context::fault if it
+  // can_fault().
   bool waits() const;
 
   // There is an input for each operand, and an output for each operation, in the request's order.
