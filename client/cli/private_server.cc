@@ -72,9 +72,11 @@ std::string FindProgram() {
 // demand tokens, so only the choice of device is passed on.
 std::vector<char*> ServerEnvironment(bool one_gpu_queue) {
   static char one_queue[] = "CUDA_DEVICE_MAX_CONNECTIONS=1";
+  // A shared server takes more, which would only slow this one's start.
+  static char some_queues[] = "CUDA_DEVICE_MAX_CONNECTIONS=8";
   std::vector<char*> kept;
-  if (one_gpu_queue && std::getenv("CUDA_DEVICE_MAX_CONNECTIONS") == nullptr)
-    kept.push_back(one_queue);
+  if (std::getenv("CUDA_DEVICE_MAX_CONNECTIONS") == nullptr)
+    kept.push_back(one_gpu_queue ? one_queue : some_queues);
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     if (!text.starts_with("WARPFOLD_") || text.starts_with("WARPFOLD_BACKEND=") ||

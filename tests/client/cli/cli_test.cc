@@ -246,7 +246,7 @@ TEST_F(CliTest, OnlyALargeInputStartsTheGpu) {
   EXPECT_TRUE(Exits(3, warpfold + " reduce median medium --dtype f32", "--backend=auto"));
   const std::string unset = "unset CUDA_DEVICE_MAX_CONNECTIONS; " + warpfold;
   EXPECT_TRUE(Exits(3, unset + " reduce sum a.npy", "queues=1."));
-  EXPECT_TRUE(Exits(3, unset + " reduce median a.npy", "queues=."));
+  EXPECT_TRUE(Exits(3, unset + " reduce median a.npy", "queues=8."));
   EXPECT_TRUE(Exits(3, "export CUDA_DEVICE_MAX_CONNECTIONS=4; " + warpfold + " describe a.npy",
                     "queues=4."));
 }
