@@ -4,6 +4,19 @@
 #include "kernels/types/status_macros.h"
 
 namespace warpfold::cuda {
+namespace {
+
+// The driver makes one copy to pageable memory at a time, so a long one would hold up every other
+// worker's. From this size on, a worker uses its own pinned buffer.
+constexpr int64_t kLongCopyBytes = 128 << 10;
+
+bool LiesIn(cudaMemoryType type, const void* address) {
+  cudaPointerAttributes attributes{};
+  return Check(cudaPointerGetAttributes(&attributes, address), "query an address").ok() &&
+         attributes.type == type;
+}
+
+}  // namespace
 
 core::GroupTuning CudaWorker::Tuning(int64_t staging_bytes) {
   return {.staging_bytes = staging_bytes - 5 * Staging::kAlignment,
@@ -44,6 +57,11 @@ absl::Status CudaWorker::Zero(void* on_device, int64_t bytes) {
 
 absl::Status CudaWorker::Copy(void* to, const void* from, int64_t bytes) {
   WARPFOLD_RETURN_IF_ERROR(Begin());
+  if (staging_ && bytes >= kLongCopyBytes && LiesIn(cudaMemoryTypeUnregistered, to) &&
+      LiesIn(cudaMemoryTypeDevice, from)) {
+    return staging_->Download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from),
+                              bytes);
+  }
   return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, launch_.stream),
                "copy to or from the GPU");
 }

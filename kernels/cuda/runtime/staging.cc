@@ -67,6 +67,19 @@ absl::Status Staging::Fetch(const std::byte* on_device, int64_t bytes) {
       "copy from the GPU");
 }
 
+absl::Status Staging::Download(std::byte* to, const std::byte* on_device, int64_t bytes) {
+  const int64_t slice = std::min(capacity_, kSliceBytes);
+  for (int64_t done = 0; done < bytes; done += slice) {
+    const int64_t size = std::min(slice, bytes - done);
+    WARPFOLD_RETURN_IF_ERROR(Check(
+        cudaMemcpyAsync(pinned_.get(), on_device + done, size, cudaMemcpyDeviceToHost, stream()),
+        "copy from the GPU"));
+    WARPFOLD_RETURN_IF_ERROR(Check(cudaStreamSynchronize(stream()), "copy from the GPU"));
+    std::memcpy(to + done, pinned_.get(), size);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Staging::Finish() {
   used_ = 0;
   sent_ = 0;

@@ -46,6 +46,9 @@ class Staging {
 
   // Queues the copy of a part of the mirror back to the pinned buffer.
   absl::Status Fetch(const std::byte* on_device, int64_t bytes);
+  // Copies device memory to any host memory through the pinned buffer, and waits. All that was
+  // placed must have been sent, and stays in the mirror.
+  absl::Status Download(std::byte* to, const std::byte* on_device, int64_t bytes);
   // Waits for the stream, and frees the room. What was fetched stays until something is placed.
   absl::Status Finish();
 
