@@ -1,6 +1,7 @@
-"""Calls that meet a restart, or that a server turns away in the middle."""
+"""Calls that meet a restart, that a server turns away in the middle, or that their caller ends."""
 
 import contextlib
+import signal
 import threading
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import warpfold
-from servers import serving
+from servers import fake, serving
 from warpfold._arrays.local import Local
 from warpfold._service import calls
 
@@ -121,3 +122,26 @@ def test_a_failed_stripe_spoils_no_other_request_of_its_batch(client):
         failure, results = striped.batch(requests, return_exceptions=True)
     assert isinstance(failure, warpfold.InvalidArgumentError)
     assert results == {"max": X.max()}
+
+
+@pytest.mark.parametrize("end", ["signal", "timeout", "close"])
+def test_a_query_that_hangs_can_be_ended(folder, request, end):
+    # As Ctrl-C does, which a process in the background ignores.
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
+    ended = threading.Event()
+
+    def hang(_requests, context):
+        context.add_callback(ended.set)
+        if end == "signal":
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        if end == "close":
+            client.close()
+        ended.wait()
+        yield b""
+
+    failure = {"signal": KeyboardInterrupt, "timeout": warpfold.DeadlineError}
+    with fake(folder, hang) as client:
+        with pytest.raises(failure.get(end, warpfold.Error)):
+            client.query("t", "count()", timeout=1 if end == "timeout" else None)
+        assert ended.wait(60)

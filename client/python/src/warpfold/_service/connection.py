@@ -39,6 +39,8 @@ _CHANNEL_OPTIONS = {
     # less than five minutes apart.
     "grpc.keepalive_time_ms": 6 * 60 * 1000,
     "grpc.keepalive_timeout_ms": 20 * 1000,
+    # The caller's thread reads a download itself, which spares each message a change of thread.
+    "SingleThreadedUnaryStream": 1,
 }
 
 
