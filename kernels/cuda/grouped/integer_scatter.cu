@@ -159,8 +159,9 @@ IntegerScatterPlan IntegerScatterPlan::For(const core::ScatterWork& work, int mo
   plan.shared_bytes = static_cast<int>(work.table.groups << plan.spread_bits) * kTotalBytes;
 
   const auto add = [&](Reducer reducer, std::initializer_list<IntegerPass::Factor> factors) {
+    IntegerPass pass;
     // The first limb of a sum of integers is worth one.
-    IntegerPass pass{.first_limb = layout.slot(reducer).offset + 1};
+    pass.first_limb = layout.slot(reducer).offset + 1;
     int bytes = 0;
     for (const IntegerPass::Factor& factor : factors) {
       if (core::IsFloat(factor.dtype)) return;
