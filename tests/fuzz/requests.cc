@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "kernels/types/status_macros.h"
 #include "server/engine/calls/array_jobs.h"
 #include "server/engine/calls/merge_job.h"
@@ -27,8 +28,11 @@ namespace warpfold::fuzz {
 namespace {
 
 bool Accepted(const absl::Status& status) {
-  Require(status.ok() || (engine::IsRefusal(status) && !absl::IsUnavailable(status) &&
-                          !absl::IsAborted(status)),
+  // No file changes here, so only a request's own `change_time_ns` can abort it.
+  const bool aborted_in_error =
+      absl::IsAborted(status) && !absl::EndsWith(status.message(), "since the caller opened it");
+  Require(status.ok() ||
+              (engine::IsRefusal(status) && !absl::IsUnavailable(status) && !aborted_in_error),
           "a refusal blames the request: " + status.ToString());
   Require(status.ok() || !status.message().empty(), "a refusal has a reason");
   return status.ok();
